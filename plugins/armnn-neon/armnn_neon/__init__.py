@@ -1,0 +1,19 @@
+"""CpuAcc: SIMD kernels for NEON, AVX2 and AVX-512, compiled by Numba."""
+
+from armnn_core.backend import IBackendInternal
+
+__all__ = ["BackendFactory", "GetBackendId", "GetVersion"]
+
+
+def GetBackendId() -> str:
+    return "CpuAcc"
+
+
+def GetVersion() -> tuple[int, int]:
+    return (1, 0)
+
+
+def BackendFactory() -> IBackendInternal:
+    from armnn_neon.backend import CpuAccBackend
+
+    return CpuAccBackend()

@@ -1,0 +1,50 @@
+"""The backend as the Runtime sees it. LLVM and the kernels are imported when first needed."""
+
+from importlib.util import find_spec
+
+from armnn_core import BackendUnavailableException, InvalidArgumentException
+from armnn_core.backend import (
+    BackendOptions,
+    IBackendInternal,
+    ILayerSupport,
+    Layer,
+    Subgraph,
+    Support,
+    Workload,
+)
+
+
+class CpuAccBackend(IBackendInternal, ILayerSupport):
+    """Runs each subgraph as one native call."""
+
+    def get_id(self) -> str:
+        return "CpuAcc"
+
+    def get_priority(self) -> int:
+        return 100
+
+    def get_device_name(self) -> str:
+        from armnn_neon.simd.target import instruction_set, processor
+
+        return f"{processor().name} ({instruction_set().name})"
+
+    def create_backend_context(self, options: BackendOptions) -> None:
+        if find_spec("numba") is None:
+            raise BackendUnavailableException("CpuAcc needs Numba: pip install numba")
+        if options.settings:
+            names = ", ".join(map(repr, options.settings))
+            raise InvalidArgumentException(f"CpuAcc has no backend options, but was given {names}")
+
+    def get_layer_support(self) -> ILayerSupport:
+        return self
+
+    def is_layer_supported(self, layer: Layer) -> Support:
+        from armnn_neon.lowering.rules import refusal
+
+        reason = refusal(layer)
+        return Support.no(reason) if reason else Support.yes()
+
+    def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload:
+        from armnn_neon.workload import NativeWorkload
+
+        return NativeWorkload(subgraph, options.threads)

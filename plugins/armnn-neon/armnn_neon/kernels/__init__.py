@@ -1,0 +1,1 @@
+"""Tile loops over SIMD operations. They know nothing of graphs or instruction sets."""

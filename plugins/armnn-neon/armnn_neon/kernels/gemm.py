@@ -1,0 +1,208 @@
+"""The matrix product behind convolutions, fully connected layers and batched products.
+
+A row of the left matrix is never gathered. It is a few segments of the input, found by adding
+an entry of `segments` to an entry of `row_offsets`: for a convolution, the rows of a window.
+
+Weights are packed in blocks of `tile.columns` columns, each laid out as
+[segment][step][column][group], with the columns padded to whole registers. Where rows or columns
+do not divide into tiles, the last tile overlaps the one before.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from armnn_neon.kernels.epilogue import Epilogue, store_tile
+from armnn_neon.kernels.staging import Staging, stage
+from armnn_neon.native.kernel import exact_kernel
+from armnn_neon.simd import (
+    Pointer,
+    Product,
+    Value,
+    Variable,
+    at_most,
+    constant,
+    covering,
+    instruction_set,
+    loop,
+)
+
+TASK = np.dtype(
+    [
+        (name, np.int64)
+        for name in (
+            *("source", "target", "rows", "weights", "first_block", "end_block"),
+            *("above", "runs", "run", "below"),
+        )
+    ]
+)
+BLOCK = np.dtype([("column", np.int32), ("source", np.int32)])
+
+WIDE_DEPTH = 256
+"""So many products of a 16-bit input and a 9-bit weight always fit in int32."""
+
+
+@dataclass(frozen=True)
+class Tile:
+    """The sums that stay in registers, and how they are computed."""
+
+    product: Product
+    rows: int
+    columns: int
+    unroll: int = 1
+    wide: bool = False
+    """Whether sums can outgrow int32, and so are carried in float64, which holds them exactly."""
+
+    @property
+    def vectors(self) -> int:
+        return -(-self.columns // instruction_set().lanes)
+
+    @property
+    def padded_columns(self) -> int:
+        return self.vectors * instruction_set().lanes
+
+
+class Depth(NamedTuple):
+    """The axis that is summed over: `count` segments of `length` elements."""
+
+    length: Any
+    segments: Any = None
+    """Their offsets, unless there is just one, at 0."""
+    count: Any = None
+
+
+@exact_kernel
+def gemm(
+    index: Value,
+    tasks: Pointer,
+    source: Pointer,
+    staging: Staging | None,
+    row_offsets: Pointer,
+    depth: Depth,
+    weights: Pointer,
+    bias: Pointer | None,
+    blocks: Pointer,
+    block_size: Value,
+    blocks_at_once: Value,
+    columns: Value,
+    epilogue: Epilogue,
+    *,
+    tile: Tile,
+    staging_lanes: int,
+) -> None:
+    """Multiply a task's rows by its blocks of weights, `blocks_at_once` of them in each pass."""
+    task = (tasks + index).record()
+    source += task.source
+    if staging is not None:
+        stage(staging, source, task, staging_lanes)
+        source = staging.window
+    for first in loop(task.end_block, start=task.first_block, step=blocks_at_once, nonempty=True):
+        end = at_most(first + blocks_at_once, task.end_block)
+        for row in covering(task.rows, tile.rows):
+            inputs = [source + (row_offsets + row)[i] for i in range(tile.rows)]
+            for number in loop(end, start=first, nonempty=True):
+                block = (blocks + number).record()
+                packed = weights + task.weights + number * block_size
+                initial = None if bias is None else bias + block.column
+                sums = multiply(tile, inputs, block.source, depth, packed, initial)
+                outputs = [task.target + (row + i) * columns for i in range(tile.rows)]
+                store_tile(epilogue, sums, outputs, block.column)
+
+
+def multiply(
+    tile: Tile,
+    inputs: Sequence[Pointer],
+    offset: Value,
+    depth: Depth,
+    weights: Pointer,
+    bias: Pointer | None,
+) -> list[list[Value]]:
+    """The sums of one tile, as rows of registers. The last of a row may have fewer lanes."""
+    lanes = instruction_set().lanes
+    starts = range(0, tile.columns, lanes)
+    zero = constant(0, "float64" if tile.wide else tile.product.sum, lanes)
+    initial = [zero if bias is None else (bias + start).load(lanes) for start in starts]
+    sums = [[Variable(value) for value in initial] for _ in inputs]
+    cursor = Variable(weights)
+    for first in _segments(depth, offset.to(np.int64)):
+        end = first + depth.length
+        if not tile.wide:
+            _accumulate(tile, sums, inputs, first, end, cursor)
+            continue
+        for start in loop(end, start=first, step=WIDE_DEPTH, nonempty=True):
+            parts = [[Variable(constant(0, np.int32, lanes)) for _ in starts] for _ in inputs]
+            _accumulate(tile, parts, inputs, start, at_most(start + WIDE_DEPTH, end), cursor)
+            for totals, row in zip(sums, parts):
+                for total, part in zip(totals, row):
+                    total.value += part.value.to(np.float64)
+    return [[x.value[: tile.columns - start] for x, start in zip(row, starts)] for row in sums]
+
+
+def _segments(depth: Depth, offset: Value) -> Iterator[Value]:
+    if depth.segments is None:
+        yield offset
+    else:
+        for segment in loop(depth.count, nonempty=True):
+            yield offset + depth.segments[segment]
+
+
+def _accumulate(
+    tile: Tile,
+    sums: list[list[Variable[Value]]],
+    inputs: Sequence[Pointer],
+    first: Value,
+    end: Value,
+    cursor: Variable[Pointer],
+) -> None:
+    product, lanes = tile.product, instruction_set().lanes
+    size = lanes * product.group
+    for position in loop(end, start=first, step=product.group * tile.unroll, nonempty=True):
+        for step in range(tile.unroll):
+            weights = [
+                (cursor.value + vector * size).load(size).to(product.weight)
+                for vector in range(tile.vectors)
+            ]
+            cursor.value += tile.vectors * size
+            for row, totals in zip(inputs, sums):
+                repeated = product.broadcast(row + position + step * product.group, lanes)
+                for total, weight in zip(totals, weights):
+                    total.value = product.accumulate(total.value, repeated, weight)
+
+
+@exact_kernel
+def pack_weights(
+    matrix: Value,
+    source: Pointer,
+    target: Pointer,
+    zero_points: Pointer | None,
+    depth: Value,
+    columns: Value,
+    depth_stride: Value,
+    column_stride: Value,
+    matrix_size: Value,
+    *,
+    tile: Tile,
+    columns_adjoin: bool,
+) -> None:
+    """Pack a matrix that is known only at run time, as one segment, less its zero points."""
+    group = tile.product.group
+    width = tile.columns if columns_adjoin and group == 1 else 1
+    source += matrix * depth * columns
+    cursor = Variable(target + matrix * matrix_size)
+    for first in covering(columns, tile.columns):
+        for position in loop(depth, step=group):
+            for lane in range(0, tile.padded_columns, width):
+                for member in range(group):
+                    value = constant(0, target.dtype, min(width, tile.padded_columns - lane))
+                    if lane < tile.columns:
+                        row = at_most(position + member, depth - 1)
+                        element = source + row * depth_stride + (first + lane) * column_stride
+                        value = element.load(width).to(target.dtype)
+                        if zero_points is not None:
+                            value -= (zero_points + first + lane).load(width)
+                        if member:
+                            value *= (position + member < depth).to(target.dtype)
+                    (cursor.value + lane * group + member).store(value)
+            cursor.value += tile.padded_columns * group

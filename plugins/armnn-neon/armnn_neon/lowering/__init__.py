@@ -1,0 +1,1 @@
+"""From layers to steps: the choice of kernels, fusion, and the packing of weights."""

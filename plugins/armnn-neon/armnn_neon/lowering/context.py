@@ -1,0 +1,44 @@
+"""What a lowering rule is, and what it works with."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from armnn_core import Tensor
+from armnn_core.backend import Layer, Subgraph, shared
+from armnn_neon.native.memory import Buffer
+from armnn_neon.native.plan import Plan
+
+
+class Context:
+    """The plan that is being written for a subgraph, and where its tensors lie."""
+
+    def __init__(self, subgraph: Subgraph, threads: int) -> None:
+        self.subgraph = subgraph
+        self.plan = Plan(threads)
+        self._buffers = {x: self.plan.input(x.dtype, x.info.size) for x in subgraph.inputs}
+
+    def buffer(self, tensor: Tensor) -> Buffer:
+        """Where a tensor is read or written. A new one gets a place in the arena."""
+        if tensor not in self._buffers:
+            if (data := tensor.data) is None:
+                self._buffers[tensor] = Buffer.empty(tensor.dtype, tensor.info.size)
+            else:
+                storage = shared(lambda: Buffer.of(data).storage, data, key="CpuAcc constant")
+                self._buffers[tensor] = Buffer(storage, tensor.dtype)
+        return self._buffers[tensor]
+
+    def alias(self, tensor: Tensor, buffer: Buffer) -> None:
+        """Say that a tensor's bytes are already in `buffer`."""
+        self._buffers[tensor] = buffer.view(tensor.dtype)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How one type of layer becomes steps."""
+
+    lower: Callable[..., None]
+    """`lower(context, layer, *fused)` adds the steps. Not called if all outputs are empty."""
+    refusal: Callable[[Layer], str | None] = lambda layer: None
+    """Why `lower` cannot take a layer. The core's rewrite of that layer is tried next."""
+    fuses: Callable[[Layer, Sequence[Layer]], bool] = lambda layer, group: False
+    """Whether `lower` can take this group of elementwise layers as `fused`."""

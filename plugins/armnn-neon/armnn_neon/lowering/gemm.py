@@ -1,0 +1,205 @@
+"""Cuts a matrix product into tasks, for convolutions and matrix layers alike."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from armnn_core.backend import Array, Layer
+from armnn_neon.kernels.epilogue import Epilogue
+from armnn_neon.kernels.gemm import BLOCK, TASK, Depth, Tile, gemm
+from armnn_neon.kernels.staging import Staging
+from armnn_neon.lowering import packing
+from armnn_neon.lowering.context import Context
+from armnn_neon.lowering.geometry import Geometry
+from armnn_neon.lowering.operands import shared_packing, zero_point
+from armnn_neon.lowering.packing import Arithmetic
+from armnn_neon.lowering.tiles import choose_tile, gemm_cycles
+from armnn_neon.native.memory import Buffer, Scratch
+from armnn_neon.native.plan import Plan
+from armnn_neon.simd import instruction_set, lanes_within
+
+# A task's input should stay in the second-level cache, and the weights of a pass in the first.
+_BAND_BYTES = 96 * 1024
+_PASS_BYTES = 16 * 1024
+
+
+@dataclass(frozen=True)
+class Weights:
+    """The packed right side of a product."""
+
+    packed: Buffer
+    bias: Array | None
+    matrices: Sequence[tuple[int, int]] | None = None
+    """For each output image, which input image and which matrix. By default, its own and 0."""
+
+
+class Gemm:
+    """The layout of one product: images of `geometry` times weights of `columns` columns."""
+
+    def __init__(self, plan: Plan, geometry: Geometry, columns: int, arithmetic: Arithmetic):
+        self._plan, self._geometry = plan, geometry
+        self._columns, self._arithmetic = columns, arithmetic
+        self._pitch = geometry.horizontal.padded * geometry.channels
+        self.segments, self.length = self._find_segments()
+        steps = -(-self.length // arithmetic.product.group)
+        self._steps = steps * len(self.segments)
+        group_columns = columns // geometry.groups
+        pixels = geometry.vertical.outputs * geometry.horizontal.outputs
+        tile = choose_tile(arithmetic.product, pixels, group_columns, self._steps, steps)
+        self.tile: Tile = replace(tile, wide=True, unroll=1) if arithmetic.wide else tile
+        starts = packing.block_starts(group_columns, tile.columns)
+        groups = np.repeat(np.arange(geometry.groups), len(starts))
+        self.blocks = np.zeros(len(groups), BLOCK)
+        self.blocks["column"] = groups * group_columns + np.tile(starts, geometry.groups)
+        self.blocks["source"] = groups * (geometry.channels // geometry.groups)
+        self.block_size = self._steps * tile.product.group * tile.padded_columns
+        image_cycles = geometry.groups * gemm_cycles(tile, pixels, group_columns, self._steps)
+        self._cycles = geometry.batch * image_cycles
+
+    def _find_segments(self) -> tuple[Array, int]:
+        """The offsets of the runs of consecutive elements in a window, and their length."""
+        geometry = self._geometry
+        vertical, horizontal = geometry.vertical, geometry.horizontal
+        length = geometry.channels // geometry.groups
+        offsets = np.add.outer(
+            np.arange(vertical.taps) * vertical.dilation * self._pitch,
+            np.arange(horizontal.taps) * horizontal.dilation * geometry.channels,
+        )
+        for axis in 1, 0:
+            if (np.diff(offsets, axis=axis) != length).any():
+                break
+            length *= offsets.shape[axis]
+            offsets = offsets.take([0], axis=axis)
+        return offsets.ravel(), length
+
+    def add(self, source: Buffer, zero: int, weights: Weights, epilogue: Epilogue) -> None:
+        """Add the step. `zero` is the stored value of the input's padding."""
+        geometry, product = self._geometry, self.tile.product
+        vertical, horizontal = geometry.vertical, geometry.horizontal
+        staged = geometry.is_padded or source.dtype != product.input or self.length % product.group
+        block_bytes = self.block_size * weights.packed.dtype.itemsize
+        bands, block_ranges = self._partition(block_bytes, bool(staged))
+        tasks = self._tasks(bands, block_ranges, weights)
+        tallest = max(end - first for first, end in bands)
+        staging = self._staging(zero, vertical.span(tallest)) if staged else None
+        row_offsets = np.add.outer(
+            np.arange(tallest) * vertical.stride * self._pitch,
+            np.arange(horizontal.outputs) * horizontal.stride * geometry.channels,
+        )
+        depth = Depth(-(-self.length // product.group) * product.group)
+        if len(self.segments) > 1:
+            depth = Depth(depth.length, self.segments, len(self.segments))
+        widest = 4 * instruction_set().lanes // np.dtype(product.input).itemsize
+        self._plan.add(
+            gemm,
+            len(tasks),
+            self._cycles,
+            tasks=tasks,
+            source=source,
+            staging=staging,
+            row_offsets=row_offsets,
+            depth=depth,
+            weights=weights.packed,
+            bias=weights.bias,
+            blocks=self.blocks,
+            block_size=self.block_size,
+            blocks_at_once=max(1, _PASS_BYTES // block_bytes),
+            columns=self._columns,
+            epilogue=epilogue,
+            tile=self.tile,
+            staging_lanes=lanes_within(int(tasks["run"].min()), widest) if staged else 0,
+        )
+
+    def _staging(self, zero: int, rows: int) -> Staging:
+        geometry, shift = self._geometry, self._arithmetic.shift
+        dtype = np.dtype(self.tile.product.input)
+        window = Scratch(dtype, rows * self._pitch)
+        staging = Staging(window, np.array(shift).astype(dtype)[()] if shift else None)
+        if not geometry.is_padded:
+            return staging
+        return staging._replace(
+            fill=dtype.type(zero + shift),
+            left=geometry.horizontal.before * geometry.channels,
+            right=geometry.horizontal.after * geometry.channels,
+        )
+
+    def _partition(
+        self, block_bytes: int, staged: bool
+    ) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
+        """Ranges of output rows, and ranges of blocks. Each pair of them is a task."""
+        geometry, tile = self._geometry, self.tile
+        height, width = geometry.vertical.outputs, geometry.horizontal.outputs
+        # Bands are made of units of rows, each with enough pixels for a tile.
+        unit = -(-tile.rows // width)
+        units = -(-height // unit)
+        input_bytes = geometry.vertical.padded * self._pitch * np.dtype(tile.product.input).itemsize
+        wanted = -(-self._plan.task_count(self._cycles) // geometry.batch)
+        threads = -(-self._plan.threads_for(self._cycles) // geometry.batch)
+        band_count = -(-input_bytes // _BAND_BYTES)
+        splits = 1
+        if block_bytes * len(self.blocks) > input_bytes or units < wanted:
+            # Each thread then reads only its share of the weights, but stages all the input.
+            splits = min(wanted, max(threads, self._columns // 192)) if staged else wanted
+            splits = min(splits // threads * threads, len(self.blocks))
+            band_count = max(band_count, -(-threads // splits))
+        else:
+            roomy = max(1, height * width // (8 * tile.rows))
+            band_count = -(-max(band_count, min(wanted, roomy)) // threads) * threads
+        bands = [
+            (min(first * unit, height - unit), min(end * unit, height))
+            for first, end in _ranges(units, band_count)
+        ]
+        return bands, _ranges(len(self.blocks), splits)
+
+    def _tasks(
+        self, bands: list[tuple[int, int]], block_ranges: list[tuple[int, int]], weights: Weights
+    ) -> Array:
+        geometry = self._geometry
+        vertical, width = geometry.vertical, geometry.horizontal.outputs
+        row_length = geometry.horizontal.size * geometry.channels
+        matrices = weights.matrices or [(image, 0) for image in range(geometry.batch)]
+        tasks = []
+        for blocks, (output, (image, matrix)), (first, end) in itertools.product(
+            block_ranges, enumerate(matrices), bands
+        ):
+            top, span = first * vertical.stride - vertical.before, vertical.span(end - first)
+            above = min(max(-top, 0), span)
+            inside = max(0, min(top + span, vertical.size) - max(top, 0))
+            runs = (inside, row_length)
+            if inside and self._pitch == row_length:
+                runs = (1, inside * row_length)
+            source = (image * vertical.size + max(top, 0)) * row_length
+            target = (output * vertical.outputs + first) * width * self._columns
+            packed = matrix * len(self.blocks) * self.block_size
+            window = (above * self._pitch, *runs, (span - above - inside) * self._pitch)
+            tasks.append((source, target, (end - first) * width, packed, *blocks, *window))
+        return np.array(tasks, TASK)
+
+
+def _ranges(count: int, parts: int) -> list[tuple[int, int]]:
+    """`range(count)` in at most `parts` nearly equal pieces."""
+    parts = min(parts, count)
+    return list(itertools.pairwise(count * part // parts for part in range(parts + 1)))
+
+
+def add_constant_product(
+    context: Context, layer: Layer, geometry: Geometry, weights: Array, epilogue: Epilogue
+) -> None:
+    """Add the product of a layer's input and `centred` weights [column, window...]."""
+    arithmetic = packing.choose_arithmetic(layer, weights)
+    product = Gemm(context.plan, geometry.upright(), len(weights), arithmetic)
+    tile = product.tile
+    dtype = np.dtype(tile.product.weight)
+    if dtype == np.int16 and tile.rows <= 2 and packing.fits_int8(weights):
+        dtype = np.dtype(np.int8)  # With so few rows, reading the weights is all the cost.
+    segmented = weights.reshape(len(weights), len(product.segments), product.length)
+    storage = shared_packing(
+        layer,
+        lambda: packing.pack(segmented, product.blocks["column"], tile, dtype),
+        *(segmented.shape, geometry.groups, tile.columns, tile.product.group, dtype),
+    )
+    packed = Weights(Buffer(storage, dtype), packing.folded_bias(layer, weights, arithmetic))
+    x = layer.inputs[0]
+    product.add(context.buffer(x), zero_point(x), packed, epilogue)

@@ -1,0 +1,99 @@
+"""What all layers that sum products share: their numbers, their limits and their epilogue."""
+
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+import numpy as np
+
+from armnn_core import Tensor
+from armnn_core.backend import Array, Layer, clamp_bounds, product_scales, shared
+from armnn_neon.kernels.epilogue import Epilogue
+from armnn_neon.lowering.context import Context
+
+Packed = TypeVar("Packed")
+
+
+def refusal(layer: Layer) -> str | None:
+    """Why a convolution or fully connected layer has no kernel."""
+    if any(tensor.data is None for tensor in layer.inputs[1:]):
+        return "its weights and bias must be constants"
+    if layer.inputs[2:] and layer.inputs[2].dtype == np.int64 and magnitude(bias_of(layer)) > 2**52:
+        return "its bias is beyond 2**52"
+    return type_refusal(layer)
+
+
+def type_refusal(layer: Layer) -> str | None:
+    """Why the operands of a product have no kernel."""
+    x, weights = layer.inputs[:2]
+    if x.quantization is None and x.dtype != np.float32:
+        return f"it multiplies float32 and quantized tensors, not {x.dtype}"
+    if x.quantization and weights.dtype.itemsize > 1:
+        return "the second operand of a quantized product must have 8 bits"
+    if layer.output.info.size and not (x.info.size and weights.info.size):
+        return "an operand is empty"
+    return None
+
+
+def zero_point(tensor: Tensor) -> int:
+    """The stored value of a real zero."""
+    return tensor.quantization.zero_point if tensor.quantization else 0
+
+
+def magnitude(values: Array) -> float:
+    """The greatest absolute value."""
+    return max(-float(values.min(initial=0)), float(values.max(initial=0)))
+
+
+def centred(weights: Tensor, channel_axis: int) -> Array:
+    """Constant weights with the output channels first. Integers are int16, less the zero point."""
+    assert weights.data is not None
+    values = np.moveaxis(weights.data, channel_axis, 0)
+    if weights.quantization is None:
+        return values
+    zero_points = np.array(weights.quantization.zero_points, np.int16)
+    return values.astype(np.int16) - zero_points.reshape(-1, *[1] * (values.ndim - 1))
+
+
+def bias_of(layer: Layer) -> Array:
+    """The bias, or zeros, as float32 or int64."""
+    dtype = np.int64 if layer.inputs[0].quantization else np.float32
+    if len(layer.inputs) < 3:
+        return np.zeros(layer.output.shape[-1], dtype)
+    return np.asarray(layer.inputs[2].data, dtype)
+
+
+def largest_sum(layer: Layer, weights: Array) -> float:
+    """A bound on the partial sums of a quantized layer, from `centred` weights."""
+    limits = np.iinfo(layer.inputs[0].dtype)
+    largest_input = max(-limits.min, limits.max) + abs(zero_point(layer.inputs[0]))
+    totals = np.abs(weights).reshape(len(weights), -1).sum(axis=1, dtype=np.int64)
+    return magnitude(totals * largest_input + np.abs(bias_of(layer)))
+
+
+def shared_packing(layer: Layer, pack: Callable[[], Packed], *layout: Hashable) -> Packed:
+    """`pack()`, unless a plan for other shapes has this layer's weights in the same layout."""
+    weights = layer.inputs[1]
+    return shared(pack, weights.data, key=("CpuAcc", layer.type, weights.quantization, *layout))
+
+
+@contextmanager
+def epilogue_of(context: Context, layer: Layer, fused: Sequence[Layer]) -> Iterator[Epilogue]:
+    """The epilogue of a product and its `fused` layers."""
+    output = fused[-1].output if fused else layer.output
+    low, high = (clamp_bounds(fused[0]) if fused else None) or (-math.inf, math.inf)
+    epilogue = Epilogue(context.buffer(output))
+    if output.quantization:
+        limits = np.iinfo(output.dtype)
+        low, high = max(low, limits.min), min(high, limits.max)
+        zero = np.int32(zero_point(output))
+        epilogue = epilogue._replace(scales=product_scales(layer), zero_point=zero)
+    number = np.float32 if output.dtype == np.float32 else np.int32
+    low, high = (number(bound) if abs(bound) < math.inf else None for bound in (low, high))
+    yield epilogue._replace(low=low, high=high)
+
+
+def fuses(layer: Layer, group: Sequence[Layer]) -> bool:
+    """Whether a product takes these elementwise layers along."""
+    return len(group) == 1 and clamp_bounds(group[0]) is not None

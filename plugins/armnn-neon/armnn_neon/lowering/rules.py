@@ -1,0 +1,60 @@
+"""The table of layer types, and the walk over a subgraph that applies it."""
+
+from collections.abc import Iterator, Sequence
+
+from armnn_core.backend import Layer, Subgraph, fuse, is_view, rewrite
+from armnn_core.layers import Elementwise
+from armnn_neon.lowering import convolution, depthwise, matmul
+from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.native.plan import Schedule
+
+# "Elementwise" stands for all the types of that family.
+RULES: dict[str, Rule] = {
+    "BatchMatMul": matmul.BATCH_MATMUL,
+    "Convolution2d": convolution.RULE,
+    "DepthwiseConvolution": depthwise.RULE,
+    "FullyConnected": matmul.FULLY_CONNECTED,
+}
+
+_VIEW = Rule(lambda context, layer: context.alias(layer.output, context.buffer(layer.inputs[0])))
+
+
+def refusal(layer: Layer) -> str | None:
+    """Why CpuAcc cannot run a layer, or None if it can."""
+    reason = _own_refusal(layer)
+    if reason is None or (parts := rewrite(layer)) is None:
+        return reason
+    return next(filter(None, map(refusal, parts)), None)
+
+
+def lower(subgraph: Subgraph, threads: int) -> Schedule:
+    """The steps that compute a subgraph of accepted layers."""
+    subgraph = subgraph.with_layers(_rewritten(subgraph.layers))
+    context = Context(subgraph, threads)
+    for group in fuse(subgraph, lambda layer, group: _rule(layer).fuses(layer, group)):
+        if any(tensor.info.size for tensor in group[-1].outputs):
+            context.plan.label = tuple(group)
+            _rule(group[0]).lower(context, *group)
+    return context.plan.finish([(context.buffer(x), x.info.nbytes) for x in subgraph.outputs])
+
+
+def _family(layer: Layer) -> str:
+    return "Elementwise" if isinstance(layer.descriptor, Elementwise) else layer.type
+
+
+def _rule(layer: Layer) -> Rule:
+    return _VIEW if is_view(layer) else RULES[_family(layer)]
+
+
+def _own_refusal(layer: Layer) -> str | None:
+    if _family(layer) not in RULES and not is_view(layer):
+        return f"it has no kernel for {layer.type} layers"
+    return _rule(layer).refusal(layer)
+
+
+def _rewritten(layers: Sequence[Layer]) -> Iterator[Layer]:
+    for layer in layers:
+        if _own_refusal(layer) is None:
+            yield layer
+        else:
+            yield from _rewritten(rewrite(layer) or ())

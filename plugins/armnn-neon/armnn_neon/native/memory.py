@@ -1,0 +1,73 @@
+"""The memory that a kernel's pointers stand for, before it has an address."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+ALIGNMENT = 64
+SLACK = 256
+"""How far a kernel may read past the end of any buffer, unless it is marked `exact`."""
+
+
+def aligned_bytes(count: int) -> NDArray[np.uint8]:
+    """Zeroed memory that starts a cache line and is followed by `SLACK` readable bytes."""
+    space = np.zeros(count + ALIGNMENT + SLACK, np.uint8)
+    start = -space.ctypes.data % ALIGNMENT
+    return space[start : start + count]
+
+
+@dataclass(eq=False)
+class Storage:
+    """A block of bytes: a constant if it has `content`, a part of another if it has a `host`."""
+
+    nbytes: int
+    content: NDArray[np.uint8] | None = None
+    host: Buffer | None = None
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """Elements of one dtype, `offset` bytes into a storage. `buffer + n` skips n elements."""
+
+    storage: Storage
+    dtype: np.dtype[Any]
+    offset: int = 0
+
+    @classmethod
+    def empty(cls, dtype: DTypeLike, count: int) -> Buffer:
+        """Arena memory, which lives from the first step that names it to the last."""
+        return cls(Storage(count * np.dtype(dtype).itemsize), np.dtype(dtype))
+
+    @classmethod
+    def of(cls, values: ArrayLike) -> Buffer:
+        """A constant copy of `values`, in row-major order."""
+        array = np.asarray(values)
+        content = aligned_bytes(array.nbytes)
+        content.view(array.dtype).reshape(array.shape)[...] = array
+        return cls(Storage(array.nbytes, content), array.dtype)
+
+    def __add__(self, count: int) -> Buffer:
+        return replace(self, offset=self.offset + count * self.dtype.itemsize)
+
+    def view(self, dtype: DTypeLike) -> Buffer:
+        """The same bytes as another dtype."""
+        return replace(self, dtype=np.dtype(dtype))
+
+    def resolved(self) -> Buffer:
+        """The same elements, in a storage that is not part of another."""
+        storage, offset = self.storage, self.offset
+        while storage.host is not None:
+            storage, offset = storage.host.storage, offset + storage.host.offset
+        return Buffer(storage, self.dtype, offset)
+
+
+@dataclass(frozen=True, eq=False)
+class Scratch:
+    """Memory of which each thread has its own. Nothing in it outlasts a task."""
+
+    dtype: DTypeLike
+    count: int

@@ -1,0 +1,196 @@
+"""The worker threads of this process, and how a step's tasks are shared among them.
+
+Each thread has a slot with a ticket: a range of the step's tasks. It takes tasks from the front
+of its own range, so from step to step it stays on the same part of a tensor, and then from the
+back of the others', so nobody waits for a thread that is asleep or has lost its core. Slot 0 is
+that of the thread that called `run`.
+"""
+
+import ctypes
+import os
+import threading
+from functools import cache
+from types import SimpleNamespace
+
+import numpy as np
+
+from armnn_neon.native.library import function_address
+from armnn_neon.simd import Pointer, Value, Variable, branch, constant, loop, select, when, while_
+from armnn_neon.simd.threads import (
+    atomic_add,
+    atomic_load,
+    atomic_replace,
+    atomic_store,
+    call,
+    pause,
+)
+
+
+def words(*names: str, itemsize: int | None = None) -> np.dtype[np.void]:
+    """A record of 64-bit integers."""
+    formats = [np.int64] * len(names)
+    return np.dtype({"names": names, "formats": formats, "itemsize": itemsize or 8 * len(names)})
+
+
+STEP = words("function", "arguments", "tasks", "threads", "scratch", "scratch_stride")
+
+# Words that different threads write are kept in different cache lines.
+_LINE = 128
+_SLOT = words("ticket", "step", "asleep", "semaphore", itemsize=_LINE)
+_HEADER = words("taken", "unfinished", itemsize=_LINE)
+
+# A ticket is, from its lowest bits: the next task, the end of the range, the step's threads.
+_TASK_BITS = 24
+MAX_TASKS = (1 << _TASK_BITS) - 1
+MAX_THREADS = 256
+
+# An idle worker spins for about half a millisecond, and offers its core in between.
+_SPINS_PER_YIELD = 512
+_SPINS_BEFORE_SLEEP = 32 * _SPINS_PER_YIELD
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, MAX_THREADS)
+
+
+def take(pool: Value) -> Value:
+    """Try to get the workers for one run. Another Python thread may have them."""
+    return atomic_replace(Pointer.at(pool, _HEADER).field("taken"), 0, 1)
+
+
+def give_back(pool: Value) -> None:
+    """End a successful `take`."""
+    atomic_store(Pointer.at(pool, _HEADER).field("taken"), 0)
+
+
+def run_task(step: SimpleNamespace, task: Value, thread: Value | int) -> None:
+    """Call a step's kernel."""
+    call(step.function, step.arguments, task, step.scratch + step.scratch_stride * thread)
+
+
+def share(pool: Value, step: Pointer) -> None:
+    """Run all the tasks of a step, with the help of the workers."""
+    fields = step.record()
+    unfinished = Pointer.at(pool, _HEADER).field("unfinished")
+    atomic_store(unfinished, fields.tasks)
+    for rank in loop(fields.threads):
+        thread = fields.threads - 1 - rank
+        slot = _slot(pool, thread)
+        first, end = (fields.tasks * share // fields.threads for share in (thread, thread + 1))
+        slot.field("step").store(step.address)
+        ticket = first | end << _TASK_BITS | fields.threads << 2 * _TASK_BITS
+        atomic_store(slot.field("ticket"), ticket)
+        with when(atomic_load(slot.field("asleep")).equals(1)):
+            atomic_store(slot.field("asleep"), 0)
+            call("PyThread_release_lock", slot.field("semaphore").load())
+    _work(pool, constant(0), fields.threads)
+    spins = Variable(constant(0))
+    with while_(lambda: atomic_load(unfinished) > 0):
+        _spin(spins)
+
+
+def _slot(pool: Value, thread: Value) -> Pointer:
+    return Pointer.at(pool + _HEADER.itemsize, _SLOT) + thread
+
+
+def _read_ticket(ticket: Value) -> tuple[Value, Value, Value]:
+    return ticket & MAX_TASKS, ticket >> _TASK_BITS & MAX_TASKS, ticket >> 2 * _TASK_BITS
+
+
+def _work(pool: Value, thread: Value, threads: Value) -> None:
+    """Run tasks until none is left to claim.
+
+    A step cannot end while a claimed task is unreported, so what a slot points to is read only
+    after a claim, and a thread that is late by any number of steps does no harm.
+    """
+    for distance in loop(threads):
+        slot = _slot(pool, (thread + distance) % threads)
+        own = distance.equals(0)
+        ticket = Variable(atomic_load(slot.field("ticket")))
+        finished = Variable(constant(0))
+
+        def claimable(ticket: Variable[Value] = ticket) -> Value:
+            first, end, invited = _read_ticket(ticket.value)
+            return (first < end) & (thread < invited)
+
+        with while_(claimable):
+            first, end, _ = _read_ticket(ticket.value)
+            rest = ticket.value + select(own, 1, -1 << _TASK_BITS)
+            with when(atomic_replace(slot.field("ticket"), ticket.value, rest)):
+                step = Pointer.at(slot.field("step").load(), STEP).record()
+                run_task(step, select(own, first, end - 1), thread)
+                finished.value += 1
+            ticket.value = atomic_load(slot.field("ticket"))
+        with when(finished.value > 0):
+            atomic_add(Pointer.at(pool, _HEADER).field("unfinished"), -finished.value)
+
+
+def _spin(spins: Variable[Value]) -> None:
+    pause()
+    spins.value += 1
+    with when((spins.value % _SPINS_PER_YIELD).equals(0)):
+        call("sched_yield")
+
+
+def _serve(pool: Value, thread: Value, _: Value) -> None:
+    """The life of a worker. If it falls asleep just as a step begins, the next one wakes it."""
+    slot = _slot(pool, thread)
+    spins = Variable(constant(_SPINS_BEFORE_SLEEP))
+    with while_(lambda: constant(True, bool)):
+        first, end, threads = _read_ticket(atomic_load(slot.field("ticket")))
+        for has_tasks in branch(first < end):
+            if has_tasks:
+                _work(pool, thread, threads)
+                spins.value = constant(0)
+            else:
+                _spin(spins)
+        with when(spins.value > _SPINS_BEFORE_SLEEP):
+            atomic_store(slot.field("asleep"), 1)
+            call("PyThread_acquire_lock", slot.field("semaphore").load(), 1)
+            spins.value = constant(0)
+
+
+class Pool:
+    """Daemon threads that never return to Python, started as they are first needed."""
+
+    def __init__(self) -> None:
+        self._bytes = _HEADER.itemsize + MAX_THREADS * _SLOT.itemsize
+        # Never freed: a worker may still be spinning when the interpreter exits.
+        allocate = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.c_size_t)
+        space = allocate(("PyMem_RawMalloc", ctypes.pythonapi))(self._bytes + _LINE)
+        self.address: int = space + -space % _LINE
+        self._threads = 1
+        self._restart()
+        os.register_at_fork(after_in_child=self._restart)
+
+    def grow(self, threads: int) -> None:
+        """Have enough workers for steps of `threads` threads."""
+        with self._lock:
+            while self._threads < threads:
+                self._start_worker(self._threads)
+                self._threads += 1
+
+    def _restart(self) -> None:
+        """Begin with a clean state. A forked child has none of its parent's threads."""
+        ctypes.memset(self.address, 0, self._bytes)
+        self._lock = threading.Lock()
+        threads, self._threads = self._threads, 1
+        self.grow(threads)
+
+    def _start_worker(self, thread: int) -> None:
+        word = ctypes.c_size_t
+        semaphore = ctypes.PYFUNCTYPE(word)(("PyThread_allocate_lock", ctypes.pythonapi))()
+        ctypes.pythonapi.PyThread_acquire_lock(word(semaphore), 1)
+        memory = (ctypes.c_char * self._bytes).from_address(self.address)
+        np.frombuffer(memory, _SLOT, offset=_HEADER.itemsize)["semaphore"][thread] = semaphore
+        serve = ctypes.CFUNCTYPE(word, word, word, word)(function_address("serve", "", _serve))
+        arguments = (self.address, thread, 0)
+        threading.Thread(target=serve, args=arguments, name=f"CpuAcc-{thread}", daemon=True).start()
+
+
+@cache
+def shared_pool() -> Pool:
+    """The one pool of this process."""
+    return Pool()

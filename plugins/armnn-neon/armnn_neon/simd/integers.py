@@ -1,0 +1,150 @@
+"""Exact dot products of small integers, and the way back from float32 to them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from armnn_neon.simd.arithmetic import (
+    at_least,
+    at_most,
+    clamp,
+    elementwise,
+    multiply_add,
+    type_suffix,
+    widened,
+)
+from armnn_neon.simd.target import instruction_set
+from armnn_neon.simd.values import Operand, Pointer, Value, alike, call_symbol, llvm_type
+
+_INT32 = np.dtype(np.int32)
+
+
+@dataclass(frozen=True)
+class Product:
+    """A multiply-accumulate instruction.
+
+    Each lane of a sum gains the dot product of `group` consecutive inputs, the same for every
+    lane, and `group` consecutive weights.
+    """
+
+    input: str
+    weight: str
+    group: int
+    temporaries: int = 0
+    """The registers that it needs beside its operands."""
+
+    @property
+    def sum(self) -> str:
+        """The dtype that is accumulated."""
+        return "float32" if self.input == "float32" else "int32"
+
+    def broadcast(self, inputs: Pointer, lanes: int) -> Value:
+        """One group of inputs for every lane."""
+        if self.group == 1:
+            return inputs.load().splat(lanes)
+        return inputs.view(_INT32).load().splat(lanes).view(self.input)
+
+    def accumulate(self, total: Value, inputs: Value, weights: Value) -> Value:
+        """Add the products to a sum of one register."""
+        if self.group == 1:
+            return multiply_add(inputs.to(self.sum), weights.to(self.sum), total)
+        bits = 32 * total.lanes
+        if instruction_set().family == "arm":
+            return _call("aarch64.neon.sdot.v4i32.v16i8", total, total, weights, inputs)
+        if self.temporaries:
+            name = "x86.avx512.pmaddw.d.512" if bits == 512 else "x86.avx2.pmadd.wd"
+            return total + _call(name, total, inputs, weights)
+        name = f"x86.avx512.{'vpdpbusd' if self.group == 4 else 'vpdpwssd'}.{bits}"
+        return _call(name, total, total, inputs.view(_INT32), weights.view(_INT32))
+
+
+FLOAT_PRODUCT = Product("float32", "float32", 1)
+_WIDENING = Product("int16", "int16", 1)
+_PAIRS = Product("int16", "int16", 2, temporaries=1)
+_VNNI = (Product("uint8", "int8", 4), Product("int16", "int16", 2))
+
+# For each instruction set, the product of bytes and that of 16-bit words. AVX2's own product of
+# bytes, vpmaddubsw, saturates, so there bytes are widened.
+_INTEGER_PRODUCTS = {
+    "avx512-vnni": _VNNI,
+    "avx512": (_PAIRS, _PAIRS),
+    "avx2-vnni": _VNNI,
+    "avx2": (_PAIRS, _PAIRS),
+    "neon-dot": (Product("int8", "int8", 4), _WIDENING),
+    "neon": (_WIDENING, _WIDENING),
+    "portable": (_WIDENING, _WIDENING),
+}
+
+
+def integer_product(*, bytes_suffice: bool) -> Product:
+    """The fastest exact product, for operands that fit in bytes or for those that need words."""
+    of_bytes, of_words = _INTEGER_PRODUCTS[instruction_set().name]
+    return of_bytes if bytes_suffice else of_words
+
+
+def _call(name: str, result: Value, *operands: Value) -> Value:
+    return result.like(call_symbol(f"llvm.{name}", result.ir.type, [x.ir for x in operands]))
+
+
+def round_to_int32(value: Value) -> Value:
+    """Round float32 to the nearest integer, ties to even. Magnitudes must be below 2**22."""
+    target = instruction_set()
+    result = Value(None, _INT32, value.lanes)
+    kind = llvm_type(_INT32, value.lanes)
+    if target.family == "arm" and value.lanes == target.lanes:
+        name = f"llvm.aarch64.neon.fcvtns.v4i32.{type_suffix(value)}"
+        return result.like(call_symbol(name, kind, [value.ir]))
+    if target.family == "x86" and value.lanes == target.lanes == 8:
+        return result.like(call_symbol("llvm.x86.avx.cvt.ps2dq.256", kind, [value.ir]))
+    if target.family == "x86" and value.lanes == target.lanes == 16:
+        every_lane, current_rounding = llvm_type(np.dtype(np.int16))(-1), llvm_type(_INT32)(4)
+        operands = [value.ir, kind(None), every_lane, current_rounding]
+        return result.like(call_symbol("llvm.x86.avx512.mask.cvtps2dq.512", kind, operands))
+    # Floats of this size are one apart, so the addition rounds, and the low bits are the integer.
+    shift = np.float32(1.5 * 2**23)
+    return (value + float(shift)).view(_INT32) - int(shift.view(_INT32))
+
+
+def quantize(
+    values: Sequence[Value], dtype: DTypeLike, zero_point: Operand, low: Operand, high: Operand
+) -> list[Value]:
+    """`clip(round_half_even(value) + zero_point, low, high)` as 8-bit or 16-bit integers.
+
+    The values are float32 without NaN, of at most one register each. Bytes are cheapest in fours.
+    """
+    kind = np.dtype(dtype)
+    zero_point, low, high = (x.to(_INT32) for x in alike(zero_point, low, high))
+    floor, ceiling = ((bound - zero_point).to(np.float32) for bound in (low, high))
+    if instruction_set().family != "x86" or kind.itemsize > 1:
+        return [(round_to_int32(clamp(x, floor, ceiling)) + zero_point).to(kind) for x in values]
+    # What is too negative converts to the least int32, and the saturating packs keep it least.
+    lanes = instruction_set().lanes
+    rounded = [round_to_int32(at_most(widened(value, lanes), ceiling)) for value in values]
+    results = []
+    for first in range(0, len(values), 4):
+        four = (rounded[first : first + 4] * 4)[:4]
+        packed = at_least(_pack_bytes(four, kind, zero_point), low.to(kind))
+        for position, value in enumerate(values[first : first + 4]):
+            results.append(packed[position * lanes : position * lanes + value.lanes])
+    return results
+
+
+def _pack_bytes(four: list[Value], dtype: np.dtype[Any], zero_point: Value) -> Value:
+    """Four x86 registers of int32, plus the zero point, saturated into one of bytes."""
+    lanes = four[0].lanes
+
+    def pack(instruction: str, first: Value, second: Value, result: DTypeLike) -> Value:
+        name = f"x86.avx512.{instruction}.512" if lanes == 16 else f"x86.avx2.{instruction}"
+        return _call(name, first.view(result), first, second)
+
+    front, back = (
+        elementwise("sadd.sat", pack("packssdw", first, second, np.int16), zero_point.to(np.int16))
+        for first, second in (four[:2], four[2:])
+    )
+    packed = pack("packsswb" if dtype.kind == "i" else "packuswb", front, back, dtype)
+    # Packing works within 128-bit parts, each of which now has four bytes of every source.
+    order = [4 * part + source for source in range(4) for part in range(lanes // 4)]
+    return packed.view(_INT32).shuffle(order).view(dtype)
