@@ -1,0 +1,65 @@
+"""GpuAcc as the Runtime sees it."""
+
+from dataclasses import dataclass
+
+from armnn_core.backend import (
+    BackendOptions,
+    IBackendInternal,
+    ILayerSupport,
+    Layer,
+    Subgraph,
+    Support,
+    Workload,
+)
+
+from . import GetBackendId
+from .device import Device, open_device
+from .faults import driver_call
+from .lowering import lower, refusal
+from .options import Options
+from .plan import Plan
+from .traits import DeviceClass, Traits
+from .workload import DeviceWorkload
+
+
+@dataclass(frozen=True)
+class Context:
+    """A Runtime's device, as its options shape it."""
+
+    device: Device
+    traits: Traits
+    tune: bool
+
+
+class LayerSupport(ILayerSupport):
+    def is_layer_supported(self, layer: Layer) -> Support:
+        reason = refusal(layer)
+        return Support.no(reason) if reason else Support.yes()
+
+
+class GpuAccBackend(IBackendInternal):
+    context: Context
+    uses_host_memory = False
+
+    def get_id(self) -> str:
+        return GetBackendId()
+
+    def create_backend_context(self, options: BackendOptions) -> Context:
+        settings = Options.parse(options.settings)
+        device = open_device(settings.device)
+        return Context(device, device.traits(settings), settings.tune)
+
+    def get_priority(self) -> int:
+        return 50 if self.context.traits.device_class is DeviceClass.CPU else 200
+
+    def get_device_name(self) -> str:
+        return self.context.device.name
+
+    def get_layer_support(self) -> ILayerSupport:
+        return LayerSupport()
+
+    def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload:
+        with driver_call("compiling"):
+            plan = Plan(self.context.device, self.context.traits, tune=self.context.tune)
+            lower(subgraph, plan)
+            return DeviceWorkload(plan, subgraph)

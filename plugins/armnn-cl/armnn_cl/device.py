@@ -1,0 +1,176 @@
+"""Choosing an OpenCL device, and what a process keeps for each one it opens."""
+
+import os
+import threading
+
+import numpy as np
+import pyopencl as cl
+from pyopencl.characterize import nv_compute_capability
+
+from armnn_core import ClRuntimeUnavailableException
+from armnn_core.backend import Array
+
+from .disk_cache import DiskCache
+from .faults import abandon, driver_call, enter_driver, out_of_memory
+from .options import Options
+from .programs import Programs
+from .traits import DeviceClass, DotProduct, Traits
+
+_WHAT_TO_INSTALL = (
+    "install your GPU's OpenCL driver, or a CPU driver such as Debian's pocl-opencl-icd"
+)
+_PROBE = "__kernel void probe(__global float *x) { x[0] = rint(x[get_global_id(0)]); }"
+_POCL = "Portable Computing Language"
+
+
+class Device:
+    """An open device: its context, its programs and its caches. Threads may share one."""
+
+    def __init__(self, handle: cl.Device) -> None:
+        self.handle = handle
+        self.name = handle.name.strip()
+        self.identity = "\n".join(
+            [handle.platform.name, handle.platform.version, handle.name, handle.driver_version]
+        )
+        self.context = cl.Context([handle])
+        self._queue = cl.CommandQueue(self.context)
+        # PoCL keeps its own cache, and asking it for a binary compiles each kernel once more.
+        binaries = None if handle.platform.name == _POCL else DiskCache("programs", self.identity)
+        self.programs = Programs(self.context, binaries)
+
+    def check_compiler(self) -> None:
+        """Build a small program, once per driver: a listed device may be unable to."""
+        passed = DiskCache("probes", self.identity)
+        if passed.get(_PROBE) is None:
+            self.programs.get(_PROBE)
+            passed.put(_PROBE, b"")
+
+    def traits(self, options: Options) -> Traits:
+        handle = self.handle
+        group_size = min(handle.max_work_group_size, handle.max_work_item_sizes[0])
+        capability = nv_compute_capability(handle) or (0, 0)
+        return Traits(
+            device_class=_device_class(handle),
+            compute_units=handle.max_compute_units,
+            max_work_group_size=_capped(group_size, options.max_work_group_size),
+            local_memory=_capped(handle.local_mem_size, options.max_local_memory),
+            dot_product=DotProduct.PTX if capability >= (6, 1) else _dot_product(handle),
+            tensor_cores=capability >= (8, 0),
+        )
+
+    def allocate(self, size: int, purpose: str) -> cl.Buffer:
+        """Return zeroed memory. Drivers allocate on first use, so this is also the check."""
+        size = -(-max(size, 1) // 16) * 16
+        if size > (limit := self.handle.max_mem_alloc_size):
+            raise out_of_memory(
+                f"allocating {purpose}",
+                f"{size:,} bytes; {self.name} allows {limit:,} in one piece",
+            )
+        with driver_call(f"allocating {size:,} bytes for {purpose}"):
+            memory = cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size)
+            cl.enqueue_fill_buffer(self._queue, memory, np.uint32(0), 0, size).wait()
+        return memory
+
+    def upload(self, array: Array) -> cl.Buffer:
+        memory = self.allocate(array.nbytes, "constants")
+        if array.size:
+            with driver_call("uploading constants"):
+                cl.enqueue_copy(self._queue, memory, np.ascontiguousarray(array))
+        return memory
+
+    def profiling_queue(self) -> cl.CommandQueue:
+        """A new queue whose events have times."""
+        timed = cl.command_queue_properties.PROFILING_ENABLE
+        return cl.CommandQueue(self.context, properties=timed)
+
+
+_opened: dict[cl.Device, Device] = {}
+_opening = threading.Lock()
+os.register_at_fork(after_in_child=lambda: abandon(_opened))
+
+
+def open_device(wanted: str | None = None) -> Device:
+    """Open the best usable device among those that ``wanted``, else PYOPENCL_CTX, names."""
+    enter_driver()
+    failures = []
+    with _opening:
+        for handle in sorted(_candidates(wanted), key=_preference):
+            try:
+                if handle not in _opened:
+                    device = Device(handle)
+                    device.check_compiler()
+                    _opened[handle] = device
+                return _opened[handle]
+            except cl.Error as error:
+                failures.append(f"{handle.name.strip()}: {error}")
+    raise ClRuntimeUnavailableException(
+        f"no OpenCL device can build a program; {_WHAT_TO_INSTALL}\n" + "\n".join(failures)
+    )
+
+
+def _candidates(wanted: str | None) -> list[cl.Device]:
+    listed = _listed_devices()
+    if not listed:
+        raise ClRuntimeUnavailableException(f"no OpenCL device was found; {_WHAT_TO_INSTALL}")
+    origin = 'the option "device"' if wanted else "PYOPENCL_CTX"
+    choice = wanted or os.environ.get("PYOPENCL_CTX", "")
+    chosen = [handle for place, handle in listed.items() if _matches(choice, place, handle)]
+    if not chosen:
+        known = ", ".join(f'"{p}:{d}" ({handle.name.strip()})' for (p, d), handle in listed.items())
+        raise ClRuntimeUnavailableException(
+            f"{origin} is {choice!r}, which matches no OpenCL device; there are {known}"
+        )
+    return chosen
+
+
+def _listed_devices() -> dict[tuple[int, int], cl.Device]:
+    """Every device by its platform's number and its own."""
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:
+        return {}
+    listed = {}
+    for platform_number, platform in enumerate(platforms):
+        try:
+            handles = platform.get_devices()
+        except cl.Error:
+            continue
+        for number, handle in enumerate(handles):
+            listed[platform_number, number] = handle
+    return listed
+
+
+def _matches(choice: str, place: tuple[int, int], handle: cl.Device) -> bool:
+    """Read "platform:device" as PyOpenCL does; a lone word may also be a device's name."""
+
+    def names(part: str, number: int, name: str) -> bool:
+        return int(part) == number if part.isdecimal() else part.lower() in name.lower()
+
+    platform, colon, device = choice.partition(":")
+    platform_name = handle.platform.name if colon else f"{handle.platform.name}\n{handle.name}"
+    return names(platform, place[0], platform_name) and any(
+        names(part, place[1], handle.name) for part in device.split(",")
+    )
+
+
+def _preference(handle: cl.Device) -> int:
+    return [DeviceClass.DISCRETE, DeviceClass.MOBILE, DeviceClass.CPU].index(_device_class(handle))
+
+
+def _device_class(handle: cl.Device) -> DeviceClass:
+    if handle.type & cl.device_type.CPU:
+        return DeviceClass.CPU
+    return DeviceClass.MOBILE if handle.host_unified_memory else DeviceClass.DISCRETE
+
+
+def _dot_product(handle: cl.Device) -> DotProduct:
+    extensions = handle.extensions.split()
+    if "cl_arm_integer_dot_product_int8" in extensions:
+        return DotProduct.ARM
+    if "cl_khr_integer_dot_product" in extensions:
+        return DotProduct.KHRONOS
+    return DotProduct.PORTABLE
+
+
+def _capped(limit: int, cap: int | None) -> int:
+    return limit if cap is None else min(limit, cap)

@@ -1,0 +1,49 @@
+// From sums to output elements: bias, requantization, clamp, then the fused elementwise chain.
+//
+// The output is [row][group][group_channels]. Per-channel constants are [group][columns], where
+// columns is group_channels rounded up to four. whole_quads says that no rounding was needed.
+
+#define output4 JOIN(output_value, 4)
+
+// Four elements of a buffer from index i, of which only the first `count` need exist.
+#define LOAD_QUAD(x, i, count)                                                       \
+    (whole_quads ? LOAD4(x, i)                                                       \
+                 : (JOIN(x##_value, 4))(LOAD(x, i), LOAD(x, i + min(1, count - 1)), \
+                                        LOAD(x, i + min(2, count - 1)),              \
+                                        LOAD(x, i + min(3, count - 1))))
+
+// Stores the four channels from `column`, a multiple of four.
+INLINE void finish(PARAMETERS, sum4 sums, int row, int group, int column) {
+    const int slot = group * columns + column;
+    const int channel = group * group_channels + column;
+    const int index = row * out_channels + channel;
+    const int count = group_channels - column;
+    sums += LOAD4(bias, slot);
+
+#if bias_is_float
+    // Not fmin and fmax, which would turn a NaN into a bound.
+    float4 result = select(sums, (float4)lowest, sums < lowest);
+    result = select(result, (float4)highest, result > highest);
+#elif defined(scales_t)
+    const float4 steps = rint(convert_float4(sums) * LOAD4(scales, slot));
+    const int4 result = convert_int4(clamp(steps, lowest, highest)) + output_zero_point;
+#else
+    const int4 result = convert_int4(sums);
+#endif
+
+#ifdef APPLY_CHAIN
+    output4 quad;
+    APPLY_CHAIN(quad, result, index, channel, count)
+#else
+    const output4 quad = JOIN(convert_, output4)(result);
+#endif
+
+    if (whole_quads) {
+        STORE4(output, index, quad);
+    } else {
+        STORE(output, index, quad.x);
+        if (count > 1) STORE(output, index + 1, quad.y);
+        if (count > 2) STORE(output, index + 2, quad.z);
+        if (count > 3) STORE(output, index + 3, quad.w);
+    }
+}

@@ -1,0 +1,60 @@
+"""From layers to launches: which layers GpuAcc takes, and in what groups they run."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from armnn_core.backend import Layer, Subgraph, fuse, is_view, rewrite
+
+from .launch import C_TYPES
+from .plan import Plan, Step
+from .rules import RULES
+
+# Kernels index with int, and may look a few tiles past the last element before they check.
+_MOST_ELEMENTS = 2**31 - 2**20
+
+
+def refusal(layer: Layer) -> str | None:
+    """Why GpuAcc can run neither this layer nor the simpler ones that stand for it."""
+    reason = _direct_refusal(layer)
+    if reason is None:
+        return None
+    parts = rewrite(layer)
+    return reason if parts is None else next(filter(None, map(refusal, parts)), None)
+
+
+def lower(subgraph: Subgraph, plan: Plan) -> None:
+    """Add the launches of accepted layers to ``plan``."""
+    origins = {part: layer for layer in subgraph.layers for part in _runnable_parts(layer)}
+    for group in fuse(subgraph.with_layers(origins), _can_join):
+        plan.steps.append(Step(tuple(dict.fromkeys(origins[part] for part in group)), []))
+        first = group[0]
+        if is_view(first):
+            plan.alias(first.output, first.inputs[0])
+        elif any(tensor.info.size for tensor in group[-1].outputs):
+            RULES[first.type].lower(plan, *group)
+
+
+def _direct_refusal(layer: Layer) -> str | None:
+    if is_view(layer):
+        return None
+    if layer.type not in RULES:
+        return f"GpuAcc has no kernel for {layer.type}"
+    for tensor in (*layer.inputs, *layer.outputs):
+        if tensor.dtype not in C_TYPES:
+            return f"GpuAcc has no kernels for {np.dtype(tensor.dtype)}"
+        if tensor.info.size > _MOST_ELEMENTS:
+            return f"GpuAcc takes tensors of up to {_MOST_ELEMENTS:,} elements, not {tensor.info}"
+    return RULES[layer.type].refusal(layer)
+
+
+def _runnable_parts(layer: Layer) -> Iterator[Layer]:
+    if _direct_refusal(layer) is None:
+        yield layer
+    else:
+        for part in rewrite(layer) or ():
+            yield from _runnable_parts(part)
+
+
+def _can_join(layer: Layer, group: Sequence[Layer]) -> bool:
+    return not is_view(layer) and RULES[layer.type].can_join(layer, group)

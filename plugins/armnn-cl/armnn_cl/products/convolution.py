@@ -1,0 +1,107 @@
+"""The rule for products with constant weights: convolutions, and what reduces to one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from armnn_core import Tensor
+from armnn_core.backend import Array, Layer, shared
+
+from ..launch import Buffer
+from ..plan import Plan
+from .choice import dense_variants, depthwise_variants
+from .epilogue import make_epilogue
+from .packing import Filter, needs_wide_sums, pack_dense, pack_depthwise
+from .problem import Arithmetic, Axis, Geometry, Problem
+from .tuner import fastest
+
+# Kernels work out addresses for the lanes of a tile that lie past the last window, too.
+_MOST_REACH = 2**30
+
+
+class _Constants(dict[str, Buffer]):
+    """A dict that can be weakly referenced, as ``shared`` needs."""
+
+
+def refusal(layer: Layer) -> str | None:
+    x, *constants = layer.inputs
+    if any(tensor.data is None for tensor in constants):
+        return "GpuAcc needs a convolution's weights and bias to be constants"
+    if x.dtype.kind != "f" and not x.quantization:
+        return f"GpuAcc convolves floats and quantized tensors, not {x.info}"
+    if not (x.info.size and constants[0].info.size):
+        return "GpuAcc does not convolve empty tensors"
+    if layer.type.startswith(("Convolution", "Depthwise")):
+        steps = (*layer.descriptor.strides, *layer.descriptor.dilations)
+        if max(steps) * x.shape[2] * x.shape[3] > _MOST_REACH:
+            return f"GpuAcc cannot address windows {max(steps)} pixels apart"
+    return None
+
+
+def lower(plan: Plan, layer: Layer, *chain: Layer) -> None:
+    x, weights = layer.inputs[:2]
+    descriptor = layer.descriptor
+    depthwise = layer.type == "DepthwiseConvolution"
+    taps = weights.shape[:2] if depthwise else weights.shape[1:3]
+    y_axis, x_axis = map(
+        Axis,
+        x.shape[1:3],
+        layer.output.shape[1:3],
+        taps,
+        descriptor.strides,
+        descriptor.dilations,
+        (before for before, _ in descriptor.padding),
+    )
+    groups = 1 if depthwise else descriptor.groups
+    geometry = Geometry(x.shape[0], x.shape[3], layer.output.shape[3], y_axis, x_axis, groups)
+    ordered = np.moveaxis(data_of(weights), -1, 0) if depthwise else data_of(weights)
+    add_product(plan, layer, chain, geometry, ordered, depthwise=depthwise)
+
+
+def add_product(
+    plan: Plan,
+    layer: Layer,
+    chain: Sequence[Layer],
+    geometry: Geometry,
+    weights: Array,
+    *,
+    depthwise: bool = False,
+) -> None:
+    """Add a product whose ``weights`` are a view with the output channel as first axis."""
+    x, quantization = layer.inputs[0], layer.inputs[1].quantization
+    bias = bias_of(layer)
+    zero_point = x.quantization.zero_point if x.quantization else 0
+    zero_points = quantization.zero_points if quantization else (0,)
+    filter = Filter(weights, bias, x.dtype, zero_point, np.array(zero_points))
+    pack = pack_depthwise if depthwise else pack_dense
+    layout = plan.device, pack, geometry.groups, geometry.run, x.dtype, zero_point, zero_points
+
+    def constants(arithmetic: Arithmetic) -> _Constants:
+        def upload() -> _Constants:
+            packed = pack(filter, geometry, arithmetic)
+            return _Constants({name: plan.constant(array) for name, array in packed.items()})
+
+        kept = shared(upload, weights, bias, key=(arithmetic, *layout))
+        plan.keep(kept)
+        return kept
+
+    if x.dtype.kind == "f":
+        arithmetic = Arithmetic.FLOAT
+    elif needs_wide_sums(x.dtype, weights[0].size, bias):
+        arithmetic = Arithmetic.WIDE
+    else:
+        arithmetic = Arithmetic.INTEGER if depthwise else Arithmetic.BYTES
+    epilogue = make_epilogue(plan, layer, chain, geometry.groups)
+    problem = Problem(geometry, arithmetic, plan.buffer(x), zero_point, constants, epilogue)
+    variants = (depthwise_variants if depthwise else dense_variants)(problem, plan.traits)
+    variant = fastest(plan, problem, variants) if plan.tune else next(variants)
+    plan.add(*variant.launches(problem, plan.traits))
+
+
+def bias_of(layer: Layer) -> Array | None:
+    return data_of(layer.inputs[2]) if len(layer.inputs) > 2 else None
+
+
+def data_of(constant: Tensor) -> Array:
+    assert constant.data is not None
+    return constant.data

@@ -1,0 +1,66 @@
+"""The depthwise kernel and its shapes."""
+
+from dataclasses import dataclass
+
+from ..launch import Divisor, Launch, Specialized, Value
+from ..traits import Traits
+from .problem import Problem, ceil_div, unrolling
+
+_MOST_UNROLLED_TAPS = 49
+
+
+@dataclass(frozen=True)
+class Depthwise:
+    """depthwise.cl, with this many output pixels to a work item."""
+
+    item_rows: int
+    item_columns: int
+
+    def items(self, problem: Problem) -> int:
+        geometry = problem.geometry
+        down = ceil_div(geometry.y.out_size, self.item_rows)
+        across = ceil_div(geometry.x.out_size, self.item_columns)
+        return geometry.batch * down * across * ceil_div(geometry.out_channels, 4)
+
+    def fits(self, problem: Problem, traits: Traits) -> bool:
+        return True
+
+    def launches(self, problem: Problem, traits: Traits) -> list[Launch]:
+        geometry = problem.geometry
+        y, x, channels = geometry.y, geometry.x, geometry.channels
+        constants = problem.constants(problem.arithmetic)
+        unrolled = traits.specializes and y.taps * x.taps <= _MOST_UNROLLED_TAPS
+        values: dict[str, Value] = {
+            "items": self.items(problem),
+            "quads": Divisor(ceil_div(geometry.out_channels, 4)),
+            "items_across": Divisor(ceil_div(x.out_size, self.item_columns)),
+            "items_down": Divisor(ceil_div(y.out_size, self.item_rows)),
+            "height": y.size,
+            "width": x.size,
+            "channels": channels,
+            "out_height": y.out_size,
+            "out_width": x.out_size,
+            "multiplier": Divisor(geometry.out_channels // channels),
+            "vector_loads": Specialized(channels % 4 == 0 and channels == geometry.out_channels),
+            "padding": problem.input_zero_point,
+        }
+        for name, axis in ("y", y), ("x", x):
+            values[f"pad_{name}"] = axis.pad
+            values[f"taps_{name}"] = Specialized(axis.taps)
+            values[f"stride_{name}"] = Specialized(axis.stride)
+            values[f"dilation_{name}"] = Specialized(axis.dilation)
+        launch = Launch(
+            kernel="depthwise",
+            files=("depthwise",),
+            size=(self.items(problem),),
+            reads={"input": problem.input, "weights": constants["weights"]},
+            values=values,
+            defines={
+                "ARITHMETIC": problem.arithmetic.name,
+                "ITEM_ROWS": self.item_rows,
+                "ITEM_COLUMNS": self.item_columns,
+                "EACH_TAP": unrolling(unrolled),
+                "EACH_SUM": unrolling(traits.specializes),
+            },
+        )
+        return [problem.epilogue.after(launch, constants["bias"], geometry.out_channels)]

@@ -1,0 +1,50 @@
+"""Building OpenCL programs, once per process and once per machine."""
+
+import os
+import warnings
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import lru_cache
+
+import pyopencl as cl
+
+from .disk_cache import DiskCache
+
+_PROGRAMS_KEPT = 1024
+
+# NVIDIA's compiler logs a remark for every program, even with -w.
+warnings.filterwarnings("ignore", "Non-empty compiler output", cl.CompilerWarning)
+
+
+class Programs:
+    """The built programs of one device, by source text."""
+
+    def __init__(self, context: cl.Context, binaries: DiskCache | None) -> None:
+        self._context = context
+        self._binaries = binaries
+        # Never a relaxed-math option: integer layers must give CpuRef's bits.
+        self._options = ["-w", "-cl-std=CL1.2"]
+        self.get = lru_cache(_PROGRAMS_KEPT)(self._load_or_build)
+
+    def prepare(self, sources: Iterable[str]) -> None:
+        """Build several programs side by side."""
+        with ThreadPoolExecutor(os.cpu_count(), "armnn-cl-build") as pool:
+            list(pool.map(self.get, dict.fromkeys(sources)))
+
+    def _load_or_build(self, source: str) -> cl.Program:
+        if self._binaries is None:
+            return self._build(cl.Program(self._context, source))
+        key = f"{self._options}\n{source}"
+        if binary := self._binaries.get(key):
+            # A driver may refuse what an earlier build of it wrote.
+            with suppress(cl.Error):
+                return self._build(cl.Program(self._context, self._context.devices, [binary]))
+        program = self._build(cl.Program(self._context, source))
+        self._binaries.put(key, program.binaries[0])
+        return program
+
+    def _build(self, program: cl.Program) -> cl.Program:
+        # False turns off PyOpenCL's own cache, which waits on lock files.
+        program.build(self._options, cache_dir=False)
+        return program

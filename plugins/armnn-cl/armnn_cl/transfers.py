@@ -1,0 +1,87 @@
+"""Copies between the caller's arrays and the device."""
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from armnn_core.backend import Array
+
+Bytes = NDArray[np.uint8]
+
+# One core fills pinned memory several times more slowly than the bus drains it, so a large
+# array goes in pieces: a few threads copy, and each piece is sent as soon as it is ready.
+_PIECE_SIZE = 2 << 20
+_copiers = ThreadPoolExecutor(min(8, os.cpu_count() or 1), "armnn-cl-copy")
+
+
+class Transfer:
+    """Moves one tensor straight to or from a device that shares the host's memory."""
+
+    def __init__(self, queue: cl.CommandQueue, memory: cl.Buffer) -> None:
+        self._queue = queue
+        self._memory = memory
+
+    def upload(self, array: Array) -> object:
+        """Start the copy. Dropping the result waits for it, so keep it until the run ends."""
+        return cl.enqueue_copy(self._queue, self._memory, _bytes(array), is_blocking=False)
+
+    def download(self, array: Array) -> object:
+        """Start the copy, which ``collect`` completes. Keep the result as for ``upload``."""
+        return cl.enqueue_copy(self._queue, _bytes(array), self._memory, is_blocking=False)
+
+    def collect(self, array: Array) -> None:
+        """Complete a download once the queue has finished."""
+
+
+class PinnedTransfer(Transfer):
+    """Moves one tensor through page-locked memory, which a discrete GPU reads at bus speed."""
+
+    def __init__(self, queue: cl.CommandQueue, memory: cl.Buffer, size: int) -> None:
+        super().__init__(queue, memory)
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
+        access = cl.map_flags.READ | cl.map_flags.WRITE
+        pinned = cl.Buffer(queue.context, flags, size)
+        self._staging: Bytes = cl.enqueue_map_buffer(queue, pinned, access, 0, (size,), np.uint8)[0]
+        self._pieces = [slice(at, at + _PIECE_SIZE) for at in range(0, size, _PIECE_SIZE)]
+
+    def upload(self, array: Array) -> object:
+        return [
+            cl.enqueue_copy(
+                self._queue,
+                self._memory,
+                self._staging[piece],
+                dst_offset=piece.start,
+                is_blocking=False,
+            )
+            for piece in self._copy(self._staging, _bytes(array))
+        ]
+
+    def download(self, array: Array) -> object:
+        return super().download(self._staging)
+
+    def collect(self, array: Array) -> None:
+        list(self._copy(_bytes(array), self._staging))
+
+    def _copy(self, target: Bytes, source: Bytes) -> Iterator[slice]:
+        """Yield each piece once it is copied."""
+
+        def copy(piece: slice) -> slice:
+            target[piece] = source[piece]
+            return piece
+
+        helped = [_copiers.submit(copy, piece) for piece in self._pieces[1:]]
+        try:
+            yield copy(self._pieces[0])
+            for future in helped:
+                yield future.result()
+        finally:
+            if helped:
+                wait(helped)
+
+
+def _bytes(array: Array) -> Bytes:
+    return array.reshape(-1).view(np.uint8)
