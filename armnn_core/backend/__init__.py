@@ -1,0 +1,45 @@
+"""All that a backend is written against, with the layer types in `armnn_core.layers`."""
+
+from ..graph import Layer, Subgraph
+from ..formula import Term
+from .copies import StridedCopy, is_view, strided_copies
+from .functions import FunctionBackend
+from .fusion import fuse
+from .interface import BackendOptions, BackendVersion, IBackendInternal, Timing, Workload
+from .planner import MemoryPlan, plan_memory
+from .programs import Program, lookup_table
+from .requantization import clamp_bounds, product_scales, sum_scales
+from .rewrites import rewrite
+from .sharing import cache_directory, shared
+from .support import ILayerSupport, LayerSupportBase, Support
+from ..tensor import Array
+
+__all__ = [
+    "Array",
+    "BackendOptions",
+    "BackendVersion",
+    "FunctionBackend",
+    "IBackendInternal",
+    "ILayerSupport",
+    "Layer",
+    "LayerSupportBase",
+    "MemoryPlan",
+    "Program",
+    "StridedCopy",
+    "Subgraph",
+    "Support",
+    "Term",
+    "Timing",
+    "Workload",
+    "cache_directory",
+    "clamp_bounds",
+    "fuse",
+    "is_view",
+    "lookup_table",
+    "plan_memory",
+    "product_scales",
+    "rewrite",
+    "shared",
+    "strided_copies",
+    "sum_scales",
+]

@@ -1,0 +1,106 @@
+"""The contract between the Runtime and a backend."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any
+
+from packaging.version import Version
+
+from ..graph import Layer, Subgraph
+from ..tensor import Array
+from .support import ILayerSupport, Support
+
+
+class BackendVersion(Version):
+    """A version of the backend API."""
+
+    def __init__(self, major: int, minor: int) -> None:
+        super().__init__(f"{major}.{minor}")
+
+    def is_compatible_with(self, api: BackendVersion) -> bool:
+        """Whether a plugin written for this version works with a core that offers `api`."""
+        return self.major == api.major and self <= api
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackendOptions:
+    """What the user asked of one backend."""
+
+    threads: int | None = None
+    """The most threads that a run may use; None leaves it to the backend."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """This backend's entry of `backend_options`."""
+
+
+@dataclass(frozen=True)
+class Timing:
+    """One step of a profiled run, in seconds from the start of the workload.
+
+    A fused step has several `layers`; no layers stand for the whole subgraph.
+    """
+
+    layers: tuple[Layer, ...]
+    start: float
+    duration: float
+
+
+class Workload(ABC):
+    """A compiled subgraph. The core never runs one twice at once, nor after `close`."""
+
+    @abstractmethod
+    def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+        """Fill `outputs` from `inputs`, which are in the order of the subgraph's.
+
+        The caller owns both. They are C-contiguous, aligned to their dtype, and of exactly the
+        tensors' types. Inputs may be read-only and must not be changed.
+        """
+
+    def profile(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Sequence[Timing]:
+        """Do what `run` does, and time the steps."""
+        start = perf_counter()
+        self.run(inputs, outputs)
+        return [Timing((), 0.0, perf_counter() - start)]
+
+    def close(self) -> None:  # noqa: B027
+        """Release what the workload holds."""
+
+
+class IBackendInternal(ABC):
+    """A backend. Each Runtime makes its own instance."""
+
+    context: Any = None
+    """What `create_backend_context` returned. The Runtime calls its `close`, if it has one."""
+    uses_host_memory: bool = True
+    """False if tensors are copied to a device; placement then shows MemCopy layers."""
+    integer_tolerance: int = 0
+    """1 declares that integer results may be one step from CpuRef's, without bias."""
+
+    @staticmethod
+    def get_api_version() -> BackendVersion:
+        return BackendVersion(1, 0)
+
+    @abstractmethod
+    def get_id(self) -> str: ...
+
+    def create_backend_context(self, options: BackendOptions) -> Any:
+        """Check quickly that the backend can run here, or raise `BackendUnavailableException`."""
+        return None
+
+    def get_priority(self) -> int:
+        """Backends with a higher priority are asked first, unless the user gives an order."""
+        return 300
+
+    def get_device_name(self) -> str:
+        """The hardware in use, for people to read."""
+        return ""
+
+    @abstractmethod
+    def get_layer_support(self) -> ILayerSupport: ...
+
+    @abstractmethod
+    def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload | Support:
+        """A workload for layers that were accepted, or `Support.no(reason)` to pass them on."""

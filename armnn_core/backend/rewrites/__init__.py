@@ -1,0 +1,38 @@
+"""Rare layers in terms of common ones, for backends that have no kernel for them."""
+
+from collections.abc import Callable
+
+from ...builder import Builder, redirect
+from ...graph import Layer
+from ...tensor import Tensor
+from . import blocks, convolutions, normalizations, recurrences
+
+# A rule adds layers and returns the tensors that stand for the outputs, or None if it cannot.
+_RULES: dict[str, Callable[[Builder, Layer], Tensor | tuple[Tensor, ...] | None]] = {
+    "SpaceToBatchNd": blocks.space_to_batch,
+    "BatchToSpaceNd": blocks.batch_to_space,
+    "Convolution3d": convolutions.convolution3d,
+    "TransposeConvolution2d": convolutions.transpose_convolution,
+    "BatchNormalization": normalizations.batch_normalization,
+    "LayerNormalization": normalizations.layer_normalization,
+    "L2Normalization": normalizations.l2_normalization,
+    "Normalization": normalizations.local_response,
+    "Softmax": normalizations.softmax,
+    "LogSoftmax": normalizations.softmax,
+    "Pooling2d": normalizations.l2_pooling,
+    "Lstm": recurrences.lstm,
+    "Gru": recurrences.gru,
+}
+
+
+def rewrite(layer: Layer) -> list[Layer] | None:
+    """Simpler layers that write the same output tensors under the same name, or None.
+
+    The result may hold layers that can be rewritten in turn.
+    """
+    builder = Builder(layer.name)
+    results = _RULES[layer.type](builder, layer) if layer.type in _RULES else None
+    if results is None:
+        return None
+    results = results if isinstance(results, tuple) else (results,)
+    return redirect(builder.layers, dict(zip(results, layer.outputs)))

@@ -1,0 +1,97 @@
+"""Transposed and 3-D convolutions as one Convolution2d with the same sums, so the same bits."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ... import layers
+from ...builder import Builder
+from ...graph import Layer
+from ...tensor import Array, Quantization, Tensor, constant
+from ..sharing import shared
+
+# Spreading a kernel out multiplies its size; past this, a backend had better decline.
+_MAX_SPREAD_ELEMENTS = 2**26
+
+
+def convolution3d(builder: Builder, layer: Layer) -> Tensor | None:
+    """The slices under each depth tap are joined along the channels; depth joins the batch."""
+    (x, weights, *bias), output, descriptor = layer.inputs, layer.output, layer.descriptor
+    if (data := weights.data) is None:
+        return None
+    x = builder.add(layers.Pad(((0, 0), descriptor.padding[0], (0, 0), (0, 0), (0, 0))), x)
+    shape, strides = (*output.shape[:2], *x.shape[2:]), (1, descriptor.strides[0], 1, 1, 1)
+    slices = [
+        builder.add(
+            layers.StridedSlice((0, tap * descriptor.dilations[0], 0, 0, 0), shape, strides), x
+        )
+        for tap in range(weights.shape[1])
+    ]
+    x = builder.add(layers.Merger(), *slices)
+    x = builder.add(layers.Reshape((-1, *x.shape[2:])), x)
+    flat = (weights.shape[0], *weights.shape[2:4], -1)
+    joined = shared(lambda: np.moveaxis(data, 1, 3).reshape(flat), data, key="depth as channels")
+    planar = layers.Convolution2d(
+        strides=descriptor.strides[1:],
+        dilations=descriptor.dilations[1:],
+        padding=descriptor.padding[1:],
+    )
+    operands = x, constant(joined, weights.quantization), *bias
+    x = builder.add(planar, *operands, dtype=output.dtype, quantization=output.quantization)
+    return builder.add(layers.Reshape(output.shape), x)
+
+
+def transpose_convolution(builder: Builder, layer: Layer) -> Tensor | None:
+    """One convolution computes all sub-pixel phases as channels, which are then interleaved."""
+    (x, weights, *bias), output, descriptor = layer.inputs, layer.output, layer.descriptor
+    strides, groups = descriptor.strides, descriptor.groups
+    spans = [(taps - 1) * gap + 1 for taps, gap in zip(weights.shape[1:3], descriptor.dilations)]
+    taps = [-(-span // stride) for span, stride in zip(spans, strides)]
+    spread = weights.shape[0] * weights.shape[3] * math.prod((*taps, *strides))
+    if any(tensor.data is None for tensor in (weights, *bias)) or spread > _MAX_SPREAD_ELEMENTS:
+        return None
+
+    # The convolution covers whole cells of `strides` pixels, from the first that is needed.
+    padding, begin = [], []
+    for axis, (before, _) in enumerate(descriptor.crops):
+        first = min(before // strides[axis], taps[axis] - 1)
+        stop = -(-(before + output.shape[1 + axis]) // strides[axis])
+        padding.append((taps[axis] - 1 - first, max(stop - x.shape[1 + axis], 0)))
+        begin.append(before - first * strides[axis])
+
+    # Output channels are ordered [group, row phase, column phase, channel in the group].
+    channels = np.arange(weights.shape[0]).reshape(groups, 1, -1)
+    channels = np.repeat(channels, math.prod(strides), axis=1).ravel()
+    key = ("sub-pixel", replace(descriptor, crops=()), weights.quantization)
+    kernel = shared(lambda: _phase_kernels(layer, taps), weights.data, key=key)
+    operands = [x, constant(kernel, _of_channels(weights.quantization, channels))]
+    operands += [constant(np.asarray(tensor.data)[channels]) for tensor in bias]
+    phases = layers.Convolution2d(padding=tuple(padding), groups=groups)
+    x = builder.add(phases, *operands, dtype=output.dtype, quantization=output.quantization)
+
+    batch, rows, columns, _ = x.shape
+    x = builder.add(layers.Reshape((batch, rows, columns, groups, *strides, -1)), x)
+    x = builder.add(layers.Permute((0, 1, 4, 2, 5, 3, 6)), x)
+    x = builder.add(layers.Reshape((batch, rows * strides[0], columns * strides[1], -1)), x)
+    return builder.add(layers.StridedSlice((0, *begin, 0), output.shape, (1, 1, 1, 1)), x)
+
+
+def _phase_kernels(layer: Layer, taps: list[int]) -> Array:
+    weights, descriptor = layer.inputs[1], layer.descriptor
+    (outputs, height, width, depth), (down, across) = weights.shape, descriptor.strides
+    spread = np.empty((outputs, taps[0] * down, taps[1] * across, depth), weights.dtype)
+    zero_points = weights.quantization.zero_points if weights.quantization else (0,)
+    spread[...] = np.reshape(zero_points, (-1, 1, 1, 1))
+    gaps = descriptor.dilations
+    spread[:, : height * gaps[0] : gaps[0], : width * gaps[1] : gaps[1]] = weights.data
+    split = spread.reshape(descriptor.groups, -1, taps[0], down, taps[1], across, depth)
+    flipped = split[:, :, ::-1, :, ::-1].transpose(0, 3, 5, 1, 2, 4, 6)
+    return flipped.reshape(-1, *taps, depth)
+
+
+def _of_channels(quantization: Quantization | None, channels: Array) -> Quantization | None:
+    if quantization is None or quantization.axis is None:
+        return quantization
+    scales, zero_points = np.array(quantization.scales), np.array(quantization.zero_points)
+    return Quantization(scales[channels], zero_points[channels], axis=0)

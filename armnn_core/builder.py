@@ -1,0 +1,121 @@
+"""Makes validated layers, for networks, passes and rewrites alike."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from .exceptions import InvalidArgumentException, LayerValidationException
+from .graph import Layer, infer_outputs
+from .layers.descriptor import Descriptor, require
+from .tensor import Quantization, Tensor, TensorInfo, constant
+
+
+class Builder:
+    """A growing list of layers. Those without a name of their own take `name`."""
+
+    def __init__(self, name: str = "") -> None:
+        self.layers: list[Layer] = []
+        self._name = name
+
+    def add(
+        self,
+        descriptor: Descriptor,
+        /,
+        *inputs: Tensor | ArrayLike,
+        name: str | None = None,
+        dtype: DTypeLike | None = None,
+        quantization: Quantization | None = None,
+    ) -> Tensor:
+        """Add a layer with one output, and return that.
+
+        Arrays among `inputs` become constants; plain numbers and lists take the dtype of the
+        tensors beside them. The output has the input's type, unless `dtype` or `quantization`
+        gives it another one that the layer can produce.
+        """
+        layer = self._make(descriptor, inputs, name, dtype, quantization)
+        if len(layer.outputs) != 1:
+            raise InvalidArgumentException(
+                f"{layer} has {len(layer.outputs)} outputs: use add_many"
+            )
+        return self._append(layer)[0]
+
+    def add_many(
+        self, descriptor: Descriptor, /, *inputs: Tensor | ArrayLike, name: str | None = None
+    ) -> tuple[Tensor, ...]:
+        """As `add`, for a layer with any number of outputs."""
+        return self._append(self._make(descriptor, inputs, name, None, None))
+
+    def constant(
+        self, data: ArrayLike, *, name: str = "", quantization: Quantization | None = None
+    ) -> Tensor:
+        """A constant. A writeable array is copied, so that changing it later changes nothing."""
+        array = np.asarray(data)
+        if array.flags.writeable or not array.dtype.isnative:
+            array = array.astype(array.dtype.newbyteorder("="), order="C")
+        return constant(array, quantization, name)
+
+    def _append(self, layer: Layer) -> tuple[Tensor, ...]:
+        self.layers.append(layer)
+        return layer.outputs
+
+    def _make(
+        self,
+        descriptor: Descriptor,
+        operands: Sequence[Tensor | ArrayLike],
+        name: str | None,
+        dtype: DTypeLike | None,
+        quantization: Quantization | None,
+    ) -> Layer:
+        layer_type = type(descriptor).__name__
+        name = name or self._name or f"{layer_type}_{len(self.layers)}"
+        inputs = tuple([self._as_tensor(operand, operands) for operand in operands])
+        try:
+            descriptor, infos = infer_outputs(descriptor, [tensor.info for tensor in inputs])
+            if dtype is not None or quantization is not None:
+                infos = (_retyped(descriptor, infos[0], dtype, quantization), *infos[1:])
+        except LayerValidationException as error:
+            raise LayerValidationException(f'{layer_type} "{name}": {error}') from None
+        outputs = (Tensor(f"{name}:{i}" if i else name, info) for i, info in enumerate(infos))
+        return Layer(name, descriptor, inputs, tuple(outputs))
+
+    def _as_tensor(
+        self, operand: Tensor | ArrayLike, neighbours: Sequence[Tensor | ArrayLike]
+    ) -> Tensor:
+        if isinstance(operand, Tensor):
+            return operand
+        if isinstance(operand, np.ndarray | np.generic):
+            return self.constant(operand)
+        peers = [x.dtype for x in neighbours if isinstance(x, Tensor) and x.dtype != bool]
+        return constant(np.array(operand, peers[0] if peers else np.float32))
+
+
+def _retyped(
+    descriptor: Descriptor,
+    inferred: TensorInfo,
+    dtype: DTypeLike | None,
+    quantization: Quantization | None,
+) -> TensorInfo:
+    wanted = TensorInfo(inferred.shape, inferred.dtype if dtype is None else dtype, quantization)
+    require(
+        wanted == inferred or descriptor.can_produce(inferred, wanted),
+        f"its output is {inferred} ({inferred.quantization}), "
+        f"and cannot be {wanted} ({wanted.quantization})",
+    )
+    return wanted
+
+
+def redirect(layers: Sequence[Layer], targets: dict[Tensor, Tensor]) -> list[Layer]:
+    """`layers`, with each tensor of `targets` swapped for one of the same type."""
+    assert all(old.info == new.info for old, new in targets.items()), targets
+    return [
+        Layer(
+            layer.name,
+            layer.descriptor,
+            tuple([targets.get(tensor, tensor) for tensor in layer.inputs]),
+            tuple([targets.get(tensor, tensor) for tensor in layer.outputs]),
+        )
+        if any(tensor in targets for tensor in layer.inputs + layer.outputs)
+        else layer
+        for layer in layers
+    ]

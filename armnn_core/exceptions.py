@@ -1,0 +1,33 @@
+"""Every error that the runtime raises on purpose."""
+
+
+class ArmnnException(RuntimeError):
+    """The base of all our exceptions."""
+
+
+class RuntimeException(ArmnnException):
+    """A plugin or a device failed."""
+
+
+class InvalidArgumentException(ArmnnException, ValueError):
+    """The caller passed something that cannot be used."""
+
+
+class ParseException(ArmnnException):
+    """A model file cannot be read."""
+
+
+class LayerValidationException(ArmnnException):
+    """A layer's descriptor and tensors do not fit together."""
+
+
+class GraphValidationException(ArmnnException):
+    """A network as a whole is malformed or over a limit."""
+
+
+class BackendUnavailableException(ArmnnException):
+    """A backend is installed, but cannot run on this machine."""
+
+
+class ClRuntimeUnavailableException(BackendUnavailableException):
+    """There is no usable OpenCL device."""

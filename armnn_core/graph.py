@@ -1,0 +1,114 @@
+"""Layers, and ordered groups of them. Both are immutable: a pass builds new ones."""
+
+from __future__ import annotations
+
+import inspect
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+from .exceptions import InvalidArgumentException, LayerValidationException
+from .layers.descriptor import Descriptor, require
+from .tensor import Tensor, TensorInfo
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Layer:
+    """A descriptor applied to tensors. It is equal only to itself, and has been validated."""
+
+    name: str
+    descriptor: Any
+    """An instance of the class in `armnn_core.layers` that `type` names."""
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+
+    @property
+    def type(self) -> str:
+        return type(self.descriptor).__name__
+
+    @property
+    def output(self) -> Tensor:
+        """The first output, which for most layers is the only one."""
+        return self.outputs[0]
+
+    def __repr__(self) -> str:
+        return f'{self.type} "{self.name}"'
+
+
+@dataclass(frozen=True, eq=False)
+class Subgraph:
+    """Layers in an order in which they can run.
+
+    `inputs` are the tensors that come from outside, constants aside: those carry their data.
+    `outputs` are the tensors that are needed outside.
+    """
+
+    layers: tuple[Layer, ...]
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+
+    def with_layers(self, layers: Iterable[Layer]) -> Subgraph:
+        """The subgraph that computes the same outputs with other layers."""
+        return Subgraph(tuple(layers), self.inputs, self.outputs)
+
+    def producer(self, tensor: Tensor) -> Layer | None:
+        return self._producers.get(tensor)
+
+    def users(self, tensor: Tensor) -> Sequence[Layer]:
+        """The layers here that read `tensor`, each once."""
+        return self._users.get(tensor, ())
+
+    def is_output(self, tensor: Tensor) -> bool:
+        return tensor in self._outputs
+
+    def sole_user(self, tensor: Tensor) -> Layer | None:
+        """The one layer that needs `tensor`, if nothing else does: it can be fused away."""
+        users = self.users(tensor)
+        return users[0] if len(users) == 1 and not self.is_output(tensor) else None
+
+    @cached_property
+    def _producers(self) -> dict[Tensor, Layer]:
+        return {tensor: layer for layer in self.layers for tensor in layer.outputs}
+
+    @cached_property
+    def _users(self) -> dict[Tensor, list[Layer]]:
+        users = defaultdict(list)
+        for layer in self.layers:
+            for tensor in dict.fromkeys(layer.inputs):
+                users[tensor].append(layer)
+        return users
+
+    @cached_property
+    def _outputs(self) -> frozenset[Tensor]:
+        return frozenset(self.outputs)
+
+
+def infer_outputs(
+    descriptor: Descriptor, inputs: Sequence[TensorInfo]
+) -> tuple[Descriptor, tuple[TensorInfo, ...]]:
+    """Validate a layer, and return its resolved descriptor and the types of its outputs."""
+    require(isinstance(descriptor, Descriptor), "that is not an instance of a layer type")
+    _check_input_count(type(descriptor), len(inputs))
+    for position, info in enumerate(inputs):
+        if info.quantization and info.quantization.axis is not None:
+            require(
+                position in descriptor.per_axis_inputs, f"input {position} is quantized per axis"
+            )
+    try:
+        descriptor = descriptor.resolve(inputs)
+        outputs = descriptor.infer(*inputs)
+    except (InvalidArgumentException, TypeError) as error:  # A field of the wrong kind.
+        raise LayerValidationException(str(error)) from error
+    return descriptor, outputs if isinstance(outputs, tuple) else (outputs,)
+
+
+@cache
+def _check_input_count(layer_type: type[Descriptor], count: int) -> None:
+    signature = inspect.signature(layer_type.infer)
+    names = ", ".join(list(signature.parameters)[1:])
+    try:
+        signature.bind(None, *range(count))
+    except TypeError:
+        raise LayerValidationException(f"it takes the inputs ({names}), but has {count}") from None

@@ -1,0 +1,162 @@
+"""The base of all layer types, and the checks that their shape rules share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from ..exceptions import LayerValidationException
+from ..tensor import Shape, TensorInfo
+
+LAYER_TYPES: dict[str, type[Descriptor]] = {}
+
+
+@dataclass(frozen=True)
+class Descriptor:
+    """A layer type with its parameters.
+
+    Each subclass has a shape rule, `infer(*inputs)`, whose signature names the layer's inputs. It
+    validates them and returns the output's `TensorInfo`, or a tuple of those.
+    """
+
+    per_axis_inputs: ClassVar[tuple[int, ...]] = ()
+    """The inputs that may be quantized per axis."""
+
+    def __init_subclass__(cls, *, abstract: bool = False) -> None:
+        if not abstract:
+            LAYER_TYPES[cls.__name__] = cls
+
+    def __post_init__(self) -> None:
+        vars(self).update({name: _frozen(value) for name, value in vars(self).items()})
+
+    if TYPE_CHECKING:
+
+        def infer(self, *inputs: Any, **_: Any) -> TensorInfo | tuple[TensorInfo, ...]: ...
+
+    def resolve(self, inputs: Sequence[TensorInfo]) -> Self:
+        """This descriptor as backends see it: axes count from 0, and padding is explicit."""
+        fields: dict[str, Any] = vars(self)
+        resolved: dict[str, Any] = {}
+        if "axis" in fields:
+            resolved["axis"] = resolve_axis(fields["axis"], inputs[0].rank)
+        if "axes" in fields:
+            resolved["axes"] = tuple(
+                sorted({resolve_axis(a, inputs[0].rank) for a in fields["axes"]})
+            )
+        return replace(self, **resolved) if resolved else self
+
+    def can_produce(self, inferred: TensorInfo, wanted: TensorInfo) -> bool:
+        """Whether the output may have another dtype or quantization than `infer` gave it."""
+        return False
+
+
+@dataclass(frozen=True)
+class Requantizing(Descriptor, abstract=True):
+    """A layer whose quantized output may have its own scale and zero point."""
+
+    def can_produce(self, inferred: TensorInfo, wanted: TensorInfo) -> bool:
+        return (
+            inferred.quantization is not None
+            and wanted.quantization is not None
+            and wanted.quantization.axis is None
+            and wanted.dtype.itemsize == inferred.dtype.itemsize
+        )
+
+
+def _frozen(value: object) -> object:
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, list | tuple | range):
+        return tuple([_frozen(item) for item in value])
+    return value
+
+
+def snake_case(layer_type: str) -> str:
+    """`ConvertFp16ToFp32` as `convert_fp16_to_fp32`."""
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", layer_type).lower()
+
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise LayerValidationException(problem)
+
+
+def require_choice(field: str, value: object, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise LayerValidationException(f"{field} is {value!r}; choose from {', '.join(choices)}")
+
+
+def require_integers(field: str, values: object, count: int, least: int) -> None:
+    """`values` must be `count` integers that fit 32 bits, none below `least`."""
+    if not (
+        isinstance(values, tuple)
+        and len(values) == count
+        and all(isinstance(value, int) and least <= value < 2**31 for value in values)
+    ):
+        raise LayerValidationException(
+            f"{field} must be {count} integers of at least {least}, not {values}"
+        )
+
+
+def require_pairs(field: str, pairs: object, count: int, least: int = 0) -> None:
+    if not isinstance(pairs, tuple) or len(pairs) != count:
+        raise LayerValidationException(
+            f"{field} must be {count} (before, after) pairs, not {pairs}"
+        )
+    for pair in pairs:
+        require_integers(f"each pair of {field}", pair, 2, least)
+
+
+def require_rank(what: str, info: TensorInfo, rank: int) -> None:
+    if info.rank != rank:
+        raise LayerValidationException(f"the {what} must have rank {rank}, not shape {info.shape}")
+
+
+def require_shape(what: str, info: TensorInfo, shape: Shape) -> None:
+    if info.shape != shape:
+        raise LayerValidationException(f"the {what} must have shape {shape}, not {info.shape}")
+
+
+def require_real(*inputs: TensorInfo) -> None:
+    for info in inputs:
+        if real_kind(info) != "f":
+            raise LayerValidationException(f"it takes float or quantized tensors, not {info}")
+
+
+def require_same_type(first: TensorInfo, *others: TensorInfo) -> None:
+    for other in others:
+        if (other.dtype, other.quantization) != (first.dtype, first.quantization):
+            raise LayerValidationException(
+                f"{first} and {other} must have the same dtype and quantization"
+            )
+
+
+def real_kind(info: TensorInfo) -> str:
+    """NumPy's letter for the kind of numbers that a tensor stands for: "f" if it is quantized."""
+    return "f" if info.quantization else info.dtype.kind
+
+
+def resolve_axis(axis: int, rank: int) -> int:
+    if not (isinstance(axis, int) and -rank <= axis < rank):
+        raise LayerValidationException(f"axis {axis} does not exist in a tensor of rank {rank}")
+    return axis % rank
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    rank = max(map(len, shapes))
+    result = []
+    for sizes in zip(*[(1,) * (rank - len(shape)) + shape for shape in shapes]):
+        stretched = set(sizes) - {1}
+        if len(stretched) > 1:
+            raise LayerValidationException(f"shapes {shapes} do not broadcast together")
+        result.append(stretched.pop() if stretched else 1)
+    return tuple(result)
+
+
+def with_size(shape: Shape, axis: int, *sizes: int) -> Shape:
+    """`shape` with `sizes` in the place of `axis`."""
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])

@@ -1,0 +1,114 @@
+"""Layers that take int32 or int64 indices as data.
+
+A negative index counts from the end. One that is out of range makes the run raise
+`InvalidArgumentException`, on every backend.
+"""
+
+from dataclasses import dataclass
+
+from ..tensor import Shape, TensorInfo
+from .descriptor import Descriptor, require, require_choice, require_same_type, require_shape
+
+
+def _check_indices(indices: TensorInfo) -> None:
+    require(
+        indices.dtype in ("int32", "int64") and not indices.quantization,
+        f"indices must be int32 or int64, not {indices}",
+    )
+
+
+def _check_batch(x: TensorInfo, indices: TensorInfo, batch_dims: int, most: int) -> None:
+    require(
+        0 <= batch_dims <= most and x.shape[:batch_dims] == indices.shape[:batch_dims],
+        f"shapes {x.shape} and {indices.shape} do not share {batch_dims} batch axes",
+    )
+
+
+def _addressed_shape(x: TensorInfo, indices: TensorInfo, batch_dims: int) -> Shape:
+    """The shape of all the slices of `x` that the rows of `indices` point at."""
+    _check_indices(indices)
+    _check_batch(x, indices, batch_dims, indices.rank - 1)
+    depth = batch_dims + indices.shape[-1]
+    require(batch_dims < depth <= x.rank, f"indices {indices.shape} do not fit {x.shape}")
+    return indices.shape[:-1] + x.shape[depth:]
+
+
+def _check_elements(x: TensorInfo, indices: TensorInfo, axis: int) -> None:
+    _check_indices(indices)
+    require(
+        indices.rank == x.rank
+        and all(i == axis or indices.shape[i] <= x.shape[i] for i in range(x.rank)),
+        f"indices {indices.shape} do not fit {x.shape}",
+    )
+
+
+def _check_updates(x: TensorInfo, updates: TensorInfo, shape: Shape, reduction: str) -> None:
+    require_choice("reduction", reduction, ("none", "sum", "product", "max", "min"))
+    require_same_type(x, updates)
+    require_shape("updates", updates, shape)
+    require(
+        not x.quantization or reduction not in ("sum", "product"),
+        f"it cannot take the {reduction} of quantized values",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gather(Descriptor):
+    """`numpy.take` along `axis`, separately for each index of the first `batch_dims` axes."""
+
+    axis: int = 0
+    batch_dims: int = 0
+
+    def infer(self, x: TensorInfo, indices: TensorInfo) -> TensorInfo:
+        _check_indices(indices)
+        _check_batch(x, indices, self.batch_dims, min(self.axis, indices.rank))
+        taken = indices.shape[self.batch_dims :]
+        return x.with_shape((*x.shape[: self.axis], *taken, *x.shape[self.axis + 1 :]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class GatherNd(Descriptor):
+    """Each row of `indices` addresses a slice of `x`, after `batch_dims` shared axes."""
+
+    batch_dims: int = 0
+
+    def infer(self, x: TensorInfo, indices: TensorInfo) -> TensorInfo:
+        return x.with_shape(_addressed_shape(x, indices, self.batch_dims))
+
+
+@dataclass(frozen=True, kw_only=True)
+class GatherElements(Descriptor):
+    """`output[i, j] = x[indices[i, j], j]` for axis 0, and likewise for any axis and rank."""
+
+    axis: int = 0
+
+    def infer(self, x: TensorInfo, indices: TensorInfo) -> TensorInfo:
+        _check_elements(x, indices, self.axis)
+        return x.with_shape(indices.shape)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScatterNd(Descriptor):
+    """A copy of `x` with `updates` where GatherNd would read, applied in order.
+
+    `reduction` combines them with what is there: "none" (replace), "sum", "product", "max", "min".
+    """
+
+    reduction: str = "none"
+
+    def infer(self, x: TensorInfo, indices: TensorInfo, updates: TensorInfo) -> TensorInfo:
+        _check_updates(x, updates, _addressed_shape(x, indices, 0), self.reduction)
+        return x
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScatterElements(Descriptor):
+    """As ScatterNd, with `updates` where GatherElements would read."""
+
+    axis: int = 0
+    reduction: str = "none"
+
+    def infer(self, x: TensorInfo, indices: TensorInfo, updates: TensorInfo) -> TensorInfo:
+        _check_elements(x, indices, self.axis)
+        _check_updates(x, updates, indices.shape, self.reduction)
+        return x

@@ -1,0 +1,104 @@
+"""Pooling and resizing of [N, H, W, C] images."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ..tensor import Array, Shape, TensorInfo
+from .descriptor import (
+    Descriptor,
+    Requantizing,
+    require,
+    require_choice,
+    require_integers,
+    require_pairs,
+    require_rank,
+    require_real,
+)
+from .window import NO_PADDING, SAME, Padding, same_padding, window_positions
+
+
+@dataclass(frozen=True)
+class Pooling2d(Requantizing):
+    """The "max", "average" or "l2" (root mean square) of each window.
+
+    Padding holds no values. An average divides by the number of cells that lie in the image or in
+    `counted_padding`, which is a part of `padding`. A window with no cell in the image gives the
+    dtype's lowest value for "max", and 0 otherwise.
+    """
+
+    function: str
+    size: Shape
+    _: KW_ONLY
+    strides: Shape = (1, 1)
+    dilations: Shape = (1, 1)
+    padding: Padding = NO_PADDING
+    counted_padding: Padding = NO_PADDING
+
+    def resolve(self, inputs: Sequence[TensorInfo]) -> Self:
+        if self.padding != SAME:
+            return self
+        sizes = inputs[0].shape[1:3]
+        return replace(self, padding=same_padding(sizes, self.size, self.strides, self.dilations))
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        require_choice("function", self.function, ("max", "average", "l2"))
+        require_rank("input", x, 4)
+        require(x.dtype.kind in "fiu", f"it cannot pool {x}")
+        if self.function != "max":
+            require_real(x)
+        sizes = x.shape[1:3]
+        positions = window_positions(sizes, self.size, self.strides, self.dilations, self.padding)
+        require_pairs("counted_padding", self.counted_padding, 2)
+        require(
+            np.all(np.less_equal(self.counted_padding, self.padding)),
+            f"counted_padding {self.counted_padding} exceeds padding {self.padding}",
+        )
+        return x.with_shape((x.shape[0], *positions, x.shape[3]))
+
+    def can_produce(self, inferred: TensorInfo, wanted: TensorInfo) -> bool:
+        return self.function != "max" and super().can_produce(inferred, wanted)
+
+    def divisors(self, x: TensorInfo) -> Array:
+        """[OH, OW]: what the sum of each window is divided by; never 0."""
+        counts = []
+        for axis, positions in enumerate(self.infer(x).shape[1:3]):
+            starts = np.arange(positions) * self.strides[axis] - self.padding[axis][0]
+            before, after = self.counted_padding[axis]
+            edges = np.array([[-before], [x.shape[1 + axis] + after]])
+            first, stop = np.clip(-((starts - edges) // self.dilations[axis]), 0, self.size[axis])
+            counts.append(stop - first)
+        return np.maximum(np.outer(*counts), 1)
+
+
+@dataclass(frozen=True)
+class ResizeBilinear(Descriptor):
+    """Bilinear interpolation to `size`, with TensorFlow's two conventions for pixel centres."""
+
+    size: Shape
+    _: KW_ONLY
+    align_corners: bool = False
+    half_pixel_centers: bool = False
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        require_rank("input", x, 4)
+        require_real(x)
+        require_integers("size", self.size, 2, 1)
+        require_integers("the input's size", x.shape[1:3], 2, 1)
+        require(
+            not (self.align_corners and self.half_pixel_centers),
+            "align_corners and half_pixel_centers exclude each other",
+        )
+        return x.with_shape((x.shape[0], *self.size, x.shape[3]))
+
+    def taps(self, x: TensorInfo, axis: int) -> tuple[Array, Array, Array]:
+        """For each output index along `axis` (1 or 2): two input indices, and the second's weight."""
+        source, target = x.shape[axis], self.size[axis - 1]
+        trim = int(self.align_corners and target > 1)
+        step = np.float32(source - trim) / np.float32(target - trim)
+        half = np.float32(0.5 if self.half_pixel_centers else 0)
+        centres = np.clip((np.arange(target, dtype=np.float32) + half) * step - half, 0, source - 1)
+        low = np.minimum(centres.astype(np.int32), source - 1)
+        return low, np.minimum(low + 1, source - 1), (centres - low).astype(np.float32)

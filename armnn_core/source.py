@@ -1,0 +1,74 @@
+"""The protocol between the core and a parser. It is not public yet.
+
+An entry point in the group `armnn.parsers` names a module with one function,
+`read_model(data: bytes, options: ParseOptions) -> ModelSource`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import MappingProxyType
+
+from .exceptions import ParseException
+from .limits import Limits
+from .network import Network
+from .tensor import Array, Shape, TensorInfo
+
+
+@dataclass(frozen=True, kw_only=True)
+class ParseOptions:
+    outputs: tuple[str, ...] | None = None
+    """The tensors to return instead of the model's outputs."""
+    signature: str | None = None
+    limits: Limits = field(default_factory=Limits)
+    folder: Path | None = None
+    """Where the file lies; None for a model given as bytes."""
+
+
+class ValuesNeeded(ParseException):
+    """The values of these inputs decide a shape, an axis or a branch: build again with them."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.names = tuple(names)
+        super().__init__(self.names)
+
+    def __str__(self) -> str:
+        return (
+            f"the network depends on the values of the inputs {', '.join(map(repr, self.names))}; "
+            "use load(), which plans for the values given to run()"
+        )
+
+
+class ModelSource(ABC):
+    """A model that has been read, for any input shapes. It must pickle, with all its weights."""
+
+    inputs: dict[str, TensorInfo]
+    """In the graph's order, with None for an open dimension."""
+    outputs: dict[str, TensorInfo]
+    """As far as the file says; shown until a network has been built."""
+    aliases: Mapping[str, str] = MappingProxyType({})
+    """Other names of inputs, mapped to those in `inputs`."""
+    default_shapes: Mapping[str, Shape] = MappingProxyType({})
+    """For inputs with open dimensions: the shapes that the file suggests."""
+    unknown_operators: tuple[str, ...] = ()
+    """The operators that become StandIn layers."""
+
+    @abstractmethod
+    def build(self, shapes: Mapping[str, Shape], values: Mapping[str, Array]) -> Network:
+        """A network with exactly `inputs`, in order, for these shapes. It may raise `ValuesNeeded`.
+
+        Every call uses the same constant arrays.
+        """
+
+
+class NetworkSource(ModelSource):
+    """A network that was built by hand."""
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self.inputs = {name: tensor.info for name, tensor in network.inputs.items()}
+        self.outputs = {name: tensor.info for name, tensor in network.outputs.items()}
+
+    def build(self, shapes: Mapping[str, Shape], values: Mapping[str, Array]) -> Network:
+        return self._network

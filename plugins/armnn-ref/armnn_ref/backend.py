@@ -1,0 +1,48 @@
+"""The table of layer functions, and the backend made from it."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from armnn_core.backend import Array, FunctionBackend, Layer
+
+from . import (
+    detection,
+    elementwise,
+    indexing,
+    movement,
+    normalization,
+    products,
+    recurrent,
+    reduction,
+    spatial,
+)
+
+FUNCTIONS: dict[str, Callable[..., Array | tuple[Array, ...]]] = {
+    **detection.FUNCTIONS,
+    **elementwise.FUNCTIONS,
+    **indexing.FUNCTIONS,
+    **movement.FUNCTIONS,
+    **normalization.FUNCTIONS,
+    **products.FUNCTIONS,
+    **recurrent.FUNCTIONS,
+    **reduction.FUNCTIONS,
+    **spatial.FUNCTIONS,
+}
+
+
+def evaluate(layer: Layer, *inputs: Array) -> tuple[Array, ...]:
+    """The outputs of one layer. They may be views of its inputs."""
+    if not any(tensor.info.size for tensor in layer.outputs):
+        return tuple(np.empty(tensor.shape, tensor.dtype) for tensor in layer.outputs)
+    with np.errstate(all="ignore"):
+        result = FUNCTIONS[layer.type](layer, *inputs)
+    return tuple(map(np.asarray, result if isinstance(result, tuple) else (result,)))
+
+
+class RefBackend(FunctionBackend):
+    def __init__(self) -> None:
+        super().__init__("CpuRef", dict.fromkeys(FUNCTIONS, evaluate), priority=0)
+
+    def get_device_name(self) -> str:
+        return f"NumPy {np.__version__}"
