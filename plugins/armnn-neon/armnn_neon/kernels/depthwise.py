@@ -17,6 +17,7 @@ from armnn_neon.simd import (
     Variable,
     at_most,
     covering,
+    in_order,
     loop,
     multiply_add,
     opaque,
@@ -115,4 +116,4 @@ def _add_tap_row(
         if value.dtype != taps.dtype:
             value = value.to(np.int32).to(taps.dtype)
         for pixel, tap in uses:
-            sums[pixel].value = multiply_add(value, weights[tap], sums[pixel].value)
+            sums[pixel].value = in_order(multiply_add(value, weights[tap], sums[pixel].value))

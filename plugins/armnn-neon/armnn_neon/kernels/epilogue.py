@@ -19,6 +19,7 @@ class Epilogue(NamedTuple):
     zero_point: Any = None
     low: Any = None
     high: Any = None
+    scaled_sums_fit_int32: bool = False
 
 
 def store_tile(
@@ -51,6 +52,10 @@ def _store_quantized(
     target, width = epilogue.target, len(starts)
     scales = [(epilogue.scales + column + at).load(x.lanes) for at, x in zip(starts, sums[0])]
     scaled = [x.to(np.float32) * scale for values in sums for x, scale in zip(values, scales)]
-    results = quantize(scaled, target.dtype, epilogue.zero_point, epilogue.low, epilogue.high)
+    limits = np.iinfo(target.dtype)
+    low = limits.min if epilogue.low is None else epilogue.low
+    high = limits.max if epilogue.high is None else epilogue.high
+    fit = epilogue.scaled_sums_fit_int32
+    results = quantize(scaled, target.dtype, epilogue.zero_point, low, high, fit_int32=fit)
     for index, row in enumerate(rows):
         (target + row + column).store(concatenate(results[index * width : (index + 1) * width]))

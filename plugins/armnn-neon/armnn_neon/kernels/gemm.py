@@ -8,7 +8,7 @@ Weights are packed in blocks of `tile.columns` columns, each laid out as
 do not divide into tiles, the last tile overlaps the one before.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -25,8 +25,10 @@ from armnn_neon.simd import (
     at_most,
     constant,
     covering,
+    in_order,
     instruction_set,
     loop,
+    prefetch,
 )
 
 TASK = np.dtype(
@@ -73,6 +75,23 @@ class Depth(NamedTuple):
     count: Any = None
 
 
+class Lookahead(NamedTuple):
+    """Each turn of the innermost loop prefetches once for each of `strides`, which count bytes."""
+
+    strides: Any = ()
+
+    def start(self, weights: Pointer) -> Callable[[], None]:
+        """The function that prefetches one turn's share of `weights`."""
+        cursor = Variable(weights.view(np.uint8))
+
+        def advance() -> None:
+            for _ in self.strides:
+                prefetch(cursor.value)
+                cursor.value += self.strides[0]
+
+        return advance
+
+
 @exact_kernel
 def gemm(
     index: Value,
@@ -82,6 +101,7 @@ def gemm(
     row_offsets: Pointer,
     depth: Depth,
     weights: Pointer,
+    lookahead: Lookahead,
     bias: Pointer | None,
     blocks: Pointer,
     block_size: Value,
@@ -100,13 +120,14 @@ def gemm(
         source = staging.window
     for first in loop(task.end_block, start=task.first_block, step=blocks_at_once, nonempty=True):
         end = at_most(first + blocks_at_once, task.end_block)
+        ahead = lookahead.start(weights + task.weights + end * block_size)
         for row in covering(task.rows, tile.rows):
             inputs = [source + (row_offsets + row)[i] for i in range(tile.rows)]
             for number in loop(end, start=first, nonempty=True):
                 block = (blocks + number).record()
                 packed = weights + task.weights + number * block_size
                 initial = None if bias is None else bias + block.column
-                sums = multiply(tile, inputs, block.source, depth, packed, initial)
+                sums = multiply(tile, inputs, block.source, depth, packed, initial, ahead)
                 outputs = [task.target + (row + i) * columns for i in range(tile.rows)]
                 store_tile(epilogue, sums, outputs, block.column)
 
@@ -118,6 +139,7 @@ def multiply(
     depth: Depth,
     weights: Pointer,
     bias: Pointer | None,
+    ahead: Callable[[], None] = lambda: None,
 ) -> list[list[Value]]:
     """The sums of one tile, as rows of registers. The last of a row may have fewer lanes."""
     lanes = instruction_set().lanes
@@ -129,11 +151,11 @@ def multiply(
     for first in _segments(depth, offset.to(np.int64)):
         end = first + depth.length
         if not tile.wide:
-            _accumulate(tile, sums, inputs, first, end, cursor)
+            _accumulate(tile, sums, inputs, first, end, cursor, ahead)
             continue
         for start in loop(end, start=first, step=WIDE_DEPTH, nonempty=True):
             parts = [[Variable(constant(0, np.int32, lanes)) for _ in starts] for _ in inputs]
-            _accumulate(tile, parts, inputs, start, at_most(start + WIDE_DEPTH, end), cursor)
+            _accumulate(tile, parts, inputs, start, at_most(start + WIDE_DEPTH, end), cursor, ahead)
             for totals, row in zip(sums, parts):
                 for total, part in zip(totals, row):
                     total.value += part.value.to(np.float64)
@@ -155,10 +177,12 @@ def _accumulate(
     first: Value,
     end: Value,
     cursor: Variable[Pointer],
+    ahead: Callable[[], None],
 ) -> None:
     product, lanes = tile.product, instruction_set().lanes
     size = lanes * product.group
     for position in loop(end, start=first, step=product.group * tile.unroll, nonempty=True):
+        ahead()
         for step in range(tile.unroll):
             weights = [
                 (cursor.value + vector * size).load(size).to(product.weight)
@@ -168,7 +192,7 @@ def _accumulate(
             for row, totals in zip(inputs, sums):
                 repeated = product.broadcast(row + position + step * product.group, lanes)
                 for total, weight in zip(totals, weights):
-                    total.value = product.accumulate(total.value, repeated, weight)
+                    total.value = in_order(product.accumulate(total.value, repeated, weight))
 
 
 @exact_kernel

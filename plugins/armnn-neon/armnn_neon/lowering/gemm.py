@@ -8,7 +8,7 @@ import numpy as np
 
 from armnn_core.backend import Array, Layer
 from armnn_neon.kernels.epilogue import Epilogue
-from armnn_neon.kernels.gemm import BLOCK, TASK, Depth, Tile, gemm
+from armnn_neon.kernels.gemm import BLOCK, TASK, Depth, Lookahead, Tile, gemm
 from armnn_neon.kernels.staging import Staging
 from armnn_neon.lowering import packing
 from armnn_neon.lowering.context import Context
@@ -23,6 +23,7 @@ from armnn_neon.simd import instruction_set, lanes_within
 # A task's input should stay in the second-level cache, and the weights of a pass in the first.
 _BAND_BYTES = 96 * 1024
 _PASS_BYTES = 16 * 1024
+_PREFETCH_BYTES = 64 * 1024
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,9 @@ class Gemm:
         geometry, product = self._geometry, self.tile.product
         vertical, horizontal = geometry.vertical, geometry.horizontal
         staged = geometry.is_padded or source.dtype != product.input or self.length % product.group
-        block_bytes = self.block_size * weights.packed.dtype.itemsize
+        dtype = weights.packed.dtype
+        block_bytes = self.block_size * dtype.itemsize
+        all_bytes = block_bytes * len(self.blocks)
         bands, block_ranges = self._partition(block_bytes, bool(staged))
         tasks = self._tasks(bands, block_ranges, weights)
         tallest = max(end - first for first, end in bands)
@@ -102,6 +105,7 @@ class Gemm:
             row_offsets=row_offsets,
             depth=depth,
             weights=weights.packed,
+            lookahead=lookahead(self.tile, int(tasks["rows"].max()), dtype, all_bytes),
             bias=weights.bias,
             blocks=self.blocks,
             block_size=self.block_size,
@@ -149,9 +153,9 @@ class Gemm:
             band_count = -(-max(band_count, min(wanted, roomy)) // threads) * threads
         bands = [
             (min(first * unit, height - unit), min(end * unit, height))
-            for first, end in _ranges(units, band_count)
+            for first, end in ranges(units, band_count)
         ]
-        return bands, _ranges(len(self.blocks), splits)
+        return bands, ranges(len(self.blocks), splits)
 
     def _tasks(
         self, bands: list[tuple[int, int]], block_ranges: list[tuple[int, int]], weights: Weights
@@ -178,10 +182,20 @@ class Gemm:
         return np.array(tasks, TASK)
 
 
-def _ranges(count: int, parts: int) -> list[tuple[int, int]]:
+def ranges(count: int, parts: int) -> list[tuple[int, int]]:
     """`range(count)` in at most `parts` nearly equal pieces."""
     parts = min(parts, count)
     return list(itertools.pairwise(count * part // parts for part in range(parts + 1)))
+
+
+def lookahead(tile: Tile, rows: int, dtype: np.dtype[np.generic], nbytes: int) -> Lookahead:
+    """How to fetch the next weights evenly while `rows` rows use the present ones."""
+    tiles = -(-rows // tile.rows)
+    if tiles == 1 or nbytes <= _PREFETCH_BYTES:
+        return Lookahead()
+    turn = tile.unroll * tile.padded_columns * tile.product.group * dtype.itemsize
+    lines = -(-turn // (64 * tiles))
+    return Lookahead((-(-turn // (lines * tiles)),) * lines)
 
 
 def add_constant_product(

@@ -84,14 +84,24 @@ def epilogue_of(context: Context, layer: Layer, fused: Sequence[Layer]) -> Itera
     output = fused[-1].output if fused else layer.output
     low, high = (clamp_bounds(fused[0]) if fused else None) or (-math.inf, math.inf)
     epilogue = Epilogue(context.buffer(output))
-    if output.quantization:
-        limits = np.iinfo(output.dtype)
+    if output.dtype == np.float32:
+        yield epilogue._replace(
+            low=None if low == -math.inf else float(low),
+            high=None if high == math.inf else float(high),
+        )
+        return
+    limits = np.iinfo(output.dtype)
+    if low > limits.min or high < limits.max:
         low, high = max(low, limits.min), min(high, limits.max)
-        zero = np.int32(zero_point(output))
-        epilogue = epilogue._replace(scales=product_scales(layer), zero_point=zero)
-    number = np.float32 if output.dtype == np.float32 else np.int32
-    low, high = (number(bound) if abs(bound) < math.inf else None for bound in (low, high))
-    yield epilogue._replace(low=low, high=high)
+        epilogue = epilogue._replace(low=np.int32(low), high=np.int32(high))
+    if output.quantization:
+        scales = product_scales(layer)
+        epilogue = epilogue._replace(
+            scales=scales,
+            zero_point=np.int32(zero_point(output)),
+            scaled_sums_fit_int32=output.dtype.itemsize == 1 and bool(scales.max() < 1),
+        )
+    yield epilogue
 
 
 def fuses(layer: Layer, group: Sequence[Layer]) -> bool:

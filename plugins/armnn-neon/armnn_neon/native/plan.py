@@ -1,6 +1,7 @@
 """A list of kernel calls, and the laying out of their memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -32,10 +33,12 @@ class _Step:
     threads: int
     exact: bool
     label: object
+    condition: Buffer | None
 
     @property
     def storages(self) -> list[Storage]:
-        return [field.resolved().storage for field in self.fields if isinstance(field, Buffer)]
+        fields = (*self.fields, self.condition)
+        return [field.resolved().storage for field in fields if isinstance(field, Buffer)]
 
 
 class Plan:
@@ -45,6 +48,7 @@ class Plan:
         self.threads = threads
         self.label: object = ()
         """What the steps added from now on are reported as."""
+        self._condition: Buffer | None = None
         self._steps: list[_Step] = []
         self._inputs: list[Storage] = []
 
@@ -71,7 +75,16 @@ class Plan:
         if tasks:
             function, fields = kernel.bind(arguments)
             threads = min(tasks, self.threads_for(cycles))
-            self._steps.append(_Step(function, fields, tasks, threads, kernel.exact, self.label))
+            self._steps.append(
+                _Step(function, fields, tasks, threads, kernel.exact, self.label, self._condition)
+            )
+
+    @contextmanager
+    def only_if(self, flag: Buffer) -> Iterator[None]:
+        """The steps added in this block run only when `flag`, an int64 in the arena, is not 0."""
+        self._condition = flag
+        yield
+        self._condition = None
 
     def copy(self, source: Buffer, target: Buffer, nbytes: int) -> None:
         """Add a step that copies consecutive bytes."""
@@ -145,7 +158,8 @@ class Schedule:
         rows, bindings = [], []
         for step, (offsets, _) in zip(steps, scratch_offsets):
             row = (step.function, base + 8 * used, step.tasks, step.threads)
-            rows.append((*row, scratch.ctypes.data, scratch_stride))
+            condition = addresses[step.condition.storage] if step.condition else 0
+            rows.append((*row, scratch.ctypes.data, scratch_stride, condition))
             for index, field in enumerate(step.fields, used):
                 if isinstance(field, Scratch):
                     records[index] = offsets[field]

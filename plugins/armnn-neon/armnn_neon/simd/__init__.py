@@ -1,4 +1,4 @@
-"""SIMD operations: the language of the kernels, and the only place that knows an instruction set."""
+"""SIMD operations: the language of kernels, and the only place that knows an instruction set."""
 
 from armnn_neon.simd.arithmetic import (
     at_least,
@@ -8,6 +8,7 @@ from armnn_neon.simd.arithmetic import (
     covering,
     elementwise,
     fold_lanes,
+    in_order,
     lane_numbers,
     lanes_within,
     multiply_add,
@@ -44,6 +45,7 @@ __all__ = [
     "covering",
     "elementwise",
     "fold_lanes",
+    "in_order",
     "instruction_set",
     "integer_product",
     "lane_numbers",

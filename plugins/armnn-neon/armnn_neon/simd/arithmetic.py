@@ -141,3 +141,18 @@ def opaque(held: Chosen) -> Chosen:
     hidden.attributes.add("nounwind")
     hidden.attributes.add("readnone")
     return held.like(hidden)
+
+
+def in_order(value: Value) -> Value:
+    """The same vector, computed before whatever the kernel does next.
+
+    A tile that fills the register file spills if LLVM is free to reorder it.
+    """
+    target = instruction_set()
+    if target.family == "any" or value.lanes * value.dtype.itemsize != 4 * target.lanes:
+        return value
+    constraints = "=v,0" if target.family == "x86" else "=w,0"
+    signature = ir.FunctionType(value.ir.type, [value.ir.type])
+    pinned = builder().asm(signature, "", constraints, [value.ir], side_effect=True)
+    pinned.attributes.add("nounwind")
+    return value.like(pinned)

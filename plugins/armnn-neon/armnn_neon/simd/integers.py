@@ -109,11 +109,18 @@ def round_to_int32(value: Value) -> Value:
 
 
 def quantize(
-    values: Sequence[Value], dtype: DTypeLike, zero_point: Operand, low: Operand, high: Operand
+    values: Sequence[Value],
+    dtype: DTypeLike,
+    zero_point: Operand,
+    low: Operand,
+    high: Operand,
+    *,
+    fit_int32: bool = False,
 ) -> list[Value]:
     """`clip(round_half_even(value) + zero_point, low, high)` as 8-bit or 16-bit integers.
 
-    The values are float32 without NaN, of at most one register each. Bytes are cheapest in fours.
+    The values are float32 without NaN, of at most one register each. Bytes are cheapest in fours,
+    and if the values are known to `fit_int32`.
     """
     kind = np.dtype(dtype)
     zero_point, low, high = (x.to(_INT32) for x in alike(zero_point, low, high))
@@ -122,11 +129,13 @@ def quantize(
         return [(round_to_int32(clamp(x, floor, ceiling)) + zero_point).to(kind) for x in values]
     # What is too negative converts to the least int32, and the saturating packs keep it least.
     lanes = instruction_set().lanes
-    rounded = [round_to_int32(at_most(widened(value, lanes), ceiling)) for value in values]
+    bounded = values if fit_int32 else [at_most(value, ceiling) for value in values]
+    rounded = [round_to_int32(widened(value, lanes)) for value in bounded]
     results = []
     for first in range(0, len(values), 4):
         four = (rounded[first : first + 4] * 4)[:4]
         packed = at_least(_pack_bytes(four, kind, zero_point), low.to(kind))
+        packed = at_most(packed, high.to(kind)) if fit_int32 else packed
         for position, value in enumerate(values[first : first + 4]):
             results.append(packed[position * lanes : position * lanes + value.lanes])
     return results

@@ -1,0 +1,209 @@
+"""Float 3x3 convolution by Winograd's minimal filtering, F(2x2, 3x3) or F(4x4, 3x3).
+
+A patch of the output takes one product for each point of a transformed patch of the input: 16 or
+36 in the place of 36 or 144. Weights are packed as for the matrix product, with the points as
+segments.
+"""
+
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from armnn_neon.kernels.epilogue import Epilogue, store_tile
+from armnn_neon.kernels.gemm import Depth, Lookahead, Tile, multiply
+from armnn_neon.native.kernel import exact_kernel
+from armnn_neon.simd import (
+    Pointer,
+    Value,
+    Variable,
+    constant,
+    covering,
+    fold_lanes,
+    instruction_set,
+    loop,
+    multiply_add,
+    select_pointer,
+    when,
+)
+
+TASK = np.dtype([(name, np.int64) for name in ("first", "count", "first_block", "end_block")])
+PATCH = np.dtype([(name, np.int64) for name in ("image", "y", "x")])
+
+Transform = Callable[..., Sequence[Value]]
+
+
+def _input_of_2(a: Value, b: Value, c: Value, d: Value) -> Sequence[Value]:
+    return a - c, b + c, c - b, b - d
+
+
+def _output_of_2(a: Value, b: Value, c: Value, d: Value) -> Sequence[Value]:
+    return a + b + c, b - c - d
+
+
+def _input_of_4(a: Value, b: Value, c: Value, d: Value, e: Value, f: Value) -> Sequence[Value]:
+    even, odd = multiply_add(c, -4, e), multiply_add(b, -4, d)
+    near, far = e - c, d - b
+    return (
+        multiply_add(a - c, 4, near),
+        even + odd,
+        even - odd,
+        multiply_add(far, 2, near),
+        multiply_add(far, -2, near),
+        multiply_add(far, -4, f - d),
+    )
+
+
+def _output_of_4(a: Value, b: Value, c: Value, d: Value, e: Value, f: Value) -> Sequence[Value]:
+    even, odd, even_2, odd_2 = b + c, b - c, d + e, d - e
+    return (
+        a + even + even_2,
+        multiply_add(odd_2, 2, odd),
+        multiply_add(even_2, 4, even),
+        multiply_add(odd_2, 8, odd) + f,
+    )
+
+
+class Transforms(NamedTuple):
+    """The three transforms along one axis."""
+
+    input: Transform
+    output: Transform
+    weights: Any
+
+
+TRANSFORMS = {
+    2: Transforms(
+        _input_of_2, _output_of_2, np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]]) / 2
+    ),
+    4: Transforms(
+        _input_of_4,
+        _output_of_4,
+        np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24,
+    ),
+}
+
+
+class Images(NamedTuple):
+    """The sizes of a tensor, and how far the windows start before it."""
+
+    height: Any
+    width: Any
+    channels: Any
+    top: Any = None
+    left: Any = None
+
+
+class Points(NamedTuple):
+    """Transformed patches, as [point][patch][channel], with `stride` elements to a point."""
+
+    memory: Any
+    stride: Any
+
+
+@exact_kernel
+def winograd(
+    index: Value,
+    tasks: Pointer,
+    patches: Pointer,
+    source: Pointer,
+    zeros: Pointer,
+    inputs: Images,
+    outputs: Images,
+    transformed: Points,
+    products: Points,
+    weights: Pointer,
+    lookahead: Lookahead,
+    bias: Pointer,
+    block_columns: Pointer,
+    epilogue: Epilogue,
+    not_finite: Pointer,
+    *,
+    tile: Tile,
+    size: int,
+    lanes: int,
+) -> None:
+    """Compute a task's patches of `size` by `size` pixels, for its blocks of columns.
+
+    The transforms spread an infinity or a NaN too far, so one in a result sets `not_finite`.
+    """
+    task = (tasks + index).record()
+    depth, points = inputs.channels, (size + 2) ** 2
+    for row in loop(task.count, nonempty=True):
+        patch = (patches + task.first + row).record()
+        target = transformed._replace(memory=transformed.memory + row * depth)
+        _transform_input(patch, source, zeros, inputs, target, size, lanes)
+    for block in loop(task.end_block, start=task.first_block, nonempty=True):
+        for point in loop(points):
+            packed = weights + (block * points + point) * depth * tile.padded_columns
+            ahead = lookahead.start(packed + depth * tile.padded_columns)
+            left = transformed.memory + point * transformed.stride
+            result = products.memory + point * products.stride
+            for row in covering(task.count, tile.rows):
+                rows = [left + (row + i) * depth for i in range(tile.rows)]
+                sums = multiply(tile, rows, constant(0), Depth(depth), packed, None, ahead)
+                for i, values in enumerate(sums):
+                    for j, value in enumerate(values):
+                        offset = (row + i) * tile.padded_columns + j * instruction_set().lanes
+                        (result + offset).store(value)
+        width = min(tile.columns, instruction_set().lanes)
+        poison = Variable(constant(0, np.float32, width))
+        for row in loop(task.count, nonempty=True):
+            patch = (patches + task.first + row).record()
+            for start in covering(constant(tile.columns), width):
+                column = block_columns[block] + start
+                first = products.memory + row * tile.padded_columns + start
+                values = [(first + point * products.stride).load(width) for point in range(points)]
+                pixels = _both_ways(TRANSFORMS[size].output, values, size + 2)
+                poison.value = multiply_add(sum(pixels[1:], pixels[0]), 0, poison.value)
+                offsets = (bias + column).load(width)
+                _store_patch(patch, [x + offsets for x in pixels], column, outputs, epilogue, size)
+        lanes_differ = poison.value.differs(0).shuffle([i % width for i in range(16)])
+        with when(fold_lanes(lanes_differ, Value.__or__)):
+            not_finite[0] = 1
+
+
+def _both_ways(transform: Transform, values: Sequence[Value], side: int) -> list[Value]:
+    """Transform the rows of a square, and then the columns."""
+    rows = [transform(*values[y * side : (y + 1) * side]) for y in range(side)]
+    columns = [transform(*column) for column in zip(*rows)]
+    return [value for row in zip(*columns) for value in row]
+
+
+def _transform_input(
+    patch: SimpleNamespace,
+    source: Pointer,
+    zeros: Pointer,
+    inputs: Images,
+    target: Points,
+    size: int,
+    lanes: int,
+) -> None:
+    side = size + 2
+    pixels = []
+    for y in (patch.y - inputs.top + i for i in range(side)):
+        for x in (patch.x - inputs.left + j for j in range(side)):
+            inside = (y >= 0) & (y < inputs.height) & (x >= 0) & (x < inputs.width)
+            offset = ((patch.image * inputs.height + y) * inputs.width + x) * inputs.channels
+            pixels.append(select_pointer(inside, source + offset, zeros))
+    for channel in covering(inputs.channels, lanes):
+        values = [(pixel + channel).load(lanes) for pixel in pixels]
+        for point, value in enumerate(_both_ways(TRANSFORMS[size].input, values, side)):
+            (target.memory + channel + point * target.stride).store(value)
+
+
+def _store_patch(
+    patch: SimpleNamespace,
+    pixels: Sequence[Value],
+    column: Value,
+    outputs: Images,
+    epilogue: Epilogue,
+    size: int,
+) -> None:
+    corner = (patch.image * outputs.height + patch.y) * outputs.width + patch.x
+    for position, value in enumerate(pixels):
+        i, j = divmod(position, size)
+        with when((patch.y + i < outputs.height) & (patch.x + j < outputs.width)):
+            offset = (corner + i * outputs.width + j) * outputs.channels
+            store_tile(epilogue, [[value]], [offset], column)
