@@ -40,6 +40,7 @@ class Network(Builder):
         self.inputs: dict[str, Tensor] = {}
         self.outputs: dict[str, Tensor] = {}
         self.states: dict[str, State] = {}
+        self._aliases: dict[str, str] = {}
         self._producers: dict[Tensor, Layer | None] = {}
 
     def input(

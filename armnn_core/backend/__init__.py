@@ -1,7 +1,8 @@
 """All that a backend is written against, with the layer types in `armnn_core.layers`."""
 
-from ..graph import Layer, Subgraph
 from ..formula import Term
+from ..graph import Layer, Subgraph
+from ..tensor import Array
 from .copies import StridedCopy, is_view, strided_copies
 from .functions import FunctionBackend
 from .fusion import fuse
@@ -12,7 +13,6 @@ from .requantization import clamp_bounds, product_scales, sum_scales
 from .rewrites import rewrite
 from .sharing import cache_directory, shared
 from .support import ILayerSupport, LayerSupportBase, Support
-from ..tensor import Array
 
 __all__ = [
     "Array",

@@ -9,6 +9,7 @@ import numpy as np
 from ..exceptions import InvalidArgumentException, RuntimeException
 from ..graph import Layer, Subgraph
 from ..layers.descriptor import LAYER_TYPES
+from ..layers.structure import EDGE_TYPES
 from ..tensor import Array, Tensor
 from .interface import BackendOptions, IBackendInternal, Timing, Workload
 from .support import ILayerSupport, Support
@@ -56,13 +57,16 @@ class FunctionBackend(IBackendInternal):
 class _FunctionSupport(ILayerSupport):
     def __init__(self, functions: Mapping[str, LayerFunction], refined: ILayerSupport | None):
         self._functions = functions
-        self.refined = refined
+        self._refined = refined
 
     def is_layer_supported(self, layer: Layer) -> Support | bool:
-        answer = self.refined.is_layer_supported(layer) if self.refined else True
-        if answer and layer.type not in self._functions:
+        answer = self._refined.is_layer_supported(layer) if self._refined else True
+        if answer and layer.type not in self._functions and layer.type not in EDGE_TYPES:
             return Support.no(f"it has no function for {layer.type} layers")
         return answer
+
+    def _wants_to_be_asked(self, layer_type: str) -> bool:
+        return self._refined is not None and self._refined._wants_to_be_asked(layer_type)
 
 
 class _FunctionWorkload(Workload):

@@ -37,6 +37,12 @@ class ILayerSupport(ABC):
     @abstractmethod
     def is_layer_supported(self, layer: Layer) -> Support | bool: ...
 
+    def _wants_to_be_asked(self, layer_type: str) -> bool:
+        """Whether to ask about Input, Output, Constant or MemCopy, which the core looks after."""
+        name = method_name(layer_type)
+        default = getattr(LayerSupportBase, name)
+        return getattr(type(self), name, default) is not default
+
 
 class LayerSupportBase(ILayerSupport):
     """Declines every layer until its method, such as `is_convolution2d_supported`, is overridden.
@@ -56,13 +62,6 @@ class LayerSupportBase(ILayerSupport):
 
 def method_name(layer_type: str) -> str:
     return f"is_{snake_case(layer_type)}_supported"
-
-
-def overrides(support: ILayerSupport, layer_type: str) -> bool:
-    """Whether `support` has its own method for `layer_type`."""
-    name = method_name(layer_type)
-    default = getattr(LayerSupportBase, name)
-    return getattr(type(support), name, default) is not default
 
 
 def _not_implemented(layer_type: str) -> Support:

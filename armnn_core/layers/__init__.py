@@ -89,6 +89,7 @@ from .structure import Constant, Debug, Input, MemCopy, Output, StandIn
 from .window import SAME
 
 __all__ = [
+    "SAME",
     "Abs",
     "Activation",
     "Addition",
@@ -164,7 +165,6 @@ __all__ = [
     "ResizeBilinear",
     "Round",
     "Rsqrt",
-    "SAME",
     "ScatterElements",
     "ScatterNd",
     "Select",

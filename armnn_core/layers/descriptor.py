@@ -53,6 +53,10 @@ class Descriptor:
         """Whether the output may have another dtype or quantization than `infer` gave it."""
         return False
 
+    def api_version(self, tensors: Sequence[TensorInfo]) -> tuple[int, int]:
+        """The oldest backend API that knows all fields, choices and dtypes of such a layer."""
+        return (1, 0)
+
 
 @dataclass(frozen=True)
 class Requantizing(Descriptor, abstract=True):

@@ -7,6 +7,9 @@ from typing import Any
 from ..tensor import Array, TensorInfo
 from .descriptor import Descriptor
 
+EDGE_TYPES = ("Input", "Output", "Constant", "MemCopy")
+"""The core looks after these, so no backend needs to."""
+
 
 @dataclass(frozen=True)
 class Input(Descriptor):

@@ -1,0 +1,122 @@
+"""From a file to a ModelSource, and from that to a Network."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+import importlib_metadata
+
+from .exceptions import ArmnnException, InvalidArgumentException, ParseException
+from .file_types import recognise
+from .limits import Limits
+from .network import Network
+from .signature import by_input_name
+from .source import ModelSource, ParseOptions
+from .tensor import Array, Shape, TensorInfo
+
+ModelFile: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
+InputShapes: TypeAlias = Mapping[str, Sequence[int | None]]
+
+
+def parse(
+    model: ModelFile,
+    *,
+    input_shapes: InputShapes | None = None,
+    outputs: str | Iterable[str] | None = None,
+    signature: str | None = None,
+    limits: Limits | None = None,
+) -> Network:
+    """The network of a model file, or of its bytes, for one set of input shapes.
+
+    `input_shapes` replaces the shapes of the inputs that it names, and must fix any open dimension
+    for which the file has no default. `outputs` names tensors to return instead of the model's
+    outputs. `signature` picks one of a file's entry points.
+    """
+    source = read_source(model, outputs, signature, limits)
+    inputs = with_shapes(source, input_shapes)
+    shapes = known_shapes(source, inputs)
+    if still_open := [name for name in inputs if name not in shapes]:
+        raise InvalidArgumentException(
+            f'input "{still_open[0]}" has the open shape {inputs[still_open[0]].shape}; '
+            "fix it with input_shapes, or use load()"
+        )
+    return build_network(source, shapes, {})
+
+
+def read_source(
+    model: ModelFile,
+    outputs: str | Iterable[str] | None,
+    signature: str | None,
+    limits: Limits | None,
+) -> ModelSource:
+    """Read a model with the parser for its content, whatever the file is called."""
+    if isinstance(model, bytes | bytearray | memoryview):
+        data, folder, label = bytes(model), None, "the model"
+    elif isinstance(model, str | os.PathLike):
+        path = Path(model)
+        if path.exists() and not path.is_file():
+            raise ParseException(f"{path} is not a file; pass a .tflite or .onnx file")
+        data, folder, label = path.read_bytes(), path.absolute().parent, str(path)
+    else:
+        raise InvalidArgumentException(f"a model is a path or bytes, not {type(model).__name__}")
+
+    file_format = recognise(data, label)
+    parsers = importlib_metadata.entry_points(group="armnn.parsers", name=file_format)
+    if not parsers:
+        raise ParseException(
+            f"{label} is a .{file_format} model; install the distribution armnn-{file_format} "
+            f"(pip install ./plugins/armnn-{file_format}, in a clone of the project)"
+        )
+    names = (outputs,) if isinstance(outputs, str) else None if outputs is None else tuple(outputs)
+    options = ParseOptions(
+        outputs=names, signature=signature, limits=limits or Limits(), folder=folder
+    )
+    read_model = parsers[file_format].load().read_model
+    with _as_parse_errors(label):
+        return read_model(data, options)
+
+
+def with_shapes(source: ModelSource, input_shapes: InputShapes | None) -> dict[str, TensorInfo]:
+    """The inputs of `source`, with the user's shapes in place of the file's."""
+    if not isinstance(input_shapes, Mapping | None):
+        raise InvalidArgumentException(f"input_shapes maps names to shapes; it is {input_shapes!r}")
+    inputs = dict(source.inputs)
+    for name, shape in by_input_name(inputs, source.aliases, input_shapes or {}).items():
+        inputs[name] = inputs[name].with_shape(shape)
+    return inputs
+
+
+def known_shapes(source: ModelSource, inputs: Mapping[str, TensorInfo]) -> dict[str, Shape]:
+    """The shapes of the inputs that are static, or whose open dimensions have defaults."""
+    shapes = {}
+    for name, info in inputs.items():
+        default = source.default_shapes.get(name, ())
+        if None not in info.shape:
+            shapes[name] = info.shape
+        elif len(default) == info.rank:
+            shapes[name] = tuple(
+                d if size is None else size for size, d in zip(info.shape, default)
+            )
+    return shapes
+
+
+def build_network(
+    source: ModelSource, shapes: Mapping[str, Shape], values: Mapping[str, Array]
+) -> Network:
+    with _as_parse_errors("the model"):
+        network = source.build(shapes, values)
+    network._aliases = dict(source.aliases)
+    return network
+
+
+@contextmanager
+def _as_parse_errors(label: str) -> Iterator[None]:
+    """A parser's libraries raise all sorts of things on a damaged file."""
+    try:
+        yield
+    except ArmnnException:
+        raise
+    except Exception as error:
+        raise ParseException(f"{label} is damaged: {type(error).__name__}: {error}") from error

@@ -1,0 +1,60 @@
+"""Cuts a placed graph into subgraphs of one backend each."""
+
+import heapq
+from collections.abc import Mapping
+from typing import TypeAlias
+
+from .backend_id import BackendId
+from .graph import Layer, Subgraph
+
+_Run: TypeAlias = tuple[BackendId, list[Layer]]
+
+
+def partition(
+    graph: Subgraph, backend_of: Mapping[Layer, BackendId]
+) -> list[tuple[BackendId, Subgraph]]:
+    """Subgraphs in an order in which they can run. For two backends, there can be no fewer."""
+    backends = dict.fromkeys(backend_of[layer] for layer in graph.layers)
+    if len(backends) == 1:
+        runs = [(next(iter(backends)), list(graph.layers))]
+    else:
+        runs = min((_schedule(graph, backend_of, first) for first in backends), key=len, default=[])
+    return [(backend, _cut(graph, layers)) for backend, layers in runs]
+
+
+def _schedule(
+    graph: Subgraph, backend_of: Mapping[Layer, BackendId], first: BackendId
+) -> list[_Run]:
+    """Stay on one backend for as long as any of its layers is ready."""
+    position = {layer: index for index, layer in enumerate(graph.layers)}
+    waiting = {layer: len({x for x in layer.inputs if graph.producer(x)}) for layer in graph.layers}
+    ready: dict[BackendId, list[int]] = {backend_of[layer]: [] for layer in graph.layers}
+    for layer in graph.layers:
+        if not waiting[layer]:
+            ready[backend_of[layer]].append(position[layer])
+
+    runs: list[_Run] = []
+    while any(ready.values()):
+        earliest = min((heap[0], backend) for backend, heap in ready.items() if heap)[1]
+        backend = first if ready[first] and not runs else earliest
+        runs.append((backend, layers := []))
+        while ready[backend]:
+            layers.append(layer := graph.layers[heapq.heappop(ready[backend])])
+            for user in (user for tensor in layer.outputs for user in graph.users(tensor)):
+                waiting[user] -= 1
+                if not waiting[user]:
+                    heapq.heappush(ready[backend_of[user]], position[user])
+    return runs
+
+
+def _cut(graph: Subgraph, layers: list[Layer]) -> Subgraph:
+    inside = set(layers)
+    read = (x for layer in layers for x in layer.inputs if x.data is None)
+    inputs = dict.fromkeys(x for x in read if graph.producer(x) not in inside)
+    outputs = [
+        x
+        for layer in layers
+        for x in layer.outputs
+        if graph.is_output(x) or any(user not in inside for user in graph.users(x))
+    ]
+    return Subgraph(tuple(layers), tuple(inputs), tuple(outputs))

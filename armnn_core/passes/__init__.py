@@ -1,0 +1,19 @@
+"""Backend-neutral simplifications. Each pass maps a graph to one with the same results."""
+
+from collections.abc import Sequence
+
+from ..graph import Layer, Subgraph
+from .dead_layers import remove_dead_layers
+from .no_ops import remove_no_ops
+
+PASSES = (remove_no_ops,)
+
+
+def run_passes(graph: Subgraph, pinned: Sequence[Layer] = ()) -> Subgraph:
+    """Simplify `graph`. The tensors of `pinned` layers count as outputs, so those layers stay."""
+    kept = tuple(x for layer in pinned for x in layer.inputs + layer.outputs)
+    count = len(graph.outputs)
+    graph = remove_dead_layers(Subgraph(graph.layers, graph.inputs, graph.outputs + kept))
+    for simplify in PASSES:
+        graph = remove_dead_layers(simplify(graph))
+    return remove_dead_layers(Subgraph(graph.layers, graph.inputs, graph.outputs[:count]))

@@ -1,0 +1,57 @@
+"""Drops layers that change nothing or produce nothing, and joins reshapes."""
+
+import numpy as np
+
+from .. import layers
+from ..graph import Layer, Subgraph
+from ..tensor import Tensor, constant
+from .rewriter import Rewriter, apply_rules
+
+
+def remove_no_ops(graph: Subgraph) -> Subgraph:
+    return apply_rules(graph, _empty_result, _identity, _empty_parts, _reshape_of_reshape)
+
+
+def _empty_result(rewriter: Rewriter, layer: Layer) -> tuple[Tensor, ...] | None:
+    if layer.type in ("Debug", "StandIn") or any(x.info.size for x in layer.outputs):
+        return None
+    return tuple(constant(np.empty(x.shape, x.dtype), x.quantization) for x in layer.outputs)
+
+
+def _identity(rewriter: Rewriter, layer: Layer) -> Tensor | None:
+    """Only where the layer is not all that stands between an input and an output."""
+    if not layer.inputs or len(layer.outputs) != 1 or layer.inputs[0].info != layer.output.info:
+        return None
+    match layer.descriptor:
+        case layers.MemCopy():
+            return layer.inputs[0]
+        case layers.Permute(order=order) if list(order) != sorted(order):
+            return None
+        case layers.StridedSlice(strides=strides) if min(strides, default=1) < 0:
+            return None
+        case layers.Activation(function=function) if function != "identity":
+            return None
+    is_edge = rewriter.graph.is_output(layer.output) and not rewriter.producer(layer.inputs[0])
+    return layer.inputs[0] if layer.type in _IDENTITIES and not is_edge else None
+
+
+# These layers change nothing if their output has the type of their first input.
+_IDENTITIES = frozenset(
+    [
+        *("Activation", "Bitcast", "BroadcastTo", "Cast", "Merger", "Pad", "Permute"),
+        *("Quantize", "Reshape", "Splitter", "StridedSlice"),
+    ]
+)
+
+
+def _empty_parts(rewriter: Rewriter, layer: Layer) -> Tensor | None:
+    if layer.type != "Merger" or all(x.info.size for x in layer.inputs):
+        return None
+    return rewriter.add(layer.descriptor, *(x for x in layer.inputs if x.info.size))
+
+
+def _reshape_of_reshape(rewriter: Rewriter, layer: Layer) -> Tensor | None:
+    if layer.type != "Reshape" or not (first := rewriter.producer(layer.inputs[0], "Reshape")):
+        return None
+    x = first.inputs[0]
+    return x if x.shape == layer.output.shape else rewriter.add(layer.descriptor, x)

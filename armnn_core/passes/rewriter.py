@@ -1,0 +1,66 @@
+"""The walk that all rewriting passes share."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeAlias
+
+from ..builder import Builder
+from ..graph import Layer, Subgraph
+from ..tensor import Tensor
+
+
+class Rewriter(Builder):
+    """The new graph as it grows. Rules look back through it, and add layers to it."""
+
+    def __init__(self, graph: Subgraph) -> None:
+        super().__init__()
+        self.graph = graph
+        self._producers: dict[Tensor, Layer] = {}
+        self._uses: dict[Tensor, int] = {}
+
+    def producer(self, tensor: Tensor, *layer_types: str) -> Layer | None:
+        """The layer that computes `tensor`, if it has one of `layer_types` (or any, for none)."""
+        layer = self._producers.get(tensor)
+        return layer if layer and (not layer_types or layer.type in layer_types) else None
+
+    def sole_producer(self, tensor: Tensor, *layer_types: str) -> Layer | None:
+        """The same, if only one layer needs `tensor`: merging the two then repeats no work."""
+        return self.producer(tensor, *layer_types) if self._uses.get(tensor, 1) == 1 else None
+
+    def _append(self, layer: Layer) -> tuple[Tensor, ...]:
+        self._producers.update(dict.fromkeys(layer.outputs, layer))
+        return super()._append(layer)
+
+
+Rule: TypeAlias = Callable[[Rewriter, Layer], Tensor | tuple[Tensor, ...] | None]
+"""Returns the tensors that stand for the layer's outputs, or None to leave the layer as it is."""
+
+
+def apply_rules(graph: Subgraph, *rules: Rule) -> Subgraph:
+    """Offer each layer, in order, to the rules. Layers that this leaves unused remain."""
+    rewriter = Rewriter(graph)
+    moved: dict[Tensor, Tensor] = {}
+
+    def count_uses(old: Tensor, new: Tensor, others: int) -> None:
+        rewriter._uses[new] = others + len(graph.users(old)) + graph.is_output(old)
+
+    for layer in graph.layers:
+        if not moved.keys().isdisjoint(layer.inputs):
+            layer = replace(layer, inputs=tuple([moved.get(x, x) for x in layer.inputs]))
+        rewriter._name = layer.name
+        results = next(filter(None, (rule(rewriter, layer) for rule in rules)), None)
+        results = results or rewriter._append(layer)
+        for old, new in zip(layer.outputs, results if isinstance(results, tuple) else (results,)):
+            assert old.info == new.info, (layer, old, new)
+            # A tensor that was there before keeps its users; this layer may have been one.
+            count_uses(
+                old,
+                new,
+                rewriter._uses.get(new, 0) - (new in layer.inputs and new in rewriter._uses),
+            )
+            if new is not old:
+                moved[old] = new
+    if not moved:
+        return graph
+    outputs = tuple(moved.get(x, x) for x in graph.outputs)
+    return Subgraph(tuple(rewriter.layers), graph.inputs, outputs)

@@ -1,0 +1,49 @@
+"""Backend factories by id."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+from .backend import IBackendInternal
+from .backend_id import BackendId, BackendName
+from .exceptions import InvalidArgumentException
+
+Factory: TypeAlias = Callable[[], IBackendInternal]
+
+
+class BackendRegistry:
+    """Factories in the order of their registration."""
+
+    def __init__(self) -> None:
+        self._factories: dict[BackendId, Factory] = {}
+
+    @staticmethod
+    def instance() -> BackendRegistry:
+        """The registry for backends registered from code. Each new Runtime starts from a copy."""
+        return _PROCESS_REGISTRY
+
+    def register(self, id: BackendName, factory: Factory) -> None:
+        if BackendId(id) in self._factories:
+            raise InvalidArgumentException(f"{id} already registered as backend")
+        if not callable(factory):
+            raise InvalidArgumentException(f"the factory of {id} is not callable: {factory!r}")
+        self._factories[BackendId(id)] = factory
+
+    def get_factory(self, id: BackendName) -> Factory:
+        if BackendId(id) not in self._factories:
+            raise InvalidArgumentException(f"{id} has no backend factory registered")
+        return self._factories[BackendId(id)]
+
+    def get_backend_ids(self) -> list[BackendId]:
+        return list(self._factories)
+
+    def deregister(self, id: BackendName) -> None:
+        self.get_factory(id)
+        del self._factories[BackendId(id)]
+
+    def __len__(self) -> int:
+        return len(self._factories)
+
+
+_PROCESS_REGISTRY = BackendRegistry()

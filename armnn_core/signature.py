@@ -1,0 +1,114 @@
+"""What a network takes and gives, and how a caller's arrays are made to fit."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .exceptions import InvalidArgumentException
+from .network import Network
+from .tensor import Array, Tensor, TensorInfo
+
+
+@dataclass(frozen=True)
+class Signature:
+    """The edges of a network. State follows the inputs in `sources`, and the outputs in `results`."""
+
+    inputs: dict[str, TensorInfo]
+    outputs: dict[str, TensorInfo]
+    aliases: dict[str, str]
+    initial_state: tuple[Array, ...]
+    sources: tuple[Tensor, ...]
+    results: tuple[Tensor, ...]
+
+    @classmethod
+    def of(cls, network: Network) -> Signature:
+        states = network.states.values()
+        return cls(
+            {name: tensor.info for name, tensor in network.inputs.items()},
+            {name: tensor.info for name, tensor in network.outputs.items()},
+            network._aliases,
+            tuple(state.initial for state in states),
+            (*network.inputs.values(), *(state.tensor for state in states)),
+            (*network.outputs.values(), *(state.update for state in states)),
+        )
+
+
+def bind_inputs(
+    expected: Mapping[str, TensorInfo], aliases: Mapping[str, str], given: Sequence[Any]
+) -> list[Array]:
+    """Clean arrays in the order of `expected`, from arrays in order or one dict by name."""
+    if len(given) == 1 and isinstance(given[0], Mapping):
+        named = by_input_name(expected, aliases, given[0])
+        if missing := [name for name in expected if name not in named]:
+            raise InvalidArgumentException(
+                f'input "{missing[0]}" is missing; the model takes {_listed(expected)}'
+            )
+        given = [named[name] for name in expected]
+    if len(given) != len(expected):
+        raise InvalidArgumentException(
+            f"run got {len(given)} input(s); the model takes {len(expected)}: {_listed(expected)}"
+        )
+    return [_as_input(name, info, value) for (name, info), value in zip(expected.items(), given)]
+
+
+def by_input_name(
+    expected: Mapping[str, TensorInfo], aliases: Mapping[str, str], given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """`given`, with each key checked and each alias replaced."""
+    named = {}
+    for key, value in given.items():
+        name = key if key in expected else aliases.get(key)
+        if name is None:
+            raise InvalidArgumentException(
+                f'there is no input "{key}"; the model takes {_listed(expected)}'
+            )
+        if name in named:
+            raise InvalidArgumentException(f'input "{name}" is given twice, under two names')
+        named[name] = value
+    return named
+
+
+def _listed(expected: Mapping[str, TensorInfo]) -> str:
+    return ", ".join(f'"{name}" ({info})' for name, info in expected.items()) or "no input"
+
+
+def _as_input(name: str, info: TensorInfo, value: Any) -> Array:
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise InvalidArgumentException(f'input "{name}" is not an array: {error}') from None
+    if array.dtype != info.dtype:
+        _check_convertible(name, info, array, typed=hasattr(value, "dtype"))
+    if array.ndim != info.rank or any(
+        wanted not in (None, size) for wanted, size in zip(info.shape, array.shape)
+    ):
+        raise InvalidArgumentException(
+            f'input "{name}" has shape {array.shape}; the model takes {info.shape}'
+        )
+    with np.errstate(over="ignore"):
+        return np.require(array, info.dtype, "CA")
+
+
+def _check_convertible(name: str, info: TensorInfo, array: Array, *, typed: bool) -> None:
+    """Only the width may differ. Plain Python integers, which have no dtype, also serve as floats."""
+    kinds = {"f": "f" if typed else "fiu", "i": "iu", "u": "iu"}.get(
+        info.dtype.kind, info.dtype.kind
+    )
+    if array.dtype.kind not in kinds and (typed or array.size):
+        advice = f"; model.inputs[{name!r}].quantize() converts real values" * bool(
+            info.quantization
+        )
+        raise InvalidArgumentException(
+            f'input "{name}" has dtype {array.dtype}; the model takes {info.dtype}{advice}'
+        )
+    if info.dtype.kind in "iu" and array.size:
+        limits, low, high = np.iinfo(info.dtype), int(array.min()), int(array.max())
+        if low < limits.min or high > limits.max:
+            raise InvalidArgumentException(
+                f'input "{name}" has {array.dtype} values from {low} to {high}; '
+                f"the model takes {info.dtype}"
+            )
