@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
+from armnn_core import InvalidArgumentException
 from armnn_core.backend import Layer, Subgraph, fuse, is_view, rewrite
 
 from .launch import C_TYPES
 from .plan import Plan, Step
+from .products import separable
 from .rules import RULES
 
 # Kernels index with int, and may look a few tiles past the last element before they check.
@@ -26,10 +26,19 @@ def refusal(layer: Layer) -> str | None:
 def lower(subgraph: Subgraph, plan: Plan) -> None:
     """Add the launches of accepted layers to ``plan``."""
     origins = {part: layer for layer in subgraph.layers for part in _runnable_parts(layer)}
-    for group in fuse(subgraph.with_layers(origins), _can_join):
-        plan.steps.append(Step(tuple(dict.fromkeys(origins[part] for part in group)), []))
+    parts = subgraph.with_layers(origins)
+    # Depthwise groups that wait to run with the layer that reads them.
+    feeds: dict[Layer, list[Layer]] = {}
+    for group in fuse(parts, _can_join):
+        if reader := separable.reader(parts, group, plan.traits):
+            feeds[reader] = group
+            continue
         first = group[0]
-        if is_view(first):
+        feed = feeds.pop(first, [])
+        plan.steps.append(Step(tuple(dict.fromkeys(origins[part] for part in feed + group)), []))
+        if feed:
+            separable.lower(plan, feed, group)
+        elif is_view(first):
             plan.alias(first.output, first.inputs[0])
         elif any(tensor.info.size for tensor in group[-1].outputs):
             RULES[first.type].lower(plan, *group)
@@ -42,18 +51,22 @@ def _direct_refusal(layer: Layer) -> str | None:
         return f"GpuAcc has no kernel for {layer.type}"
     for tensor in (*layer.inputs, *layer.outputs):
         if tensor.dtype not in C_TYPES:
-            return f"GpuAcc has no kernels for {np.dtype(tensor.dtype)}"
+            return f"GpuAcc has no kernels for {tensor.dtype}"
         if tensor.info.size > _MOST_ELEMENTS:
             return f"GpuAcc takes tensors of up to {_MOST_ELEMENTS:,} elements, not {tensor.info}"
     return RULES[layer.type].refusal(layer)
 
 
 def _runnable_parts(layer: Layer) -> Iterator[Layer]:
-    if _direct_refusal(layer) is None:
+    reason = _direct_refusal(layer)
+    if reason is None:
         yield layer
-    else:
-        for part in rewrite(layer) or ():
-            yield from _runnable_parts(part)
+        return
+    parts = rewrite(layer)
+    if parts is None:
+        raise InvalidArgumentException(f"{layer}: {reason}")
+    for part in parts:
+        yield from _runnable_parts(part)
 
 
 def _can_join(layer: Layer, group: Sequence[Layer]) -> bool:

@@ -13,6 +13,13 @@ KERNEL(convolve_direct) {
     const int quad_step = 4 * column_items.value;
     const tile t = tile_of(FORWARD, row_items * ITEM_ROWS, quad_step * ITEM_QUADS);
     const int row = t.row + row_item * ITEM_ROWS, column = t.column + 4 * column_item;
+#ifdef FED_VECTORS
+    __local word4 left_tile[FED_VECTORS];
+    feed(FORWARD, left_tile, t.row, row_items * ITEM_ROWS);
+#define LEFT_VECTOR(r) left_tile[(row_item * ITEM_ROWS + r) * vectors + vector]
+#else
+#define LEFT_VECTOR(r) load_vector(FORWARD, windows[r], place)
+#endif
 #if !SLICED
     if (row >= rows || column >= columns) return;
 #endif
@@ -33,7 +40,7 @@ KERNEL(convolve_direct) {
             UNROLL for (int q = 0; q < ITEM_QUADS; ++q)
                 right[k][q] = load_weights(FORWARD, t.group, 4 * vector + k, column + q * quad_step);
         UNROLL for (int r = 0; r < ITEM_ROWS; ++r) {
-            const word4 left = as_operand(load_vector(FORWARD, windows[r], place));
+            const word4 left = as_operand(LEFT_VECTOR(r));
             totals[r] = add_to_total(left, totals[r]);
             UNROLL for (int q = 0; q < ITEM_QUADS; ++q) {
                 sums[r][q] = multiply_add(left.xxxx, right[0][q], sums[r][q]);

@@ -12,6 +12,17 @@
                                         LOAD(x, i + min(2, count - 1)),              \
                                         LOAD(x, i + min(3, count - 1))))
 
+// Not fmin and fmax, which would turn a NaN into a bound.
+INLINE float4 clamped(float4 sums, float low, float high) {
+    sums = select(sums, (float4)low, sums < low);
+    return select(sums, (float4)high, sums > high);
+}
+
+// The result and the bounds are steps from the output's zero point.
+INLINE int4 requantized(sum4 sums, float4 factors, float low, float high) {
+    return convert_int4(clamp(rint(convert_float4(sums) * factors), low, high));
+}
+
 // Stores the four channels from `column`, a multiple of four.
 INLINE void finish(PARAMETERS, sum4 sums, int row, int group, int column) {
     const int slot = group * columns + column;
@@ -21,12 +32,9 @@ INLINE void finish(PARAMETERS, sum4 sums, int row, int group, int column) {
     sums += LOAD4(bias, slot);
 
 #if bias_is_float
-    // Not fmin and fmax, which would turn a NaN into a bound.
-    float4 result = select(sums, (float4)lowest, sums < lowest);
-    result = select(result, (float4)highest, result > highest);
+    const float4 result = clamped(sums, lowest, highest);
 #elif defined(scales_t)
-    const float4 steps = rint(convert_float4(sums) * LOAD4(scales, slot));
-    const int4 result = convert_int4(clamp(steps, lowest, highest)) + output_zero_point;
+    const int4 result = requantized(sums, LOAD4(scales, slot), lowest, highest) + output_zero_point;
 #else
     const int4 result = convert_int4(sums);
 #endif

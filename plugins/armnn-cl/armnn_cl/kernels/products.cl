@@ -47,13 +47,19 @@ INLINE int dot_bytes(int a, int b, int sum) {
 #endif
 #endif
 
-// sums + a * b, lane by lane; in BYTES each product is a dot product of four.
-INLINE sum4 multiply_add(word4 a, word4 b, sum4 sums) {
+INLINE sum4 multiply_lanes(word4 a, word4 b, sum4 sums) {
 #if ARITHMETIC == FLOAT
 #pragma OPENCL FP_CONTRACT ON
     return a * b + sums;
-#elif ARITHMETIC != BYTES
+#else
     return JOIN(convert_, sum4)(a) * JOIN(convert_, sum4)(b) + sums;
+#endif
+}
+
+// As multiply_lanes, but in BYTES each product is a dot product of four.
+INLINE sum4 multiply_add(word4 a, word4 b, sum4 sums) {
+#if ARITHMETIC != BYTES
+    return multiply_lanes(a, b, sums);
 #elif defined(DOT_PTX) || defined(dot_bytes)
     return (int4)(dot_bytes(a.x, b.x, sums.x), dot_bytes(a.y, b.y, sums.y),
                   dot_bytes(a.z, b.z, sums.z), dot_bytes(a.w, b.w, sums.w));

@@ -15,7 +15,7 @@ from .depthwise import Depthwise
 from .problem import Arithmetic, Problem, Variant, ceil_div
 
 # Each tile shape, with the products of words that a busy compute unit sums in a nanosecond.
-_RATES: dict[Staged | TensorCores, float] = {
+TILE_RATES: dict[Staged | TensorCores, float] = {
     Staged((128, 64), (8, 8)): 180,
     Staged((64, 64), (8, 4)): 160,
     Staged((128, 32), (8, 4), depth=8): 135,
@@ -25,12 +25,14 @@ _RATES: dict[Staged | TensorCores, float] = {
     TensorCores((128, 64), (32, 32)): 350,
     TensorCores((64, 64), (32, 32), depth=32, stages=2): 280,
 }
+DEPTHWISE_SHAPES = [Depthwise(*shape) for shape in [(2, 2), (1, 1), (1, 2), (1, 4), (4, 2)]]
 _SPLITS = (1, 2, 3, 4, 6, 8, 16)
 _LEAST_SPLIT_DEPTH = 64
 _EPILOGUE_DEPTH = 32  # Starting and finishing a tile takes as long as summing this many words.
 _BUSY_ITEMS = 384  # The work items that keep a compute unit busy.
 _LAUNCH_NANOSECONDS = 7000
 _PARTIALS_PER_NANOSECOND = 4  # For each compute unit.
+_DEEP_WORK = 30_000  # For each compute unit: vectors times quads, past which wide items pay.
 _FEW_OUTPUTS = 2000  # For each compute unit: fewer do not fill it with staged tiles.
 
 
@@ -50,7 +52,7 @@ def dense_variants(problem: Problem, traits: Traits) -> Iterator[Variant]:
 
 def depthwise_variants(problem: Problem, traits: Traits) -> Iterator[Variant]:
     geometry = problem.geometry
-    shapes = [Depthwise(2, 2), Depthwise(1, 1), Depthwise(1, 2), Depthwise(1, 4), Depthwise(4, 2)]
+    shapes = list(DEPTHWISE_SHAPES)
     # Neighbouring outputs share few loads under a stride, and small layers need many items.
     overlapping = geometry.x.stride == 1 and geometry.x.dilation == 1
     busy = shapes[0].items(problem) >= _BUSY_ITEMS * traits.compute_units
@@ -60,9 +62,7 @@ def depthwise_variants(problem: Problem, traits: Traits) -> Iterator[Variant]:
 
 
 def _tiled(problem: Problem, traits: Traits) -> Iterator[Staged | TensorCores]:
-    if problem.arithmetic is Arithmetic.WIDE:  # 64-bit sums overflow the registers of a tile.
-        return
-    for shape in _RATES:
+    for shape in TILE_RATES:
         if shape.fits(problem, traits):
             deepest = max(1, _depth(shape, problem) // _LEAST_SPLIT_DEPTH)
             yield from (replace(shape, splits=splits) for splits in _SPLITS if splits <= deepest)
@@ -80,7 +80,7 @@ def _nanoseconds(variant: Staged | TensorCores, problem: Problem, traits: Traits
     turns = ceil_div(tiles * splits, traits.compute_units)
     depth = ceil_div(_depth(variant, problem), splits * variant.depth) * variant.depth
     busy = min(1, turns * variant.group_size / _BUSY_ITEMS) ** 0.5
-    rate = _RATES[replace(variant, splits=1)] * busy
+    rate = TILE_RATES[replace(variant, splits=1)] * busy
     time = turns * rows * columns * (depth + _EPILOGUE_DEPTH) / rate
     if splits > 1:
         time += _LAUNCH_NANOSECONDS + turns * rows * columns / _PARTIALS_PER_NANOSECOND
@@ -112,6 +112,8 @@ def _direct(problem: Problem, traits: Traits) -> list[Direct]:
         first = shape(4, 2, 0)
     elif geometry.rows <= 2:
         first = shape(2, 1, busy)
+    elif geometry.rows * quads * vectors > _DEEP_WORK * traits.compute_units:
+        first = shape(4, 2, busy)
     else:
         first = shape(4, 1, busy)
     others = [shape(*item, wanted) for wanted in (busy, busy // 2, 0) for item in items]

@@ -1,6 +1,6 @@
 """The rule for products with constant weights: convolutions, and what reduces to one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ..plan import Plan
 from .choice import dense_variants, depthwise_variants
 from .epilogue import make_epilogue
 from .packing import Filter, needs_wide_sums, pack_dense, pack_depthwise
-from .problem import Arithmetic, Axis, Geometry, Problem
+from .problem import Arithmetic, Axis, Geometry, Problem, Variant
 from .tuner import fastest
 
 # Kernels work out addresses for the lanes of a tile that lie past the last window, too.
@@ -39,35 +39,48 @@ def refusal(layer: Layer) -> str | None:
 
 
 def lower(plan: Plan, layer: Layer, *chain: Layer) -> None:
+    add(plan, problem_of(plan, layer, *chain))
+
+
+def add(plan: Plan, problem: Problem, variants: Iterable[Variant] | None = None) -> None:
+    """Add the launches of the first of ``variants``, or with tuning, of the fastest."""
+    if variants is None:
+        variants = (depthwise_variants if problem.depthwise else dense_variants)(
+            problem, plan.traits
+        )
+    variant = fastest(plan, problem, variants) if plan.tune else next(iter(variants))
+    plan.add(*variant.launches(problem, plan.traits))
+
+
+def geometry_of(layer: Layer) -> Geometry:
     x, weights = layer.inputs[:2]
     descriptor = layer.descriptor
     depthwise = layer.type == "DepthwiseConvolution"
-    taps = weights.shape[:2] if depthwise else weights.shape[1:3]
     y_axis, x_axis = map(
         Axis,
         x.shape[1:3],
         layer.output.shape[1:3],
-        taps,
+        weights.shape[:2] if depthwise else weights.shape[1:3],
         descriptor.strides,
         descriptor.dilations,
         (before for before, _ in descriptor.padding),
     )
     groups = 1 if depthwise else descriptor.groups
-    geometry = Geometry(x.shape[0], x.shape[3], layer.output.shape[3], y_axis, x_axis, groups)
-    ordered = np.moveaxis(data_of(weights), -1, 0) if depthwise else data_of(weights)
-    add_product(plan, layer, chain, geometry, ordered, depthwise=depthwise)
+    return Geometry(x.shape[0], x.shape[3], layer.output.shape[3], y_axis, x_axis, groups)
 
 
-def add_product(
-    plan: Plan,
-    layer: Layer,
-    chain: Sequence[Layer],
-    geometry: Geometry,
-    weights: Array,
-    *,
-    depthwise: bool = False,
-) -> None:
-    """Add a product whose ``weights`` are a view with the output channel as first axis."""
+def problem_of(plan: Plan, layer: Layer, *chain: Layer) -> Problem:
+    weights = data_of(layer.inputs[1])
+    if layer.type == "DepthwiseConvolution":
+        weights = np.moveaxis(weights, -1, 0)
+    return make_problem(plan, layer, chain, geometry_of(layer), weights)
+
+
+def make_problem(
+    plan: Plan, layer: Layer, chain: Sequence[Layer], geometry: Geometry, weights: Array
+) -> Problem:
+    """``weights`` are a view of the layer's, with the output channel as first axis."""
+    depthwise = layer.type == "DepthwiseConvolution"
     x, quantization = layer.inputs[0], layer.inputs[1].quantization
     bias = bias_of(layer)
     zero_point = x.quantization.zero_point if x.quantization else 0
@@ -92,10 +105,7 @@ def add_product(
     else:
         arithmetic = Arithmetic.INTEGER if depthwise else Arithmetic.BYTES
     epilogue = make_epilogue(plan, layer, chain, geometry.groups)
-    problem = Problem(geometry, arithmetic, plan.buffer(x), zero_point, constants, epilogue)
-    variants = (depthwise_variants if depthwise else dense_variants)(problem, plan.traits)
-    variant = fastest(plan, problem, variants) if plan.tune else next(variants)
-    plan.add(*variant.launches(problem, plan.traits))
+    return Problem(geometry, arithmetic, plan.buffer(x), zero_point, constants, epilogue, depthwise)
 
 
 def bias_of(layer: Layer) -> Array | None:

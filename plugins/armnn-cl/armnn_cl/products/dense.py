@@ -73,7 +73,9 @@ class Staged:
 
     def fits(self, problem: Problem, traits: Traits) -> bool:
         return (
-            self.group_size <= traits.max_work_group_size
+            problem.arithmetic
+            is not Arithmetic.WIDE  # A tile of 64-bit sums outgrows the registers.
+            and self.group_size <= traits.max_work_group_size
             and 2 * sum(self.tile) * self.depth * _WORD <= traits.local_memory
         )
 

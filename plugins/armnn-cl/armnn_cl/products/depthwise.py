@@ -6,7 +6,7 @@ from ..launch import Divisor, Launch, Specialized, Value
 from ..traits import Traits
 from .problem import Problem, ceil_div, unrolling
 
-_MOST_UNROLLED_TAPS = 49
+MOST_UNROLLED_TAPS = 49
 
 
 @dataclass(frozen=True)
@@ -29,26 +29,19 @@ class Depthwise:
         geometry = problem.geometry
         y, x, channels = geometry.y, geometry.x, geometry.channels
         constants = problem.constants(problem.arithmetic)
-        unrolled = traits.specializes and y.taps * x.taps <= _MOST_UNROLLED_TAPS
+        unrolled = traits.specializes and y.taps * x.taps <= MOST_UNROLLED_TAPS
         values: dict[str, Value] = {
             "items": self.items(problem),
             "quads": Divisor(ceil_div(geometry.out_channels, 4)),
             "items_across": Divisor(ceil_div(x.out_size, self.item_columns)),
             "items_down": Divisor(ceil_div(y.out_size, self.item_rows)),
-            "height": y.size,
-            "width": x.size,
             "channels": channels,
             "out_height": y.out_size,
             "out_width": x.out_size,
             "multiplier": Divisor(geometry.out_channels // channels),
             "vector_loads": Specialized(channels % 4 == 0 and channels == geometry.out_channels),
-            "padding": problem.input_zero_point,
+            **window_values(problem),
         }
-        for name, axis in ("y", y), ("x", x):
-            values[f"pad_{name}"] = axis.pad
-            values[f"taps_{name}"] = Specialized(axis.taps)
-            values[f"stride_{name}"] = Specialized(axis.stride)
-            values[f"dilation_{name}"] = Specialized(axis.dilation)
         launch = Launch(
             kernel="depthwise",
             files=("depthwise",),
@@ -64,3 +57,19 @@ class Depthwise:
             },
         )
         return [problem.epilogue.after(launch, constants["bias"], geometry.out_channels)]
+
+
+def window_values(problem: Problem) -> dict[str, Value]:
+    """How a depthwise window lies on its input."""
+    y, x = problem.geometry.y, problem.geometry.x
+    values: dict[str, Value] = {
+        "height": y.size,
+        "width": x.size,
+        "padding": problem.input_zero_point,
+    }
+    for name, axis in ("y", y), ("x", x):
+        values[f"pad_{name}"] = axis.pad
+        values[f"taps_{name}"] = Specialized(axis.taps)
+        values[f"stride_{name}"] = Specialized(axis.stride)
+        values[f"dilation_{name}"] = Specialized(axis.dilation)
+    return values

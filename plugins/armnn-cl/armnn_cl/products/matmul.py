@@ -37,7 +37,8 @@ def lower(plan: Plan, layer: Layer, *chain: Layer) -> None:
     # One constant matrix is a 1x1 convolution, whose weights can be packed.
     weights = convolution.data_of(right).reshape(right.shape[-2:])
     geometry = Geometry(math.prod(left.shape[:-1]), left.shape[-1], layer.output.shape[-1])
-    convolution.add_product(plan, layer, chain, geometry, weights if transposed else weights.T)
+    by_column = weights if transposed else weights.T
+    convolution.add(plan, convolution.make_problem(plan, layer, chain, geometry, by_column))
 
 
 def _multiply_variables(plan: Plan, layer: Layer, chain: Sequence[Layer], transposed: bool) -> None:

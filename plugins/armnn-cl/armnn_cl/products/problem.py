@@ -132,6 +132,7 @@ class Problem:
     constants: Callable[[Arithmetic], Mapping[str, Buffer]]
     """The packed weights, bias and zero points, made when first asked for."""
     epilogue: Epilogue
+    depthwise: bool = False
 
 
 class Variant(Protocol):

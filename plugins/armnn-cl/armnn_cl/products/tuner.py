@@ -27,14 +27,14 @@ def fastest(plan: Plan, problem: Problem, variants: Iterable[Variant]) -> Varian
     winners = DiskCache("tuning", plan.device.identity)
     winner = winners.get(key)
     if winner not in by_name:
-        times = _nanoseconds(plan, list(trials.values()))
+        times = nanoseconds(plan, list(trials.values()))
         times[0] *= _MARGIN
         winner = list(by_name)[times.index(min(times))]
         winners.put(key, winner)
     return by_name[winner]
 
 
-def _nanoseconds(plan: Plan, trials: Sequence[Sequence[Launch]]) -> list[float]:
+def nanoseconds(plan: Plan, trials: Sequence[Sequence[Launch]]) -> list[float]:
     """The best time of each trial. Kernels take as long on zeros as on real inputs."""
     device = plan.device
     placed = place(device, [[x for launch in trial for x in launch.storages] for trial in trials])

@@ -1,0 +1,210 @@
+"""Choosing a device, its options, its limits and its caches."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+import pyopencl as cl
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+import armnn_core as armnn
+from armnn_cl import device as devices
+from armnn_cl.disk_cache import DiskCache
+from armnn_cl.launch import Divisor
+from armnn_cl.options import Options
+from armnn_cl.programs import Programs
+
+SOURCE = "__kernel void answer(__global int *x) { x[0] = 42; }"
+
+
+def python(code, **environment):
+    command = [sys.executable, "-c", code]
+    environment = os.environ | environment
+    return subprocess.check_output(command, env=environment, text=True, timeout=120)
+
+
+def test_the_plugin_module_does_not_import_pyopencl():
+    assert python("import sys, armnn_cl; print('pyopencl' in sys.modules)") == "False\n"
+
+
+def test_without_a_driver_the_report_says_what_to_install(tmp_path):
+    code = """
+import armnn_core as armnn
+runtime = armnn.Runtime(armnn.CreationOptions(backends=["GpuAcc", "CpuRef"]))
+print([(x.available, x.reason) for x in runtime.backend_reports if x.id == "GpuAcc"])
+"""
+    report = python(code, OCL_ICD_VENDORS=str(tmp_path))
+    assert report.startswith("[(False")
+    assert "pocl-opencl-icd" in report
+
+
+class FakeHandle(SimpleNamespace):
+    __hash__ = object.__hash__
+
+
+@pytest.fixture
+def machine(monkeypatch, tmp_path):
+    """Three listed devices. Those whose names are added to the result cannot compile."""
+    broken = set()
+
+    def handle(platform, name, kind, unified):
+        platform = SimpleNamespace(name=platform)
+        return FakeHandle(platform=platform, name=name, type=kind, host_unified_memory=unified)
+
+    class FakeDevice:
+        def __init__(self, handle):
+            self.name = handle.name
+
+        def check_compiler(self):
+            if self.name in broken:
+                raise cl.RuntimeError("clBuildProgram failed")
+
+    listed = {
+        (0, 0): handle("Portable Computing Language", "cpu-haswell", cl.device_type.CPU, True),
+        (1, 0): handle("Acme OpenCL", "Acme Small", cl.device_type.GPU, True),
+        (1, 1): handle("Acme OpenCL", "Acme Large", cl.device_type.GPU, False),
+    }
+    monkeypatch.setattr(devices, "_listed_devices", lambda: listed)
+    monkeypatch.setattr(devices, "_opened", {})
+    monkeypatch.setattr(devices, "Device", FakeDevice)
+    monkeypatch.delenv("PYOPENCL_CTX", raising=False)
+    return broken
+
+
+@pytest.mark.parametrize(
+    ("wanted", "name"),
+    [
+        (None, "Acme Large"),
+        ("0", "cpu-haswell"),
+        ("1:0", "Acme Small"),
+        ("portable", "cpu-haswell"),
+        ("SMALL", "Acme Small"),
+        ("acme:small", "Acme Small"),
+    ],
+)
+def test_choice(machine, wanted, name):
+    assert devices.open_device(wanted).name == name
+
+
+def test_the_option_overrides_the_variable(machine, monkeypatch):
+    monkeypatch.setenv("PYOPENCL_CTX", "0:0")
+    assert devices.open_device().name == "cpu-haswell"
+    assert devices.open_device("large").name == "Acme Large"
+
+
+def test_a_choice_that_matches_nothing_lists_the_devices(machine):
+    with pytest.raises(armnn.ClRuntimeUnavailableException, match=r'"1:1" \(Acme Large\)'):
+        devices.open_device("mali")
+
+
+def test_a_device_that_cannot_compile_is_passed_over(machine):
+    machine.update({"Acme Large", "Acme Small"})
+    assert devices.open_device().name == "cpu-haswell"
+    with pytest.raises(armnn.ClRuntimeUnavailableException, match="Acme Small: clBuildProgram"):
+        devices.open_device("acme")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"tuned": True},
+        {"tune": "yes"},
+        {"device": 0},
+        {"max_work_group_size": 0},
+        {"max_local_memory": 1.5},
+    ],
+)
+def test_bad_options_are_named(settings):
+    with pytest.raises(armnn.InvalidArgumentException, match=next(iter(settings))):
+        Options.parse(settings)
+
+
+def test_options_lower_the_limits_and_never_raise_them():
+    device = devices.open_device()
+    traits = device.traits(Options(max_work_group_size=48, max_local_memory=2**40))
+    assert (traits.max_work_group_size, traits.group_size) == (48, 32)
+    assert traits.local_memory == device.handle.local_mem_size
+
+
+def test_too_large_an_allocation_is_a_clear_error():
+    device = devices.open_device()
+    with pytest.raises(
+        armnn.RuntimeException, match="out of device memory while allocating a test"
+    ):
+        device.allocate(device.handle.max_mem_alloc_size + 1, "a test")
+
+
+@given(st.integers(0, 2**31 - 1), st.integers(1, 2**31 - 1))
+@example(2**31 - 1, 1)
+@example(2**31 - 1, 7)
+@example(2**31 - 2, 2**31 - 1)
+def test_division_by_multiplying(number, divisor):
+    _, magic, shift = np.frombuffer(Divisor(divisor).packed(), np.uint32).tolist()
+    assert ((number * magic >> 32) + number) % 2**32 >> shift == number // divisor
+
+
+@pytest.fixture
+def cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("ARMNN_CACHE_DIR", str(tmp_path))
+    return DiskCache("programs", "a device")
+
+
+def test_the_cache_keeps_devices_apart(cache):
+    cache.put("key", b"content")
+    assert cache.get("key") == b"content"
+    assert DiskCache("programs", "another driver").get("key") is None
+
+
+@pytest.mark.parametrize("damage", [lambda x: b"", lambda x: x[:-1], lambda x: x[:-1] + b"!"])
+def test_a_damaged_entry_is_a_miss(cache, tmp_path, damage):
+    cache.put("key", b"content")
+    (entry,) = (tmp_path / "gpuacc" / "programs").iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert cache.get("key") is None
+
+
+def test_a_cache_that_cannot_be_written_stays_empty(cache, tmp_path):
+    (tmp_path / "gpuacc").write_text("a file in the folder's place")
+    cache.put("key", b"content")
+    assert cache.get("key") is None
+
+
+def test_racing_writers_leave_one_whole_entry(cache):
+    contents = [bytes([n]) * 100_000 for n in range(16)]
+    with ThreadPoolExecutor(8) as pool:
+        seen = pool.map(lambda content: cache.put("key", content) or cache.get("key"), contents)
+    assert set(seen) <= set(contents)
+
+
+def test_programs_come_from_binaries_and_survive_stale_ones(cache, monkeypatch):
+    device = devices.open_device()
+    from_source, make_program = [], cl.Program
+    keys, put = [], cache.put
+
+    def spy(context, *arguments):
+        from_source.append(len(arguments) == 1)
+        return make_program(context, *arguments)
+
+    def answer():
+        kernel = cl.Kernel(Programs(device.context, cache).get(SOURCE), "answer")
+        queue, memory, result = (
+            device.profiling_queue(),
+            device.allocate(4, "a test"),
+            np.zeros(1, "i4"),
+        )
+        kernel(queue, (1,), None, memory)
+        cl.enqueue_copy(queue, result, memory)
+        return result[0]
+
+    monkeypatch.setattr(cl, "Program", spy)
+    monkeypatch.setattr(cache, "put", lambda key, content: keys.append(key) or put(key, content))
+    assert [answer(), answer()] == [42, 42]
+    assert from_source == [True, False]
+    put(keys[0], b"what another driver wrote" * 10)
+    assert answer() == 42
+    assert from_source[-1]

@@ -1,0 +1,140 @@
+"""Whole GpuAcc workloads: memory, transfers, profiles, threads and forks."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pyopencl as cl
+import pytest
+
+import armnn_core as armnn
+from armnn_cl import transfers
+from armnn_cl.device import open_device
+from armnn_cl.lowering import lower
+from armnn_cl.options import Options
+from armnn_cl.plan import Plan
+from armnn_cl.workload import DeviceWorkload
+from armnn_core import layers
+from armnn_core.backend import Subgraph
+from tests.cl.products import launches
+from tests.support.backends import load_on
+
+WEIGHTS = np.random.default_rng(0).standard_normal((64, 64), np.float32) / 8
+WEIGHTS.flags.writeable = False
+
+
+def stack(rows=3, depth=2):
+    network = armnn.Network()
+    x = network.input("x", (rows, 64))
+    for _ in range(depth):
+        x = network.add(layers.FullyConnected(), x, WEIGHTS)
+    network.output("y", x)
+    return network
+
+
+def compile_directly(network):
+    device = open_device()
+    ends = (tuple(tensors.values()) for tensors in (network.inputs, network.outputs))
+    subgraph = Subgraph(tuple(network.layers), *ends)
+    plan = Plan(device, device.traits(Options()))
+    lower(subgraph, plan)
+    return plan, DeviceWorkload(plan, subgraph)
+
+
+def test_plans_for_different_shapes_share_their_weights():
+    small, large = (compile_directly(stack(rows))[0] for rows in (3, 50))
+    assert len({x.reads["weights"].storage for x in launches(small) + launches(large)}) == 1
+
+
+def test_a_deep_network_reuses_its_arena(monkeypatch):
+    device, sizes = open_device(), {}
+    allocate = device.allocate
+    monkeypatch.setattr(
+        device, "allocate", lambda size, purpose: allocate(sizes.setdefault(purpose, size), purpose)
+    )
+    compile_directly(stack(rows=64, depth=20))
+    assert sizes["the tensors of a run"] == 2 * 64 * 64 * 4
+
+
+def test_a_profile_times_each_step_in_order():
+    network = stack(depth=3)
+    x, y = np.ones((2, 3, 64), np.float32)
+    timings = compile_directly(network)[1].profile([x], [y])
+    np.testing.assert_allclose(y, x @ WEIGHTS.T @ WEIGHTS.T @ WEIGHTS.T, atol=1e-5)
+    assert [timing.layers for timing in timings] == [(layer,) for layer in network.layers]
+    assert all(timing.duration > 0 for timing in timings)
+    starts = [0, *(timing.start for timing in timings)]
+    assert starts == sorted(starts)
+
+
+def test_outputs_that_are_views_of_inputs_and_of_each_other():
+    network = armnn.Network()
+    flat = network.add(layers.Reshape((6,)), network.input("x", (2, 3)))
+    network.output("flat", flat)
+    network.output("tall", network.add(layers.Reshape((6, 1)), flat))
+    x, outputs = np.arange(6, dtype=np.float32), np.zeros((2, 6), np.float32)
+    compile_directly(network)[1].run([x], list(outputs))
+    np.testing.assert_array_equal(outputs, [x, x])
+
+
+@pytest.mark.parametrize("size", [1, 5 * 2**20 + 3])
+def test_pinned_transfers_in_one_piece_and_in_several(size):
+    device = open_device()
+    queue, memory = cl.CommandQueue(device.context), device.allocate(size, "a test")
+    up, down = (transfers.PinnedTransfer(queue, memory, size) for _ in range(2))
+    sent, received = np.random.default_rng(0).integers(1, 256, size, "u1"), np.zeros(size, "u1")
+    _pending = up.upload(sent), down.download(received)
+    queue.finish()
+    down.collect(received)
+    np.testing.assert_array_equal(received, sent)
+
+
+def test_threads_load_and_run_their_own_models():
+    def work(rows):
+        x = np.full((rows, 64), rows, np.float32)
+        with load_on("GpuAcc", stack(rows), alone=True) as model:
+            for _ in range(10):
+                np.testing.assert_allclose(model.run(x)["y"], x @ WEIGHTS.T @ WEIGHTS.T, atol=1e-4)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(3, 11)))
+
+
+def test_exhausted_memory_is_a_clear_error_and_passes(monkeypatch):
+    class Exhausted(cl.MemoryError):
+        code = cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE
+
+    def refuse(*arguments):
+        raise Exhausted("clEnqueueFillBuffer failed")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(cl, "enqueue_fill_buffer", refuse)
+        with pytest.raises(armnn.ArmnnException, match="ran out of device memory"):
+            load_on("GpuAcc", stack(), alone=True)
+    assert load_on("GpuAcc", stack(), alone=True).run(np.ones((3, 64), "f4"))["y"].any()
+
+
+FORK = """
+import os, sys, numpy as np, armnn_core as armnn
+network = armnn.Network()
+x = network.input("x", (3, 4))
+network.output("y", network.add(armnn.layers.FullyConnected(), x, np.ones((4, 4), "f4")))
+model = armnn.load(network, backends=["GpuAcc"])
+ones = np.ones((3, 4), "f4")
+model.run(ones)
+if os.fork() == 0:
+    for attempt in lambda: model.run(ones), lambda: armnn.load(network, backends=["GpuAcc"]):
+        try:
+            attempt()
+        except armnn.ArmnnException as error:
+            print("spawn" in str(error))
+    model.close()
+    sys.exit(0)
+print(os.wait()[1], model.run(ones)["y"].sum())
+"""
+
+
+def test_a_forked_child_gets_an_error_and_the_parent_goes_on():
+    printed = subprocess.check_output([sys.executable, "-c", FORK], text=True, timeout=120)
+    assert printed.split() == ["True", "True", "0", "48.0"]
