@@ -9,7 +9,7 @@ do not divide into tiles, the last tile overlaps the one before.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,6 +92,15 @@ class Lookahead(NamedTuple):
         return advance
 
 
+class RowSums(NamedTuple):
+    """Makes up for `factor`, which was taken from every weight to make it fit a byte."""
+
+    factor: Any
+    ones: Any
+    """One packed register of columns of ones."""
+    memory: Any
+
+
 @exact_kernel
 def gemm(
     index: Value,
@@ -102,6 +111,7 @@ def gemm(
     depth: Depth,
     weights: Pointer,
     lookahead: Lookahead,
+    row_sums: RowSums | None,
     bias: Pointer | None,
     blocks: Pointer,
     block_size: Value,
@@ -118,16 +128,28 @@ def gemm(
     if staging is not None:
         stage(staging, source, task, staging_lanes)
         source = staging.window
+
+    def inputs_from(row: Value) -> list[Pointer]:
+        return [source + (row_offsets + row)[i] for i in range(tile.rows)]
+
+    if row_sums is not None:
+        narrow = replace(tile, columns=1)
+        for row in covering(task.rows, tile.rows):
+            sums = multiply(narrow, inputs_from(row), constant(0), depth, row_sums.ones, None)
+            for i, (total,) in enumerate(sums):
+                row_sums.memory[row + i] = total * row_sums.factor
     for first in loop(task.end_block, start=task.first_block, step=blocks_at_once, nonempty=True):
         end = at_most(first + blocks_at_once, task.end_block)
         ahead = lookahead.start(weights + task.weights + end * block_size)
         for row in covering(task.rows, tile.rows):
-            inputs = [source + (row_offsets + row)[i] for i in range(tile.rows)]
+            inputs = inputs_from(row)
             for number in loop(end, start=first, nonempty=True):
                 block = (blocks + number).record()
                 packed = weights + task.weights + number * block_size
                 initial = None if bias is None else bias + block.column
                 sums = multiply(tile, inputs, block.source, depth, packed, initial, ahead)
+                if row_sums is not None:
+                    sums = [[x + row_sums.memory[row + i] for x in xs] for i, xs in enumerate(sums)]
                 outputs = [task.target + (row + i) * columns for i in range(tile.rows)]
                 store_tile(epilogue, sums, outputs, block.column)
 

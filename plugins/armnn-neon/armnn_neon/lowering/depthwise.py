@@ -7,6 +7,7 @@ from armnn_neon.kernels.depthwise import ROW, Strip, depthwise
 from armnn_neon.kernels.epilogue import Epilogue
 from armnn_neon.lowering import operands
 from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.depthwise_dot import add_stacked
 from armnn_neon.lowering.gemm import add_constant_product
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.packing import block_starts
@@ -25,7 +26,7 @@ def _lower(context: Context, layer: Layer, *fused: Layer) -> None:
     with operands.epilogue_of(context, layer, fused) as epilogue:
         if len(weights) > x.shape[3] or weights.shape[2] > _MOST_UNROLLED_TAPS or largest >= 2**31:
             add_constant_product(context, layer, geometry, weights, epilogue)
-        else:
+        elif not add_stacked(context, layer, geometry, weights, epilogue):
             dtype = np.float32 if largest <= 2**24 else np.int32
             _add_strips(context, layer, geometry, weights.astype(dtype), epilogue)
 

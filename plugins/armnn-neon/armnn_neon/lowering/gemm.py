@@ -8,7 +8,7 @@ import numpy as np
 
 from armnn_core.backend import Array, Layer
 from armnn_neon.kernels.epilogue import Epilogue
-from armnn_neon.kernels.gemm import BLOCK, TASK, Depth, Lookahead, Tile, gemm
+from armnn_neon.kernels.gemm import BLOCK, TASK, Depth, Lookahead, RowSums, Tile, gemm
 from armnn_neon.kernels.staging import Staging
 from armnn_neon.lowering import packing
 from armnn_neon.lowering.context import Context
@@ -106,6 +106,7 @@ class Gemm:
             depth=depth,
             weights=weights.packed,
             lookahead=lookahead(self.tile, int(tasks["rows"].max()), dtype, all_bytes),
+            row_sums=self._row_sums(row_offsets.size),
             bias=weights.bias,
             blocks=self.blocks,
             block_size=self.block_size,
@@ -115,6 +116,13 @@ class Gemm:
             tile=self.tile,
             staging_lanes=lanes_within(int(tasks["run"].min()), widest) if staged else 0,
         )
+
+    def _row_sums(self, rows: int) -> RowSums | None:
+        if not (factor := self._arithmetic.weight_offset):
+            return None
+        ones = np.ones((1, len(self.segments), self.length), np.int8)
+        packed = packing.pack(ones, np.array([0]), replace(self.tile, columns=1), ones.dtype)
+        return RowSums(np.int32(factor), Buffer(packed, ones.dtype), Scratch(np.int32, rows))
 
     def _staging(self, zero: int, rows: int) -> Staging:
         geometry, shift = self._geometry, self._arithmetic.shift
@@ -202,13 +210,15 @@ def add_constant_product(
     context: Context, layer: Layer, geometry: Geometry, weights: Array, epilogue: Epilogue
 ) -> None:
     """Add the product of a layer's input and `centred` weights [column, window...]."""
-    arithmetic = packing.choose_arithmetic(layer, weights)
+    arithmetic = packing.choose_arithmetic(layer, weights, geometry.groups)
     product = Gemm(context.plan, geometry.upright(), len(weights), arithmetic)
     tile = product.tile
     dtype = np.dtype(tile.product.weight)
     if dtype == np.int16 and tile.rows <= 2 and packing.fits_int8(weights):
         dtype = np.dtype(np.int8)  # With so few rows, reading the weights is all the cost.
     segmented = weights.reshape(len(weights), len(product.segments), product.length)
+    if arithmetic.weight_offset:
+        segmented = segmented - arithmetic.weight_offset
     storage = shared_packing(
         layer,
         lambda: packing.pack(segmented, product.blocks["column"], tile, dtype),

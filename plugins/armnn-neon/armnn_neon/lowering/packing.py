@@ -8,7 +8,7 @@ from armnn_core.backend import Array, Layer
 from armnn_neon.kernels.gemm import Tile
 from armnn_neon.lowering.operands import bias_of, largest_sum, zero_point
 from armnn_neon.native.memory import Storage, aligned_bytes
-from armnn_neon.simd import FLOAT_PRODUCT, Product, integer_product
+from armnn_neon.simd import FLOAT_PRODUCT, Product, instruction_set, integer_product
 
 
 @dataclass(frozen=True)
@@ -19,9 +19,11 @@ class Arithmetic:
     shift: int = 0
     """What brings the stored input into the range of the product's input."""
     wide: bool = False
+    weight_offset: int = 0
+    """What is taken from the weights to bring them into the range of the product's."""
 
 
-def choose_arithmetic(layer: Layer, weights: Array) -> Arithmetic:
+def choose_arithmetic(layer: Layer, weights: Array, groups: int) -> Arithmetic:
     """The fastest exact arithmetic for a layer with these `centred` weights."""
     x = layer.inputs[0]
     if x.quantization is None:
@@ -29,10 +31,15 @@ def choose_arithmetic(layer: Layer, weights: Array) -> Arithmetic:
     if x.dtype == np.int16:
         wide = largest_sum(layer, weights) >= 2**31
         return Arithmetic(integer_product(bytes_suffice=False), wide=wide)
-    product = integer_product(bytes_suffice=fits_int8(weights))
+    least, greatest = int(weights.min()), int(weights.max())
+    offset = max(greatest - 127, 0) + min(least + 128, 0)
+    # An offset costs one more register of columns, and words cost twice the time of bytes.
+    can_offset = greatest - least <= 255 and groups == 1 and len(weights) > instruction_set().lanes
+    product = integer_product(bytes_suffice=can_offset or fits_int8(weights))
     if product.input == "int16":
         return Arithmetic(product)
-    return Arithmetic(product, shift=np.iinfo(product.input).min - np.iinfo(x.dtype).min)
+    shift = np.iinfo(product.input).min - np.iinfo(x.dtype).min
+    return Arithmetic(product, shift, weight_offset=offset)
 
 
 def fits_int8(weights: Array) -> bool:

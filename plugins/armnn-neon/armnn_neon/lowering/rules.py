@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from armnn_core import InvalidArgumentException
 from armnn_core.backend import Layer, Subgraph, fuse, is_view, rewrite
 from armnn_core.layers import Elementwise
 from armnn_neon.lowering import convolution, depthwise, matmul
@@ -54,7 +55,9 @@ def _own_refusal(layer: Layer) -> str | None:
 
 def _rewritten(layers: Sequence[Layer]) -> Iterator[Layer]:
     for layer in layers:
-        if _own_refusal(layer) is None:
+        if (reason := _own_refusal(layer)) is None:
             yield layer
+        elif (parts := rewrite(layer)) is not None:
+            yield from _rewritten(parts)
         else:
-            yield from _rewritten(rewrite(layer) or ())
+            raise InvalidArgumentException(f"CpuAcc was given {layer}, but {reason}")

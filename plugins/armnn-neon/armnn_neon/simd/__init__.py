@@ -25,6 +25,7 @@ from armnn_neon.simd.integers import (
     integer_product,
     quantize,
     round_to_int32,
+    stack_bytes,
 )
 from armnn_neon.simd.target import instruction_set
 from armnn_neon.simd.values import Operand, Pointer, Value, constant
@@ -59,6 +60,7 @@ __all__ = [
     "select",
     "select_pointer",
     "stack_array",
+    "stack_bytes",
     "when",
     "while_",
     "widened",

@@ -114,7 +114,7 @@ def lanes_within(count: int, most: int | None = None) -> int:
     return min(most or instruction_set().lanes, 1 << max(count.bit_length() - 1, 0))
 
 
-def covering(count: Value, width: int) -> Iterator[Value]:
+def covering(count: Value, width: Operand) -> Iterator[Value]:
     """Loop over the starts of blocks of `width` that cover `count` items, at least `width`.
 
     The last block overlaps the one before it, so there is no remainder to handle, no mask, and

@@ -1,6 +1,6 @@
 """Exact dot products of small integers, and the way back from float32 to them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from armnn_neon.simd.arithmetic import (
     at_most,
     clamp,
     elementwise,
+    in_order,
     multiply_add,
     type_suffix,
     widened,
@@ -83,6 +84,34 @@ def integer_product(*, bytes_suffice: bool) -> Product:
     """The fastest exact product, for operands that fit in bytes or for those that need words."""
     of_bytes, of_words = _INTEGER_PRODUCTS[instruction_set().name]
     return of_bytes if bytes_suffice else of_words
+
+
+def stack_bytes(rows: Sequence[Value]) -> list[Value]:
+    """Up to four registers of bytes as four of int32, whose byte `i` comes from `rows[i]`.
+
+    The bytes of missing rows are arbitrary.
+    """
+    lanes = rows[0].lanes // 4
+    if len(rows) == 1:
+        return [rows[0].view(np.uint8)[i * lanes : (i + 1) * lanes].to(_INT32) for i in range(4)]
+    # Interleaving is cheap only within 128-bit parts, so each part first gets its own elements.
+    order = [part + quarter * lanes // 4 for part in range(lanes // 4) for quarter in range(4)]
+    spread = [in_order(row.view(_INT32).shuffle(order)).view(np.uint8) for row in rows]
+    first, second, third, fourth = (spread * 2)[:4]
+    pairs = zip(_interleave_parts(first, second), _interleave_parts(third, fourth))
+    return [
+        quad.view(_INT32)
+        for low, high in pairs
+        for quad in _interleave_parts(low.view(np.uint16), high.view(np.uint16))
+    ]
+
+
+def _interleave_parts(first: Value, second: Value) -> Iterator[Value]:
+    """Alternate the lanes of the low halves of each 128-bit part, then of the high halves."""
+    part = 16 // first.dtype.itemsize
+    for half in 0, part // 2:
+        lanes = [at + half + i for at in range(0, first.lanes, part) for i in range(part // 2)]
+        yield in_order(first.shuffle([x for i in lanes for x in (i, i + first.lanes)], second))
 
 
 def _call(name: str, result: Value, *operands: Value) -> Value:

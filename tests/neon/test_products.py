@@ -1,0 +1,187 @@
+"""Convolutions and matrix products against CpuRef, over the shapes that choose their kernels."""
+
+import numpy as np
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+import armnn_core as armnn
+from armnn_core import layers
+from tests.support.backends import load_on
+
+# The dtypes of the input and the weights, and whether the weights have a zero point.
+KINDS = {
+    "float32": ("float32", "float32", False),
+    "int8": ("int8", "int8", False),
+    "uint8": ("uint8", "uint8", True),
+    "uint8 x int8": ("uint8", "int8", False),
+    "int16": ("int16", "int8", False),
+}
+kinds = st.sampled_from(list(KINDS))
+channel_counts = st.sampled_from([1, 3, 4, 8, 13, 16, 24, 33, 64, 72, 100])
+
+
+class Operands:
+    """Random operands of one kind, for a network of one product."""
+
+    def __init__(self, kind, seed=0):
+        self.input_dtype, self.weight_dtype, self._offset = KINDS[kind]
+        self.quantized = kind != "float32"
+        self.random = np.random.default_rng(seed)
+        self.network = armnn.Network()
+        self.feeds = {}
+
+    def values(self, shape, dtype):
+        if dtype == "float32":
+            return self.random.standard_normal(shape, np.float32)
+        limits = np.iinfo(dtype)
+        return self.random.integers(limits.min, limits.max, shape, dtype, endpoint=True)
+
+    def quantization(self, dtype, scale):
+        if dtype == "float32":
+            return None
+        return armnn.Quantization(scale, 0 if dtype == "int16" else self.values((), dtype))
+
+    def input(self, name, shape, dtype=None):
+        dtype = dtype or self.input_dtype
+        self.feeds[name] = self.values(shape, dtype)
+        return self.network.input(name, shape, dtype, quantization=self.quantization(dtype, 1))
+
+    def weights(self, shape, axis):
+        quantization = self.quantization(self.weight_dtype, 1)
+        if self.quantized and not self._offset:
+            quantization = armnn.Quantization(self.random.uniform(0.5, 1, shape[axis]), axis=axis)
+        values = self.values(shape, self.weight_dtype)
+        return self.network.constant(values, quantization=quantization)
+
+    def bias(self, count):
+        if not self.quantized:
+            return self.values(count, "float32")
+        dtype = np.int64 if self.input_dtype == "int16" else np.int32
+        return self.random.integers(-9999, 9999, count, dtype)
+
+    def add(self, descriptor, *inputs, depth):
+        """Add the product, with an output scale that spreads its sums over the dtype."""
+        quantization = self.quantization(self.input_dtype, 150 * depth**0.5)
+        return self.network.add(descriptor, *inputs, quantization=quantization)
+
+    def check(self, result):
+        self.network.output("y", result)
+        expected = load_on("CpuRef", self.network, alone=True).run(self.feeds)["y"]
+        actual = load_on("CpuAcc", self.network, alone=True).run(self.feeds)["y"]
+        if self.quantized:
+            np.testing.assert_array_equal(actual, expected)
+        else:
+            scale = np.abs(expected[np.isfinite(expected)]).max()
+            np.testing.assert_allclose(actual, expected, rtol=0, atol=2e-5 * scale)
+
+
+@st.composite
+def windows(draw):
+    """An image size, the taps, and the fields of a convolution that fits it."""
+
+    def pair(*values):
+        return draw(st.tuples(st.sampled_from(values), st.sampled_from(values)))
+
+    size, taps = pair(7, 1, 2, 12, 19, 40), pair(3, 1, 2, 5)
+    fields = {"strides": pair(1, 2, 3), "dilations": pair(1, 1, 2)}
+    padding = draw(st.sampled_from([layers.SAME, (pair(0, 1, 4), pair(0, 1, 4))]))
+    for length, count, gap, sides in zip(size, taps, fields["dilations"], padding):
+        assume((count - 1) * gap < length + sum(sides))
+    return (draw(st.integers(1, 2)), *size), taps, fields | {"padding": padding}
+
+
+@given(kinds, windows(), channel_counts, channel_counts, st.sampled_from([1, 1, 3]))
+def test_convolution(kind, window, channels, columns, groups):
+    size, taps, fields = window
+    case = Operands(kind)
+    x = case.input("x", (*size, channels * groups))
+    weights = case.weights((columns * groups, *taps, channels), 0)
+    convolution = layers.Convolution2d(groups=groups, **fields)
+    depth = channels * np.prod(taps)
+    case.check(case.add(convolution, x, weights, case.bias(columns * groups), depth=depth))
+
+
+@given(kinds, windows(), channel_counts, st.sampled_from([1, 1, 1, 3]))
+def test_depthwise_convolution(kind, window, channels, multiplier):
+    size, taps, fields = window
+    case = Operands(kind)
+    x = case.input("x", (*size, channels))
+    weights = case.weights((*taps, channels * multiplier), 2)
+    bias = case.bias(channels * multiplier)
+    case.check(
+        case.add(layers.DepthwiseConvolution(**fields), x, weights, bias, depth=np.prod(taps))
+    )
+
+
+@settings(max_examples=20)
+@given(
+    kinds, st.sampled_from([1, 2, 5, 50]), st.sampled_from([1, 7, 64, 1501]), st.integers(1, 300)
+)
+def test_fully_connected(kind, rows, depth, columns):
+    case = Operands(kind)
+    x, weights = case.input("x", (rows, depth)), case.weights((columns, depth), 0)
+    y = case.add(layers.FullyConnected(), x, weights, case.bias(columns), depth=depth)
+    case.check(case.network.add(layers.Activation("relu"), y))
+
+
+@settings(max_examples=15)
+@given(
+    kinds,
+    st.sampled_from([((), ()), ((3,), (3,)), ((2, 1), (3,)), ((2,), ())]),
+    st.tuples(*[st.sampled_from([1, 5, 16, 37])] * 3),
+    st.booleans(),
+)
+def test_batch_matmul_of_two_inputs(kind, batches, sizes, transposed):
+    case, (rows, depth, columns) = Operands(kind), sizes
+    a = case.input("a", (*batches[0], rows, depth))
+    matrix = (columns, depth) if transposed else (depth, columns)
+    b = case.input("b", (*batches[1], *matrix), case.weight_dtype)
+    case.check(case.add(layers.BatchMatMul(transpose_b=transposed), a, b, depth=depth))
+
+
+@pytest.mark.parametrize("kind", ["int8", "uint8"])
+@pytest.mark.parametrize("depthwise", [False, True])
+def test_raw_sums(kind, depthwise):
+    case = Operands(kind)
+    x = case.input("x", (1, 9, 10, 24))
+    layer = layers.DepthwiseConvolution if depthwise else layers.Convolution2d
+    weights = case.weights((3, 3, 24), 2) if depthwise else case.weights((40, 3, 3, 24), 0)
+    case.check(case.network.add(layer(padding=layers.SAME), x, weights, dtype=np.int32))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+def test_extreme_operands_neither_saturate_nor_wrap(dtype):
+    case, depth, limits = Operands(dtype), 3000, np.iinfo(dtype)
+    x = case.input("x", (2, depth))
+    case.feeds["x"][:] = [[limits.min], [limits.max]]
+    values = np.repeat(np.int8([[-128], [127]]), depth, axis=1)
+    weights = case.network.constant(values, quantization=armnn.Quantization(1))
+    quantization = armnn.Quantization(300 * depth)
+    case.check(case.network.add(layers.FullyConnected(), x, weights, quantization=quantization))
+
+
+@pytest.mark.parametrize("scale", [0.5, 1e-12])
+def test_small_output_scales_saturate_in_the_right_direction(scale):
+    case = Operands("int8")
+    x, weights = case.input("x", (9, 4)), case.weights((20, 4), 0)
+    quantization = armnn.Quantization(scale, 7)
+    case.check(case.network.add(layers.FullyConnected(), x, weights, quantization=quantization))
+
+
+@pytest.mark.parametrize("shape", [(2, 30, 27, 40), (1, 6, 5, 130)])
+@pytest.mark.parametrize("special", [0, np.inf, np.nan])
+def test_winograd_keeps_special_values_within_their_windows(shape, special):
+    case = Operands("float32")
+    x, weights = case.input("x", shape), case.weights((70, 3, 3, shape[3]), 0)
+    case.feeds["x"][0, 3, 3, 5] = special
+    case.check(case.add(layers.Convolution2d(padding=layers.SAME), x, weights, depth=1))
+
+
+def test_variable_weights_are_declined_with_the_reason():
+    case = Operands("float32")
+    x, weights = case.input("x", (1, 4, 4, 2)), case.input("w", (3, 1, 1, 2))
+    case.network.output("y", case.network.add(layers.Convolution2d(), x, weights))
+    (placed,) = load_on("CpuAcc", case.network).placement
+    assert placed.backend == "CpuRef"
+    assert "constants" in placed.declined["CpuAcc"]

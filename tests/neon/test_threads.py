@@ -1,0 +1,109 @@
+"""The pool of worker threads."""
+
+import multiprocessing
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import armnn_core as armnn
+from armnn_core import layers
+from armnn_neon.native import pool
+from armnn_neon.native.kernel import exact_kernel
+from armnn_neon.native.memory import Scratch
+from armnn_neon.native.plan import Plan
+from armnn_neon.simd import loop
+from tests.support.models import ROOT
+
+IMAGE = np.random.default_rng(0).standard_normal((1, 24, 24, 32), np.float32)
+
+
+def load(threads):
+    random = np.random.default_rng(1)
+    network = armnn.Network()
+    x = network.input("x", IMAGE.shape)
+    for _ in range(3):
+        x = network.add(layers.Convolution2d(), x, random.standard_normal((32, 1, 1, 32), "f4"))
+        depthwise = layers.DepthwiseConvolution(padding=layers.SAME)
+        x = network.add(depthwise, x, random.standard_normal((3, 3, 32), "f4"))
+    network.output("y", x)
+    return armnn.load(network, backends=["CpuAcc"], threads=threads)
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return load(threads=1).run(IMAGE)["y"]
+
+
+@exact_kernel
+def add_to_neighbour(task, source, target, tasks, private):
+    """Slow enough to be interrupted, and wrong if a task is lost, early or shares its scratch."""
+    private[0] = source[(task + 1) % tasks]
+    for _ in loop(200):
+        target[task] = private[0]
+        private[0] = target[task] + 1
+
+
+@pytest.mark.parametrize("threads", [2, 3, 9])
+def test_every_task_runs_and_steps_keep_their_order(threads):
+    plan, tasks, steps = Plan(threads), 23, 46
+    buffer = plan.input(np.dtype(np.int64), tasks)
+    for step in range(steps):
+        source, buffer = buffer, buffer.empty(np.int64, tasks)
+        cycles = 4000 * (1 + step % threads)
+        arguments = {"source": source, "target": buffer, "private": Scratch(np.int64, 1)}
+        plan.add(add_to_neighbour, tasks, cycles, tasks=tasks, **arguments)
+    run = plan.finish([(buffer, 8 * tasks)]).runner()
+    for first in range(200):
+        start, result = np.arange(first, first + tasks), np.empty(tasks, np.int64)
+        run([start], [result])
+        np.testing.assert_array_equal(result, start + 199 * steps)
+
+
+def test_models_on_several_python_threads_share_the_workers(expected):
+    def serve(model):
+        return all(np.array_equal(model.run(IMAGE)["y"], expected) for _ in range(50))
+
+    with ThreadPoolExecutor(4) as executor:
+        assert all(executor.map(serve, [load(threads) for threads in (2, 2, 8, None)]))
+
+
+def test_idle_workers_sleep(expected):
+    model = load(threads=2)
+    model.run(IMAGE)
+    time.sleep(0.2)
+    before = time.process_time()
+    time.sleep(0.3)
+    assert time.process_time() - before < 0.03
+    np.testing.assert_array_equal(model.run(IMAGE)["y"], expected)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_runs_old_and_new_models(expected):
+    model = load(threads=2)
+    model.run(IMAGE)
+
+    def child():
+        for runnable in model, load(threads=2):
+            np.testing.assert_array_equal(runnable.run(IMAGE)["y"], expected)
+
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    process.join(120)
+    assert process.exitcode == 0
+
+
+def test_the_interpreter_exits_while_workers_spin():
+    program = "from tests.neon.test_threads import *; model = load(2); model.run(IMAGE)"
+    done = subprocess.run(
+        [sys.executable, "-c", program], cwd=ROOT, capture_output=True, timeout=300
+    )
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_the_default_follows_the_affinity(monkeypatch):
+    monkeypatch.setattr("os.sched_getaffinity", lambda process: {0, 5, 6}, raising=False)
+    assert pool.usable_cores() == 3
