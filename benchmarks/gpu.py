@@ -221,9 +221,8 @@ def main() -> None:
             f"\nSecond load of ResNet-50: {time_second_load(Path(folder, 'resnet50_1.onnx')):.1f} s"
         )
     if arguments.quantized:
-        print(
-            f"{arguments.quantized.name}: {time_quantized(arguments.quantized, arguments.tune):.2f} ms"
-        )
+        milliseconds = time_quantized(arguments.quantized, arguments.tune)
+        print(f"{arguments.quantized.name}: {milliseconds:.2f} ms")
 
 
 if __name__ == "__main__":

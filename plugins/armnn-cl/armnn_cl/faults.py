@@ -46,6 +46,12 @@ def out_of_memory(doing: str, detail: str) -> RuntimeException:
     )
 
 
+def failure(doing: str, status: int, detail: str) -> RuntimeException:
+    if status in _OUT_OF_MEMORY:
+        return out_of_memory(doing, detail)
+    return RuntimeException(f"GpuAcc failed while {doing}: {detail}")
+
+
 @contextmanager
 def driver_call(doing: str) -> Iterator[None]:
     """Use OpenCL inside this block; ``doing`` completes "GpuAcc failed while ..."."""
@@ -53,6 +59,4 @@ def driver_call(doing: str) -> Iterator[None]:
     try:
         yield
     except cl.Error as error:
-        if error.code in _OUT_OF_MEMORY:
-            raise out_of_memory(doing, str(error)) from error
-        raise RuntimeException(f"GpuAcc failed while {doing}: {error}") from error
+        raise failure(doing, error.code, str(error)) from error

@@ -103,7 +103,7 @@ class Launch:
         for qualifier, buffers in ("const ", self.reads), ("", self.writes):
             for name, buffer in buffers.items():
                 lines += _buffer_macros(name, buffer.dtype)
-                declarations[name] = f"__global {qualifier}{name}_t *restrict"
+                declarations[name] = f"__global {qualifier}{name}_t *"
                 arguments.append(buffer.storage)
         for name, value in self.values.items():
             if specialize and isinstance(value, Specialized):
@@ -113,7 +113,11 @@ class Launch:
                 declarations[name] = f"const {c_type}"
                 arguments.append(packed)
         parameters = ", ".join(f"{declared} {name}" for name, declared in declarations.items())
-        lines += [f"#define PARAMETERS {parameters}", f"#define FORWARD {', '.join(declarations)}"]
+        lines += [
+            f"#define KERNEL_PARAMETERS {parameters.replace('*', '*restrict')}",
+            f"#define PARAMETERS {parameters}",
+            f"#define FORWARD {', '.join(declarations)}",
+        ]
         parts = [*lines, _kernel_file("prelude"), self.code, *map(_kernel_file, self.files)]
         return "\n".join(parts), arguments
 

@@ -1,6 +1,5 @@
 """Copies between the caller's arrays and the device."""
 
-import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 
@@ -13,9 +12,11 @@ from armnn_core.backend import Array
 Bytes = NDArray[np.uint8]
 
 # One core fills pinned memory several times more slowly than the bus drains it, so a large
-# array goes in pieces: a few threads copy, and each piece is sent as soon as it is ready.
-_PIECE_SIZE = 2 << 20
-_copiers = ThreadPoolExecutor(min(8, os.cpu_count() or 1), "armnn-cl-copy")
+# array goes in pieces, a thread for each, and a piece is sent as soon as it is ready. More threads
+# than these lose as much in waking as they gain.
+_MOST_PIECES = 4
+_LEAST_PIECE_SIZE = 2 << 20
+_copiers = ThreadPoolExecutor(_MOST_PIECES - 1, "armnn-cl-copy")
 
 
 class Transfer:
@@ -46,7 +47,8 @@ class PinnedTransfer(Transfer):
         access = cl.map_flags.READ | cl.map_flags.WRITE
         pinned = cl.Buffer(queue.context, flags, size)
         self._staging: Bytes = cl.enqueue_map_buffer(queue, pinned, access, 0, (size,), np.uint8)[0]
-        self._pieces = [slice(at, at + _PIECE_SIZE) for at in range(0, size, _PIECE_SIZE)]
+        step = max(_LEAST_PIECE_SIZE, -(-size // _MOST_PIECES))
+        self._pieces = [slice(at, at + step) for at in range(0, size, step)]
 
     def upload(self, array: Array) -> object:
         return [

@@ -12,6 +12,7 @@ from armnn_core import InvalidArgumentException
 from armnn_core.backend import Array, Subgraph, Timing, Workload
 
 from .binding import bind, place
+from .enqueue import enqueuer
 from .faults import abandon, driver_call
 from .launch import Storage
 from .plan import Plan
@@ -39,6 +40,7 @@ class DeviceWorkload(Workload):
         launches = [launch for step in plan.steps for launch in step.launches]
         self._placed = place(plan.device, [inputs, *(x.storages for x in launches), outputs])
         self._kernels = bind(plan.device, plan.traits, launches, self._placed)
+        self._enqueue = enqueuer(self._queue, self._kernels)
         self._uploads = self._transfers(inputs)
         self._downloads = self._transfers(outputs)
         _open_workloads.add(self)
@@ -70,11 +72,6 @@ class DeviceWorkload(Workload):
 
     def close(self) -> None:
         vars(self).clear()
-
-    def _enqueue(self) -> None:
-        enqueue, queue = cl.enqueue_nd_range_kernel, self._queue
-        for kernel, size, group in self._kernels:
-            enqueue(queue, kernel, size, group)
 
     def _run(
         self, inputs: Sequence[Array], outputs: Sequence[Array], enqueue: Callable[[], None]

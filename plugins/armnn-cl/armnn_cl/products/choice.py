@@ -21,9 +21,10 @@ TILE_RATES: dict[Staged | TensorCores, float] = {
     Staged((128, 32), (8, 4), depth=8): 135,
     Staged((64, 32), (4, 4)): 120,
     Staged((32, 32), (4, 4), depth=32): 115,
-    TensorCores((128, 128), (64, 32)): 450,
+    TensorCores((128, 128), (32, 64)): 450,
     TensorCores((128, 64), (32, 32)): 350,
-    TensorCores((64, 64), (32, 32), depth=32, stages=2): 280,
+    TensorCores((64, 64), (32, 32), depth=32): 270,
+    TensorCores((128, 32), (32, 32)): 240,
 }
 DEPTHWISE_SHAPES = [Depthwise(*shape) for shape in [(2, 2), (1, 1), (1, 2), (1, 4), (4, 2)]]
 _SPLITS = (1, 2, 3, 4, 6, 8, 16)
@@ -32,19 +33,16 @@ _EPILOGUE_DEPTH = 32  # Starting and finishing a tile takes as long as summing t
 _BUSY_ITEMS = 384  # The work items that keep a compute unit busy.
 _LAUNCH_NANOSECONDS = 7000
 _PARTIALS_PER_NANOSECOND = 4  # For each compute unit.
-_DEEP_WORK = 30_000  # For each compute unit: vectors times quads, past which wide items pay.
 _FEW_OUTPUTS = 2000  # For each compute unit: fewer do not fill it with staged tiles.
+_TENSOR_CORE_WORK = 300_000  # The `_work` from which tensor cores win even with few outputs.
+_DEEP_WORK = 480_000  # The `_work` from which the direct kernel's wider items pay.
 
 
 def dense_variants(problem: Problem, traits: Traits) -> Iterator[Variant]:
     direct = [variant for variant in _direct(problem, traits) if variant.fits(problem, traits)]
     tiled = sorted(_tiled(problem, traits), key=lambda x: _nanoseconds(x, problem, traits))
-    geometry = problem.geometry
-    outputs = geometry.rows * geometry.groups * geometry.columns
-    if (
-        traits.device_class is DeviceClass.DISCRETE
-        and outputs > _FEW_OUTPUTS * traits.compute_units
-    ):
+    discrete = traits.device_class is DeviceClass.DISCRETE
+    if discrete and tiled and _fills_tiles(problem, traits, tiled[0]):
         return chain(tiled[:10], direct)
     alternating = chain.from_iterable(zip_longest(direct[::2], direct[1::2], tiled))
     return filter(None, alternating)
@@ -59,6 +57,21 @@ def depthwise_variants(problem: Problem, traits: Traits) -> Iterator[Variant]:
     if traits.specializes and not (overlapping and busy):
         shapes.insert(0, shapes.pop(1))
     return iter(shapes)
+
+
+def _fills_tiles(problem: Problem, traits: Traits, best: Staged | TensorCores) -> bool:
+    geometry = problem.geometry
+    outputs = geometry.rows * geometry.groups * geometry.columns
+    return outputs > _FEW_OUTPUTS * traits.compute_units or (
+        isinstance(best, TensorCores) and _work(problem, traits) > _TENSOR_CORE_WORK
+    )
+
+
+def _work(problem: Problem, traits: Traits) -> float:
+    """The products of words that fall to each compute unit."""
+    geometry = problem.geometry
+    words = 4 * geometry.vectors(problem.arithmetic)
+    return geometry.rows * geometry.out_channels * words / traits.compute_units
 
 
 def _tiled(problem: Problem, traits: Traits) -> Iterator[Staged | TensorCores]:
@@ -112,7 +125,7 @@ def _direct(problem: Problem, traits: Traits) -> list[Direct]:
         first = shape(4, 2, 0)
     elif geometry.rows <= 2:
         first = shape(2, 1, busy)
-    elif geometry.rows * quads * vectors > _DEEP_WORK * traits.compute_units:
+    elif _work(problem, traits) > _DEEP_WORK:
         first = shape(4, 2, busy)
     else:
         first = shape(4, 1, busy)
