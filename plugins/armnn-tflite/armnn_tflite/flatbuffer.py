@@ -1,0 +1,248 @@
+"""Reads a file into records, and trusts none of its counts, offsets and indices."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import tflite
+from flatbuffers import number_types
+
+from armnn_core import Limits, ParseException
+from armnn_core.tensor import Array, Shape
+
+from .options import custom_options, option_getters
+from .records import ABSENT, Compression, Graph, OperatorRecord, Signature, Sparsity, TensorRecord
+
+
+def _names(enumeration: type) -> dict[int, str]:
+    return {value: name for name, value in vars(enumeration).items() if name[0] != "_"}
+
+
+# The tflite package follows the schema of TensorFlow 2.18. What came later is known here by its
+# number, or by the place of its field in the table's index, only so that it can be refused by name.
+_TYPES = _names(tflite.TensorType) | dict(
+    enumerate(["INT2", "UINT4", "FLOAT8_E4M3FN", "FLOAT8_E5M2"], start=19)
+)
+_QUANTIZATION_DETAILS = {1: "custom", 2: "blockwise", 3: "multi-axis"}
+_EXTERNAL_BUFFER_FIELD = 24
+_QUANT_SPEC_FIELD = 14
+
+_BUILTINS = _names(tflite.BuiltinOperator)
+_OPTIONS, _OPTIONS_2 = _names(tflite.BuiltinOptions), _names(tflite.BuiltinOptions2)
+_INDEX_VECTORS = _names(tflite.SparseIndexVector)
+_SCHEMA_VERSION = 3
+_NOTHING: Array = np.empty(0, np.int32)
+
+# Tables may share their vectors, so a small file could describe a vast model. Real ones do not.
+_MAX_READS_PER_BYTE = 8
+
+
+@contextmanager
+def _reading(what: str) -> Iterator[None]:
+    """The generated accessors report an offset that leaves the file with these exceptions."""
+    try:
+        yield
+    except ParseException:
+        raise
+    except (struct.error, TypeError, ValueError, IndexError, OverflowError):
+        raise ParseException(
+            f"the TFLite file is truncated or corrupt: {what} lies outside it"
+        ) from None
+
+
+def _corrupt(problem: str) -> ParseException:
+    return ParseException(f"the TFLite file is corrupt: {problem}")
+
+
+def _check_index(index: int, count: int, owner: str, kind: str) -> int:
+    if not 0 <= index < count:
+        raise _corrupt(f"{owner} refers to {kind} {index}, but there are {count}")
+    return index
+
+
+def _union_member(class_name: str, table: Any) -> Any:
+    member = getattr(tflite, class_name)()
+    member.Init(table.Bytes, table.Pos)
+    return member
+
+
+class ModelFile:
+    """The flatbuffer of a model."""
+
+    def __init__(self, data: bytes, limits: Limits) -> None:
+        if data[4:8] != b"TFL3":
+            raise ParseException('this is not a TFLite file: it lacks the identifier "TFL3"')
+        self._data = data
+        self._limits = limits
+        self._allowance = _MAX_READS_PER_BYTE * len(data)
+        with _reading("the model's header"):
+            self._model = tflite.Model.GetRootAs(data)
+            if (version := self._model.Version()) != _SCHEMA_VERSION:
+                raise ParseException(
+                    f"the TFLite file has schema version {version}, not {_SCHEMA_VERSION}"
+                )
+            self._buffer_count = self._model.BuffersLength()
+            self._codes = list(map(self._operator_code, self._tables(self._model, "OperatorCodes")))
+        with _reading("a signature"):
+            self.signatures = {
+                self._text(table.SignatureKey()): Signature(
+                    table.SubgraphIndex(),
+                    self._ports(table, "Inputs"),
+                    self._ports(table, "Outputs"),
+                )
+                for table in self._tables(self._model, "SignatureDefs")
+            }
+
+    def graph(self, index: int) -> Graph:
+        with _reading("the list of subgraphs"):
+            count = self._model.SubgraphsLength()
+            table = self._model.Subgraphs(_check_index(index, count, "the model", "subgraph"))
+        with _reading("a tensor"):
+            names: set[str] = set()
+            tensors = tuple(self._tensor(x, names) for x in self._tables(table, "Tensors"))
+        with _reading("an operator"):
+            self._limits.check("max_layers", table.OperatorsLength(), "the number of operators")
+            operators = tuple(
+                self._operator(x, len(tensors)) for x in self._tables(table, "Operators")
+            )
+        with _reading("the list of inputs and outputs"):
+            inputs = self._integers(table.InputsAsNumpy())
+            outputs = self._integers(table.OutputsAsNumpy())
+        for tensor in inputs + outputs:
+            _check_index(tensor, len(tensors), "the list of inputs and outputs", "tensor")
+        return Graph(tensors, operators, inputs, outputs)
+
+    def _spend(self, byte_count: int) -> None:
+        self._allowance -= byte_count
+        if self._allowance < 0:
+            raise _corrupt("its tables describe far more than it holds")
+
+    def _tables(self, owner: Any, field: str) -> Iterator[Any]:
+        count = getattr(owner, f"{field}Length")()
+        self._spend(8 * count)
+        return map(getattr(owner, field), range(count))
+
+    def _array(self, vector: Array | int) -> Array:
+        """Accessors give 0 for a vector that is left out."""
+        if isinstance(vector, int):
+            return _NOTHING
+        self._spend(vector.nbytes)
+        return vector
+
+    def _integers(self, vector: Array | int) -> Shape:
+        return tuple(self._array(vector).tolist())
+
+    def _text(self, string: bytes | None) -> str:
+        self._spend(len(string or b""))
+        return (string or b"").decode(errors="replace")
+
+    def _bytes(self, vector: Array | int, offset: int, size: int) -> Array:
+        """In a file of over 2 GiB, bytes follow the flatbuffer, at an `offset` above 1."""
+        if offset > 1:
+            return np.frombuffer(self._data, np.uint8, size, offset)
+        return _NOTHING if isinstance(vector, int) else vector
+
+    def _ports(self, signature: Any, field: str) -> dict[str, int]:
+        return {self._text(x.Name()): x.TensorIndex() for x in self._tables(signature, field)}
+
+    def _operator_code(self, table: Any) -> tuple[str, bool]:
+        """The operator's name, and whether it is a custom one."""
+        code = max(table.BuiltinCode(), table.DeprecatedBuiltinCode())
+        if code == tflite.BuiltinOperator.CUSTOM:
+            return self._text(table.CustomCode()), True
+        return _BUILTINS.get(code, f"BUILTIN_{code}"), False
+
+    def _tensor(self, table: Any, names: set[str]) -> TensorRecord:
+        name = self._text(table.Name()) or f"tensor_{len(names)}"
+        while name in names:
+            name = f"{name}_{len(names)}"
+        names.add(name)
+        shape = self._integers(table.ShapeAsNumpy())
+        self._limits.check("max_rank", len(shape), f'the rank of tensor "{name}"')
+        signature = self._integers(table.ShapeSignatureAsNumpy())
+        quantization, sparsity = table.Quantization(), table.Sparsity()
+        return TensorRecord(
+            name=name,
+            type=_TYPES.get(table.Type()) or f"number {table.Type()}",
+            shape=shape,
+            open_axes=tuple(axis for axis, size in enumerate(signature) if size == -1),
+            scales=self._array(quantization.ScaleAsNumpy()) if quantization else _NOTHING,
+            zero_points=self._array(quantization.ZeroPointAsNumpy()) if quantization else _NOTHING,
+            quantized_axis=quantization.QuantizedDimension() if quantization else 0,
+            is_variable=bool(table.IsVariable()),
+            buffer=self._buffer(table.Buffer(), name),
+            sparsity=self._sparsity(sparsity) if sparsity else None,
+            unsupported_feature=_unsupported_feature(table, quantization),
+        )
+
+    def _buffer(self, index: int, name: str) -> Array | None:
+        if index == 0:  # Reserved for tensors without data.
+            return None
+        _check_index(index, self._buffer_count, f'tensor "{name}"', "buffer")
+        with _reading(f'the data of tensor "{name}"'):
+            table = self._model.Buffers(index)
+            data = self._bytes(table.DataAsNumpy(), table.Offset(), table.Size())
+        return data if data.size else None
+
+    def _sparsity(self, table: Any) -> Sparsity:
+        levels = (
+            level.DenseSize()
+            if level.Format() == tflite.DimensionType.DENSE
+            else Compression(
+                self._index_vector(level.ArraySegmentsType(), level.ArraySegments()),
+                self._index_vector(level.ArrayIndicesType(), level.ArrayIndices()),
+            )
+            for level in self._tables(table, "DimMetadata")
+        )
+        order, blocked_axes = table.TraversalOrderAsNumpy(), table.BlockMapAsNumpy()
+        return Sparsity(self._integers(order), self._integers(blocked_axes), tuple(levels))
+
+    def _index_vector(self, kind: int, table: Any) -> Array:
+        if not table or not kind or kind not in _INDEX_VECTORS:
+            raise _corrupt("a sparse tensor lacks its indices")
+        values = _union_member(_INDEX_VECTORS[kind], table).ValuesAsNumpy()
+        return self._array(values).astype(np.int64)
+
+    def _operator(self, table: Any, tensor_count: int) -> OperatorRecord:
+        code = _check_index(table.OpcodeIndex(), len(self._codes), "an operator", "operator code")
+        name, is_custom = self._codes[code]
+        inputs = self._integers(table.InputsAsNumpy())
+        outputs = self._integers(table.OutputsAsNumpy())
+        for index in *(index for index in inputs if index != ABSENT), *outputs:
+            _check_index(index, tensor_count, f"operator {name}", "tensor")
+        if is_custom:
+            offset, size = table.LargeCustomOptionsOffset(), table.LargeCustomOptionsSize()
+            data = self._array(self._bytes(table.CustomOptionsAsNumpy(), offset, size))
+            options = custom_options(data.tobytes())
+        else:
+            options = self._options(_OPTIONS, table.BuiltinOptionsType(), table.BuiltinOptions())
+            options |= self._options(
+                _OPTIONS_2, table.BuiltinOptions2Type(), table.BuiltinOptions2()
+            )
+        return OperatorRecord(
+            name=name, is_custom=is_custom, inputs=inputs, outputs=outputs, options=options
+        )
+
+    def _options(self, class_names: dict[int, str], kind: int, table: Any) -> dict[str, Any]:
+        if not table or not kind or kind not in class_names:
+            return {}
+        member = _union_member(class_names[kind], table)
+        options = {}
+        for field, getter in option_getters(type(member)).items():
+            value = getattr(member, getter)()
+            if getter.endswith("AsNumpy"):
+                value = self._integers(value)
+            options[field] = self._text(value) if isinstance(value, bytes) else value
+        if isinstance(member, tflite.FullyConnectedOptions):
+            options["quant_spec"] = bool(member._tab.Offset(_QUANT_SPEC_FIELD))
+        return options
+
+
+def _unsupported_feature(tensor: Any, quantization: Any) -> str | None:
+    if quantization and (details := quantization.DetailsType()):
+        return f"{_QUANTIZATION_DETAILS.get(details, 'an unknown kind of')} quantization"
+    if tensor._tab.GetSlot(_EXTERNAL_BUFFER_FIELD, 0, number_types.Uint32Flags):
+        return "an external buffer"
+    return None

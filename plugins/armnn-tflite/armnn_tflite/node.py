@@ -1,0 +1,288 @@
+"""What a rule sees of its operator, and the steps that many rules share."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+from tflite import ActivationFunctionType
+
+from armnn_core import ParseException, Quantization, Tensor, TensorInfo, layers
+from armnn_core.layers.descriptor import resolve_axis
+from armnn_core.tensor import Array, Shape
+from armnn_ref.folding import FoldingNetwork
+
+from .records import ABSENT, OperatorRecord, TensorRecord
+from .tensors import quantization_of
+
+Rule: TypeAlias = Callable[["Node"], Tensor | Sequence[Tensor]]
+"""Adds the layers of one operator, and returns its outputs."""
+
+FUSED_CLAMPS = {
+    ActivationFunctionType.RELU: layers.Activation("relu"),
+    ActivationFunctionType.RELU_N1_TO_1: layers.Activation("clamp", -1, 1),
+    ActivationFunctionType.RELU6: layers.Activation("relu6"),
+}
+# Operands that are read as Python numbers hold shapes, axes and sizes, so they are short.
+_MAX_NUMBERS = 2**16
+
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise ParseException(problem)
+
+
+class Scope:
+    """The value of each of the file's tensors, while one network is built."""
+
+    def __init__(
+        self,
+        network: FoldingNetwork,
+        records: Sequence[TensorRecord],
+        declared: Mapping[int, Tensor],
+    ) -> None:
+        self.network = network
+        self.records = records
+        self.declared = declared
+        self.batch_changes: set[tuple[int, int]] = set()
+        """(the file's, this network's) first size, of each input where they differ."""
+        self._values: dict[int, Tensor] = {}
+
+    def add_input(self, name: str, index: int, shape: Shape) -> None:
+        declared = self.declared[index]
+        self._values[index] = self.network.input(
+            name, shape, declared.dtype, quantization=declared.quantization
+        )
+        if shape and declared.shape and shape[0] != declared.shape[0]:
+            self.batch_changes.add((declared.shape[0], shape[0]))
+
+    def read(self, index: int, batch: int | None = None) -> Tensor:
+        """State comes into being when it is first read, with `batch` rows if that is given."""
+        if index not in self._values:
+            declared = self.declared[index]
+            if self.records[index].is_variable:
+                self._values[index] = self._new_state(declared, batch)
+            elif declared.data is not None:
+                self._values[index] = declared
+            else:
+                require(
+                    declared.info.size == 0,
+                    f'tensor "{declared.name}" has no data, and no operator computes it',
+                )
+                self._values[index] = Tensor(declared.name, declared.info, self._zeros(declared))
+        return self._values[index]
+
+    def write(self, index: int, tensor: Tensor) -> None:
+        self._values[index] = tensor
+        if self.records[index].is_variable and self.records[index].name in self.network.states:
+            self.network.update_state(self.records[index].name, tensor)
+
+    def _new_state(self, declared: Tensor, batch: int | None) -> Tensor:
+        if batch is not None and declared.info.rank == 2 and declared.shape[0] != batch:
+            declared = Tensor(declared.name, declared.info.with_shape((batch, declared.shape[1])))
+        initial = self._zeros(declared) if declared.data is None else declared.data
+        return self.network.state(declared.name, initial, quantization=declared.quantization)
+
+    def _zeros(self, tensor: Tensor) -> Array:
+        self.network.limits.check_tensor(tensor.name, tensor.info)
+        return np.broadcast_to(tensor.info.quantize(0), tensor.shape)
+
+
+class Options:
+    """An operator's options as attributes. Without its table, each is 0, as in TFLite."""
+
+    def __init__(self, fields: Mapping[str, Any]) -> None:
+        vars(self).update(fields)
+
+    def __getattr__(self, field: str) -> Any:
+        return 0
+
+
+class Node:
+    """One operator. All the layers that it adds are named after its first output."""
+
+    def __init__(self, scope: Scope, operator: OperatorRecord) -> None:
+        self.scope = scope
+        self.operator = operator
+        self.options = Options({} if operator.is_custom else operator.options)
+        self.name = scope.records[operator.outputs[0]].name
+        self.results = [scope.declared[index].info for index in operator.outputs]
+        """What the file says of the outputs. Rules use their types, and never their shapes."""
+        self.result = self.results[0]
+
+    # Operands
+
+    def has(self, position: int) -> bool:
+        return position < len(self.operator.inputs) and self.operator.inputs[position] != ABSENT
+
+    def input(self, position: int = 0) -> Tensor:
+        return self.scope.read(self._index(position))
+
+    def inputs(self) -> list[Tensor]:
+        require(self.operator.inputs, "it has no inputs")
+        return [self.input(position) for position in range(len(self.operator.inputs))]
+
+    def optional(self, position: int) -> list[Tensor]:
+        """The input at `position`, or nothing, to be spread into a call."""
+        return [self.input(position)] if self.has(position) else []
+
+    def ranked(self, position: int, *ranks: int) -> Tensor:
+        x = self.input(position)
+        require(
+            x.info.rank in ranks,
+            f"input {position} must have rank {' or '.join(map(str, ranks))}, not shape {x.shape}",
+        )
+        return x
+
+    def scaled(self, position: int) -> Tensor:
+        """An input with the file's quantization, even if it holds 32-bit integers."""
+        x = self.input(position)
+        if x.dtype.kind != "i" or x.quantization:
+            return x
+        return self.relabel(x, quantization_of(self.scope.records[self._index(position)]))
+
+    def declared(self, position: int) -> TensorInfo:
+        """What the file says of an input, whose shape may be another one here."""
+        return self.scope.declared[self._index(position)].info
+
+    def values(self, position: int, what: str) -> Array:
+        """The values of an input that must be known before the network runs."""
+        x = self.input(position)
+        require(x.info.size <= _MAX_NUMBERS, f"its {what} cannot be {x.info}")
+        return self.scope.network.value_of(x, f"its {what}")
+
+    def integers(self, position: int, what: str, count: int | None = None) -> Shape:
+        values = self.values(position, what)
+        require(values.dtype.kind in "iu", f"its {what} must be integers, not {values.dtype}")
+        require(count in (None, values.size), f"its {what} has {values.size} values, not {count}")
+        return tuple(values.ravel().tolist())
+
+    def integer(self, position: int, what: str) -> int:
+        return self.integers(position, what, 1)[0]
+
+    def axis(self, position: int, rank: int) -> int:
+        return resolve_axis(self.integer(position, "axis"), rank)
+
+    def pairs(self, position: int, what: str, count: int) -> tuple[tuple[int, int], ...]:
+        values = self.integers(position, what, 2 * count)
+        return tuple(zip(values[::2], values[1::2]))
+
+    def state(self, position: int, batch: int) -> Tensor:
+        return self.scope.read(self._index(position), batch)
+
+    def update_state(self, position: int, tensor: Tensor) -> None:
+        if self.scope.records[self._index(position)].is_variable:
+            self.scope.write(self._index(position), tensor)
+
+    def _index(self, position: int) -> int:
+        require(self.has(position), f"input {position} is missing")
+        return self.operator.inputs[position]
+
+    # Layers
+
+    def add(
+        self,
+        descriptor: layers.Descriptor,
+        *inputs: Tensor | ArrayLike,
+        dtype: DTypeLike | None = None,
+        quantization: Quantization | None = None,
+    ) -> Tensor:
+        return self.scope.network.add(
+            descriptor, *inputs, name=self.name, dtype=dtype, quantization=quantization
+        )
+
+    def add_many(self, descriptor: layers.Descriptor, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return self.scope.network.add_many(descriptor, *inputs, name=self.name)
+
+    def produce(self, descriptor: layers.Descriptor, *inputs: Tensor) -> Tensor:
+        """Add a layer that gives its output the type of the operator's result."""
+        result = self.result
+        return self.add(descriptor, *inputs, dtype=result.dtype, quantization=result.quantization)
+
+    def activate(self, x: Tensor) -> Tensor:
+        """Apply the operator's fused activation."""
+        function = self.options.fused_activation_function
+        if function == ActivationFunctionType.NONE:
+            return x
+        require(function in FUSED_CLAMPS, f"fused activation {function} is not supported")
+        return self.add(FUSED_CLAMPS[function], x)
+
+    def constant(self, data: ArrayLike, quantization: Quantization | None = None) -> Tensor:
+        return self.scope.network.constant(data, name=self.name, quantization=quantization)
+
+    def check_size(self, shape: Iterable[int], dtype: DTypeLike) -> None:
+        """Refuse a shape that is over the limits, before an array is made for it."""
+        self.scope.network.limits.check_tensor(self.name, TensorInfo(shape, dtype))
+
+    def arange(self, count: int, dtype: DTypeLike = np.int32) -> Array:
+        self.check_size((count,), np.int64)
+        return np.arange(count, dtype=dtype)
+
+    def reshape(self, x: Tensor, shape: Iterable[int]) -> Tensor:
+        shape = tuple(shape)
+        return x if shape == x.shape else self.add(layers.Reshape(shape), x)
+
+    def permute(self, x: Tensor, *order: int) -> Tensor:
+        return self.add(layers.Permute(order), x)
+
+    def slice(self, x: Tensor, *slices: slice) -> Tensor:
+        descriptor = layers.StridedSlice.of(x.shape, *slices)
+        is_whole = descriptor.shape == x.shape and not any(descriptor.begin)
+        return x if is_whole else self.add(descriptor, x)
+
+    def broadcast(self, x: Tensor, shape: Iterable[int]) -> Tensor:
+        shape = tuple(shape)
+        return x if shape == x.shape else self.add(layers.BroadcastTo(shape), x)
+
+    def concatenate(self, parts: Sequence[Tensor], axis: int) -> Tensor:
+        return parts[0] if len(parts) == 1 else self.add(layers.Merger(axis=axis), *parts)
+
+    # Types
+
+    def relabel(self, x: Tensor, quantization: Quantization | None) -> Tensor:
+        """The same stored values with another quantization, or as plain integers."""
+        if x.quantization == quantization:
+            return x
+        return self.add(layers.Bitcast(TensorInfo(x.shape, x.dtype, quantization)), x)
+
+    def cast(self, x: Tensor, dtype: DTypeLike) -> Tensor:
+        x = self.relabel(x, None)
+        return x if x.dtype == dtype else self.add(layers.Cast(), x, dtype=dtype)
+
+    def real(self, x: Tensor) -> Tensor:
+        """Quantized and float16 values as float32."""
+        if x.quantization:
+            return self.add(layers.Dequantize(), x)
+        return self.add(layers.ConvertFp16ToFp32(), x) if x.dtype == np.float16 else x
+
+    def real_weights(self, weights: Tensor) -> Tensor:
+        """As `real`. Early converters wrote symmetric int8 weights with the type uint8."""
+        quantization = weights.quantization
+        if weights.dtype == np.uint8 and quantization and not any(quantization.zero_points):
+            signed = TensorInfo(weights.shape, np.int8, quantization)
+            weights = self.add(layers.Bitcast(signed), weights)
+        return self.real(weights)
+
+    def convert(self, x: Tensor, like: TensorInfo) -> Tensor:
+        """The same real values with the dtype and quantization of `like`."""
+        if (x.dtype, x.quantization) == (like.dtype, like.quantization):
+            return x
+        if like.quantization:
+            return self.add(layers.Quantize(), x, dtype=like.dtype, quantization=like.quantization)
+        return self.cast(self.real(x), like.dtype)
+
+    def finish(self, results: Tensor | Sequence[Tensor]) -> None:
+        """Make `results` the operator's outputs.
+
+        TFLite's operators that move values copy their bytes, even if the output has another scale.
+        """
+        tensors = [results] if isinstance(results, Tensor) else results
+        indices = self.operator.outputs
+        require(len(tensors) == len(indices), f"it has {len(indices)} outputs, not {len(tensors)}")
+        for index, tensor in zip(indices, tensors):
+            declared = self.scope.declared[index]
+            require(
+                tensor.dtype == declared.dtype,
+                f'it gives {tensor.dtype}, but tensor "{declared.name}" is {declared.dtype}',
+            )
+            self.scope.write(index, self.relabel(tensor, declared.quantization))

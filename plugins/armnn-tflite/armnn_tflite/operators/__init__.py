@@ -1,0 +1,62 @@
+"""The rule for each operator, and the operators that are refused."""
+
+from armnn_core import Tensor, layers
+
+from ..node import Node, Rule, require
+from ..records import OperatorRecord
+from . import (
+    custom,
+    elementwise,
+    generation,
+    indexing,
+    movement,
+    products,
+    recurrent,
+    reduction,
+    signal,
+    spatial,
+)
+
+_BUILTINS: dict[str, Rule] = {
+    **elementwise.RULES,
+    **generation.RULES,
+    **indexing.RULES,
+    **movement.RULES,
+    **products.RULES,
+    **recurrent.RULES,
+    **reduction.RULES,
+    **signal.RULES,
+    **spatial.RULES,
+}
+OPERATORS: dict[str, Rule] = _BUILTINS | custom.RULES
+
+REFUSED: dict[str, str] = {
+    **dict.fromkeys(
+        ["CALL", "CALL_ONCE", "IF", "WHILE", "STABLEHLO_CASE", "STABLEHLO_WHILE"], "control flow"
+    ),
+    **dict.fromkeys(["ASSIGN_VARIABLE", "READ_VARIABLE", "VAR_HANDLE"], "resource variables"),
+    **dict.fromkeys(["UNIQUE", "WHERE"], "its output's shape depends on data"),
+}
+"""Operators that no backend could claim as a StandIn layer, with the reason."""
+
+
+def rule_for(operator: OperatorRecord) -> Rule | None:
+    return (custom.RULES if operator.is_custom else _BUILTINS).get(operator.name)
+
+
+def refusal_of(operator: OperatorRecord) -> str | None:
+    return None if operator.is_custom else REFUSED.get(operator.name)
+
+
+def stand_in(node: Node) -> tuple[Tensor, ...]:
+    """The rule for an unknown operator, whose output shapes only the file can give."""
+    operator = node.operator
+    given = [position for position in range(len(operator.inputs)) if node.has(position)]
+    for position in given:
+        shape, expected = node.input(position).shape, node.declared(position).shape
+        require(
+            shape == expected,
+            f"the shapes of its outputs are known for an input of shape {expected}, not {shape}",
+        )
+    descriptor = layers.StandIn(operator.name, tuple(node.results), dict(operator.options))
+    return node.add_many(descriptor, *map(node.input, given))

@@ -1,0 +1,241 @@
+"""Operators that move values by a pattern that is known before the network runs."""
+
+import math
+from collections.abc import Sequence
+
+import tflite
+
+from armnn_core import Tensor, layers
+from armnn_core.layers.descriptor import require_integers, resolve_axis, with_size
+from armnn_core.tensor import Shape
+
+from ..node import Node, Rule, require
+
+
+def reshape(node: Node) -> Tensor:
+    x = node.input()
+    if node.has(1) and node.input(1).info.rank == 1:
+        shape = node.integers(1, "shape")
+    else:
+        shape = node.options.new_shape or ()
+        shape = () if shape == (0,) else shape  # How early converters wrote a scalar.
+    if -1 in shape and x.info.size == 0:
+        others = math.prod(size for size in shape if size > 0)
+        missing = math.prod(size for size in x.shape if size) // others if 0 in shape else 0
+        shape = with_size(shape, shape.index(-1), missing)
+    return node.add(layers.Reshape(_following_batch(node, x, shape)), x)
+
+
+def _following_batch(node: Node, x: Tensor, shape: Shape) -> Shape:
+    """A fixed shape that starts with the file's batch takes the new one, if only that can fit."""
+    written = node.declared(0).shape
+    if (
+        shape[:1] == written[:1]
+        and -1 not in shape
+        and (*written[:1], *x.shape[:1]) in node.scope.batch_changes
+    ):
+        return x.shape[:1] + shape[1:] if math.prod(shape) != x.info.size else shape
+    return shape
+
+
+def squeeze(node: Node) -> Tensor:
+    x = node.input()
+    axes = {resolve_axis(axis, x.info.rank) for axis in node.options.squeeze_dims or ()}
+    require(all(x.shape[axis] == 1 for axis in axes), f"it cannot drop {axes} of shape {x.shape}")
+    kept = (n for axis, n in enumerate(x.shape) if (axis not in axes if axes else n != 1))
+    return node.reshape(x, kept)
+
+
+def _with_new_axis(node: Node, x: Tensor, axis: int) -> Tensor:
+    return node.reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
+
+
+def expand_dims(node: Node) -> Tensor:
+    x = node.input()
+    return _with_new_axis(node, x, node.axis(1, x.info.rank + 1))
+
+
+def transpose(node: Node) -> Tensor:
+    x = node.input()
+    order = node.integers(1, "permutation", x.info.rank)
+    return node.permute(x, *(resolve_axis(axis, x.info.rank) for axis in order))
+
+
+def concatenation(node: Node) -> Tensor:
+    parts = [node.convert(x, node.result) if x.quantization else x for x in node.inputs()]
+    return node.activate(node.add(layers.Merger(axis=node.options.axis), *parts))
+
+
+def pack(node: Node) -> Tensor:
+    parts = node.inputs()
+    axis = resolve_axis(node.options.axis, parts[0].info.rank + 1)
+    parts = [node.relabel(x, node.result.quantization) for x in parts]
+    return node.concatenate([_with_new_axis(node, x, axis) for x in parts], axis)
+
+
+def _even_parts(node: Node, x: Tensor, axis: int) -> Sequence[Tensor]:
+    count = len(node.operator.outputs)
+    return node.add_many(layers.Splitter((x.shape[axis] // count,) * count, axis=axis), x)
+
+
+def unpack(node: Node) -> list[Tensor]:
+    x = node.input()
+    axis = resolve_axis(node.options.axis, x.info.rank)
+    return [node.reshape(part, with_size(x.shape, axis)) for part in _even_parts(node, x, axis)]
+
+
+def split(node: Node) -> Sequence[Tensor]:
+    x = node.input(1)
+    return _even_parts(node, x, node.axis(0, x.info.rank))
+
+
+def split_v(node: Node) -> Sequence[Tensor]:
+    x = node.input()
+    axis = node.axis(2, x.info.rank)
+    sizes = node.integers(1, "list of sizes", len(node.operator.outputs))
+    if -1 in sizes:
+        sizes = with_size(sizes, sizes.index(-1), x.shape[axis] - sum(sizes) - 1)
+    return node.add_many(layers.Splitter(sizes, axis=axis), x)
+
+
+def strided_slice(node: Node) -> Tensor:
+    """Each entry of begin, end and strides is one item of a Python subscript; masks say which."""
+    x, options = node.input(), node.options
+    begins = node.integers(1, "begin")
+    ends, strides = node.integers(2, "end", len(begins)), node.integers(3, "strides", len(begins))
+    require(len(begins) <= 32, f"it has {len(begins)} subscripts")
+    subscripts = (1 << len(begins)) - 1
+    ellipses = options.ellipsis_mask & subscripts
+    require(ellipses.bit_count() <= 1, "it has more than one ellipsis")
+    unnamed = x.info.rank - (subscripts & ~ellipses & ~options.new_axis_mask).bit_count()
+    require(unnamed >= 0, f"it has too many subscripts for shape {x.shape}")
+    slices: list[slice] = []
+    shape: list[int] = []
+    for item, (begin, end, stride) in enumerate(zip(begins, ends, strides)):
+        bit = 1 << item
+        if ellipses & bit:
+            shape += x.shape[len(slices) : len(slices) + unnamed]
+            slices += [slice(None)] * unnamed
+        elif options.new_axis_mask & bit:
+            shape.append(1)
+        elif options.shrink_axis_mask & bit:
+            size = x.shape[len(slices)]
+            index = 0 if options.begin_mask & bit else begin
+            require(-size <= index < size, f"index {index} is outside an axis of size {size}")
+            slices.append(slice(index % size, index % size + 1))
+        else:
+            require(stride, "a stride must not be 0")
+            indices = range(x.shape[len(slices)])
+            start = None if options.begin_mask & bit else begin
+            if options.offset:
+                end += indices[start::stride].start
+            slices.append(slice(start, None if options.end_mask & bit else end, stride))
+            shape.append(len(indices[slices[-1]]))
+    return node.reshape(node.slice(x, *slices), (*shape, *x.shape[len(slices) :]))
+
+
+def reverse_v2(node: Node) -> Tensor:
+    x = node.input()
+    axes = {resolve_axis(axis, x.info.rank) for axis in node.integers(1, "list of axes")}
+    return node.slice(x, *(slice(None, None, -1 if i in axes else 1) for i in range(x.info.rank)))
+
+
+def tile(node: Node) -> Tensor:
+    x = node.input()
+    shape, counts = x.shape, node.integers(1, "list of multiples", x.info.rank)
+    require_integers("multiples", counts, len(shape), 0)
+    source = [n for size, count in zip(shape, counts) for n in (1, size)[count == 1 :]]
+    target = [n for size, count in zip(shape, counts) for n in (count, size)[count == 1 :]]
+    repeated = node.broadcast(node.reshape(x, source), target)
+    return node.reshape(repeated, (size * count for size, count in zip(shape, counts)))
+
+
+def spread(node: Node, x: Tensor, steps: Shape, *filler: Tensor) -> Tensor:
+    """`x` with `step - 1` zeros, or fillers, between neighbours along each axis."""
+    require_integers("the steps", steps, x.info.rank, 1)
+    for axis, (size, step) in enumerate(zip(x.shape, steps)):
+        if size > 1 and step > 1:
+            columns = _with_new_axis(node, x, axis + 1)
+            padding = [(0, step - 1 if i == axis + 1 else 0) for i in range(columns.info.rank)]
+            padded = node.add(layers.Pad(tuple(padding)), columns, *filler)
+            x = node.reshape(padded, with_size(x.shape, axis, size * step))
+            x = node.slice(x, *[slice(None)] * axis, slice(1 - step))
+    return x
+
+
+def dilate(node: Node) -> Tensor:
+    return spread(node, node.input(), node.integers(1, "list of dilations"), node.input(2))
+
+
+def pad(node: Node) -> Tensor:
+    x = node.relabel(node.input(), node.result.quantization)
+    value = [node.relabel(value, x.quantization) for value in node.optional(2)]
+    return node.add(layers.Pad(node.pairs(1, "padding", x.info.rank)), x, *value)
+
+
+def mirror_pad(node: Node) -> Tensor:
+    x = node.input()
+    mode = "reflect" if node.options.mode == tflite.MirrorPadMode.REFLECT else "symmetric"
+    return node.add(layers.Pad(node.pairs(1, "padding", x.info.rank), mode=mode), x)
+
+
+def _block_size(node: Node) -> int:
+    require(node.options.block_size > 0, f"the block size is {node.options.block_size}")
+    return node.options.block_size
+
+
+def space_to_depth(node: Node) -> Tensor:
+    x, block = node.ranked(0, 4), _block_size(node)
+    batch, height, width, channels = x.shape
+    require(height % block == width % block == 0, f"blocks of {block} do not divide {x.shape}")
+    rows, columns = height // block, width // block
+    blocks = node.reshape(x, (batch * rows, block, columns, block * channels))
+    shape = batch, rows, columns, block * block * channels
+    return node.reshape(node.permute(blocks, 0, 2, 1, 3), shape)
+
+
+def depth_to_space(node: Node) -> Tensor:
+    x, block = node.ranked(0, 4), _block_size(node)
+    batch, rows, columns, depth = x.shape
+    require(depth % block**2 == 0, f"blocks of {block} by {block} do not divide {depth} channels")
+    blocks = node.reshape(x, (batch * rows, columns, block, depth // block))
+    shape = batch, rows * block, columns * block, depth // block**2
+    return node.reshape(node.permute(blocks, 0, 2, 1, 3), shape)
+
+
+def space_to_batch_nd(node: Node) -> Tensor:
+    blocks = node.integers(1, "block shape")
+    padding = node.pairs(2, "padding", len(blocks))
+    return node.add(layers.SpaceToBatchNd(blocks, padding), node.input())
+
+
+def batch_to_space_nd(node: Node) -> Tensor:
+    blocks = node.integers(1, "block shape")
+    crops = node.pairs(2, "list of crops", len(blocks))
+    return node.add(layers.BatchToSpaceNd(blocks, crops), node.input())
+
+
+RULES: dict[str, Rule] = {
+    "BATCH_TO_SPACE_ND": batch_to_space_nd,
+    "BROADCAST_TO": lambda node: node.broadcast(node.input(), node.integers(1, "shape")),
+    "CONCATENATION": concatenation,
+    "DENSIFY": lambda node: node.input(),  # Sparse constants are expanded as they are read.
+    "DEPTH_TO_SPACE": depth_to_space,
+    "DILATE": dilate,
+    "EXPAND_DIMS": expand_dims,
+    "MIRROR_PAD": mirror_pad,
+    "PACK": pack,
+    "PAD": pad,
+    "PADV2": pad,
+    "RESHAPE": reshape,
+    "REVERSE_V2": reverse_v2,
+    "SPACE_TO_BATCH_ND": space_to_batch_nd,
+    "SPACE_TO_DEPTH": space_to_depth,
+    "SPLIT": split,
+    "SPLIT_V": split_v,
+    "SQUEEZE": squeeze,
+    "STRIDED_SLICE": strided_slice,
+    "TILE": tile,
+    "TRANSPOSE": transpose,
+    "UNPACK": unpack,
+}

@@ -1,0 +1,182 @@
+"""Convolutions and matrix products."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import tflite
+
+from armnn_core import Quantization, Tensor, TensorInfo, layers
+from armnn_core.layers.descriptor import require_integers
+from armnn_core.layers.window import SAME, Padding, same_padding
+from armnn_core.tensor import Shape
+
+from ..node import Node, Rule, require
+from .movement import spread
+
+
+def padding_of(node: Node, axes: int = 2) -> Padding:
+    padding = node.options.padding
+    require(padding in (tflite.Padding.SAME, tflite.Padding.VALID), f"padding {padding} is unknown")
+    return SAME if padding == tflite.Padding.SAME else ((0, 0),) * axes
+
+
+def strides_of(node: Node, axes: str = "hw") -> Shape:
+    return tuple(getattr(node.options, f"stride_{axis}") for axis in axes)
+
+
+def _dilations_of(node: Node, axes: str = "hw") -> Shape:
+    return tuple(getattr(node.options, f"dilation_{axis}_factor") for axis in axes)
+
+
+def _weights(node: Node, x: Tensor, rank: int) -> Tensor:
+    """Input 1. Beside a float input, it is dequantized: that is "dynamic range"."""
+    weights = node.ranked(1, rank)
+    if x.dtype.kind == "f" and weights.dtype != x.dtype:
+        return node.cast(node.real_weights(weights), x.dtype)
+    return weights
+
+
+def product(
+    node: Node, descriptor: layers.Descriptor, x: Tensor, weights: Tensor, bias: Sequence[Tensor]
+) -> Tensor:
+    """Add the layer, with its optional bias, and the fused activation."""
+    result = node.result
+    bias = [node.reshape(x, (x.info.size,)) for x in bias]
+    if x.dtype.kind == "f":
+        bias = [node.convert(values, x.info) for values in bias]
+    elif x.quantization and weights.quantization and not _is_native(x.info, result):
+        scales = np.float32(x.quantization.scales[0]) * np.float32(weights.quantization.scales)
+        bias = [node.relabel(values, Quantization(scales, axis=0)) for values in bias]
+        real = node.add(descriptor, *map(node.real, (x, weights, *bias)))
+        return node.activate(node.convert(real, result))
+    return node.activate(node.produce(descriptor, x, weights, *bias))
+
+
+def _is_native(x: TensorInfo, result: TensorInfo) -> bool:
+    """Whether a quantized layer can give this result: one as wide as its input, or its sums."""
+    return result.dtype.itemsize == x.dtype.itemsize or result.dtype == np.int32
+
+
+def conv_2d(node: Node) -> Tensor:
+    x = node.ranked(0, 4)
+    weights = _weights(node, x, 4)
+    descriptor = layers.Convolution2d(
+        strides=strides_of(node),
+        dilations=_dilations_of(node),
+        padding=padding_of(node),
+        groups=max(x.shape[3] // max(weights.shape[3], 1), 1),
+    )
+    return product(node, descriptor, x, weights, node.optional(2))
+
+
+def depthwise_conv_2d(node: Node) -> Tensor:
+    """The depth multiplier follows from the shapes; the option is unreliable."""
+    x = node.ranked(0, 4)
+    weights = _weights(node, x, 4)
+    quantization = weights.quantization
+    if quantization and quantization.axis is not None:
+        require(quantization.axis == 3, "its weights are not quantized along their last axis")
+        quantization = Quantization(quantization.scales, quantization.zero_points, axis=2)
+    require(weights.shape[0] == 1, f"weights {weights.shape} must start with an axis of size 1")
+    info = TensorInfo(weights.shape[1:], weights.dtype, quantization)
+    descriptor = layers.DepthwiseConvolution(
+        strides=strides_of(node), dilations=_dilations_of(node), padding=padding_of(node)
+    )
+    return product(node, descriptor, x, node.add(layers.Bitcast(info), weights), node.optional(2))
+
+
+def _permuted_weights(node: Node, weights: Tensor, *order: int) -> Tensor:
+    quantization = weights.quantization
+    if quantization and quantization.axis is not None:
+        axis = order.index(quantization.axis)
+        quantization = Quantization(quantization.scales, quantization.zero_points, axis=axis)
+    return node.relabel(node.permute(node.relabel(weights, None), *order), quantization)
+
+
+def conv_3d(node: Node) -> Tensor:
+    """The file's weights are [KD, KH, KW, C, O]."""
+    x = node.ranked(0, 5)
+    weights = _permuted_weights(node, _weights(node, x, 5), 4, 0, 1, 2, 3)
+    descriptor = layers.Convolution3d(
+        strides=strides_of(node, "dhw"),
+        dilations=_dilations_of(node, "dhw"),
+        padding=padding_of(node, 3),
+    )
+    return product(node, descriptor, x, weights, node.optional(2))
+
+
+def transposed_crops(
+    x: Tensor, sizes: Shape, kernel: Shape, strides: Shape, dilations: Shape, padding: Padding
+) -> Padding:
+    """What to cut from the full result, to undo a convolution of an image of `sizes`."""
+    require_integers("the output's size", sizes, len(kernel), 1)
+    padding = padding or same_padding(sizes, kernel, strides, dilations)
+    axes = zip(x.shape[1:-1], sizes, kernel, strides, dilations, padding)
+    return tuple(
+        (before, (count - 1) * stride + (taps - 1) * dilation + 1 - before - size)
+        for count, size, taps, stride, dilation, (before, _) in axes
+    )
+
+
+def transpose_conv(node: Node) -> Tensor:
+    x = node.ranked(2, 4)
+    weights, strides = _weights(node, x, 4), strides_of(node)
+    sizes = node.integers(0, "output shape", 4)[1:3]
+    crops = transposed_crops(x, sizes, weights.shape[1:3], strides, (1, 1), padding_of(node))
+    descriptor = layers.TransposeConvolution2d(strides=strides, crops=crops)
+    return product(node, descriptor, x, weights, node.optional(3))
+
+
+def conv_3d_transpose(node: Node) -> Tensor:
+    """A convolution of the spread input with mirrored weights, which are [KD, KH, KW, O, C]."""
+    x = node.ranked(2, 5)
+    weights = _weights(node, x, 5)
+    kernel, strides, dilations = (
+        weights.shape[:3],
+        strides_of(node, "dhw"),
+        _dilations_of(node, "dhw"),
+    )
+    sizes = node.integers(0, "output shape", 5)[1:4]
+    crops = transposed_crops(x, sizes, kernel, strides, dilations, padding_of(node, 3))
+    padding = tuple(
+        ((taps - 1) * dilation - before, (taps - 1) * dilation - after)
+        for taps, dilation, (before, after) in zip(kernel, dilations, crops)
+    )
+    mirrored = node.permute(node.slice(weights, *[slice(None, None, -1)] * 3), 3, 0, 1, 2, 4)
+    descriptor = layers.Convolution3d(dilations=dilations, padding=padding)
+    return product(node, descriptor, spread(node, x, (1, *strides, 1)), mirrored, node.optional(3))
+
+
+def fully_connected(node: Node) -> Tensor:
+    require(not node.options.weights_format, "shuffled weights are not supported")
+    require(not node.options.quant_spec, "the option quant_spec is not supported")
+    x = node.input()
+    weights = _weights(node, x, 2)
+    if not node.options.keep_num_dims:
+        depth = weights.shape[1]
+        require(
+            depth and x.info.size % depth == 0,
+            f"weights {weights.shape} do not fit input {x.shape}",
+        )
+        x = node.reshape(x, (x.info.size // depth, depth))
+    return product(node, layers.FullyConnected(), x, weights, node.optional(2))
+
+
+def batch_matmul(node: Node) -> Tensor:
+    a = node.input()
+    b = _weights(node, a, node.input(1).info.rank)
+    if node.options.adj_x:
+        rank = a.info.rank
+        a = node.permute(a, *range(rank - 2), rank - 1, rank - 2)
+    return product(node, layers.BatchMatMul(transpose_b=bool(node.options.adj_y)), a, b, [])
+
+
+RULES: dict[str, Rule] = {
+    "BATCH_MATMUL": batch_matmul,
+    "CONV_2D": conv_2d,
+    "CONV_3D": conv_3d,
+    "CONV_3D_TRANSPOSE": conv_3d_transpose,
+    "DEPTHWISE_CONV_2D": depthwise_conv_2d,
+    "FULLY_CONNECTED": fully_connected,
+    "TRANSPOSE_CONV": transpose_conv,
+}

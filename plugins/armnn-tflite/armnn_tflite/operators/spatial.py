@@ -1,0 +1,86 @@
+"""Pooling, resizing and normalization."""
+
+from functools import partial
+
+import numpy as np
+
+from armnn_core import Quantization, Tensor, layers
+from armnn_core.tensor import Array
+
+from ..node import Node, Rule, require
+from .products import padding_of, strides_of
+
+
+def _image(node: Node) -> Tensor:
+    """The input of an operator that interpolates, for which plain pixels are steps of 1."""
+    x = node.ranked(0, 4)
+    return node.relabel(x, x.quantization or Quantization(1)) if x.dtype.kind in "iu" else x
+
+
+def pool(function: str, node: Node) -> Tensor:
+    size = node.options.filter_height, node.options.filter_width
+    descriptor = layers.Pooling2d(
+        function, size, strides=strides_of(node), padding=padding_of(node)
+    )
+    pooled = node.add(descriptor, _image(node))
+    return node.activate(node.relabel(pooled, node.result.quantization))
+
+
+def resize_bilinear(node: Node) -> Tensor:
+    descriptor = layers.ResizeBilinear(
+        node.integers(1, "size", 2),
+        align_corners=bool(node.options.align_corners),
+        half_pixel_centers=bool(node.options.half_pixel_centers),
+    )
+    return node.add(descriptor, _image(node))
+
+
+def _nearest_indices(node: Node, source: int, target: int) -> Array:
+    """In float32, as TFLite computes them: a wider type breaks some ties the other way."""
+    align_corners = node.options.align_corners
+    trim = int(align_corners and target > 1)
+    step = np.float32(source - trim) / np.float32(target - trim)
+    offset = np.float32(0.5 if node.options.half_pixel_centers else 0)
+    centres = (node.arange(target, np.float32) + offset) * step
+    nearest = np.floor(centres.astype(np.float64) + (0.5 if align_corners else 0))
+    return np.minimum(nearest, source - 1).astype(np.int32)
+
+
+def resize_nearest_neighbor(node: Node) -> Tensor:
+    x, size = node.ranked(0, 4), node.integers(1, "size", 2)
+    require(min(*size, *x.shape[1:3]) > 0, f"it cannot resize {x.shape} to {size}")
+    node.check_size((x.shape[0], *size, x.shape[3]), x.dtype)
+    for axis in 2, 1:
+        indices = _nearest_indices(node, x.shape[axis], size[axis - 1])
+        if not np.array_equal(indices, node.arange(x.shape[axis])):
+            x = node.add(layers.Gather(axis=axis), x, indices)
+    return x
+
+
+def local_response_normalization(node: Node) -> Tensor:
+    options = node.options
+    descriptor = layers.Normalization(
+        2 * options.radius + 1, alpha=options.alpha, beta=options.beta, bias=options.bias
+    )
+    return node.produce(descriptor, node.input())
+
+
+def softmax(node: Node) -> Tensor:
+    return node.produce(layers.Softmax(beta=node.options.beta), node.input())
+
+
+def l2_normalization(node: Node) -> Tensor:
+    return node.activate(node.produce(layers.L2Normalization(), node.input()))
+
+
+RULES: dict[str, Rule] = {
+    "AVERAGE_POOL_2D": partial(pool, "average"),
+    "L2_NORMALIZATION": l2_normalization,
+    "L2_POOL_2D": partial(pool, "l2"),
+    "LOCAL_RESPONSE_NORMALIZATION": local_response_normalization,
+    "LOG_SOFTMAX": lambda node: node.produce(layers.LogSoftmax(), node.input()),
+    "MAX_POOL_2D": partial(pool, "max"),
+    "RESIZE_BILINEAR": resize_bilinear,
+    "RESIZE_NEAREST_NEIGHBOR": resize_nearest_neighbor,
+    "SOFTMAX": softmax,
+}

@@ -1,0 +1,73 @@
+"""What a file says about one subgraph, as plain values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from armnn_core.tensor import Array, Shape
+
+ABSENT = -1
+"""In the place of a tensor index: an optional operand that is left out."""
+
+
+@dataclass(frozen=True)
+class Compression:
+    """One level of a sparse tensor: entry `i` of the level above owns `segments[i : i + 2]`."""
+
+    segments: Array
+    indices: Array
+
+
+@dataclass(frozen=True)
+class Sparsity:
+    """Axes are split into blocks, put in `order`, and stored level by level."""
+
+    order: Shape
+    blocked_axes: Shape
+    levels: tuple[int | Compression, ...]
+    """The size of each dense level, or the indices of a compressed one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TensorRecord:
+    name: str
+    """Unique in the subgraph."""
+    type: str
+    shape: Shape
+    open_axes: Shape
+    scales: Array
+    zero_points: Array
+    quantized_axis: int
+    is_variable: bool
+    buffer: Array | None
+    """The bytes of a constant, as a view of the file."""
+    sparsity: Sparsity | None
+    unsupported_feature: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class OperatorRecord:
+    name: str
+    """Such as "CONV_2D", or the name of a custom operator."""
+    is_custom: bool
+    inputs: Shape
+    outputs: Shape
+    options: Mapping[str, Any]
+    """By the schema's field names."""
+
+
+@dataclass(frozen=True)
+class Signature:
+    subgraph: int
+    inputs: dict[str, int]
+    outputs: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Graph:
+    """All of its indices are in range."""
+
+    tensors: tuple[TensorRecord, ...]
+    operators: tuple[OperatorRecord, ...]
+    inputs: Shape
+    outputs: Shape

@@ -1,0 +1,188 @@
+"""A file's graph, cut down to the outputs that are wanted, and built for given input shapes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from difflib import get_close_matches
+from typing import Any
+
+from armnn_core import (
+    ArmnnException,
+    InvalidArgumentException,
+    Network,
+    ParseException,
+    Tensor,
+    TensorInfo,
+)
+from armnn_core.source import ModelSource, ParseOptions, ValuesNeeded
+from armnn_core.tensor import Array, Shape
+from armnn_ref.folding import FoldingNetwork
+
+from .flatbuffer import ModelFile
+from .node import Node, Scope
+from .operators import refusal_of, rule_for, stand_in
+from .records import ABSENT, Graph, OperatorRecord, Signature
+from .tensors import declared_tensor
+
+
+class TfliteSource(ModelSource):
+    def __init__(self, data: bytes, options: ParseOptions) -> None:
+        self._data = bytes(data)
+        self._options = options
+        file = ModelFile(self._data, options.limits)
+        signature = _choose_signature(file.signatures, options.signature)
+        self._graph = graph = file.graph(signature.subgraph)
+        self._inputs = _name_ports(graph, graph.inputs, signature.inputs, "input")
+        if len(self._inputs) != len(set(graph.inputs)):
+            raise ParseException("the signature gives one input two names")
+        self._outputs = _name_ports(graph, graph.outputs, signature.outputs, "output")
+        if options.outputs is not None:
+            self._outputs = _find_tensors(graph, options.outputs, self._inputs | self._outputs)
+        if not self._outputs:
+            raise ParseException("the model has no outputs")
+        _check_order(graph)
+        self._operators = _needed_operators(graph, self._outputs.values())
+        self._declared = self._declare_tensors()
+
+        self.inputs = {name: self._open_info(index) for name, index in self._inputs.items()}
+        self.outputs = {name: self._open_info(index) for name, index in self._outputs.items()}
+        self.aliases = {
+            graph.tensors[index].name: name
+            for name, index in self._inputs.items()
+            if graph.tensors[index].name not in self._inputs
+        }
+        self.default_shapes = {
+            name: graph.tensors[index].shape
+            for name, index in self._inputs.items()
+            if graph.tensors[index].open_axes
+        }
+        self.unknown_operators = tuple(
+            dict.fromkeys(operator.name for operator in self._operators if not rule_for(operator))
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TfliteSource, (self._data, self._options)
+
+    def build(self, shapes: Mapping[str, Shape], values: Mapping[str, Array]) -> Network:
+        network = FoldingNetwork(values, limits=self._options.limits)
+        scope = Scope(network, self._graph.tensors, self._declared)
+        for name, index in self._inputs.items():
+            scope.add_input(name, index, shapes[name])
+        for operator in self._operators:
+            with self._blaming(operator):
+                node = Node(scope, operator)
+                node.finish((rule_for(operator) or stand_in)(node))
+        for name, index in self._outputs.items():
+            network.output(name, scope.read(index))
+        return network
+
+    def _declare_tensors(self) -> dict[int, Tensor]:
+        """Only tensors that are needed, so that `outputs` can stop short of an unsupported one."""
+        declared: dict[int, Tensor] = {}
+
+        def declare(indices: Iterable[int]) -> None:
+            for index in indices:
+                if index != ABSENT and index not in declared:
+                    record = self._graph.tensors[index]
+                    declared[index] = declared_tensor(record, self._options.limits)
+
+        refusals = {x.name: reason for x in self._operators if (reason := refusal_of(x))}
+        if refusals:
+            listed = ", ".join(f"{name} ({reason})" for name, reason in refusals.items())
+            raise ParseException(f"the model has operators that are not supported: {listed}")
+        for operator in self._operators:
+            with self._blaming(operator):
+                declare(operator.inputs + operator.outputs)
+        declare([*self._inputs.values(), *self._outputs.values()])
+        return declared
+
+    def _open_info(self, index: int) -> TensorInfo:
+        info, open_axes = self._declared[index].info, self._graph.tensors[index].open_axes
+        return info.with_shape(None if i in open_axes else n for i, n in enumerate(info.shape))
+
+    @contextmanager
+    def _blaming(self, operator: OperatorRecord) -> Iterator[None]:
+        try:
+            yield
+        except ValuesNeeded:
+            raise
+        except ArmnnException as error:
+            kind = ParseException if isinstance(error, InvalidArgumentException) else type(error)
+            name = self._graph.tensors[operator.outputs[0]].name
+            problem = str(error).replace(f' "{name}":', ":", 1)
+            raise kind(f'{operator.name} "{name}": {problem}') from None
+
+
+def _choose_signature(signatures: dict[str, Signature], key: str | None) -> Signature:
+    """Without a key, the first subgraph is the model."""
+    if key is None:
+        return next((x for x in signatures.values() if x.subgraph == 0), Signature(0, {}, {}))
+    if key not in signatures:
+        known = ", ".join(f'"{name}"' for name in signatures) or "none"
+        raise InvalidArgumentException(f'the model has no signature "{key}"; it has {known}')
+    return signatures[key]
+
+
+def _name_ports(graph: Graph, indices: Shape, named: dict[str, int], kind: str) -> dict[str, int]:
+    """Inputs or outputs in the graph's order, by their signature names where they have one."""
+    names = defaultdict(list)
+    known = set(indices)
+    for name, index in named.items():
+        if index not in known:
+            raise ParseException(f'the signature\'s "{name}" is not an {kind} of the graph')
+        names[index].append(name)
+    ports: dict[str, int] = {}
+    for index in dict.fromkeys(indices):
+        for name in names[index] or [graph.tensors[index].name]:
+            if ports.setdefault(name, index) != index:
+                raise ParseException(f'the model has two {kind}s named "{name}"')
+    return ports
+
+
+def _find_tensors(graph: Graph, names: Iterable[str], ports: dict[str, int]) -> dict[str, int]:
+    known = {tensor.name: index for index, tensor in enumerate(graph.tensors)} | ports
+    for name in names:
+        if name not in known:
+            similar = " or ".join(f'"{match}"' for match in get_close_matches(name, known))
+            advice = f"; did you mean {similar}?" if similar else ""
+            raise InvalidArgumentException(f'the model has no tensor "{name}"{advice}')
+    return {name: known[name] for name in names}
+
+
+def _check_order(graph: Graph) -> None:
+    """Operators run in the file's order, so a cycle shows as a read before the write."""
+    writers: dict[int, int] = {}
+    inputs = set(graph.inputs)
+    for position, operator in enumerate(graph.operators):
+        for index in operator.outputs:
+            tensor = graph.tensors[index]
+            if index in writers or index in inputs or tensor.buffer is not None:
+                raise ParseException(
+                    f'{operator.name} writes tensor "{tensor.name}", which has a value already'
+                )
+            writers[index] = position
+    for position, operator in enumerate(graph.operators):
+        for index in operator.inputs:
+            tensor = graph.tensors[index] if index in writers else None
+            if tensor and writers[index] >= position and not tensor.is_variable:
+                raise ParseException(
+                    f'{operator.name} reads tensor "{tensor.name}" before it is computed: '
+                    "the operators form a cycle or are out of order"
+                )
+
+
+def _needed_operators(graph: Graph, outputs: Iterable[int]) -> list[OperatorRecord]:
+    """Those that lead to `outputs`, or that share state with another operator."""
+
+    def state_of(operator: OperatorRecord) -> set[int]:
+        indices = operator.inputs + operator.outputs
+        return {i for i in indices if i != ABSENT and graph.tensors[i].is_variable}
+
+    users = Counter(index for operator in graph.operators for index in state_of(operator))
+    needed = {*outputs, *(index for index, count in users.items() if count > 1)}
+    operators = []
+    for operator in reversed(graph.operators):
+        if operator.outputs and not needed.isdisjoint([*operator.outputs, *state_of(operator)]):
+            operators.append(operator)
+            needed.update(operator.inputs)
+    return operators[::-1]
