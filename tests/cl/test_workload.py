@@ -1,5 +1,6 @@
 """Whole GpuAcc workloads: memory, transfers, profiles, threads and forks."""
 
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -115,7 +116,7 @@ def test_exhausted_memory_is_a_clear_error_and_passes(monkeypatch):
     assert load_on("GpuAcc", stack(), alone=True).run(np.ones((3, 64), "f4"))["y"].any()
 
 
-FORK = """
+ONE_RUN = """
 import os, sys, numpy as np, armnn_core as armnn
 network = armnn.Network()
 x = network.input("x", (3, 4))
@@ -123,6 +124,8 @@ network.output("y", network.add(armnn.layers.FullyConnected(), x, np.ones((4, 4)
 model = armnn.load(network, backends=["GpuAcc"])
 ones = np.ones((3, 4), "f4")
 model.run(ones)
+"""
+FORK = """
 if os.fork() == 0:
     for attempt in lambda: model.run(ones), lambda: armnn.load(network, backends=["GpuAcc"]):
         try:
@@ -136,5 +139,18 @@ print(os.wait()[1], model.run(ones)["y"].sum())
 
 
 def test_a_forked_child_gets_an_error_and_the_parent_goes_on():
-    printed = subprocess.check_output([sys.executable, "-c", FORK], text=True, timeout=120)
+    printed = subprocess.check_output(
+        [sys.executable, "-c", ONE_RUN + FORK], text=True, timeout=120
+    )
     assert printed.split() == ["True", "True", "0", "48.0"]
+
+
+def test_a_model_runs_where_no_cache_can_be_written(tmp_path):
+    (tmp_path / "file").touch()
+    nowhere = str(tmp_path / "file" / "cache")
+    environment = os.environ | {"XDG_CACHE_HOME": nowhere, "ARMNN_CACHE_DIR": nowhere}
+    environment.pop("PYOPENCL_NO_CACHE", None)
+    # PoCL does not start without a folder of its own.
+    environment.setdefault("POCL_CACHE_DIR", str(tmp_path / "pocl"))
+    command = [sys.executable, "-c", f"{ONE_RUN}print(model.run(ones)['y'].sum())"]
+    assert subprocess.check_output(command, env=environment, text=True, timeout=120) == "48.0\n"

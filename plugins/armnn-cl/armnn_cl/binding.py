@@ -35,10 +35,9 @@ def bind(
     device: Device, traits: Traits, launches: Sequence[Launch], placed: Mapping[Storage, cl.Buffer]
 ) -> list[BoundKernel]:
     """Each launch gets a kernel object of its own. Keep the launches and ``placed`` alive."""
-    programs = [launch.program(traits.specializes) for launch in launches]
-    device.programs.prepare(source for source, _ in programs)
     bound = []
-    for launch, (source, arguments) in zip(launches, programs):
+    for launch in launches:
+        source, arguments = launch.program(traits.specializes)
         kernel = cl.Kernel(device.programs.get(source), launch.kernel)
         for position, argument in enumerate(arguments):
             if isinstance(argument, Storage):

@@ -1,9 +1,7 @@
 """Building OpenCL programs, once per process and once per machine."""
 
-import os
+import threading
 import warnings
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache
 
@@ -25,12 +23,13 @@ class Programs:
         self._binaries = binaries
         # Never a relaxed-math option: integer layers must give CpuRef's bits.
         self._options = ["-w", "-cl-std=CL1.2"]
-        self.get = lru_cache(_PROGRAMS_KEPT)(self._load_or_build)
+        self._built = lru_cache(_PROGRAMS_KEPT)(self._load_or_build)
+        self._building = threading.Lock()
 
-    def prepare(self, sources: Iterable[str]) -> None:
-        """Build several programs side by side."""
-        with ThreadPoolExecutor(os.cpu_count(), "armnn-cl-build") as pool:
-            list(pool.map(self.get, dict.fromkeys(sources)))
+    def get(self, source: str) -> cl.Program:
+        # Drivers build one program at a time in any case, and some crash when asked for two.
+        with self._building:
+            return self._built(source)
 
     def _load_or_build(self, source: str) -> cl.Program:
         if self._binaries is None:
