@@ -61,6 +61,8 @@ def depthwise_variants(problem: Problem, traits: Traits) -> Iterator[Variant]:
 
 def _fills_tiles(problem: Problem, traits: Traits, best: Staged | TensorCores) -> bool:
     geometry = problem.geometry
+    if 2 * geometry.columns <= best.tile[1]:
+        return False
     outputs = geometry.rows * geometry.groups * geometry.columns
     return outputs > _FEW_OUTPUTS * traits.compute_units or (
         isinstance(best, TensorCores) and _work(problem, traits) > _TENSOR_CORE_WORK
