@@ -1,0 +1,138 @@
+"""What a rule sees of the node that it lowers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from armnn_core import ParseException, TensorInfo
+from armnn_core.tensor import Array, DType
+
+from .graph import Graph, Node, Unsupported
+from .tensors import element_type
+from .values import Emitter, Value
+
+T = TypeVar("T")
+Rule: TypeAlias = Callable[..., Value | Sequence[Value | None]]
+"""`rule(call, *inputs)` returns the node's outputs. An input that is left out is None."""
+
+_MAX_LISTED = 2**16
+
+
+@dataclass(frozen=True)
+class Call:
+    """The attribute getters take a default; without one, the attribute is required."""
+
+    node: Node
+    emitter: Emitter
+    lower: Callable[[Graph, Sequence[Value]], list[Value]]
+    """Lowers a subgraph in the node's scope."""
+
+    @property
+    def opset(self) -> int:
+        return self.node.opset
+
+    def error(self, problem: str) -> ParseException:
+        return ParseException(f"{self.node}: {problem}")
+
+    def require(self, condition: object, problem: str) -> None:
+        if not condition:
+            raise self.error(problem)
+
+    def wants(self, output: int) -> bool:
+        return any(self.node.outputs[output : output + 1])
+
+    def has(self, name: str) -> bool:
+        return name in self.node.attributes
+
+    def attribute(self, name: str, kind: type[T], default: T | None = None) -> T:
+        value = self.node.attributes.get(name, default)
+        if not isinstance(value, kind):
+            fault = "is missing" if value is None else "has the wrong type"
+            raise self.error(f'attribute "{name}" {fault}')
+        return value
+
+    def integer(self, name: str, default: int | None = None) -> int:
+        return self.attribute(name, int, default)
+
+    def flag(self, name: str, default: bool = False) -> bool:
+        return bool(self.integer(name, default))
+
+    def number(self, name: str, default: float | None = None) -> float:
+        return self.attribute(name, float, None if default is None else float(default))
+
+    def choice(self, name: str, choices: Collection[str]) -> str:
+        """A string attribute, whose default is the first of `choices`."""
+        value = self.attribute(name, str, next(iter(choices)))
+        self.require(value in choices, f'{name} "{value}" is not one of {", ".join(choices)}')
+        return value
+
+    def items(self, name: str, kind: type[T], default: Sequence[T] | None = None) -> tuple[T, ...]:
+        values = self.attribute(name, tuple, None if default is None else tuple(default))
+        fitting = all(isinstance(value, kind) for value in values)
+        self.require(fitting, f'attribute "{name}" has the wrong type')
+        return values
+
+    def dtype(self, name: str, default: DTypeLike | None = None) -> DType:
+        if default is not None and not self.integer(name, 0):
+            return np.dtype(default)
+        dtype = element_type(self.integer(name))
+        if isinstance(dtype, Unsupported):
+            raise self.error(f"{dtype.what} are not supported")
+        return dtype
+
+    def axis(self, axis: int, rank: int) -> int:
+        self.require(-rank <= axis < rank, f"axis {axis} does not exist at rank {rank}")
+        return axis % rank
+
+    def axes(self, axes: Sequence[int], rank: int) -> tuple[int, ...]:
+        resolved = tuple(self.axis(axis, rank) for axis in axes)
+        self.require(len(set(resolved)) == len(axes), f"axes {tuple(axes)} name an axis twice")
+        return resolved
+
+    def known(self, value: Value, what: str) -> Array:
+        """The values of an input that decides a shape, an axis or a branch."""
+        self.require(value.size <= _MAX_LISTED, f"its {what} has {value.size} elements")
+        return self.emitter.network.value_of(value.tensor, f"the {what} of {self.node}")
+
+    def known_scalar(self, value: Value, what: str) -> Any:
+        self.require(value.size == 1, f"its {what} must be one number, not {value.info}")
+        return self.known(value, what).item()
+
+    def known_integer(self, value: Value, what: str) -> int:
+        self.require(value.dtype.kind in "iu", f"its {what} must be an integer, not {value.info}")
+        return self.known_scalar(value, what)
+
+    def integers(
+        self, name: str, value: Value | None = None, default: Sequence[int] | None = None
+    ) -> tuple[int, ...]:
+        """A list that is an input in newer opsets, and the attribute `name` in older ones."""
+        if value is None:
+            return self.items(name, int, default)
+        integral = value.dtype.kind in "iu" or not value.size
+        self.require(integral, f"its {name} must be integers, not {value.info}")
+        return tuple(self.known(value, name).ravel().tolist())
+
+    def require_rank(self, x: Value, least: int, most: int | None = None) -> None:
+        fits = least <= x.rank <= (x.rank if most is None else most)
+        self.require(fits, f"it does not take a tensor of shape {x.shape}")
+
+    def require_size(self, shape: Sequence[int], dtype: DTypeLike = np.int64) -> None:
+        """Apply the limits to a table that a rule is about to allocate."""
+        self.require(min(shape, default=0) >= 0, f"shape {tuple(shape)} has a negative size")
+        self.emitter.network.limits.check_tensor(self.node.name, TensorInfo(shape, dtype))
+
+    def constant(self, data: ArrayLike, dtype: DTypeLike | None = None) -> Value:
+        return self.emitter.constant(np.asarray(data, dtype))
+
+    def full(self, shape: Sequence[int], value: float, dtype: DTypeLike) -> Value:
+        return self.constant(value, dtype).broadcast_to(shape)
+
+    def positions(self, size: int, axis: int = 0, rank: int = 1) -> Value:
+        """int64 0, 1, 2 and so on along `axis`, shaped to broadcast against a tensor of `rank`."""
+        self.require_size([size])
+        return self.constant(np.arange(size)).along(axis, rank)

@@ -1,0 +1,155 @@
+"""An ONNX file as plain records, which pickle and hold each weight once."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from armnn_core import ParseException, TensorInfo
+from armnn_core.tensor import Array, DType
+
+
+@dataclass(frozen=True)
+class Unsupported:
+    """In the place of a tensor or a type that no layer can hold."""
+
+    what: str
+
+
+@dataclass(frozen=True)
+class Reference:
+    """An attribute in a function's body that takes its value from the caller's attribute `name`."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class DeclaredType:
+    dtype: DType
+    shape: tuple[int | str, ...] | None
+    """An open dimension is its symbol, which may be empty. None if even the rank is open."""
+
+    def info(self, symbols: Mapping[str, int]) -> TensorInfo:
+        sizes = ("",) if self.shape is None else self.shape
+        return TensorInfo([symbols.get(s) if isinstance(s, str) else s for s in sizes], self.dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    name: str
+    domain: str
+    """Empty for the standard operators."""
+    type: str
+    opset: int
+    inputs: tuple[str, ...]
+    """With "" for one that is left out, as in `outputs`."""
+    outputs: tuple[str, ...]
+    attributes: Mapping[str, Any]
+    overload: str = ""
+
+    @property
+    def operator(self) -> str:
+        return f"{self.domain}.{self.type}" if self.domain else self.type
+
+    @property
+    def subgraphs(self) -> list[Graph]:
+        return [value for value in self.attributes.values() if isinstance(value, Graph)]
+
+    @property
+    def reads(self) -> list[str]:
+        """Its inputs, and what its subgraphs take from around them."""
+        captured = [name for graph in self.subgraphs for name in graph.captured]
+        return [name for name in (*self.inputs, *captured) if name]
+
+    def __str__(self) -> str:
+        return f'{self.operator} "{self.name}"'
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    nodes: tuple[Node, ...]
+    constants: Mapping[str, Array | Unsupported] = field(default_factory=dict)
+    types: Mapping[str, DeclaredType | Unsupported] = field(default_factory=dict)
+
+    @cached_property
+    def defined(self) -> frozenset[str]:
+        produced = [name for node in self.nodes for name in node.outputs]
+        return frozenset([*self.inputs, *self.constants, *produced]) - {""}
+
+    @cached_property
+    def used(self) -> dict[str, None]:
+        """The names that are read, as an ordered set."""
+        return dict.fromkeys([*(name for node in self.nodes for name in node.reads), *self.outputs])
+
+    @cached_property
+    def captured(self) -> list[str]:
+        return [name for name in self.used if name not in self.defined]
+
+    def with_subgraphs(self) -> Iterator[Graph]:
+        graphs = [self]
+        while graphs:
+            yield (graph := graphs.pop())
+            graphs += [subgraph for node in graph.nodes for subgraph in node.subgraphs]
+
+    def computing(self, outputs: Sequence[str]) -> Graph:
+        """This graph with only what `outputs` need, and its nodes in an order that can run."""
+        producers = self._producers()
+        needed: set[Node] = set()
+        names = list(outputs)
+        while names:
+            if (node := producers.get(names.pop())) and node not in needed:
+                needed.add(node)
+                names += node.reads
+        nodes = _in_order([node for node in self.nodes if node in needed], producers)
+        graph = replace(self, outputs=tuple(outputs), nodes=nodes)
+        constants = {name: data for name, data in self.constants.items() if name in graph.used}
+        return replace(graph, constants=constants)
+
+    def _producers(self) -> dict[str, Node]:
+        producers: dict[str, Node] = {}
+        sources = {*self.inputs, *self.constants}
+        for node in self.nodes:
+            for name in filter(None, node.outputs):
+                if name in producers or name in sources:
+                    raise ParseException(f'{node} writes tensor "{name}", which exists already')
+                producers[name] = node
+        return producers
+
+
+def _in_order(nodes: Collection[Node], producers: Mapping[str, Node]) -> tuple[Node, ...]:
+    """Each node after those that it reads from, and otherwise in the order given."""
+    placed: dict[Node, None] = {}
+    entered: set[Node] = set()
+    stack = list(nodes)[::-1]
+    while stack:
+        node = stack[-1]
+        sources = [producers[name] for name in node.reads if name in producers]
+        if not (pending := [source for source in sources if source not in placed]):
+            placed[stack.pop()] = None
+        elif node in entered:
+            raise ParseException(f"the graph has a cycle through {node}")
+        else:
+            entered.add(node)
+            stack += pending
+    return tuple(placed)
+
+
+@dataclass(frozen=True)
+class Function:
+    body: Graph
+    defaults: Mapping[str, Any]
+    """The attributes that a caller may leave out."""
+
+
+@dataclass(frozen=True)
+class OnnxFile:
+    graph: Graph
+    functions: Mapping[tuple[str, str, str], Function]
+    """By domain, name and overload."""
+
+    def function_for(self, node: Node) -> Function | None:
+        return self.functions.get((node.domain, node.type, node.overload))

@@ -1,0 +1,156 @@
+"""Walks a graph, and hands each node to its rule or expands it as a function."""
+
+import inspect
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from armnn_core import ParseException, Tensor, layers
+from armnn_ref.folding import FoldingNetwork
+
+from . import schemas
+from .call import Call, Rule
+from .graph import DeclaredType, Function, Graph, Node, OnnxFile, Reference
+from .operators import OPERATORS
+from .quantized import QuantizingEmitter
+from .support import is_stand_in
+from .values import Value
+
+# Folded nodes make no layer, so the walk itself needs a bound too.
+_NODES_PER_LAYER = 2
+
+
+@dataclass(frozen=True)
+class _Scope:
+    values: ChainMap[str, Value | None] = field(default_factory=ChainMap)
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    """Those of the function call that this scope is in."""
+    caller: str = ""
+    depth: int = 0
+
+
+class Lowering:
+    """`symbols` are the sizes of the inputs' named dimensions."""
+
+    def __init__(self, file: OnnxFile, network: FoldingNetwork, symbols: Mapping[str, int]) -> None:
+        self._file = file
+        self._symbols = symbols
+        self._limits = network.limits
+        self._emitter = QuantizingEmitter(network)
+        self._node_count = 0
+
+    def main(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        values = [self._emitter.wrap(tensor) for tensor in inputs]
+        return [value.tensor for value in self._graph(self._file.graph, values, _Scope())]
+
+    def _graph(self, graph: Graph, inputs: Sequence[Value | None], outer: _Scope) -> list[Value]:
+        self._limits.check("max_nesting", outer.depth, "the nesting of functions and subgraphs")
+        if len(inputs) != len(graph.inputs):
+            raise ParseException(f"a subgraph has {len(graph.inputs)} inputs, not {len(inputs)}")
+        scope = replace(outer, values=outer.values.new_child(dict(zip(graph.inputs, inputs))))
+        for name, data in graph.constants.items():
+            assert isinstance(data, np.ndarray)
+            scope.values[name] = self._emitter.constant(data, name)
+        self._count_step()
+        for node in graph.nodes:
+            self._count_step()
+            results = self._node(_bound(node, scope), graph, scope)
+            if any(node.outputs[len(results) :]):
+                raise ParseException(f"{node} cannot have {len(node.outputs)} outputs")
+            scope.values.update(zip(node.outputs, results))
+        outputs = [scope.values.get(name) for name in graph.outputs]
+        if missing := [name for name, value in zip(graph.outputs, outputs) if value is None]:
+            raise ParseException(f'output "{missing[0]}" is never computed')
+        return [value for value in outputs if value is not None]
+
+    def _count_step(self) -> None:
+        self._node_count += 1
+        layer_count = self._node_count // _NODES_PER_LAYER
+        self._limits.check("max_layers", layer_count, "the size of the expanded graph")
+
+    def _node(self, node: Node, graph: Graph, scope: _Scope) -> Sequence[Value | None]:
+        if missing := [name for name in node.inputs if name and name not in scope.values]:
+            raise ParseException(f'{node} reads tensor "{missing[0]}", which nothing provides')
+        inputs = [scope.values[name] if name else None for name in node.inputs]
+        while inputs and inputs[-1] is None:
+            inputs.pop()
+        self._emitter.name = node.name
+        if function := self._file.function_for(node):
+            return self._expand(node, function, inputs, scope)
+        if rule := OPERATORS.get(node.operator):
+            _check_inputs(node, rule, inputs)
+            inner = replace(scope, depth=scope.depth + 1) if node.subgraphs else scope
+            call = Call(node, self._emitter, lambda body, values: self._graph(body, values, inner))
+            results = rule(call, *inputs)
+            return [results] if isinstance(results, Value) else results
+        if is_stand_in(node, graph):
+            return self._stand_in(node, graph, inputs)
+        if not schemas.has_body(node):
+            raise ParseException(f'"{node.name}" needs {node.operator}, which is not supported')
+        infos = [None if x is None else x.info for x in inputs]
+        node = replace(
+            node, inputs=tuple(name if x else "" for name, x in zip(node.inputs, inputs))
+        )
+        return self._expand(node, schemas.body_of(node, infos, self._limits), inputs, scope)
+
+    def _expand(
+        self, node: Node, function: Function, inputs: Sequence[Value | None], scope: _Scope
+    ) -> Sequence[Value | None]:
+        body = function.body
+        if len(inputs) > len(body.inputs):
+            raise ParseException(f"{node} has {len(inputs)} inputs, not {len(body.inputs)}")
+        wanted = {formal: actual for formal, actual in zip(body.outputs, node.outputs) if actual}
+        inner = _Scope(
+            attributes={**function.defaults, **node.attributes},
+            caller=node.name,
+            depth=scope.depth + 1,
+        )
+        padded = [*inputs, *[None] * (len(body.inputs) - len(inputs))]
+        results = dict(zip(wanted, self._graph(body.computing(list(wanted)), padded, inner)))
+        return [results.get(formal) for formal in body.outputs]
+
+    def _stand_in(
+        self, node: Node, graph: Graph, inputs: Sequence[Value | None]
+    ) -> Sequence[Value | None]:
+        types = {name: graph.types.get(name) for name in node.outputs if name}
+        infos = tuple(x.info(self._symbols) for x in types.values() if isinstance(x, DeclaredType))
+        if any(None in info.shape for info in infos):
+            raise ParseException(f"{node} is not supported, and its output shapes are open")
+        descriptor = layers.StandIn(node.operator, infos, dict(node.attributes))
+        results = dict(zip(types, self._emitter.add_many(descriptor, *filter(None, inputs))))
+        return [results.get(name) for name in node.outputs]
+
+
+def _bound(node: Node, scope: _Scope) -> Node:
+    """A node of a function's body, with the caller's name and attributes."""
+    if not scope.caller:
+        return node
+    attributes = {
+        name: scope.attributes[value.name] if isinstance(value, Reference) else value
+        for name, value in node.attributes.items()
+        if not isinstance(value, Reference) or value.name in scope.attributes
+    }
+    return replace(node, name=scope.caller, attributes=attributes)
+
+
+@cache
+def _parameters(rule: Rule) -> list[inspect.Parameter]:
+    parameters = list(inspect.signature(rule).parameters.values())[1:]
+    return [parameter for parameter in parameters if parameter.kind != parameter.KEYWORD_ONLY]
+
+
+def _check_inputs(node: Node, rule: Rule, inputs: Sequence[Value | None]) -> None:
+    """A rule's signature says which inputs its operator takes, and which may be left out."""
+    for position, parameter in enumerate(parameters := _parameters(rule)):
+        if parameter.kind == parameter.VAR_POSITIONAL:
+            if all(inputs[position:]):
+                return
+            raise ParseException(f"{node} lacks one of its {parameter.name}")
+        if parameter.default is parameter.empty and not any(inputs[position : position + 1]):
+            raise ParseException(f'{node} lacks its input "{parameter.name}"')
+    if len(inputs) > len(parameters):
+        raise ParseException(f"{node} has {len(inputs)} inputs, and takes {len(parameters)}")

@@ -1,0 +1,46 @@
+"""One rule for each operator, by its name; that of another domain starts with the domain."""
+
+from .. import schemas
+from ..call import Rule
+from . import (
+    control,
+    convolution,
+    elementwise,
+    generators,
+    indexing,
+    matrices,
+    microsoft,
+    movement,
+    normalization,
+    pooling,
+    quantization,
+    recurrent,
+    reduction,
+    resize,
+    sampling,
+    spectra,
+)
+
+OPERATORS: dict[str, Rule] = {
+    **control.RULES,
+    **convolution.RULES,
+    **elementwise.RULES,
+    **generators.RULES,
+    **indexing.RULES,
+    **matrices.RULES,
+    **movement.RULES,
+    **normalization.RULES,
+    **pooling.RULES,
+    **quantization.RULES,
+    **recurrent.RULES,
+    **reduction.RULES,
+    **resize.RULES,
+    **sampling.RULES,
+    **spectra.RULES,
+    **{f"com.microsoft.{name}": rule for name, rule in microsoft.RULES.items()},
+}
+
+
+def expanded_operators() -> list[str]:
+    """The operators without a rule that are served by expanding the standard's definition."""
+    return [name for name in schemas.operators_with_bodies() if name not in OPERATORS]

@@ -1,0 +1,223 @@
+"""Arithmetic, logic, activations and casts."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from armnn_core import TensorInfo, layers
+from armnn_core.layers.descriptor import Descriptor
+
+from ..call import Call, Rule
+from ..values import Value
+
+_UNARY = {
+    "Abs": layers.Abs(),
+    "BitwiseNot": layers.Not(),
+    "Ceil": layers.Ceil(),
+    "Cos": layers.Cos(),
+    "Erf": layers.Erf(),
+    "Exp": layers.Exp(),
+    "Floor": layers.Floor(),
+    "HardSwish": layers.Activation("hard_swish"),
+    "Log": layers.Log(),
+    "Log1p": layers.Log1p(),
+    "Neg": layers.Negate(),
+    "Not": layers.Not(),
+    "Relu": layers.Activation("relu"),
+    "Round": layers.Round(),
+    "Sigmoid": layers.Activation("sigmoid"),
+    "Sign": layers.Sign(),
+    "Sin": layers.Sin(),
+    "Softplus": layers.Activation("softplus"),
+    "Sqrt": layers.Sqrt(),
+    "Tanh": layers.Activation("tanh"),
+}
+_BINARY = {
+    "Add": layers.Addition(),
+    "And": layers.And(),
+    "BitwiseAnd": layers.And(),
+    "BitwiseOr": layers.Or(),
+    "BitwiseXor": layers.Xor(),
+    "Div": layers.Division(),
+    "Equal": layers.Equal(),
+    "Greater": layers.Greater(),
+    "GreaterOrEqual": layers.GreaterEqual(),
+    "Less": layers.Less(),
+    "LessOrEqual": layers.LessEqual(),
+    "Mul": layers.Multiplication(),
+    "Or": layers.Or(),
+    "PRelu": layers.Prelu(),
+    "Sub": layers.Subtraction(),
+    "Xor": layers.Xor(),
+}
+_VARIADIC = {"Max": layers.Maximum(), "Min": layers.Minimum(), "Sum": layers.Addition()}
+
+
+def _cosh(x: Value) -> Value:
+    root = (abs(x) * 0.5).exp()  # exp(x) itself overflows before cosh(x) does.
+    return root * 0.5 * root + 0.5 / root.square()
+
+
+def _asinh(x: Value) -> Value:
+    size = abs(x)
+    small = (size + size.square() / (1 + (1 + size.square()).sqrt())).log1p()
+    return (size > 1e9).select(size.log() + math.log(2), small) * x.apply(layers.Sign())
+
+
+def _acosh(x: Value) -> Value:
+    small = (x - 1 + (x - 1).sqrt() * (x + 1).sqrt()).log1p()
+    return (x > 1e9).select(x.log() + math.log(2), small)
+
+
+def _expm1(x: Value) -> Value:
+    return (x * 0.5).activate("tanh") * (x.exp() + 1)
+
+
+# Each is written so that it keeps its precision near 0.
+_FORMULAS: dict[str, Callable[[Value], Value]] = {
+    "Acos": lambda x: ((1 - x) * (1 + x)).sqrt().atan2(x),
+    "Acosh": _acosh,
+    "Asin": lambda x: x.atan2(((1 - x) * (1 + x)).sqrt()),
+    "Asinh": _asinh,
+    "Atan": lambda x: x.atan2(1),
+    "Atanh": lambda x: (x.log1p() - (-x).log1p()) * 0.5,
+    "Cosh": _cosh,
+    "Expm1": _expm1,
+    "Mish": lambda x: x * x.activate("softplus").activate("tanh"),
+    "Reciprocal": lambda x: 1 / x,
+    "Sinh": lambda x: x.activate("tanh") * _cosh(x),
+    "Softsign": lambda x: x / (1 + abs(x)),
+    "Tan": lambda x: x.apply(layers.Sin()) / x.apply(layers.Cos()),
+}
+
+
+def _unary(descriptor: Descriptor) -> Rule:
+    return lambda call, x: x.apply(descriptor)
+
+
+def _binary(descriptor: Descriptor) -> Rule:
+    return lambda call, a, b: a.apply(descriptor, b)
+
+
+def _variadic(descriptor: Descriptor) -> Rule:
+    return lambda call, first, *others: functools.reduce(
+        lambda a, b: a.apply(descriptor, b), others, first
+    )
+
+
+def _formula(function: Callable[[Value], Value]) -> Rule:
+    return lambda call, x: function(x.widened()).cast(x.dtype)
+
+
+def mean(call: Call, first: Value, *others: Value) -> Value:
+    return sum(others, first) / (1 + len(others))
+
+
+def power(call: Call, base: Value, exponent: Value) -> Value:
+    if exponent.rank <= base.rank and (known := exponent.scalar) in (1, 2, 3):
+        return base if known == 1 else base.square() if known == 2 else base.square() * base
+    if base.dtype.kind == "f":
+        wide = base if exponent.dtype == base.dtype else base.widened()
+        return (wide ** exponent.cast(wide.dtype)).cast(base.dtype)
+    real = base.cast(np.float64) ** exponent.cast(np.float64)
+    return (real if exponent.dtype.kind == "f" else real.round()).cast(base.dtype)
+
+
+def modulo(call: Call, a: Value, b: Value) -> Value:
+    return a.apply(layers.Remainder(), b) if call.flag("fmod") else a % b
+
+
+def bit_shift(call: Call, x: Value, count: Value) -> Value:
+    left = call.choice("direction", ("LEFT", "RIGHT")) == "LEFT"
+    return x.apply(layers.ShiftLeft() if left else layers.ShiftRight(), count)
+
+
+def clip(call: Call, x: Value, low: Value | None = None, high: Value | None = None) -> Value:
+    if call.opset < 11:
+        largest = float(np.finfo(np.float32).max)
+        return x.clamp(call.number("min", -largest), call.number("max", largest))
+    least, most = low.scalar if low else -math.inf, high.scalar if high else math.inf
+    if least is not None and most is not None and least <= most and x.dtype.kind == "f":
+        return x.activate("relu6") if (least, most) == (0, 6) else x.clamp(least, most)
+    x = x.maximum(low.reshape()) if low else x
+    return x.minimum(high.reshape()) if high else x
+
+
+def gelu(call: Call, x: Value) -> Value:
+    exact = call.choice("approximate", ("none", "tanh")) == "none"
+    return x.activate("gelu" if exact else "gelu_tanh")
+
+
+def selu(call: Call, x: Value) -> Value:
+    alpha, gamma = (
+        call.number("alpha", 1.6732631921768188),
+        call.number("gamma", 1.0507010221481323),
+    )
+    return x.activate("elu", alpha) * gamma
+
+
+def celu(call: Call, x: Value) -> Value:
+    alpha, wide = call.number("alpha", 1), x.widened()
+    return (wide.maximum(0) + (_expm1(wide / alpha) * alpha).minimum(0)).cast(x.dtype)
+
+
+def swish(call: Call, x: Value) -> Value:
+    alpha = call.number("alpha", 1)
+    return x.activate("silu") if alpha == 1 else x * (x * alpha).activate("sigmoid")
+
+
+def is_inf(call: Call, x: Value) -> Value:
+    result = call.full(x.shape, False, bool)
+    for name, infinity in ("detect_negative", -math.inf), ("detect_positive", math.inf):
+        if call.flag(name, True):
+            result = result | x.equals(infinity)
+    return result
+
+
+def bit_cast(call: Call, x: Value) -> Value:
+    dtype = call.dtype("to")
+    call.require(dtype.itemsize == x.dtype.itemsize, f"{x.dtype} and {dtype} differ in width")
+    stored = np.dtype(np.uint8) if dtype.kind == "b" else dtype
+    return x.apply(layers.Bitcast(TensorInfo(x.shape, stored))).cast(dtype)
+
+
+def dropout(
+    call: Call, x: Value, ratio: Value | None = None, training: Value | None = None
+) -> list[Value]:
+    if training and call.known_scalar(training, "training mode"):
+        is_off = ratio is not None and call.known_scalar(ratio, "ratio") == 0
+        call.require(is_off, "training mode is random, which is not supported")
+    return [x, call.full(x.shape, 1, bool if call.opset >= 10 else x.dtype)]
+
+
+RULES: dict[str, Rule] = {
+    **{name: _unary(descriptor) for name, descriptor in _UNARY.items()},
+    **{name: _binary(descriptor) for name, descriptor in _BINARY.items()},
+    **{name: _variadic(descriptor) for name, descriptor in _VARIADIC.items()},
+    **{name: _formula(function) for name, function in _FORMULAS.items()},
+    "BitCast": bit_cast,
+    "BitShift": bit_shift,
+    "Cast": lambda call, x: x.cast(call.dtype("to")),
+    "CastLike": lambda call, x, target: x.cast(target.dtype),
+    "Celu": celu,
+    "Clip": clip,
+    "Dropout": dropout,
+    "Elu": lambda call, x: x.activate("elu", call.number("alpha", 1)),
+    "Gelu": gelu,
+    "HardSigmoid": lambda call, x: x.activate(
+        "hard_sigmoid", call.number("alpha", 0.2), call.number("beta", 0.5)
+    ),
+    "Identity": lambda call, x: x,
+    "IsInf": is_inf,
+    "IsNaN": lambda call, x: x.differs(x),
+    "LeakyRelu": lambda call, x: x.activate("leaky_relu", call.number("alpha", 0.01)),
+    "Mean": mean,
+    "Mod": modulo,
+    "Pow": power,
+    "Selu": selu,
+    "Swish": swish,
+    "ThresholdedRelu": lambda call, x: (x > call.number("alpha", 1)).select(x, 0),
+    "Where": lambda call, condition, a, b: condition.select(a, b),
+}

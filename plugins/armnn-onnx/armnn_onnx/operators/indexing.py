@@ -1,0 +1,105 @@
+"""Operators that pick or place values by indices."""
+
+import math
+
+import numpy as np
+
+from armnn_core import layers
+from armnn_core.layers.descriptor import with_size
+
+from ..call import Call, Rule
+from ..values import Value
+
+_REDUCTIONS = {"none": "none", "add": "sum", "mul": "product", "max": "max", "min": "min"}
+
+
+def _reduction(call: Call) -> str:
+    return _REDUCTIONS[call.choice("reduction", _REDUCTIONS)]
+
+
+def gather(call: Call, x: Value, indices: Value) -> Value:
+    axis = call.axis(call.integer("axis", 0), x.rank)
+    index, size = indices.scalar, x.shape[axis]
+    if isinstance(index, int) and -size <= index < size:
+        picked = x.part(axis, index % size, index % size + 1)
+        return picked.reshape(*with_size(x.shape, axis, *indices.shape))
+    return x.take(indices, axis)
+
+
+def gather_elements(call: Call, x: Value, indices: Value) -> Value:
+    return x.apply(layers.GatherElements(axis=call.integer("axis", 0)), indices)
+
+
+def gather_nd(call: Call, x: Value, indices: Value) -> Value:
+    return x.apply(layers.GatherNd(batch_dims=call.integer("batch_dims", 0)), indices)
+
+
+def scatter_elements(call: Call, x: Value, indices: Value, updates: Value) -> Value:
+    descriptor = layers.ScatterElements(axis=call.integer("axis", 0), reduction=_reduction(call))
+    return x.apply(descriptor, indices, updates)
+
+
+def scatter_nd(call: Call, x: Value, indices: Value, updates: Value) -> Value:
+    return x.apply(layers.ScatterNd(reduction=_reduction(call)), indices, updates)
+
+
+def tensor_scatter(call: Call, cache: Value, update: Value, starts: Value | None = None) -> Value:
+    axis = call.axis(call.integer("axis", -2), cache.rank)
+    call.require_rank(update, cache.rank, cache.rank)
+    indices = call.positions(update.shape[axis], axis, cache.rank)
+    if starts:
+        indices = indices + starts.along(0, cache.rank)
+    if call.choice("mode", ("linear", "circular")) == "circular":
+        indices = indices % cache.shape[axis]
+    return cache.apply(
+        layers.ScatterElements(axis=axis), indices.broadcast_to(update.shape), update
+    )
+
+
+def compress(call: Call, x: Value, condition: Value) -> Value:
+    indices = np.flatnonzero(call.known(condition, "condition"))
+    return (
+        x.take(indices, call.integer("axis")) if call.has("axis") else x.flatten().take(indices, 0)
+    )
+
+
+def one_hot(call: Call, indices: Value, depth: Value, values: Value) -> Value:
+    axis = call.axis(call.integer("axis", -1), indices.rank + 1)
+    count = call.known_scalar(depth, "depth")
+    call.require(math.isfinite(count) and count >= 1, f"depth must be positive, not {count}")
+    call.require(values.shape == (2,), f"it takes two values, not {values.info}")
+    classes = indices.cast(np.int64).unsqueeze(axis)
+    positions = call.positions(int(count), axis, classes.rank)
+    hits = classes.equals(positions) | classes.equals(positions - int(count))
+    return hits.select(values.at(0, 1), values.at(0, 0))
+
+
+def trilu(call: Call, x: Value, k: Value | None = None) -> Value:
+    call.require_rank(x, 2)
+    offsets = call.positions(x.shape[-1], 1, 2) - call.positions(x.shape[-2], 0, 2)
+    diagonal = k.reshape() if k else 0
+    return (offsets >= diagonal if call.flag("upper", True) else offsets <= diagonal).select(x, 0)
+
+
+def reverse_sequence(call: Call, x: Value, lengths: Value) -> Value:
+    axes = call.integer("batch_axis", 1), call.integer("time_axis", 0)
+    batch_axis, time_axis = call.axes(axes, x.rank)
+    times = call.positions(x.shape[time_axis], time_axis, x.rank)
+    ends = lengths.along(batch_axis, x.rank)
+    sources = (times < ends).select(ends - 1 - times, times)
+    return x.apply(layers.GatherElements(axis=time_axis), sources.broadcast_to(x.shape))
+
+
+RULES: dict[str, Rule] = {
+    "Compress": compress,
+    "Gather": gather,
+    "GatherElements": gather_elements,
+    "GatherND": gather_nd,
+    "OneHot": one_hot,
+    "ReverseSequence": reverse_sequence,
+    "Scatter": scatter_elements,
+    "ScatterElements": scatter_elements,
+    "ScatterND": scatter_nd,
+    "TensorScatter": tensor_scatter,
+    "Trilu": trilu,
+}

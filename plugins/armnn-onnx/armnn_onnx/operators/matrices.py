@@ -1,0 +1,121 @@
+"""Matrix products."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from armnn_core import layers
+
+from ..call import Call, Rule
+from ..values import Value
+
+
+def mat_mul(call: Call, a: Value, b: Value) -> Value:
+    """As `numpy.matmul`."""
+    call.require(a.rank and b.rank, "it cannot multiply scalars")
+    if b.rank == 1:
+        return mat_mul(call, a, b.unsqueeze(1)).squeeze(-1)
+    if b.rank == 2 and b.is_constant:
+        return a.apply(layers.FullyConnected(), b.permute(1, 0))
+    if a.rank == 1:
+        return a.unsqueeze(0).apply(layers.BatchMatMul(), b).squeeze(-2)
+    return a.apply(layers.BatchMatMul(), b)
+
+
+def gemm(call: Call, a: Value, b: Value, c: Value | None = None) -> Value:
+    call.require_rank(a, 1)
+    call.require_rank(b, 2, 2)
+    alpha, beta = call.number("alpha", 1), call.number("beta", 1)
+    a = a.move_axis(-1, -2) if call.flag("transA") and a.rank > 1 else a
+    b = b.permute(1, 0) if call.flag("transB") else b
+    c = _scaled(c, beta) if c and beta else None
+    is_bias = c and c.is_constant and c.shape[-1:] == (c.size,) == b.shape[1:]
+    if c and is_bias and alpha == 1 and b.is_constant:
+        return a.apply(layers.FullyConnected(), b.permute(1, 0), c.flatten())
+    product = _scaled(mat_mul(call, a, b), alpha)
+    return product + c if c else product
+
+
+def _scaled(x: Value, factor: float) -> Value:
+    if factor == 1:
+        return x
+    return x * factor if x.dtype.kind == "f" else (x.cast(np.float64) * factor).cast(x.dtype)
+
+
+@dataclass(frozen=True)
+class _Labelled:
+    """An operand of Einsum, with a letter for each axis."""
+
+    value: Value
+    labels: str
+
+    def sizes(self, labels: Iterable[str]) -> list[int]:
+        return [self.value.shape[self.labels.index(label)] for label in labels]
+
+    def arranged(self, labels: str) -> Value:
+        """With the axes of `labels` in that order, and summed over all others."""
+        others = [axis for axis, label in enumerate(self.labels) if label not in labels]
+        left = [label for label in self.labels if label in labels]
+        return self.value.reduce("sum", others, keep_dims=False).permute(*map(left.index, labels))
+
+
+def _diagonals(call: Call, x: Value, labels: str) -> _Labelled:
+    """`x` with each label once."""
+    while repeated := [label for label in labels if labels.count(label) > 1]:
+        first, last = labels.index(repeated[0]), labels.rindex(repeated[0])
+        size = x.shape[first]
+        call.require(x.shape[last] == size, f"the axes of {repeated[0]} differ in size")
+        rest = [axis for axis in range(x.rank) if axis not in (first, last)]
+        x = x.permute(*rest, first, last).flatten(len(rest)).part(-1, 0, None, size + 1)
+        labels = "".join(labels[axis] for axis in (*rest, first))
+    return _Labelled(x, labels)
+
+
+def _contract(call: Call, a: _Labelled, b: _Labelled, needed: str) -> _Labelled:
+    """The product of two operands, summed over the labels that are not `needed` later."""
+    shared = [label for label in a.labels if label in b.labels]
+    batch = "".join(label for label in shared if label in needed)
+    # Where one side broadcasts along a summed label, each side can be summed alone.
+    depth = "".join(x for x in shared if x not in needed and a.sizes(x) == b.sizes(x))
+    rows, columns = (
+        "".join(label for label in x.labels if label in needed and label not in shared)
+        for x in (a, b)
+    )
+    left, right = (
+        x.arranged(batch + first + second).reshape(
+            *x.sizes(batch), math.prod(x.sizes(first)), math.prod(x.sizes(second))
+        )
+        for x, first, second in ((a, rows, depth), (b, depth, columns))
+    )
+    product = mat_mul(call, left, right) if depth else left * right
+    shape = (*product.shape[:-2], *a.sizes(rows), *b.sizes(columns))
+    return _Labelled(product.reshape(*shape), batch + rows + columns)
+
+
+def einsum(call: Call, first: Value, *others: Value) -> Value:
+    equation, operands = call.attribute("equation", str).replace(" ", ""), (first, *others)
+    fault = f'equation "{equation}" does not fit shapes {[x.shape for x in operands]}'
+    left, arrow, result = equation.partition("->")
+    terms = left.split(",")
+    well_formed = all(re.fullmatch(r"[a-zA-Z]*(\.\.\.[a-zA-Z]*)?", x) for x in (*terms, result))
+    call.require(well_formed and len(terms) == len(operands), fault)
+    if not arrow:
+        result = "..." + "".join(sorted(x for x in set(left) if x.isalpha() and left.count(x) == 1))
+    # The axes under an ellipsis get letters of their own, aligned to the right.
+    hidden = [x.rank - len(term) + 3 if "..." in term else 0 for x, term in zip(operands, terms)]
+    letters = "".join(chr(ord("\N{GREEK SMALL LETTER ALPHA}") + i) for i in range(max(hidden)))
+    terms = [term.replace("...", letters[len(letters) - n :]) for term, n in zip(terms, hidden)]
+    result = result.replace("...", letters)
+    call.require([len(term) for term in terms] == [x.rank for x in operands], fault)
+    call.require(len(set(result) & set("".join(terms))) == len(result), fault)
+    total = _diagonals(call, first, terms[0])
+    for index, x in enumerate(others, 1):
+        needed = result + "".join(terms[index + 1 :])
+        total = _contract(call, total, _diagonals(call, x, terms[index]), needed)
+    return total.arranged(result)
+
+
+RULES: dict[str, Rule] = {"Einsum": einsum, "Gemm": gemm, "MatMul": mat_mul}

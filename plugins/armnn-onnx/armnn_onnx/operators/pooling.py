@@ -1,0 +1,159 @@
+"""Pooling over any number of axes, and its inverses."""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from armnn_core import layers
+from armnn_core.tensor import Array, Shape
+
+from ..call import Call, Rule
+from ..values import Value
+from .windows import Window, auto_pad
+
+
+def _window(call: Call, x: Value) -> Window:
+    call.require_rank(x, 3)
+    return Window.over(call, x.shape[2:], call.items("kernel_shape", int))
+
+
+def _extended(call: Call, x: Value, window: Window) -> Window:
+    """With the padding that `ceil_mode` needs for a last window that starts before the end."""
+    if not call.flag("ceil_mode") or auto_pad(call) != "NOTSET":
+        return window
+    padding = []
+    for size, stride, span, (before, after) in zip(
+        x.shape[2:], window.strides, window.spans, window.padding
+    ):
+        last = -((span - size - before - after) // stride) * stride
+        if last >= size + before:
+            last -= stride
+        padding.append((before, max(last + span - size - before, after)))
+    return replace(window, padding=tuple(padding))
+
+
+def _pool(x: Value, function: str, window: Window, counted: Window) -> Value:
+    """`counted` has the part of the padding that an average divides by."""
+
+    def over(image: Value, *axes: int | None) -> Value:
+        part = window.of_axes(*axes)
+        descriptor = layers.Pooling2d(
+            function,
+            part.kernel,
+            strides=part.strides,
+            dilations=part.dilations,
+            padding=part.padding,
+            counted_padding=counted.of_axes(*axes).padding,
+        )
+        return image.apply(descriptor)
+
+    y, count = x.move_axis(1, -1), x.rank - 2
+    # The last two axes at once, then each earlier one as the height of an image.
+    if count >= 2:
+        pooled = over(y.flatten(0, count - 1), count - 2, count - 1)
+        y = pooled.reshape(*y.shape[: count - 1], *pooled.shape[1:])
+    for axis in range(1, count - 1):
+        before, after = y.shape[:axis], y.shape[axis + 1 :]
+        image = y.reshape(math.prod(before), y.shape[axis], math.prod(after[:-1]), after[-1])
+        pooled = over(image, axis - 1, None)
+        y = pooled.reshape(*before, pooled.shape[1], *after)
+    if count == 1:
+        y = over(y.unsqueeze(1), None, 0).squeeze(1)
+    return y.move_axis(-1, 1)
+
+
+def average_pool(call: Call, x: Value) -> Value:
+    window = _window(call, x)
+    counted = window if call.flag("count_include_pad") else window.unpadded()
+    return _pool(x, "average", _extended(call, x, window), counted)
+
+
+def _order(call: Call) -> int:
+    order = call.integer("p", 2)
+    call.require(order > 0, f"p must be positive, not {order}")
+    return order
+
+
+def lp_pool(call: Call, x: Value) -> Value:
+    window, order = _extended(call, x, _window(call, x)), _order(call)
+    means = _pool(abs(x.widened()) ** order, "average", window, window)
+    return ((means * float(math.prod(window.kernel))) ** (1 / order)).cast(x.dtype)
+
+
+def max_pool(call: Call, x: Value) -> list[Value]:
+    window = _extended(call, x, _window(call, x))
+    y = _pool(x, "max", window, window.unpadded())
+    return [y, _max_indices(call, x, window).reshape(*y.shape)] if call.wants(1) else [y]
+
+
+def _flat_cells(call: Call, window: Window, sizes: Shape) -> Array:
+    """[positions, taps]: where each cell lies in the flattened image, or -1 in the padding."""
+    cells = np.broadcast_arrays(*window.cells(call, sizes))
+    inside = np.all([(0 <= cell) & (cell < size) for cell, size in zip(cells, sizes)], axis=0)
+    flat = sum(cell * math.prod(sizes[axis + 1 :]) for axis, cell in enumerate(cells))
+    return np.where(inside, flat, -1).reshape(-1, math.prod(window.kernel))
+
+
+def _max_indices(call: Call, x: Value, window: Window) -> Value:
+    sizes, area = x.shape[2:], math.prod(x.shape[2:])
+    call.require(area, "it cannot find a maximum in an empty image")
+    cells = _flat_cells(call, window, sizes)
+    # A cell in the padding repeats the window's first real one, so it cannot change the winner.
+    first = np.take_along_axis(cells, np.argmax(cells >= 0, axis=1)[:, None], 1)
+    cells = np.where(cells < 0, np.maximum(first, 0), cells)
+    taps = x.flatten(2).take(cells, 2).apply(layers.ArgMinMax("max"), dtype=np.int64)
+    if call.flag("storage_order"):
+        cells = np.ravel_multi_index(np.unravel_index(cells, sizes), sizes, order="F")
+    winners = call.constant(cells.ravel()).take(
+        taps + call.positions(len(cells)) * cells.shape[1], 0
+    )
+    return winners + call.positions(x.shape[0] * x.shape[1]).reshape(*x.shape[:2], 1) * area
+
+
+def global_pool(call: Call, x: Value, *, function: str) -> Value:
+    call.require_rank(x, 2)
+    return x.move_axis(1, -1).reduce(function, range(1, x.rank - 1)).move_axis(-1, 1)
+
+
+def global_lp_pool(call: Call, x: Value) -> Value:
+    order = _order(call)
+    sums = global_pool(call, abs(x.widened()) ** order, function="sum")
+    return (sums ** (1 / order)).cast(x.dtype)
+
+
+def max_unpool(call: Call, x: Value, indices: Value, shape: Value | None = None) -> Value:
+    window = _window(call, x)
+    axes = zip(x.shape[2:], window.strides, window.kernel, window.padding)
+    sizes = (*x.shape[:2], *((n - 1) * stride + taps - sum(pair) for n, stride, taps, pair in axes))
+    sizes = call.integers("output shape", shape, sizes)
+    call.require_size(sizes, x.dtype)
+    zeros = call.full([math.prod(sizes)], 0, x.dtype)
+    return zeros.apply(layers.ScatterElements(), indices.flatten(), x.flatten()).reshape(*sizes)
+
+
+def col2im(call: Call, x: Value, image_shape: Value, block_shape: Value) -> Value:
+    call.require_rank(x, 3, 3)
+    sizes, kernel = call.integers("image shape", image_shape), call.integers("block", block_shape)
+    call.require(sizes, "the image shape is empty")
+    call.require_size(sizes)
+    cells = _flat_cells(call, Window.over(call, sizes, kernel), sizes).T
+    channels, area = x.shape[1] // len(cells), math.prod(sizes)
+    columns = x.reshape(x.shape[0], channels, cells.size)
+    indices = call.constant(cells.ravel()).broadcast_to(columns.shape)
+    sums = call.full((x.shape[0], channels, area + 1), 0, x.dtype)  # The last takes the padding.
+    sums = sums.apply(layers.ScatterElements(axis=2, reduction="sum"), indices, columns)
+    return sums.part(2, 0, area).reshape(x.shape[0], channels, *sizes)
+
+
+RULES: dict[str, Rule] = {
+    "AveragePool": average_pool,
+    "Col2Im": col2im,
+    "GlobalAveragePool": partial(global_pool, function="mean"),
+    "GlobalLpPool": global_lp_pool,
+    "GlobalMaxPool": partial(global_pool, function="max"),
+    "LpPool": lp_pool,
+    "MaxPool": max_pool,
+    "MaxUnpool": max_unpool,
+}

@@ -1,0 +1,114 @@
+"""Operators that combine or rank the values along some axes."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from armnn_core import layers
+from armnn_core.tensor import Shape
+
+from ..call import Call, Rule
+from ..values import Value
+
+Reducer = Callable[[Value, Shape, bool], Value]
+
+
+def _plain(function: str) -> Reducer:
+    return lambda x, axes, keep_dims: x.reduce(function, axes, keep_dims=keep_dims)
+
+
+def _around_sum(before: Callable[[Value], Value], after: Callable[[Value], Value]) -> Reducer:
+    return lambda x, axes, keep_dims: after(before(x).reduce("sum", axes, keep_dims=keep_dims))
+
+
+def _in_floats(reducer: Reducer) -> Reducer:
+    return lambda x, axes, keep_dims: reducer(x.widened(), axes, keep_dims).cast(x.dtype)
+
+
+def _unchanged(x: Value) -> Value:
+    return x
+
+
+def _log_sum_exp(x: Value, axes: Shape, keep_dims: bool) -> Value:
+    peak = x.reduce("max", axes)
+    peak = (abs(peak) < math.inf).select(peak, 0)
+    rest = (x - peak).exp().reduce("sum", axes, keep_dims=keep_dims).log()
+    return rest + peak.reshape(*rest.shape)
+
+
+_REDUCERS = {
+    "ReduceL1": _around_sum(abs, _unchanged),
+    "ReduceL2": _in_floats(_around_sum(Value.square, Value.sqrt)),
+    "ReduceLogSum": _in_floats(_around_sum(_unchanged, Value.log)),
+    "ReduceLogSumExp": _in_floats(_log_sum_exp),
+    "ReduceMax": _plain("max"),
+    "ReduceMean": _plain("mean"),
+    "ReduceMin": _plain("min"),
+    "ReduceProd": _plain("product"),
+    "ReduceSum": _plain("sum"),
+    "ReduceSumSquare": _around_sum(Value.square, _unchanged),
+}
+
+
+def reduce(call: Call, x: Value, axes: Value | None = None, *, reducer: Reducer) -> Value:
+    chosen = {call.axis(axis, x.rank) for axis in call.integers("axes", axes, ())}
+    if not chosen and not call.flag("noop_with_empty_axes"):
+        chosen = set(range(x.rank))
+    return reducer(x, tuple(sorted(chosen)), call.flag("keepdims", True))
+
+
+def arg_extreme(call: Call, x: Value, *, function: str) -> Value:
+    axis = call.axis(call.integer("axis", 0), x.rank)
+    descriptor = layers.ArgMinMax(function, axis=axis)
+    if call.flag("select_last_index"):
+        indices = x.shape[axis] - 1 - x.flip(axis).apply(descriptor, dtype=np.int64)
+    else:
+        indices = x.apply(descriptor, dtype=np.int64)
+    return indices.unsqueeze(axis) if call.flag("keepdims", True) else indices
+
+
+def top_k(call: Call, x: Value, k: Value | None = None) -> list[Value]:
+    count = call.known_integer(k, "k") if k else call.integer("k")
+    descriptor = layers.TopK(
+        count, axis=call.integer("axis", -1), largest=call.flag("largest", True)
+    )
+    values, indices = x.apply_many(descriptor)
+    return [values, indices.cast(np.int64)]
+
+
+def cumulative_sum(call: Call, x: Value, axis: Value) -> Value:
+    descriptor = layers.CumulativeSum(
+        axis=call.known_integer(axis, "axis"),
+        exclusive=call.flag("exclusive"),
+        reverse=call.flag("reverse"),
+    )
+    return x.apply(descriptor)
+
+
+def cumulative_product(call: Call, x: Value, axis: Value) -> Value:
+    """Each step doubles the number of factors that an element has taken in."""
+    along, reverse = call.axis(call.known_integer(axis, "axis"), x.rank), call.flag("reverse")
+    size = x.shape[along]
+
+    def shifted(y: Value, distance: int) -> Value:
+        if reverse:
+            return y.pad_axis(along, 0, distance, y.like(1)).part(along, distance, None)
+        return y.pad_axis(along, distance, 0, y.like(1)).part(along, 0, size)
+
+    if call.flag("exclusive"):
+        x = shifted(x, 1)
+    for step in range(max(size - 1, 0).bit_length()):
+        x = x * shifted(x, 2**step)
+    return x
+
+
+RULES: dict[str, Rule] = {
+    **{name: partial(reduce, reducer=reducer) for name, reducer in _REDUCERS.items()},
+    "ArgMax": partial(arg_extreme, function="max"),
+    "ArgMin": partial(arg_extreme, function="min"),
+    "CumProd": cumulative_product,
+    "CumSum": cumulative_sum,
+    "TopK": top_k,
+}

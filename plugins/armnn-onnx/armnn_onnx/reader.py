@@ -1,0 +1,139 @@
+"""From protobuf messages to the records of `graph`."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from onnx import ModelProto
+
+from armnn_core import Limits, ParseException
+from armnn_core.source import ParseOptions
+
+from .graph import DeclaredType, Function, Graph, Node, OnnxFile, Reference, Unsupported
+from .tensors import TensorReader, element_type, text
+
+
+def read_file(data: bytes, options: ParseOptions) -> OnnxFile:
+    try:
+        model = ModelProto.FromString(data)
+    except DecodeError:
+        raise ParseException(
+            "the ONNX file is truncated or corrupt: it is not a valid protobuf message"
+        ) from None
+    if not model.HasField("graph"):
+        raise ParseException("the ONNX file has no graph; it may be truncated")
+    if not model.opset_import:
+        raise ParseException("the ONNX file imports no operator set; it may be truncated")
+    tensors, opsets = TensorReader(options.limits, options.folder), _opsets(model)
+    functions = {
+        (_domain(proto), text(proto.name), text(proto.overload)): read_function(
+            proto, options.limits, tensors, opsets
+        )
+        for proto in model.functions
+    }
+    return OnnxFile(_Reader(opsets, options.limits, tensors).graph(model.graph), functions)
+
+
+def read_function(
+    proto: Any, limits: Limits, tensors: TensorReader, opsets: Mapping[str, int]
+) -> Function:
+    reader = _Reader({**opsets, **_opsets(proto)}, limits, tensors)
+    body = Graph(_names(proto.input), _names(proto.output), tuple(map(reader.node, proto.node)))
+    return Function(body.computing(body.outputs), reader.attributes(proto.attribute_proto))
+
+
+def _names(fields: Any) -> tuple[str, ...]:
+    return tuple(map(text, fields))
+
+
+def _domain(proto: Any) -> str:
+    return "" if proto.domain == "ai.onnx" else text(proto.domain)
+
+
+def _opsets(proto: Any) -> dict[str, int]:
+    return {_domain(opset): opset.version for opset in proto.opset_import}
+
+
+def _declared_type(proto: Any) -> DeclaredType | Unsupported:
+    if (kind := proto.WhichOneof("value")) != "tensor_type":
+        return Unsupported(f"{kind.removesuffix('_type').replace('_', ' ')} values")
+    dtype = element_type(proto.tensor_type.elem_type)
+    if isinstance(dtype, Unsupported):
+        return dtype
+    shape = tuple(
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else text(dim.dim_param)
+        for dim in proto.tensor_type.shape.dim
+    )
+    return DeclaredType(dtype, shape if proto.tensor_type.HasField("shape") else None)
+
+
+def _is_typed(proto: Any) -> bool:
+    kind = proto.WhichOneof("value")
+    return bool(proto.tensor_type.elem_type if kind == "tensor_type" else kind)
+
+
+class _Reader:
+    def __init__(self, opsets: Mapping[str, int], limits: Limits, tensors: TensorReader) -> None:
+        self._opsets = opsets
+        self._limits = limits
+        self._tensors = tensors
+        self._depth = 0
+
+    def graph(self, proto: Any) -> Graph:
+        constants = {text(x.name): self._tensors.dense(x) for x in proto.initializer}
+        constants |= {
+            text(x.values.name): self._tensors.sparse(x) for x in proto.sparse_initializer
+        }
+        declared = (*proto.value_info, *proto.output, *proto.input)
+        return Graph(
+            tuple(name for x in proto.input if (name := text(x.name)) not in constants),
+            _names(x.name for x in proto.output),
+            tuple(map(self.node, proto.node)),
+            constants,
+            {text(x.name): _declared_type(x.type) for x in declared if _is_typed(x.type)},
+        )
+
+    def node(self, proto: Any) -> Node:
+        domain, outputs = _domain(proto), _names(proto.output)
+        return Node(
+            name=text(proto.name) or next(filter(None, outputs), ""),
+            domain=domain,
+            type=text(proto.op_type),
+            opset=self._opsets.get(domain, 0),
+            inputs=_names(proto.input),
+            outputs=outputs,
+            attributes=self.attributes(proto.attribute),
+            overload=text(proto.overload),
+        )
+
+    def attributes(self, protos: Any) -> dict[str, Any]:
+        return {text(proto.name): self._attribute(proto) for proto in protos}
+
+    def _attribute(self, proto: Any) -> Any:
+        if proto.ref_attr_name:
+            return Reference(text(proto.ref_attr_name))
+        if proto.type not in _ATTRIBUTES:
+            return Unsupported(f'the type of attribute "{text(proto.name)}"')
+        return _ATTRIBUTES[proto.type](self, proto)
+
+    def _subgraph(self, proto: Any) -> Graph:
+        self._depth += 1
+        self._limits.check("max_nesting", self._depth, "the nesting of subgraphs")
+        graph = self.graph(proto)
+        self._depth -= 1
+        return graph.computing(graph.outputs)
+
+
+# By the numbers of AttributeProto.AttributeType.
+_ATTRIBUTES: dict[int, Callable[[_Reader, Any], Any]] = {
+    1: lambda reader, proto: proto.f,
+    2: lambda reader, proto: proto.i,
+    3: lambda reader, proto: text(proto.s),
+    4: lambda reader, proto: reader._tensors.dense(proto.t),
+    5: lambda reader, proto: reader._subgraph(proto.g),
+    6: lambda reader, proto: tuple(proto.floats),
+    7: lambda reader, proto: tuple(proto.ints),
+    8: lambda reader, proto: _names(proto.strings),
+    9: lambda reader, proto: tuple(map(reader._tensors.dense, proto.tensors)),
+    11: lambda reader, proto: reader._tensors.sparse(proto.sparse_tensor),
+}

@@ -1,0 +1,69 @@
+"""The model that the core builds networks from."""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import replace
+
+from armnn_core import InvalidArgumentException, Network, ParseException, TensorInfo
+from armnn_core.source import ModelSource, ParseOptions
+from armnn_core.tensor import Array, Shape
+from armnn_ref.folding import FoldingNetwork
+
+from .graph import DeclaredType, Graph, OnnxFile
+from .lowering import Lowering
+from .support import check_support
+
+
+class OnnxSource(ModelSource):
+    def __init__(self, file: OnnxFile, options: ParseOptions) -> None:
+        if options.signature is not None:
+            raise InvalidArgumentException("an ONNX model has no signatures to choose from")
+        graph = file.graph.computing(_output_names(file.graph, options.outputs))
+        if graph.captured:
+            raise ParseException(f'tensor "{graph.captured[0]}" is used, but nothing provides it')
+        self._file = replace(file, graph=graph)
+        self._limits = options.limits
+        self.unknown_operators = check_support(self._file)
+        self._input_types = {name: _input_type(graph, name) for name in graph.inputs}
+        self.inputs = {name: declared.info({}) for name, declared in self._input_types.items()}
+        self.outputs = {name: _output_info(graph, name) for name in graph.outputs}
+
+    def build(self, shapes: Mapping[str, Shape], values: Mapping[str, Array]) -> Network:
+        network = FoldingNetwork(values, limits=self._limits)
+        symbols = {
+            symbol: size
+            for name, declared in self._input_types.items()
+            for symbol, size in zip(declared.shape or (), shapes[name])
+            if symbol and isinstance(symbol, str)
+        }
+        inputs = [network.input(name, shapes[name], x.dtype) for name, x in self.inputs.items()]
+        outputs = Lowering(self._file, network, symbols).main(inputs)
+        for name, tensor in zip(self.outputs, outputs):
+            network.output(name, tensor)
+        return network
+
+
+def _output_names(graph: Graph, wanted: tuple[str, ...] | None) -> list[str]:
+    for name in wanted or ():
+        if name not in graph.defined:
+            similar = "".join(
+                f'; "{x}" is one' for x in difflib.get_close_matches(name, graph.defined, 1)
+            )
+            raise InvalidArgumentException(f'the model has no tensor "{name}"{similar}')
+    if not (names := wanted or graph.outputs):
+        raise ParseException("the ONNX graph has no outputs")
+    return list(dict.fromkeys(names))
+
+
+def _input_type(graph: Graph, name: str) -> DeclaredType:
+    declared = graph.types.get(name)
+    if graph.inputs.count(name) > 1:
+        raise ParseException(f'the ONNX graph has two inputs named "{name}"')
+    if not isinstance(declared, DeclaredType) or declared.shape is None:
+        raise ParseException(f'the file must give input "{name}" an element type and a rank')
+    return declared
+
+
+def _output_info(graph: Graph, name: str) -> TensorInfo:
+    declared = graph.types.get(name)
+    return declared.info({}) if isinstance(declared, DeclaredType) else TensorInfo([None])

@@ -1,0 +1,98 @@
+"""Finds all that a file needs and the parser lacks, so that one message can name it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from armnn_core import ParseException
+
+from . import schemas
+from .graph import DeclaredType, Graph, Node, OnnxFile, Unsupported
+from .operators import OPERATORS
+from .tensors import element_type
+
+OPSETS = range(7, 30)
+_STANDARD_DOMAINS = ("", "ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training")
+_TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
+_SHAPE_FROM_DATA = "its output's shape depends on data"
+_REASONS = dict.fromkeys(("NonZero", "NonMaxSuppression", "Unique"), _SHAPE_FROM_DATA)
+
+
+def check_support(file: OnnxFile) -> tuple[str, ...]:
+    """Refuse a file that cannot be lowered. Otherwise, return the operators that become StandIns."""
+    places: dict[str, list[str]] = defaultdict(list)
+    stand_ins: dict[str, None] = {}
+    for graph in _graphs_in_use(file):
+        for name, what in _unsupported_values(graph):
+            places[what].append(name)
+        for node in graph.nodes:
+            if file.function_for(node):
+                continue
+            if is_stand_in(node, graph):
+                stand_ins[node.operator] = None
+            for what in _unsupported_features(node, graph):
+                places[what].append(node.name)
+    for node in _data_dependent_shapes(file.graph):
+        places[_described(node)].append(node.name)
+    if places:
+        parts = [
+            f'{what} (at "{names[0]}"{f" and {len(names) - 1} more" if names[1:] else ""})'
+            for what, names in places.items()
+        ]
+        parts += [f"{operator} (unless a backend claims it)" for operator in stand_ins]
+        raise ParseException(f"the model uses what is not supported: {'; '.join(parts)}")
+    return tuple(stand_ins)
+
+
+def is_stand_in(node: Node, graph: Graph) -> bool:
+    """Whether `node` is somebody else's operator, with outputs whose types the file gives."""
+    if node.operator in OPERATORS or node.domain in _STANDARD_DOMAINS or node.subgraphs:
+        return False
+    types = [graph.types.get(name) for name in node.outputs if name]
+    return all(isinstance(type_, DeclaredType) and type_.shape is not None for type_ in types)
+
+
+def _graphs_in_use(file: OnnxFile) -> Iterator[Graph]:
+    roots, seen = [file.graph], set()
+    while roots:
+        for graph in roots.pop().with_subgraphs():
+            yield graph
+            for node in graph.nodes:
+                if (function := file.function_for(node)) and function.body not in seen:
+                    seen.add(function.body)
+                    roots.append(function.body)
+
+
+def _unsupported_values(graph: Graph) -> Iterator[tuple[str, str]]:
+    edges = {name: graph.types.get(name) for name in (*graph.inputs, *graph.outputs)}
+    for name, value in {**edges, **graph.constants}.items():
+        if isinstance(value, Unsupported):
+            yield name, value.what
+
+
+def _unsupported_features(node: Node, graph: Graph) -> Iterator[str]:
+    known = node.operator in OPERATORS or schemas.has_body(node)
+    if not known and not is_stand_in(node, graph):
+        yield _described(node)
+    elif not node.domain and node.opset not in OPSETS:
+        if node.opset > OPSETS[-1] or not schemas.is_unchanged_until(node, OPSETS[0]):
+            yield f"{node.type} of opset {node.opset}, outside {OPSETS[0]} to {OPSETS[-1]}"
+    for name, value in node.attributes.items():
+        if known and name in _TYPE_ATTRIBUTES and isinstance(value, int) and value:
+            value = element_type(value)
+        if isinstance(value, Unsupported):
+            yield value.what
+
+
+def _data_dependent_shapes(graph: Graph) -> Iterator[Node]:
+    """The nodes that have a rule only for constants, and read more than the inputs' shapes."""
+    varying = set(graph.inputs)
+    for node in graph.nodes:
+        if node.operator not in ("Shape", "Size") and not varying.isdisjoint(node.reads):
+            varying.update(node.outputs)
+            if node.operator in _REASONS and node.operator in OPERATORS:
+                yield node
+
+
+def _described(node: Node) -> str:
+    reason = _REASONS.get(node.operator)
+    return f"{node.operator}, as {reason}" if reason else node.operator

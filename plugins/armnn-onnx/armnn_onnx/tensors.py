@@ -1,0 +1,125 @@
+"""Element types, and the data of tensors inside and beside the file."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from armnn_core import Limits, ParseException, TensorInfo
+from armnn_core.tensor import Array, DType
+
+from .graph import Unsupported
+
+# By their numbers in the format.
+DTYPES: dict[int, DType] = {
+    number: np.dtype(code)
+    for number, code in {
+        **{1: "f4", 10: "f2", 11: "f8", 9: "?"},
+        **{3: "i1", 5: "i2", 6: "i4", 7: "i8", 2: "u1", 4: "u2", 12: "u4", 13: "u8"},
+    }.items()
+}
+_OTHER_TYPES = {
+    **{8: "string", 14: "complex64", 15: "complex128", 16: "bfloat16"},
+    **{17: "float8e4m3fn", 18: "float8e4m3fnuz", 19: "float8e5m2", 20: "float8e5m2fnuz"},
+    **{21: "uint4", 22: "int4", 23: "float4e2m1", 24: "float8e8m0", 25: "uint2", 26: "int2"},
+    **{27: "float6e2m3", 28: "float6e3m2"},
+}
+# Where a tensor without raw data keeps its values. All other dtypes are in `int32_data`.
+_FIELDS = {
+    "float32": "float_data",
+    "float64": "double_data",
+    "int64": "int64_data",
+    "uint32": "uint64_data",
+    "uint64": "uint64_data",
+}
+_EXTERNAL = 1
+
+
+def element_type(number: int) -> DType | Unsupported:
+    if number in DTYPES:
+        return DTYPES[number]
+    return Unsupported(f"{_OTHER_TYPES.get(number, f'element type {number}')} tensors")
+
+
+def text(field: str | bytes) -> str:
+    """Protobuf gives bytes for a string that is not UTF-8."""
+    return field if isinstance(field, str) else field.decode(errors="backslashreplace")
+
+
+class TensorReader:
+    """Turns TensorProtos into arrays. `folder` is the only place for external data."""
+
+    def __init__(self, limits: Limits, folder: Path | None = None) -> None:
+        self._limits = limits
+        self._folder = folder
+        self._files: dict[Path, bytes] = {}
+
+    def dense(self, proto: Any) -> Array | Unsupported:
+        name, dtype = text(proto.name), element_type(proto.data_type)
+        if isinstance(dtype, Unsupported):
+            return dtype
+        shape = self._checked_shape(name, proto.dims, dtype)
+        size = math.prod(shape) * dtype.itemsize
+        if proto.data_location == _EXTERNAL:
+            content = self._external(name, proto.external_data, size)
+        elif proto.HasField("raw_data"):
+            content = memoryview(proto.raw_data)
+        else:
+            listed = np.array(getattr(proto, _FIELDS.get(dtype.name, "int32_data")))
+            content = listed.astype(np.uint16 if dtype == np.float16 else dtype).data
+        if content.nbytes != size:
+            raise ParseException(
+                f'tensor "{name}" has {content.nbytes} bytes of data, '
+                f"but {TensorInfo(shape, dtype)} takes {size}"
+            )
+        if dtype.kind == "b":
+            return np.frombuffer(content, np.uint8).astype(bool).reshape(shape)
+        return np.frombuffer(content, dtype).reshape(shape)
+
+    def sparse(self, proto: Any) -> Array | Unsupported:
+        name = text(proto.values.name)
+        values, indices = self.dense(proto.values), self.dense(proto.indices)
+        if isinstance(values, Unsupported):
+            return values
+        shape = self._checked_shape(name, proto.dims, values.dtype)
+        fault = ParseException(f'the indices of sparse tensor "{name}" do not fit shape {shape}')
+        if isinstance(indices, Unsupported) or indices.dtype != np.int64 or values.ndim != 1:
+            raise fault
+        extents = shape if indices.ndim == 2 else (math.prod(shape),)
+        if (
+            indices.shape not in (values.shape, (values.size, len(shape)))
+            or not shape
+            or np.any((indices < 0) | (indices >= extents))
+        ):
+            raise fault
+        result = np.zeros(extents, values.dtype)
+        result[*indices.reshape(values.size, len(extents)).T] = values
+        return result.reshape(shape)
+
+    def _checked_shape(self, name: str, dims: Any, dtype: DType) -> tuple[int, ...]:
+        shape = tuple(dims)
+        if any(size < 0 for size in shape):
+            raise ParseException(f'tensor "{name}" has a negative size in its shape {shape}')
+        self._limits.check_tensor(name, TensorInfo(shape, dtype))
+        return shape
+
+    def _external(self, name: str, entries: Any, size: int) -> memoryview:
+        fields = {text(entry.key): text(entry.value) for entry in entries}
+        where = f'tensor "{name}" keeps its data in "{fields.get("location", "")}"'
+        if self._folder is None:
+            raise ParseException(f"{where}: load the model from its path, not from bytes")
+        try:
+            start, length = int(fields.get("offset", 0)), int(fields.get("length", size))
+            path = (self._folder / fields.get("location", "")).resolve()
+            if not path.is_relative_to(self._folder.resolve()):
+                raise ParseException(f"{where}, which is outside the model's folder")
+            if not path.is_file():
+                raise ParseException(f"{where}, but there is no such file in {self._folder}")
+            if not 0 <= start <= start + length <= path.stat().st_size:
+                raise ParseException(f"{where}, which has no {length} bytes at offset {start}")
+            if path not in self._files:
+                self._files[path] = path.read_bytes()
+        except (OSError, ValueError) as error:
+            raise ParseException(f"{where}, which cannot be read: {error}") from None
+        return memoryview(self._files[path])[start : start + length]
