@@ -1,0 +1,73 @@
+"""When two backends count as giving the same result."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from armnn_core import Tensor
+from armnn_core.backend import Array, Layer
+
+# Quantized, these compute in floats whose order of operations is each backend's own.
+_WITHIN_ONE_STEP = frozenset(
+    [
+        *("BatchNormalization", "L2Normalization", "LayerNormalization", "Normalization"),
+        *("LogSoftmax", "Lstm", "ResizeBilinear", "Softmax"),
+    ]
+)
+_FLOAT_TOLERANCES = {2: 4e-3, 4: 1e-4, 8: 1e-9}  # By the size in bytes.
+
+
+def disagreement(
+    layer: Layer, found: Sequence[Array], expected: Sequence[Array], tolerance: int = 0
+) -> str | None:
+    """How the outputs `found` for a layer depart from those `expected`, or None if they agree.
+
+    Integers must be equal. Quantized ones may be `tolerance` steps apart, as may those of softmax,
+    normalization, resizing and LSTM by one, but not mostly in one direction.
+    """
+    inexact = layer.type in _WITHIN_ONE_STEP or getattr(layer.descriptor, "function", "") == "l2"
+    for tensor, ours, theirs in zip(layer.outputs, found, expected):
+        if problem := _compare(tensor, ours, theirs, max(tolerance, inexact)):
+            return f"output {layer.outputs.index(tensor)}: {problem}" if found[1:] else problem
+    return None
+
+
+def _compare(tensor: Tensor, found: Array, expected: Array, steps: int) -> str | None:
+    if (found.shape, found.dtype) != (expected.shape, expected.dtype):
+        return f"it is {found.dtype}{list(found.shape)}, not {expected.dtype}{list(expected.shape)}"
+    if expected.dtype.kind in "fc":
+        return _compare_floats(found, expected)
+    if tensor.quantization is None:
+        return _describe(found != expected, found, expected)
+    errors = found.astype(np.int64) - expected
+    if problem := _describe(np.abs(errors) > steps, found, expected):
+        return problem
+    drift = abs(int(errors.sum()))
+    if drift > 0.1 * errors.size and drift > 3 * math.sqrt(np.count_nonzero(errors)):
+        return f"its errors are biased: {errors.mean():+.2f} steps on average"
+    return None
+
+
+def _compare_floats(found: Array, expected: Array) -> str | None:
+    """Errors count against each value's size plus the typical one, so cancellation is no fault."""
+    tolerance = _FLOAT_TOLERANCES[expected.real.itemsize]
+    sizes = np.abs(expected[np.isfinite(expected) & (expected != 0)]).astype(np.float64)
+    typical = float(np.median(sizes)) if sizes.size else 0.0
+    wide = np.result_type(expected, np.float64)
+    close = np.isclose(
+        found.astype(wide), expected.astype(wide), tolerance, tolerance * typical + 1e-30, True
+    )
+    return _describe(~close, found, expected)
+
+
+def _describe(wrong: Array, found: Array, expected: Array) -> str | None:
+    if not wrong.any():
+        return None
+    with np.errstate(all="ignore"):
+        errors = np.abs(found.astype(np.result_type(found, np.float64)) - expected)
+    worst = np.unravel_index(np.where(wrong, errors + 1, 0).argmax(), wrong.shape)
+    return (
+        f"{np.count_nonzero(wrong)} of {wrong.size} values differ, by up to {errors[worst]:.3g}: "
+        f"{found[worst]} for {expected[worst]} at {tuple(map(int, worst))}"
+    )

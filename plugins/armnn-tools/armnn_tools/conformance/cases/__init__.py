@@ -1,0 +1,14 @@
+"""The list of cases."""
+
+from ..sketch import Case
+from . import elementwise, fusions, indexing, movement, products, sequences, statistics
+
+CASES: tuple[Case, ...] = (
+    *products.CASES,
+    *elementwise.CASES,
+    *statistics.CASES,
+    *movement.CASES,
+    *indexing.CASES,
+    *sequences.CASES,
+    *fusions.CASES,
+)
