@@ -3,10 +3,21 @@
 from collections.abc import Sequence
 
 from ..graph import Layer, Subgraph
+from .affine import fold_affine_layers
 from .dead_layers import remove_dead_layers
 from .no_ops import remove_no_ops
+from .padding import fold_padding
+from .patterns import recognise_patterns
+from .permutes import cancel_permutes
 
-PASSES = (remove_no_ops,)
+PASSES = (
+    remove_no_ops,
+    cancel_permutes,
+    remove_no_ops,
+    recognise_patterns,
+    fold_affine_layers,
+    fold_padding,
+)
 
 
 def run_passes(graph: Subgraph, pinned: Sequence[Layer] = ()) -> Subgraph:
@@ -15,5 +26,5 @@ def run_passes(graph: Subgraph, pinned: Sequence[Layer] = ()) -> Subgraph:
     count = len(graph.outputs)
     graph = remove_dead_layers(Subgraph(graph.layers, graph.inputs, graph.outputs + kept))
     for simplify in PASSES:
-        graph = remove_dead_layers(simplify(graph))
+        graph = simplify(graph)
     return remove_dead_layers(Subgraph(graph.layers, graph.inputs, graph.outputs[:count]))

@@ -1,12 +1,15 @@
 """The walk that all rewriting passes share."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeAlias
 
 from ..builder import Builder
 from ..graph import Layer, Subgraph
+from ..layers import Descriptor
 from ..tensor import Tensor
+from .dead_layers import remove_dead_layers
 
 
 class Rewriter(Builder):
@@ -16,7 +19,7 @@ class Rewriter(Builder):
         super().__init__()
         self.graph = graph
         self._producers: dict[Tensor, Layer] = {}
-        self._uses: dict[Tensor, int] = {}
+        self._uses: Counter[Tensor] = Counter()
 
     def producer(self, tensor: Tensor, *layer_types: str) -> Layer | None:
         """The layer that computes `tensor`, if it has one of `layer_types` (or any, for none)."""
@@ -25,7 +28,14 @@ class Rewriter(Builder):
 
     def sole_producer(self, tensor: Tensor, *layer_types: str) -> Layer | None:
         """The same, if only one layer needs `tensor`: merging the two then repeats no work."""
-        return self.producer(tensor, *layer_types) if self._uses.get(tensor, 1) == 1 else None
+        return self.producer(tensor, *layer_types) if self._uses[tensor] == 1 else None
+
+    def add_like(
+        self, layer: Layer, descriptor: Descriptor, *inputs: Tensor, name: str = ""
+    ) -> Tensor:
+        """Add a layer whose output has the dtype and quantization of that of `layer`."""
+        dtype, quantization = layer.output.dtype, layer.output.quantization
+        return self.add(descriptor, *inputs, name=name, dtype=dtype, quantization=quantization)
 
     def _append(self, layer: Layer) -> tuple[Tensor, ...]:
         self._producers.update(dict.fromkeys(layer.outputs, layer))
@@ -37,13 +47,9 @@ Rule: TypeAlias = Callable[[Rewriter, Layer], Tensor | tuple[Tensor, ...] | None
 
 
 def apply_rules(graph: Subgraph, *rules: Rule) -> Subgraph:
-    """Offer each layer, in order, to the rules. Layers that this leaves unused remain."""
+    """Offer each layer, in order, to the rules, and drop the layers that this leaves unused."""
     rewriter = Rewriter(graph)
     moved: dict[Tensor, Tensor] = {}
-
-    def count_uses(old: Tensor, new: Tensor, others: int) -> None:
-        rewriter._uses[new] = others + len(graph.users(old)) + graph.is_output(old)
-
     for layer in graph.layers:
         if not moved.keys().isdisjoint(layer.inputs):
             layer = replace(layer, inputs=tuple([moved.get(x, x) for x in layer.inputs]))
@@ -52,15 +58,10 @@ def apply_rules(graph: Subgraph, *rules: Rule) -> Subgraph:
         results = results or rewriter._append(layer)
         for old, new in zip(layer.outputs, results if isinstance(results, tuple) else (results,)):
             assert old.info == new.info, (layer, old, new)
-            # A tensor that was there before keeps its users; this layer may have been one.
-            count_uses(
-                old,
-                new,
-                rewriter._uses.get(new, 0) - (new in layer.inputs and new in rewriter._uses),
-            )
+            rewriter._uses[new] += len(graph.users(old)) + graph.is_output(old)
             if new is not old:
                 moved[old] = new
     if not moved:
         return graph
     outputs = tuple(moved.get(x, x) for x in graph.outputs)
-    return Subgraph(tuple(rewriter.layers), graph.inputs, outputs)
+    return remove_dead_layers(Subgraph(tuple(rewriter.layers), graph.inputs, outputs))

@@ -1,0 +1,73 @@
+"""Folds batch normalization, and other constant scales and offsets, into the layer before."""
+
+import numpy as np
+
+from ..backend import shared
+from ..graph import Layer, Subgraph
+from ..tensor import Array, Tensor, constant
+from .rewriter import Rewriter, apply_rules
+
+# Layers that end in `weights * ... + bias`, and the axis of the weights that is the output channel.
+_CHANNEL_AXES = {
+    "Convolution2d": 0,
+    "Convolution3d": 0,
+    "DepthwiseConvolution": 2,
+    "FullyConnected": 0,
+    "LayerNormalization": 0,
+    "TransposeConvolution2d": 0,
+}
+
+
+def fold_affine_layers(graph: Subgraph) -> Subgraph:
+    return apply_rules(graph, _fold)
+
+
+def _fold(rewriter: Rewriter, layer: Layer) -> Tensor | None:
+    variables = [x for x in layer.inputs if x.data is None]
+    if len(variables) != 1 or variables[0].dtype != np.float32 or len(layer.outputs) != 1:
+        return None
+    host = rewriter.sole_producer(variables[0], *_CHANNEL_AXES)
+    if host is None or host.output.info != layer.output.info:
+        return None
+    x, weights, *biases = host.inputs
+    if (data := weights.data) is None or any(bias.data is None for bias in biases):
+        return None
+    with np.errstate(all="ignore"):
+        if (affine := _scale_and_offset(layer, variables[0])) is None:
+            return None
+        scale, offset = (np.broadcast_to(part, layer.output.shape[-1:]) for part in affine)
+        offset = (offset + scale * sum(np.asarray(bias.data) for bias in biases)).astype(np.float32)
+        if (scale != 1).any():
+            axis = _CHANNEL_AXES[host.type]
+            factors = scale.astype(np.float32).reshape(-1, *[1] * (data.ndim - 1 - axis))
+            weights = constant(shared(lambda: data * factors, data, key=(axis, factors.tobytes())))
+            if not np.isfinite(np.asarray(weights.data)).all():
+                return None
+    if not np.isfinite(offset).all():
+        return None
+    # The same values give the same array, so that backends can share what they pack from it.
+    bias = constant(shared(lambda: offset, data, key=("bias", offset.tobytes())))
+    return rewriter.add(host.descriptor, x, weights, bias, name=host.name)
+
+
+def _scale_and_offset(layer: Layer, x: Tensor) -> tuple[Array, Array] | None:
+    """If the layer is `x * scale + offset` along the last axis, those two."""
+    constants = [tensor for tensor in layer.inputs if tensor is not x]
+    if not constants or any(c.info.size not in (1, *c.shape[-1:]) for c in constants):
+        return None
+    values = [np.asarray(c.data).ravel() for c in constants]
+    one, zero, leads = np.ones(1), np.zeros(1), layer.inputs[0] is x
+    match layer.type:
+        case "Addition":
+            return one, values[0]
+        case "Subtraction":
+            return (one, -values[0]) if leads else (-one, values[0])
+        case "Multiplication":
+            return values[0], zero
+        case "Division" if leads:
+            return one / values[0], zero
+        case "BatchNormalization" if leads:
+            mean, variance, gamma, beta = values
+            scale = gamma / np.sqrt(variance.astype(np.float64) + layer.descriptor.epsilon)
+            return scale, beta - mean * scale
+    return None
