@@ -77,10 +77,15 @@ class Products(Network):
         descriptor = layers.DepthwiseConvolution(**options)
         return self.product(descriptor, x, (*kernel, x.shape[3] * multiplier), channel_axis=2)
 
-    def check(self, device, traits, *results, tune=False):
-        """Compare `results` with CpuRef's, and return the plan that made them."""
+    def check(self, device, traits, *results, tune=False, spoil=()):
+        """Compare `results` with CpuRef's, and return the plan that made them.
+
+        `spoil` lists indices of the first input, each with a value to put there.
+        """
         subgraph = Subgraph(tuple(self.layers), tuple(self.inputs.values()), results)
         known = {x: self.values(x.shape, x.dtype) for x in subgraph.inputs}
+        for index, value in spoil:
+            known[subgraph.inputs[0]][index] = value
         plan = Plan(device, traits, tune=tune)
         lower(subgraph, plan)
         outputs = [np.empty(y.shape, y.dtype) for y in results]

@@ -10,6 +10,7 @@ from armnn_cl.options import Options
 from armnn_cl.products import choice, convolution, separable, tuner
 from armnn_cl.products.dense import Direct, Staged
 from armnn_cl.products.depthwise import Depthwise
+from armnn_cl.products.winograd import Winograd
 from armnn_cl.traits import DeviceClass
 from armnn_core import Quantization, layers
 from tests.cl.products import TYPES, Products, as_class, launches
@@ -76,6 +77,17 @@ def test_split_reductions(device, traits, force, variant, types):
     results = convolutions(net)
     # A reduction too short to split would need one more program.
     net.check(device, traits, results[1], *results[3:])
+
+
+def test_winograd_keeps_nan_and_infinity_in_their_windows(device, traits, force):
+    force(Winograd(Staged((32, 32), (4, 4))))
+    net = Products("float32")
+    results = [
+        net.convolution(net.variable((2, 9, 14, 8)), 12, (3, 3), padding=SAME),
+        net.convolution(net.variable((1, 6, 5, 20)), 4, (3, 3), padding=((0, 0), (2, 1))),
+    ]
+    spoil = [((0, 4, 4, 1), np.inf), ((1, 0, 13, 7), np.nan)]
+    net.check(device, traits, *results, spoil=spoil)
 
 
 @slow

@@ -10,6 +10,9 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import DTypeLike
 
+# Kernels index with int, and may look a few tiles past the last element before they check.
+MOST_ELEMENTS = 2**31 - 2**20
+
 C_TYPES: dict[np.dtype[Any], str] = {
     np.dtype(np.bool_): "uchar",
     np.dtype(np.int8): "char",

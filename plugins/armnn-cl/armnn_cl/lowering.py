@@ -5,13 +5,10 @@ from collections.abc import Iterator, Sequence
 from armnn_core import InvalidArgumentException
 from armnn_core.backend import Layer, Subgraph, fuse, is_view, rewrite
 
-from .launch import C_TYPES
+from .launch import C_TYPES, MOST_ELEMENTS
 from .plan import Plan, Step
 from .products import separable
 from .rules import RULES
-
-# Kernels index with int, and may look a few tiles past the last element before they check.
-_MOST_ELEMENTS = 2**31 - 2**20
 
 
 def refusal(layer: Layer) -> str | None:
@@ -52,8 +49,8 @@ def _direct_refusal(layer: Layer) -> str | None:
     for tensor in (*layer.inputs, *layer.outputs):
         if tensor.dtype not in C_TYPES:
             return f"GpuAcc has no kernels for {tensor.dtype}"
-        if tensor.info.size > _MOST_ELEMENTS:
-            return f"GpuAcc takes tensors of up to {_MOST_ELEMENTS:,} elements, not {tensor.info}"
+        if tensor.info.size > MOST_ELEMENTS:
+            return f"GpuAcc takes tensors of up to {MOST_ELEMENTS:,} elements, not {tensor.info}"
     return RULES[layer.type].refusal(layer)
 
 

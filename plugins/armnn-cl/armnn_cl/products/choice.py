@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import chain, zip_longest
 
 from ..traits import DeviceClass, Traits
+from . import winograd
 from .dense import Direct, Staged, TensorCores
 from .depthwise import Depthwise
 from .problem import Arithmetic, Problem, Variant, ceil_div
@@ -33,6 +34,7 @@ _EPILOGUE_DEPTH = 32  # Starting and finishing a tile takes as long as summing t
 _BUSY_ITEMS = 384  # The work items that keep a compute unit busy.
 _LAUNCH_NANOSECONDS = 7000
 _PARTIALS_PER_NANOSECOND = 4  # For each compute unit.
+_TRANSFORMED_PER_NANOSECOND = 4  # For each compute unit: elements of Winograd's patches.
 _FEW_OUTPUTS = 2000  # For each compute unit: fewer do not fill it with staged tiles.
 _TENSOR_CORE_WORK = 300_000  # The `_work` from which tensor cores win even with few outputs.
 _DEEP_WORK = 480_000  # The `_work` from which the direct kernel's wider items pay.
@@ -40,10 +42,10 @@ _DEEP_WORK = 480_000  # The `_work` from which the direct kernel's wider items p
 
 def dense_variants(problem: Problem, traits: Traits) -> Iterator[Variant]:
     direct = [variant for variant in _direct(problem, traits) if variant.fits(problem, traits)]
-    tiled = sorted(_tiled(problem, traits), key=lambda x: _nanoseconds(x, problem, traits))
+    tiled = _ranked(problem, traits)
     discrete = traits.device_class is DeviceClass.DISCRETE
     if discrete and tiled and _fills_tiles(problem, traits, tiled[0]):
-        return chain(tiled[:10], direct)
+        return chain(_with_winograd(tiled, problem, traits)[:10], direct)
     alternating = chain.from_iterable(zip_longest(direct[::2], direct[1::2], tiled))
     return filter(None, alternating)
 
@@ -57,6 +59,28 @@ def depthwise_variants(problem: Problem, traits: Traits) -> Iterator[Variant]:
     if traits.specializes and not (overlapping and busy):
         shapes.insert(0, shapes.pop(1))
     return iter(shapes)
+
+
+def _with_winograd(
+    tiled: list[Staged | TensorCores], problem: Problem, traits: Traits
+) -> list[Variant]:
+    """``tiled``, with the best few forms of Winograd's method before or after the first."""
+    if not winograd.suits(problem):
+        return [*tiled]
+    middle = winograd.middle_problem(problem)
+    ranked = [variant for variant in _ranked(middle, traits) if isinstance(variant, Staged)]
+    sizes = middle.geometry
+    moved = sizes.rows * (sizes.channels + sizes.out_channels) / traits.compute_units
+    transforms = 2 * _LAUNCH_NANOSECONDS + moved / _TRANSFORMED_PER_NANOSECOND
+    wins = _nanoseconds(ranked[0], middle, traits) + transforms < _nanoseconds(
+        tiled[0], problem, traits
+    )
+    place = 0 if wins else 1
+    return [*tiled[:place], *map(winograd.Winograd, ranked[:4]), *tiled[place:]]
+
+
+def _ranked(problem: Problem, traits: Traits) -> list[Staged | TensorCores]:
+    return sorted(_tiled(problem, traits), key=lambda x: _nanoseconds(x, problem, traits))
 
 
 def _fills_tiles(problem: Problem, traits: Traits, best: Staged | TensorCores) -> bool:

@@ -11,8 +11,8 @@ from ..launch import Buffer
 from ..plan import Plan
 from .choice import dense_variants, depthwise_variants
 from .epilogue import make_epilogue
-from .packing import Filter, needs_wide_sums, pack_dense, pack_depthwise
-from .problem import Arithmetic, Axis, Geometry, Problem, Variant
+from .packing import Filter, needs_wide_sums
+from .problem import Arithmetic, Axis, Geometry, Packer, Problem, Variant
 from .tuner import fastest
 
 # Kernels work out addresses for the lanes of a tile that lie past the last window, too.
@@ -86,15 +86,14 @@ def make_problem(
     zero_point = x.quantization.zero_point if x.quantization else 0
     zero_points = quantization.zero_points if quantization else (0,)
     filter = Filter(weights, bias, x.dtype, zero_point, np.array(zero_points))
-    pack = pack_depthwise if depthwise else pack_dense
-    layout = plan.device, pack, geometry.groups, geometry.run, x.dtype, zero_point, zero_points
+    layout = plan.device, geometry.groups, geometry.run, x.dtype, zero_point, zero_points
 
-    def constants(arithmetic: Arithmetic) -> _Constants:
+    def constants(pack: Packer, arithmetic: Arithmetic) -> _Constants:
         def upload() -> _Constants:
             packed = pack(filter, geometry, arithmetic)
             return _Constants({name: plan.constant(array) for name, array in packed.items()})
 
-        kept = shared(upload, weights, bias, key=(arithmetic, *layout))
+        kept = shared(upload, weights, bias, key=(pack, arithmetic, *layout))
         plan.keep(kept)
         return kept
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..launch import Buffer, Divisor, Launch, Specialized, Value
 from ..traits import Traits
-from .packing import DEPTH_MULTIPLE
+from .packing import DEPTH_MULTIPLE, pack_dense
 from .problem import Arithmetic, Problem, ceil_div, round_up, unrolling
 
 _WORD = 4
@@ -139,7 +139,7 @@ def _launches(
     splits: int = 1,
 ) -> list[Launch]:
     geometry, arithmetic = problem.geometry, problem.arithmetic
-    reads = dict(problem.constants(arithmetic))
+    reads = dict(problem.constants(pack_dense, arithmetic))
     bias = reads.pop("bias")
     # Packed words are only moved, so that signed and unsigned inputs share a program.
     reads["input"] = problem.input.view(

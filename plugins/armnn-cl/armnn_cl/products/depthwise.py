@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ..launch import Divisor, Launch, Specialized, Value
 from ..traits import Traits
+from .packing import pack_depthwise
 from .problem import Problem, ceil_div, unrolling
 
 MOST_UNROLLED_TAPS = 49
@@ -28,7 +29,7 @@ class Depthwise:
     def launches(self, problem: Problem, traits: Traits) -> list[Launch]:
         geometry = problem.geometry
         y, x, channels = geometry.y, geometry.x, geometry.channels
-        constants = problem.constants(problem.arithmetic)
+        constants = problem.constants(pack_depthwise, problem.arithmetic)
         unrolled = traits.specializes and y.taps * x.taps <= MOST_UNROLLED_TAPS
         values: dict[str, Value] = {
             "items": self.items(problem),

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from armnn_core.backend import Array
+
 from ..launch import Buffer, Launch, Specialized, Value
 from ..traits import Traits
 
@@ -121,6 +123,10 @@ class Epilogue:
         )
 
 
+Packer = Callable[..., dict[str, Array]]
+"""``pack(filter, geometry, arithmetic)``, as in packing.py."""
+
+
 @dataclass(frozen=True)
 class Problem:
     """Everything from which a variant makes its launches."""
@@ -129,8 +135,8 @@ class Problem:
     arithmetic: Arithmetic
     input: Buffer
     input_zero_point: int
-    constants: Callable[[Arithmetic], Mapping[str, Buffer]]
-    """The packed weights, bias and zero points, made when first asked for."""
+    constants: Callable[[Packer, Arithmetic], Mapping[str, Buffer]]
+    """The weights, bias and zero points in a packer's layout, made when first asked for."""
     epilogue: Epilogue
     depthwise: bool = False
 

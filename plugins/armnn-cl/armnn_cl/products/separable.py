@@ -12,6 +12,7 @@ from . import convolution
 from .choice import dense_variants
 from .dense import Direct
 from .depthwise import MOST_UNROLLED_TAPS, window_values
+from .packing import pack_depthwise
 from .problem import Arithmetic, Problem
 
 _VECTOR_SIZE = 16
@@ -46,7 +47,7 @@ class Fed:
         (launch,) = self.direct.launches(problem, traits)
         feed, arithmetic = self.feed, problem.arithmetic
         quads = Divisor(problem.geometry.vectors(arithmetic) * arithmetic.lanes)
-        reads = {**feed.constants(feed.arithmetic), **feed.epilogue.reads}
+        reads = {**feed.constants(pack_depthwise, feed.arithmetic), **feed.epilogue.reads}
         values = {**window_values(feed), **feed.epilogue.values, "quads": quads}
         return [
             replace(
