@@ -5,7 +5,18 @@ from collections.abc import Iterator, Sequence
 from armnn_core import InvalidArgumentException
 from armnn_core.backend import Layer, Subgraph, fuse, is_view, rewrite
 from armnn_core.layers import Elementwise
-from armnn_neon.lowering import convolution, depthwise, matmul
+from armnn_neon.lowering import (
+    convolution,
+    depthwise,
+    elementwise,
+    indexing,
+    matmul,
+    movement,
+    normalization,
+    recurrent,
+    reduction,
+    spatial,
+)
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.native.plan import Schedule
 
@@ -15,6 +26,20 @@ RULES: dict[str, Rule] = {
     "Convolution2d": convolution.RULE,
     "DepthwiseConvolution": depthwise.RULE,
     "FullyConnected": matmul.FULLY_CONNECTED,
+    "Elementwise": elementwise.RULE,
+    "ArgMinMax": reduction.ARG_MIN_MAX,
+    "CumulativeSum": reduction.CUMULATIVE_SUM,
+    "LayerNormalization": normalization.LAYER_NORMALIZATION,
+    "Lstm": recurrent.LSTM,
+    "Pooling2d": spatial.POOLING,
+    "ResizeBilinear": spatial.RESIZE,
+    **dict.fromkeys(("Mean", "Reduce"), reduction.RULE),
+    **dict.fromkeys(("Softmax", "LogSoftmax"), normalization.SOFTMAX),
+    **dict.fromkeys(("Gather", "GatherNd", "GatherElements"), indexing.GATHER),
+    **dict.fromkeys(("ScatterNd", "ScatterElements"), indexing.SCATTER),
+    **dict.fromkeys(
+        ("BroadcastTo", "Merger", "Pad", "Permute", "Splitter", "StridedSlice"), movement.RULE
+    ),
 }
 
 _VIEW = Rule(lambda context, layer: context.alias(layer.output, context.buffer(layer.inputs[0])))

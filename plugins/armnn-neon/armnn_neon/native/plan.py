@@ -1,6 +1,6 @@
 """A list of kernel calls, and the laying out of their memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
@@ -48,6 +48,8 @@ class Plan:
         self.threads = threads
         self.label: object = ()
         """What the steps added from now on are reported as."""
+        self.checks: list[Callable[[], None]] = []
+        """Called after each run, to raise what its kernels have reported."""
         self._condition: Buffer | None = None
         self._steps: list[_Step] = []
         self._inputs: list[Storage] = []
@@ -113,7 +115,7 @@ class Plan:
     def finish(self, outputs: Sequence[tuple[Buffer, int]]) -> "Schedule":
         """Give everything an address. `outputs` are the results, with their sizes in bytes."""
         places = self._place_arrays(outputs)
-        return Schedule(self._steps, places, self.threads)
+        return Schedule(self._steps, places, self.threads, self.checks)
 
     def _is_movable(self, storage: Storage, nbytes: int) -> bool:
         return storage.nbytes == nbytes and storage.content is None and storage not in self._inputs
@@ -147,7 +149,14 @@ def _bytes(storage: Storage) -> Buffer:
 class Schedule:
     """A finished plan: native tables, and the memory that they point to."""
 
-    def __init__(self, steps: list[_Step], places: dict[Storage, _Place], threads: int) -> None:
+    def __init__(
+        self,
+        steps: list[_Step],
+        places: dict[Storage, _Place],
+        threads: int,
+        checks: Sequence[Callable[[], None]],
+    ) -> None:
+        self._checks = checks
         self._labels = [step.label for step in steps]
         arena, addresses = _lay_out_arena(steps, places)
         scratch_offsets = [_lay_out_scratch(step.fields) for step in steps]
@@ -176,7 +185,15 @@ class Schedule:
 
     def runner(self, steps: slice = slice(None)) -> Run:
         """The native function that runs all the steps, or some consecutive ones."""
-        return native_run(self._steps[steps], self._bindings, self._memory)
+        run = native_run(self._steps[steps], self._bindings, self._memory)
+        checks = self._checks if steps.stop in (None, len(self._steps)) else ()
+
+        def checked(inputs: Sequence[NDArray[Any]], outputs: Sequence[NDArray[Any]]) -> None:
+            run(inputs, outputs)
+            for check in checks:
+                check()
+
+        return checked if checks else run
 
     def parts(self) -> list[tuple[Any, Run]]:
         """Each label, with a function that runs its steps."""

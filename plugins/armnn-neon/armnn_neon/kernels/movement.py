@@ -1,0 +1,124 @@
+"""Strided copies. In all of them, the source's strides come before the target's."""
+
+from collections.abc import Sequence
+
+from armnn_neon.kernels.grid import Grid, Vectors
+from armnn_neon.native.kernel import exact_kernel
+from armnn_neon.simd import Pointer, Value, concatenate, covering, loop
+from armnn_neon.simd.permutes import transposed
+
+Strides = Sequence[Sequence[Value]]
+
+
+@exact_kernel
+def copy_runs(
+    task: Value,
+    grid: Grid,
+    strides: Strides,
+    source: Pointer,
+    target: Pointer,
+    *,
+    vectors: Vectors,
+    step: int,
+) -> None:
+    """Write contiguous rows, from a source that runs forwards (1), backwards (-1) or stays (0)."""
+    lanes = vectors.lanes
+    first, count = grid.span(task, lanes)
+    for read, written in grid.rows(task, *strides):
+        repeated = None if step else source[read].splat(lanes)
+        for start in vectors.starts(count):
+            column = first + start
+            lowest = column if step > 0 else 1 - lanes - column
+            values = (source + read + lowest).load(lanes)[::step] if repeated is None else repeated
+            (target + written + column).store(values)
+
+
+@exact_kernel
+def copy_elements(
+    task: Value,
+    grid: Grid,
+    strides: Strides,
+    source: Pointer,
+    target: Pointer,
+    steps: Sequence[Value],
+) -> None:
+    """Copy rows whose elements lie `steps` apart."""
+    first, count = grid.span(task, 1)
+    for read, written in grid.rows(task, *strides):
+        for column in loop(first + count, start=first, nonempty=True):
+            target[written + column * steps[1]] = source[read + column * steps[0]]
+
+
+@exact_kernel
+def transpose(
+    task: Value,
+    grid: Grid,
+    strides: Strides,
+    source: Pointer,
+    target: Pointer,
+    pitches: Sequence[Value],
+    breadth: Value,
+    *,
+    side: int,
+    squares: int,
+    tall: bool,
+) -> None:
+    """Transpose a matrix for each row of the grid, in tiles of several squares.
+
+    The grid's columns are the longer side: the source's rows if it is `tall`, else its columns.
+    """
+    height = side * squares
+    along, across = (height, side) if tall else (side, height)
+    first, count = grid.span(task, along)
+    for read, written in grid.rows(task, *strides):
+        for start in covering(count, along):
+            for other in covering(breadth, across):
+                row, column = (first + start, other) if tall else (other, first + start)
+                corner = source + read + row * pitches[0] + column
+                lines = [(corner + pitches[0] * line).load(side) for line in range(height)]
+                stacked = [concatenate(lines[line::side]) for line in range(side)]
+                for line, values in enumerate(transposed(stacked)):
+                    (target + written + (column + line) * pitches[1] + row).store(values)
+
+
+@exact_kernel
+def interleave(
+    task: Value,
+    grid: Grid,
+    strides: Strides,
+    source: Pointer,
+    target: Pointer,
+    pitch: Value,
+    *,
+    lanes: int,
+    ways: int,
+) -> None:
+    """Merge a few lines, `pitch` apart, into one that takes from each in turn."""
+    first, count = grid.span(task, lanes)
+    order = [line * lanes + lane for lane in range(lanes) for line in range(ways)]
+    for read, written in grid.rows(task, *strides):
+        for start in covering(count, lanes):
+            corner = source + read + first + start
+            lines = [(corner + pitch * line).load(lanes) for line in range(ways)]
+            (target + written + (first + start) * ways).store(concatenate(lines).shuffle(order))
+
+
+@exact_kernel
+def deinterleave(
+    task: Value,
+    grid: Grid,
+    strides: Strides,
+    source: Pointer,
+    target: Pointer,
+    pitch: Value,
+    *,
+    lanes: int,
+    ways: int,
+) -> None:
+    """The inverse of `interleave`."""
+    first, count = grid.span(task, lanes)
+    for read, written in grid.rows(task, *strides):
+        for start in covering(count, lanes):
+            mixed = (source + read + (first + start) * ways).load(lanes * ways)
+            for line in range(ways):
+                (target + written + pitch * line + first + start).store(mixed[line::ways])

@@ -1,0 +1,97 @@
+"""Layers that rescale each contiguous row of float32 values by its statistics."""
+
+import math
+
+import numpy as np
+
+from armnn_neon.kernels.programs import Stream
+from armnn_neon.kernels.reduction import combine_row, task_rows
+from armnn_neon.native.kernel import exact_kernel
+from armnn_neon.simd import (
+    Pointer,
+    Value,
+    Variable,
+    at_least,
+    constant,
+    covering,
+    elementwise,
+    fold_lanes,
+    multiply_add,
+)
+from armnn_neon.simd.transcendental import exp_of_nonpositive, log
+
+
+@exact_kernel
+def softmax(
+    task: Value,
+    source: Stream,
+    target: Stream,
+    powers: Pointer | None,
+    rows: Value,
+    band: Value,
+    count: Value,
+    *,
+    lanes: int,
+) -> None:
+    """Without `powers`, the scratch for a row's exponentials, it gives their logarithms."""
+    for row in task_rows(task, rows, band):
+        _softmax_of_row(source.at(row * count), target.at(row * count), powers, count, lanes)
+
+
+def _softmax_of_row(
+    source: Stream, target: Stream, powers: Pointer | None, count: Value, lanes: int
+) -> None:
+    peaks = Variable(constant(-math.inf, np.float32, lanes))
+    for start in covering(count, lanes):
+        peaks.value = at_least(peaks.value, source.read(start, lanes))
+    peak = fold_lanes(peaks.value, at_least)
+
+    def power(start: Value) -> Value:
+        result = exp_of_nonpositive(source.read(start, lanes) - peak)
+        if powers is not None:
+            (powers + start).store(result)
+        return result
+
+    total = combine_row("add", constant(0, np.float32), count, lanes, power)
+    correction = log(total) if powers is None else 1 / total
+    for start in covering(count, lanes):
+        if powers is None:
+            target.write(start, source.read(start, lanes) - peak - correction)
+        else:
+            target.write(start, (powers + start).load(lanes) * correction)
+
+
+@exact_kernel
+def normalize(
+    task: Value,
+    source: Stream,
+    target: Stream,
+    gamma: Stream,
+    beta: Stream,
+    epsilon: Value,
+    rows: Value,
+    band: Value,
+    count: Value,
+    *,
+    lanes: int,
+) -> None:
+    """Layer normalization."""
+    for row in task_rows(task, rows, band):
+        line = source.at(row * count)
+        mean, variance = _moments(line, count, lanes)
+        scale = 1 / elementwise("sqrt", variance + epsilon)
+        for start in covering(count, lanes):
+            standard = (line.read(start, lanes) - mean) * scale
+            result = multiply_add(standard, gamma.read(start, lanes), beta.read(start, lanes))
+            target.write(row * count + start, result)
+
+
+def _moments(line: Stream, count: Value, lanes: int) -> tuple[Value, Value]:
+    zero, size = constant(0, np.float32), count.to(np.float32)
+    mean = combine_row("add", zero, count, lanes, line.reader(lanes)) / size
+
+    def square(start: Value) -> Value:
+        deviation = line.read(start, lanes) - mean
+        return deviation * deviation
+
+    return mean, combine_row("add", zero, count, lanes, square) / size

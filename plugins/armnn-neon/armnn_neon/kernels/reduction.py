@@ -1,0 +1,171 @@
+"""Reductions of the middle axis of [outer, count, inner]."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from armnn_neon.kernels.grid import Grid, Vectors
+from armnn_neon.kernels.programs import PRIMITIVES, Stream
+from armnn_neon.native.kernel import exact_kernel
+from armnn_neon.simd import (
+    Pointer,
+    Value,
+    Variable,
+    at_most,
+    constant,
+    covering,
+    fold_lanes,
+    lane_numbers,
+    loop,
+    select,
+)
+from armnn_neon.simd.permutes import first_true
+
+# Adding in blocks keeps the rounding error of a long sum near that of a short one.
+_BLOCK = 512
+
+
+def task_rows(task: Value, rows: Value, band: Value) -> Iterator[Value]:
+    """Loop over the task's `band` of `rows`."""
+    return loop(at_most(task * band + band, rows), start=task * band, nonempty=True)
+
+
+def combine_row(
+    primitive: str, identity: Value, count: Value, lanes: int, read: Callable[[Value], Value]
+) -> Value:
+    """Combine a row's elements. `read(start)` gives `lanes` of them, a power of two."""
+    combine, neutral = PRIMITIVES[primitive], identity.splat(lanes)
+    last = count - lanes
+    # The last vector goes first, without the lanes that the others will cover.
+    fresh = lane_numbers(lanes) >= (-count & lanes - 1).to(np.int32)
+    total = Variable(select(fresh, read(last), neutral))
+    for first in loop(last, step=_BLOCK * lanes):
+        partial = Variable(neutral)
+        for start in loop(at_most(first + _BLOCK * lanes, last), start=first, step=lanes):
+            partial.value = combine(partial.value, read(start))
+        total.value = combine(total.value, partial.value)
+    return fold_lanes(total.value, combine)
+
+
+@exact_kernel
+def reduce_rows(
+    task: Value,
+    source: Stream,
+    target: Stream,
+    identity: Value,
+    rows: Value,
+    band: Value,
+    count: Value,
+    *,
+    primitive: str,
+    lanes: int,
+) -> None:
+    """Where nothing comes after the reduced axis."""
+    for row in task_rows(task, rows, band):
+        line = source.at(row * count)
+        target.write(row, combine_row(primitive, identity, count, lanes, line.reader(lanes)))
+
+
+@exact_kernel
+def reduce_columns(
+    task: Value,
+    grid: Grid,
+    strides: Sequence[Sequence[Value]],
+    source: Stream,
+    target: Stream,
+    identity: Value,
+    count: Value,
+    *,
+    primitive: str,
+    lanes: int,
+) -> None:
+    combine = PRIMITIVES[primitive]
+    first, width = grid.span(task, lanes)
+    for read, written in grid.rows(task, *strides):
+        for start in covering(width, lanes):
+            total = Variable(identity.splat(lanes))
+            for top in loop(count, step=_BLOCK):
+                partial = Variable(identity.splat(lanes))
+                for line in loop(at_most(top + _BLOCK, count), start=top, nonempty=True):
+                    values = source.read(read + first + start + line * grid.columns, lanes)
+                    partial.value = combine(partial.value, values)
+                total.value = combine(total.value, partial.value)
+            target.write(written + first + start, total.value)
+
+
+@exact_kernel
+def accumulate(
+    task: Value,
+    grid: Grid,
+    strides: Sequence[Sequence[Value]],
+    source: Stream,
+    target: Stream,
+    count: Value,
+    step: Value,
+    *,
+    lanes: int,
+    exclusive: bool,
+) -> None:
+    """Running sums of `count` lines, which lie `step` apart."""
+    first, width = grid.span(task, lanes)
+    for (row,) in grid.rows(task, *strides):
+        for start in covering(width, lanes):
+            total = Variable(constant(0, source.dtype, lanes))
+            for line in loop(count, nonempty=True):
+                offset, before = row + first + start + line * step, total.value
+                total.value = before + source.read(offset, lanes)
+                target.write(offset, before if exclusive else total.value)
+
+
+@exact_kernel
+def find_in_rows(
+    task: Value,
+    source: Stream,
+    target: Pointer,
+    rows: Value,
+    band: Value,
+    count: Value,
+    *,
+    primitive: str,
+    vectors: Vectors,
+) -> None:
+    """The first position of each row's "maximum" or "minimum", or of a NaN."""
+    combine, lanes = PRIMITIVES[primitive], vectors.lanes
+    for row in task_rows(task, rows, band):
+        line = source.at(row * count)
+        extremes = Variable(line.read(0, lanes))
+        for start in vectors.starts(count):
+            extremes.value = combine(extremes.value, line.read(start, lanes))
+        extreme, position = fold_lanes(extremes.value, combine), Variable(count)
+        for start in vectors.starts(count):
+            values = line.read(start, lanes)
+            lane = first_true(values.equals(extreme) | values.differs(values))
+            position.value = at_most(position.value, select(lane < lanes, start + lane, count))
+        target[row] = position.value.to(target.dtype)
+
+
+@exact_kernel
+def find_in_columns(
+    task: Value,
+    grid: Grid,
+    strides: Sequence[Sequence[Value]],
+    source: Stream,
+    target: Pointer,
+    count: Value,
+    *,
+    primitive: str,
+    lanes: int,
+) -> None:
+    """As `find_in_rows`, down each column."""
+    first, width = grid.span(task, lanes)
+    for read, written in grid.rows(task, *strides):
+        for start in covering(width, lanes):
+            top = source.at(read + first + start)
+            best, position = Variable(top.read(0, lanes)), Variable(constant(0, np.int32, lanes))
+            for line in loop(count, start=1):
+                held, values = best.value, top.read(line * grid.columns, lanes)
+                beaten = values <= held if primitive == "maximum" else values >= held
+                stays = beaten | held.differs(held)
+                best.value = select(stays, held, values)
+                position.value = select(stays, position.value, line.to(np.int32))
+            (target + written + first + start).store(position.value.to(target.dtype))

@@ -1,0 +1,119 @@
+"""Pooling and resizing of [N, H, W, C] images. A task is a band of output rows."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from armnn_neon.kernels.grid import Vectors
+from armnn_neon.kernels.programs import PRIMITIVES, Stream
+from armnn_neon.kernels.reduction import task_rows
+from armnn_neon.native.kernel import exact_kernel
+from armnn_neon.simd import (
+    Pointer,
+    Value,
+    Variable,
+    at_most,
+    constant,
+    covering,
+    loop,
+    when,
+)
+
+WINDOW = np.dtype([("first", np.int64), ("cells", np.int64)])
+"""Along one axis: the offset of a window's first cell in the image, and how many are in it."""
+
+BLEND = np.dtype([("low", np.int64), ("high", np.int64), ("weight", np.float32)], align=True)
+"""Along one axis: the offsets of the two inputs of an output, and the weight of the second."""
+
+
+class Windows(NamedTuple):
+    """The windows along one axis. Vertical ones run through the whole batch."""
+
+    table: Any
+    length: Any
+    step: Any
+
+
+def _cells(window: Any, step: Value, unrolled: int | None) -> Iterator[Value]:
+    """Loop over a window's offsets. An `unrolled` one repeats its last cell, if it is short."""
+    if unrolled is None:
+        return (window.first + cell * step for cell in loop(window.cells))
+    later = (window.first + at_most(cell, window.cells - 1) * step for cell in range(1, unrolled))
+    return iter([window.first, *later])
+
+
+@exact_kernel
+def pool(
+    task: Value,
+    source: Stream,
+    target: Stream,
+    identity: Value,
+    factors: Pointer | None,
+    down: Windows,
+    across: Windows,
+    height: Value,
+    band: Value,
+    channels: Value,
+    *,
+    primitive: str,
+    lanes: int,
+    unrolled: int | None,
+) -> None:
+    """`factors` holds a second input of the target's program for each pixel of an image."""
+    combine = PRIMITIVES[primitive]
+    for row in task_rows(task, down.length, band):
+        vertical, first_factor = (down.table + row).record(), row % height * across.length
+        for column in loop(across.length, nonempty=True):
+            horizontal = (across.table + column).record()
+            factor = [] if factors is None else [factors[first_factor + column]]
+            for start in covering(channels, lanes):
+                total = Variable(identity.splat(lanes))
+                for line in _cells(vertical, down.step, unrolled):
+                    for cell in _cells(horizontal, across.step, unrolled):
+                        total.value = combine(total.value, source.read(line + cell + start, lanes))
+                pixel = row * across.length + column
+                target.write(pixel * channels + start, total.value, *factor)
+
+
+@exact_kernel
+def resize(
+    task: Value,
+    source: Stream,
+    target: Stream,
+    down: Pointer,
+    across: Pointer,
+    lines: tuple[Pointer, Pointer],
+    rows: Value,
+    band: Value,
+    width: Value,
+    channels: Value,
+    *,
+    pixel: Vectors,
+    lanes: int,
+) -> None:
+    """Stretch input rows into two `lines` of scratch, and blend those while they serve."""
+
+    def stretch(offset: Value, line: Pointer) -> None:
+        for column in loop(width, nonempty=True):
+            blend = (across + column).record()
+            for start in pixel.starts(channels):
+                low = source.read(offset + blend.low + start, pixel.lanes)
+                high = source.read(offset + blend.high + start, pixel.lanes)
+                (line + column * channels + start).store(low + (high - low) * blend.weight)
+
+    held = [Variable(constant(-1)) for _ in lines]
+    upper, lower = (Variable(line) for line in lines)
+    length = width * channels
+    for row in task_rows(task, rows, band):
+        blend = (down + row).record()
+        with when(held[1].value.equals(blend.low) & held[0].value.differs(blend.low)):
+            upper.value, lower.value = lower.value, upper.value
+            held[0].value, held[1].value = held[1].value, held[0].value
+        for offset, line, content in zip((blend.low, blend.high), (upper, lower), held):
+            with when(content.value.differs(offset)):
+                stretch(offset, line.value)
+                content.value = offset
+        for start in covering(length, lanes):
+            low, high = ((line.value + start).load(lanes) for line in (upper, lower))
+            target.write(row * length + start, low + (high - low) * blend.weight)

@@ -1,0 +1,66 @@
+"""Index spaces that several tensors share, and their division into tasks."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from armnn_neon.kernels.grid import Grid
+from armnn_neon.native.plan import Plan
+from armnn_neon.simd import instruction_set
+
+
+class Axis(NamedTuple):
+    """A size, and each tensor's stride along it, in elements."""
+
+    size: int
+    strides: tuple[int, ...]
+
+
+class Tasks(NamedTuple):
+    """A grid, how many tasks it makes, and each tensor's strides between its rows."""
+
+    grid: Grid
+    total: int
+    strides: list[tuple[int, ...]]
+
+
+def register_bytes() -> int:
+    return 4 * instruction_set().lanes
+
+
+def row_major(shape: Sequence[int]) -> list[int]:
+    """The strides of a contiguous tensor."""
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def around(shape: Sequence[int], axis: int) -> tuple[int, int, int]:
+    """A shape as three sizes: what comes before an axis, the axis, and what comes after."""
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+
+
+def merged_axes(shape: Iterable[int], *strides: Iterable[int]) -> list[Axis]:
+    """As few axes as visit the same elements in the same order, but at least one."""
+    axes: list[Axis] = []
+    for size, *steps in zip(shape, *strides):
+        if size == 1:
+            continue
+        continues = axes and axes[-1].strides == tuple(size * step for step in steps)
+        axes.append(Axis(size * (axes.pop().size if continues else 1), tuple(steps)))
+    return axes or [Axis(1, (1,) * len(strides))]
+
+
+def divide(plan: Plan, rows: Sequence[Axis], columns: int, cycles: float, unit: int) -> Tasks:
+    """Cut rows into bands and, if they are too few, their columns into multiples of `unit`."""
+    rows = [*[Axis(1, rows[0].strides)] * (2 - len(rows)), *rows]
+    count, wanted = math.prod(axis.size for axis in rows), plan.task_count(cycles)
+    band = -(-count // wanted)
+    part = unit * -(-columns // (unit * -(-wanted // count)))
+    parts = -(-columns // part)
+    grid = Grid(tuple(axis.size for axis in rows), columns, band, parts, part)
+    return Tasks(grid, parts * -(-count // band), list(zip(*(axis.strides for axis in rows))))
+
+
+def divide_axes(plan: Plan, axes: Sequence[Axis], cycles: float, unit: int) -> Tasks:
+    """As `divide`, with the last axis as the columns."""
+    rows = axes[:-1] or [Axis(1, axes[-1].strides)]
+    return divide(plan, rows, axes[-1].size, cycles, unit)

@@ -1,0 +1,148 @@
+"""The layers that take indices as data."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from armnn_core import InvalidArgumentException
+from armnn_core.backend import Array, Layer, Term
+from armnn_neon.kernels.grid import Vectors
+from armnn_neon.kernels.indexing import FAULT, Addressed, gather, locate, scatter
+from armnn_neon.lowering.axes import Axis, divide_axes, register_bytes, row_major
+from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.programs import given, stream
+from armnn_neon.lowering.reduction import PRIMITIVES, comparand
+from armnn_neon.native.memory import Buffer
+
+
+class _Walk(NamedTuple):
+    """How a layer visits the runs that its indices pick from its first input, the table."""
+
+    addressed: Sequence[int]
+    """The table's axes that a row of indices points into."""
+    axes: Sequence[Axis]
+    """With strides in the offsets, the table and the picked runs. The last one is the columns."""
+    run: int
+
+
+def _walk_slices(layer: Layer, batch_dims: int, addressed: range, count: int) -> _Walk:
+    """The same `count` slices for each index of the axes between the batch and the addressed."""
+    shape = layer.inputs[0].shape
+    batches, run = math.prod(shape[:batch_dims]), math.prod(shape[addressed.stop :])
+    outer = math.prod(shape[batch_dims : addressed.start])
+    block = math.prod(shape[addressed.start :])
+    count //= batches
+    axes = (
+        Axis(batches, (count, outer * block, outer * count * run)),
+        Axis(outer, (0, block, count * run)),
+        Axis(count, (1, 0, run)),
+    )
+    return _Walk(addressed, axes, run)
+
+
+def _walk(layer: Layer) -> _Walk:
+    (x, indices, *_), descriptor = layer.inputs, layer.descriptor
+    if layer.type == "Gather":
+        addressed = range(descriptor.axis, descriptor.axis + 1)
+        return _walk_slices(layer, descriptor.batch_dims, addressed, indices.info.size)
+    if layer.type in ("GatherNd", "ScatterNd"):
+        batch_dims = descriptor.batch_dims if layer.type == "GatherNd" else 0
+        addressed = range(batch_dims, batch_dims + indices.shape[-1])
+        return _walk_slices(layer, batch_dims, addressed, math.prod(indices.shape[:-1]))
+    own, in_table = row_major(indices.shape), row_major(x.shape)
+    in_table[descriptor.axis] = 0
+    return _Walk([descriptor.axis], list(map(Axis, indices.shape, zip(own, in_table, own))), 1)
+
+
+def _add_offsets(context: Context, layer: Layer, walk: _Walk) -> Buffer:
+    x, indices = layer.inputs[:2]
+    count = indices.info.size // len(walk.addressed)
+    offsets, fault = Buffer.empty(np.int64, count), Buffer.of(np.zeros(1, FAULT))
+    assert fault.storage.content is not None
+    report, name = fault.storage.content.view(FAULT)[0], str(layer)
+
+    def check() -> None:
+        if report["found"]:
+            raise InvalidArgumentException(
+                f"{name}: index {report['index']} is out of range"
+                f" for an axis of size {report['size']}"
+            )
+
+    axes = [Addressed(x.shape[axis], row_major(x.shape)[axis]) for axis in walk.addressed]
+    source = context.buffer(indices)
+    context.plan.add(
+        locate, 1, 0, indices=source, offsets=offsets, count=count, axes=axes, fault=fault
+    )
+    if indices.data is None or not _are_in_range(indices.data, [axis.size for axis in axes]):
+        context.plan.checks.append(check)
+    return offsets
+
+
+def _are_in_range(indices: Array, sizes: Sequence[int]) -> bool:
+    rows, limits = indices.reshape(-1, len(sizes)), np.array(sizes)
+    return bool(((rows >= -limits) & (rows < limits)).all())
+
+
+def _lower_gather(context: Context, layer: Layer) -> None:
+    walk, output = _walk(layer), layer.output
+    offsets, itemsize = _add_offsets(context, layer, walk), output.dtype.itemsize
+    cycles = output.info.size * (2 / walk.run + itemsize / 16)
+    tasks = divide_axes(context.plan, walk.axes, cycles, 1)
+    context.plan.add(
+        gather,
+        tasks.total,
+        cycles,
+        grid=tasks.grid,
+        strides=tasks.strides,
+        offsets=offsets,
+        table=context.buffer(layer.inputs[0]).view(f"u{itemsize}"),
+        picked=context.buffer(output).view(f"u{itemsize}"),
+        step=walk.axes[-1].strides[1],
+        run=walk.run,
+        vectors=Vectors.covering(walk.run, 2 * register_bytes() // itemsize),
+    )
+
+
+def _updated(layer: Layer) -> Term:
+    """The new value of an element, from its old one and an update."""
+    output, reduction = layer.output, layer.descriptor.reduction
+    old, update = comparand(output), given(output.dtype, 1)
+    if reduction == "none":
+        return update
+    if output.dtype == bool:
+        return old | update if reduction in ("sum", "max") else old & update
+    operands = (old, update.cast(old.dtype))
+    return Term(PRIMITIVES[reduction], operands, old.dtype).cast(output.dtype)
+
+
+def _lower_scatter(context: Context, layer: Layer) -> None:
+    x, _, updates = layer.inputs
+    context.plan.copy(context.buffer(x), context.buffer(layer.output), x.info.nbytes)
+    if not updates.info.size:
+        return
+    walk = _walk(layer)
+    offsets = _add_offsets(context, layer, walk)
+    in_order = divide_axes(context.plan, walk.axes, 0, 1)
+    context.plan.add(
+        scatter,
+        1,
+        0,
+        grid=in_order.grid,
+        strides=in_order.strides,
+        offsets=offsets,
+        table=stream(context, layer.output, _updated(layer)),
+        picked=context.buffer(updates),
+        step=walk.axes[-1].strides[1],
+        run=walk.run,
+    )
+
+
+def _refusal(layer: Layer) -> str | None:
+    nothing_to_pick = layer.output.info.size and not layer.inputs[0].info.size
+    return "no index can point into its empty input" if nothing_to_pick else None
+
+
+GATHER = Rule(_lower_gather, _refusal)
+SCATTER = Rule(_lower_scatter)

@@ -1,0 +1,161 @@
+"""Mean, Reduce, ArgMinMax and CumulativeSum."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from armnn_core import Tensor
+from armnn_core.backend import Layer, Term, sum_scales
+from armnn_neon.kernels import reduction
+from armnn_neon.kernels.grid import Vectors
+from armnn_neon.kernels.programs import Stream
+from armnn_neon.lowering import programs
+from armnn_neon.lowering.axes import Axis, around, divide, register_bytes
+from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.operands import zero_point
+from armnn_neon.lowering.programs import FLOAT, encode_term, given, stream
+from armnn_neon.native.memory import Buffer
+from armnn_neon.native.plan import Plan
+from armnn_neon.simd import instruction_set, lanes_within
+
+PRIMITIVES = {"sum": "add", "product": "multiply", "max": "maximum", "min": "minimum"}
+
+
+def identity(function: str, dtype: np.dtype[Any]) -> np.generic:
+    """The result of reducing nothing."""
+    lowest, highest = (False, True) if dtype.kind == "b" else (-math.inf, math.inf)
+    if dtype.kind in "iu":
+        lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
+    return dtype.type({"sum": 0, "product": 1, "max": lowest, "min": highest}[function])
+
+
+def summand(x: Tensor, count: int) -> Term:
+    """A stored value, less the zero point, in a dtype that holds the sum of `count` of them."""
+    stored = given(x.dtype)
+    if x.quantization:
+        wide = np.int32 if count * 256**x.dtype.itemsize < 2**31 else np.float64
+        return stored.cast(wide) - zero_point(x)
+    return programs.to_real(x.info) if x.dtype.kind == "f" else stored.cast(f"{x.dtype.kind}8")
+
+
+def comparand(x: Tensor) -> Term:
+    """A stored value in a dtype that can be compared."""
+    return given(x.dtype).cast(FLOAT if x.dtype == np.float16 else x.dtype)
+
+
+def column_lanes(columns: int, dtype: np.dtype[Any]) -> int:
+    """Up to four registers of partial results, so that one's latency hides behind the others."""
+    return lanes_within(columns, min(4 * register_bytes() // dtype.itemsize, register_bytes()))
+
+
+def add_reduction(
+    plan: Plan, function: str, source: Stream, target: Stream, sizes: tuple[int, int, int]
+) -> None:
+    """Add the step that reduces the middle one of three axes."""
+    outer, count, inner = sizes
+    cycles = outer * (count + 8) * inner / instruction_set().lanes
+    neutral, primitive = identity(function, source.dtype), PRIMITIVES[function]
+    common = {"source": source, "target": target, "identity": neutral, "count": count}
+    if inner == 1 and count:
+        tasks, band = plan.split(outer, cycles)
+        shape = {"rows": outer, "band": band, "lanes": column_lanes(count, source.dtype)}
+        plan.add(reduction.reduce_rows, tasks, cycles, primitive=primitive, **common, **shape)
+        return
+    grid, tasks, strides = divide(plan, [Axis(outer, (count * inner, inner))], inner, cycles, 64)
+    layout = {"grid": grid, "strides": strides, "lanes": column_lanes(inner, source.dtype)}
+    plan.add(reduction.reduce_columns, tasks, cycles, primitive=primitive, **common, **layout)
+
+
+def _passes(shape: Sequence[int], axes: Sequence[int]) -> list[tuple[int, int, int]]:
+    """The three sizes for each run of adjacent axes to reduce, the outermost first."""
+    kept, passes = 1, []
+    wider = [axis for axis, size in enumerate(shape) if size != 1]
+    for reduced, group in itertools.groupby(wider, lambda axis: axis in axes):
+        run = list(group)
+        size = math.prod(shape[axis] for axis in run)
+        if reduced:
+            passes.append((kept, size, math.prod(shape[run[-1] + 1 :])))
+        else:
+            kept *= size
+    return passes or [(1, 1, kept)]
+
+
+def _ends(layer: Layer, function: str) -> tuple[Term, Term]:
+    """What the stored values become before they are combined, and the results afterwards."""
+    x, output = layer.inputs[0], layer.output
+    if function == "product":
+        first = programs.to_real(x.info)
+        return first, programs.from_real(given(first.dtype), output.info)
+    if function != "sum":
+        return comparand(x), given(comparand(x).dtype).cast(output.dtype)
+    count = math.prod(x.shape[axis] for axis in layer.descriptor.axes)
+    first = summand(x, count)
+    total = given(first.dtype)
+    if output.quantization:
+        return first, programs.from_steps(total.cast(FLOAT) * float(sum_scales(layer)), output.info)
+    return first, (total / count if layer.type == "Mean" else total).cast(output.dtype)
+
+
+def _lower(context: Context, layer: Layer) -> None:
+    function = "sum" if layer.type == "Mean" else layer.descriptor.function
+    first, last = _ends(layer, function)
+    source = stream(context, layer.inputs[0], first)
+    *early, final = _passes(layer.inputs[0].shape, layer.descriptor.axes)
+    for outer, count, inner in early:
+        partial = Stream(Buffer.empty(first.dtype, outer * inner), encode_term(given(first.dtype)))
+        if inner:
+            add_reduction(context.plan, function, source, partial, (outer, count, inner))
+        source = partial
+    add_reduction(context.plan, function, source, stream(context, layer.output, last), final)
+
+
+def _lower_arg_min_max(context: Context, layer: Layer) -> None:
+    x, plan = layer.inputs[0], context.plan
+    outer, count, inner = around(x.shape, layer.descriptor.axis)
+    source = stream(context, x, comparand(x))
+    widest = min(register_bytes() // source.dtype.itemsize, 32)
+    cycles = 2 * x.info.size / widest + (12 * outer if inner == 1 else 0)
+    common = {
+        "source": source,
+        "target": context.buffer(layer.output),
+        "count": count,
+        "primitive": PRIMITIVES[layer.descriptor.function],
+    }
+    if inner == 1:
+        tasks, band = plan.split(outer, cycles)
+        rows = {"rows": outer, "band": band, "vectors": Vectors.covering(count, widest)}
+        plan.add(reduction.find_in_rows, tasks, cycles, **common, **rows)
+        return
+    grid, tasks, strides = divide(plan, [Axis(outer, (count * inner, inner))], inner, cycles, 64)
+    layout = {"grid": grid, "strides": strides, "lanes": lanes_within(inner, widest)}
+    plan.add(reduction.find_in_columns, tasks, cycles, **common, **layout)
+
+
+def _lower_cumulative_sum(context: Context, layer: Layer) -> None:
+    x, descriptor = layer.inputs[0], layer.descriptor
+    outer, count, inner = around(x.shape, descriptor.axis)
+    lanes = column_lanes(inner, programs.real_dtype(x.info))
+    cycles = 4 * x.info.size / lanes
+    tasks = divide(context.plan, [Axis(outer, (count * inner,))], inner, cycles, 64)
+    start, step = ((count - 1) * inner, -inner) if descriptor.reverse else (0, inner)
+    context.plan.add(
+        reduction.accumulate,
+        tasks.total,
+        cycles,
+        grid=tasks.grid,
+        strides=tasks.strides,
+        source=programs.real_source(context, x).at(start),
+        target=programs.real_target(context, layer.output).at(start),
+        count=count,
+        step=step,
+        lanes=lanes,
+        exclusive=descriptor.exclusive,
+    )
+
+
+RULE = Rule(_lower)
+ARG_MIN_MAX = Rule(_lower_arg_min_max)
+CUMULATIVE_SUM = Rule(_lower_cumulative_sum)

@@ -1,0 +1,117 @@
+"""Operations across the lanes of vectors: table lookups, transposition and search."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import xor
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numpy.typing import NDArray
+
+from armnn_neon.simd.arithmetic import concatenate, elementwise, select, widened
+from armnn_neon.simd.control import loop, stack_array
+from armnn_neon.simd.target import instruction_set, processor
+from armnn_neon.simd.values import INDEX, Pointer, Value, builder, call_symbol
+
+PART_BYTES = 16
+"""Wider registers are made of parts of this size, and moves within a part are the cheap ones."""
+
+
+def pieces(value: Value, lanes: int) -> list[Value]:
+    """A vector as several of at most `lanes` lanes."""
+    return [value[start : start + lanes] for start in range(0, value.lanes, lanes)]
+
+
+def arrange_table(values: NDArray[Any]) -> NDArray[Any]:
+    """The results for the indices 0, 1, 2, ... in the form that `look_up` reads."""
+    if _byte_lookup(values.dtype, len(values)) is not _look_up_by_shuffles:
+        return values
+    rows = values.reshape(2, 8, PART_BYTES)
+    return np.concatenate([rows[:, :1], rows[:, 1:] ^ rows[:, :-1]], axis=1).ravel()
+
+
+def look_up(table: Pointer, indices: Value) -> Value:
+    """The entries of an arranged table that has one for each value of unsigned `indices`."""
+    method = _byte_lookup(table.dtype, 256**indices.dtype.itemsize)
+    if method is None:
+        positions, results = (stack_array(x.dtype, indices.lanes) for x in (indices, table))
+        positions.store(indices)
+        for first in loop(indices.lanes, step=8):
+            for lane in range(min(indices.lanes, 8)):
+                results[first + lane] = table[positions[first + lane]]
+        return results.load(indices.lanes)
+    width = 4 * instruction_set().lanes
+    found = [method(table.view(np.uint8), widened(x, width)) for x in pieces(indices, width)]
+    return concatenate(found)[: indices.lanes].view(table.dtype)
+
+
+def _byte_lookup(dtype: np.dtype[Any], entries: int) -> Callable[[Pointer, Value], Value] | None:
+    target = instruction_set()
+    if dtype.itemsize > 1 or entries > 256 or target.family == "any":
+        return None
+    if target.family == "arm":
+        return _look_up_in_quarters
+    permutes_bytes = target.lanes == 16 and "avx512vbmi" in processor().features
+    return _look_up_in_halves if permutes_bytes else _look_up_by_shuffles
+
+
+def _bytes_from(name: str, *operands: Value) -> Value:
+    last = operands[-1]
+    return last.like(call_symbol(f"llvm.{name}", last.ir.type, [x.ir for x in operands]))
+
+
+def _look_up_in_quarters(table: Pointer, indices: Value) -> Value:
+    """`tbx` reads 64 entries, and leaves alone the lanes whose index is beyond them."""
+    result = indices
+    for first in range(0, 256, 64):
+        rows = pieces((table + first).load(64), PART_BYTES)
+        result = _bytes_from("aarch64.neon.tbx4.v16i8", result, *rows, indices - first)
+    return result
+
+
+def _look_up_in_halves(table: Pointer, indices: Value) -> Value:
+    rows = [(table + first).load(64) for first in range(0, 256, 64)]
+    low, high = (
+        _bytes_from("x86.avx512.vpermi2var.qi.512", front, indices, back)
+        for front, back in (rows[:2], rows[2:])
+    )
+    return select(indices.view(np.int8) < 0, high, low)
+
+
+def _look_up_by_shuffles(table: Pointer, indices: Value) -> Value:
+    """`vpshufb` reads a row of 16 entries, or gives 0 for a negative index.
+
+    So all rows up to an index's own contribute, and each holds its difference from the last.
+    """
+    name = "x86.avx512.pshuf.b.512" if indices.lanes == 64 else "x86.avx2.pshuf.b"
+
+    def row(start: int) -> Value:
+        return widened((table + start).load(PART_BYTES), indices.lanes)
+
+    starts = range(0, 128, PART_BYTES)
+    low, high = (
+        reduce(xor, (_bytes_from(name, row(half + at), (indices & 127) - at) for at in starts))
+        for half in (0, 128)
+    )
+    return select(indices.view(np.int8) < 0, high, low)
+
+
+def transposed(rows: Sequence[Value]) -> list[Value]:
+    """Transpose each of the squares that lie side by side in `rows`, a power of two of them."""
+    side, lanes = len(rows), rows[0].lanes
+    half = side // 2
+    orders = [
+        [at + start + i // 2 + i % 2 * lanes for at in range(0, lanes, side) for i in range(side)]
+        for start in (0, half)
+    ]
+    for _ in range(side.bit_length() - 1):
+        rows = [a.shuffle(order, b) for a, b in zip(rows[:half], rows[half:]) for order in orders]
+    return list(rows)
+
+
+def first_true(conditions: Value) -> Value:
+    """The number of the first of at most 32 lanes that holds, or 32 if none does."""
+    mask = builder().bitcast(conditions.ir, ir.IntType(conditions.lanes))
+    bits = Value(builder().zext(mask, ir.IntType(64)), INDEX) | 1 << 32
+    return elementwise("ctpop", ~bits & bits - 1)

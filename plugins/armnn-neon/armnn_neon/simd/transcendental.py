@@ -1,0 +1,103 @@
+"""Functions of float32 vectors, each within a few units in the last place.
+
+The coefficients, lowest power first, minimise the greatest relative error over the stated range.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from armnn_neon.simd.arithmetic import at_most, clamp, elementwise, multiply_add, select
+from armnn_neon.simd.control import loop, stack_array
+from armnn_neon.simd.values import Value, call_symbol, llvm_type
+
+# (exp(r) - 1 - r) / r**2 for |r| <= log(2) / 2.
+_EXP_TAIL = (0.49999997, 0.16666543, 0.0416672, 0.008366561, 0.0013882522)
+# (2 * atanh(s) - 2 * s) / s**3 in s**2, for |s| <= 3 - sqrt(8).
+_LOG_TAIL = (0.66666776, 0.39977556, 0.29871434)
+# erf(x) / x as a quotient in x**2, up to where erf rounds to 1.
+_ERF_ABOVE = (1.1283791, 0.19040841, 0.05274896, 0.003765695, 0.00028488354, 2.0500595e-06)
+_ERF_BELOW = (1.0, 0.5020778, 0.114109896, 0.014969373, 0.0011625527, 3.809147e-05)
+_ERF_SATURATES = 3.92
+
+# log(2) in two parts. The first is so short that its product with an exponent is exact.
+_LOG2_HIGH = 355 / 512
+_LOG2_LOW = math.log(2) - _LOG2_HIGH
+_FRACTION_BITS, _EXPONENT_BIAS = 23, 127
+
+
+def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    total = multiply_add(x, coefficients[-1], coefficients[-2])
+    for coefficient in coefficients[-3::-1]:
+        total = multiply_add(total, x, coefficient)
+    return total
+
+
+def _reduce_exp(x: Value, bias: int) -> tuple[Value, Value]:
+    """`n` and `p` with `exp(x) = 2**n * (1 + p)`. The low bits of the first are `n + bias`."""
+    shift = 1.5 * 2**_FRACTION_BITS + bias
+    rounded = multiply_add(x, 1 / math.log(2), shift)
+    n = rounded - shift
+    r = multiply_add(n, -_LOG2_LOW, multiply_add(n, -_LOG2_HIGH, x))
+    return rounded.view(np.uint32), multiply_add(r * r, _polynomial(r, _EXP_TAIL), r)
+
+
+def _power_of_two(biased_exponent: Value) -> Value:
+    return (biased_exponent << _FRACTION_BITS).view(np.float32)
+
+
+def exp(x: Value) -> Value:
+    """The power of two is applied in halves, so that overflow and underflow come out right."""
+    exponent, excess = _reduce_exp(clamp(x, -104, 89), 2 * _EXPONENT_BIAS)
+    first, second = _power_of_two(exponent >> 1), _power_of_two(exponent - (exponent >> 1))
+    return multiply_add(excess, first, first) * second
+
+
+def exp_of_nonpositive(x: Value) -> Value:
+    """A cheaper `exp`, which gives 0 for what would be subnormal."""
+    exponent, excess = _reduce_exp(x, _EXPONENT_BIAS)
+    power = _power_of_two(exponent)
+    return select(x < -87, 0, multiply_add(excess, power, power))
+
+
+def tanh(x: Value) -> Value:
+    """From `exp(2|x|) - 1`, which keeps its precision near 0."""
+    exponent, excess = _reduce_exp(at_most(elementwise("fabs", x), 10) * 2, _EXPONENT_BIAS)
+    power = _power_of_two(exponent)
+    growth = multiply_add(excess, power, power - 1)
+    return elementwise("copysign", growth / (growth + 2), x)
+
+
+def erf(x: Value) -> Value:
+    size = elementwise("fabs", x)
+    square = x * x
+    quotient = size * _polynomial(square, _ERF_ABOVE) / _polynomial(square, _ERF_BELOW)
+    return elementwise("copysign", select(size >= _ERF_SATURATES, 1, at_most(quotient, 1)), x)
+
+
+def log(x: Value) -> Value:
+    """With `x = 2**n * m` and `m` near 1, `log(m)` is `2 * atanh((m - 1) / (m + 1))`."""
+    subnormal = x < float(np.finfo(np.float32).smallest_normal)
+    bits = select(subnormal, x * 2.0**_FRACTION_BITS, x).view(np.int32)
+    exponent = (bits - int(np.float32(math.sqrt(0.5)).view(np.int32))) >> _FRACTION_BITS
+    excess = (bits - (exponent << _FRACTION_BITS)).view(np.float32) - 1
+    n = select(subnormal, exponent - _FRACTION_BITS, exponent).to(np.float32)
+    s = excess / (excess + 2)
+    near_one = multiply_add(s, multiply_add(s * s, _polynomial(s * s, _LOG_TAIL), -excess), excess)
+    result = multiply_add(n, _LOG2_HIGH, multiply_add(n, _LOG2_LOW, near_one))
+    result = select(x < math.inf, result, x)
+    return select(x.equals(0), -math.inf, select(x < 0, math.nan, result))
+
+
+def from_c_library(name: str, *operands: Value) -> Value:
+    """A function of <math.h>, lane by lane, in float32 or float64."""
+    dtype, lanes = operands[0].dtype, operands[0].lanes
+    arrays = [stack_array(dtype, lanes) for _ in operands]
+    for array, operand in zip(arrays, operands):
+        array.store(operand)
+    symbol = f"{name}f" if dtype == np.float32 else name
+    for lane in loop(lanes):
+        result = call_symbol(symbol, llvm_type(dtype), [array[lane].ir for array in arrays])
+        arrays[0][lane] = Value(result, dtype)
+    return arrays[0].load(lanes)
