@@ -185,3 +185,33 @@ def test_variable_weights_are_declined_with_the_reason():
     (placed,) = load_on("CpuAcc", case.network).placement
     assert placed.backend == "CpuRef"
     assert "constants" in placed.declined["CpuAcc"]
+
+
+EPILOGUES = {
+    "residual": lambda add, y, other: add(
+        layers.Activation("relu"), add(layers.Addition(), other, y)
+    ),
+    "per column": lambda add, y, other: add(
+        layers.Prelu(), y, np.linspace(-1, 1, y.shape[-1], dtype=np.float32)
+    ),
+    "per row": lambda add, y, other: add(
+        layers.Multiplication(), y, np.arange(y.shape[-2], dtype=np.float32)[:, None]
+    ),
+    "used twice": lambda add, y, other: add(
+        layers.Multiplication(), y, add(layers.Activation("hard_sigmoid", 0.2, 0.5), y)
+    ),
+    "too long after a clamp": lambda add, y, other: add(
+        layers.Activation("gelu"), add(layers.Activation("relu6"), y)
+    ),
+}
+
+
+@pytest.mark.parametrize("epilogue", EPILOGUES)
+@pytest.mark.parametrize("taps", [1, 3])
+def test_float_epilogues(epilogue, taps):
+    case = Operands("float32")
+    x, other = case.input("x", (1, 20, 20, 32)), case.input("other", (1, 20, 20, 20))
+    case.feeds["x"] /= taps * 2  # The sums then lie around the bounds of the clamps.
+    weights = case.weights((20, taps, taps, 32), 0)
+    y = case.add(layers.Convolution2d(padding=layers.SAME), x, weights, depth=1)
+    case.check(EPILOGUES[epilogue](case.network.add, y, other))

@@ -86,16 +86,17 @@ def depthwise(
                 if not strip.left <= column < strip.span - strip.right
             }
             corner = source + row.source + left * channels
-            outputs = [(number * output_width + x + i) * channels for i in range(strip.pixels)]
+            output = (number * output_width + x) * channels
             block = Variable(weights + row.first_tap * strip.taps * lanes)
             for channel in covering(channels, lanes):
-                sums = [Variable((bias + row.bias + channel).load(lanes)) for _ in outputs]
+                initial = (bias + row.bias + channel).load(lanes)
+                sums = [Variable(initial) for _ in range(strip.pixels)]
                 for tap_row in loop(row.taps):
                     taps = block.value + tap_row * strip.taps * lanes
                     inputs = corner + channel + tap_row * tap_row_stride
                     _add_tap_row(strip, sums, inputs, channels, inside, padding, taps)
                 block.value += block_size
-                store_tile(epilogue, [[total.value] for total in sums], outputs, channel)
+                store_tile(epilogue, [[total.value] for total in sums], output, channels, channel)
 
 
 def _add_tap_row(

@@ -23,8 +23,10 @@ from armnn_neon.simd import (
     Variable,
     at_most,
     covering,
+    in_order,
     instruction_set,
     loop,
+    opaque,
     select_pointer,
     stack_bytes,
 )
@@ -82,7 +84,7 @@ def depthwise_dot(
     window: Window,
 ) -> None:
     """Compute a task's output rows. `padding` is a whole input row of the zero point."""
-    first_row = task * rows_per_task
+    first_row, vector_span = task * rows_per_task, channels * strides.fold
     for number in loop(at_most(first_row + rows_per_task, row_count), start=first_row):
         row = (rows + number).record()
         offsets = [row.top + tap * strides.tap_row for tap in range(window.height)]
@@ -95,16 +97,15 @@ def depthwise_dot(
             for stack in range(window.stacks):
                 target = stacked + stack * strides.stack
                 _stack(inputs[4 * stack : 4 * stack + 4], piece, padding, target, window.product)
-            output = (number * output_width + piece.x) * channels
-            block = Variable(weights)
-            for channel in covering(channels * strides.fold, window.lanes):
-                taps = _load_taps(window, block)
-                initial = (bias + channel).load(window.lanes)
-                for x in covering(piece.pixels, strides.fold * window.pixels):
-                    places = [x + i * strides.fold for i in range(window.pixels)]
-                    corners = [stacked + channel + place * strides.pixel for place in places]
-                    sums = [[_sum(window, corner, strides, taps, initial)] for corner in corners]
-                    store_tile(epilogue, sums, [output + at * channels for at in places], channel)
+            for x in covering(piece.pixels, strides.fold * window.pixels):
+                first = (number * output_width + piece.x + x) * channels
+                block = Variable(weights)
+                for channel in covering(vector_span, window.lanes):
+                    corner = stacked + x * strides.pixel + channel
+                    sums = _sums(
+                        window, corner, strides, block, (bias + channel).load(window.lanes)
+                    )
+                    store_tile(epilogue, [[total] for total in sums], first, vector_span, channel)
 
 
 def _stack(
@@ -131,19 +132,19 @@ def _stack(
     pad(piece.left + piece.run, piece.right)
 
 
-def _load_taps(window: Window, block: Variable[Pointer]) -> list[Value]:
-    size, count = 4 * window.lanes, window.stacks * window.parts * window.width
-    taps = [(block.value + tap * size).load(size) for tap in range(count)]
-    block.value += count * size
-    return taps
-
-
-def _sum(
-    window: Window, corner: Pointer, strides: Strides, taps: list[Value], total: Value
-) -> Value:
-    for (stack, _, column), weights in zip(
-        np.ndindex(window.stacks, window.parts, window.width), taps
-    ):
-        inputs = (corner + stack * strides.stack + column * strides.tap_column).load(window.lanes)
-        total = window.product.accumulate(total, inputs.view(window.product.input), weights)
-    return total
+def _sums(
+    window: Window, corner: Pointer, strides: Strides, block: Variable[Pointer], bias: Value
+) -> list[Value]:
+    """The sums of a tile. `block` moves on to the weights of the next."""
+    product, size = window.product, 4 * window.lanes
+    sums = [bias] * window.pixels
+    for stack, _ in np.ndindex(window.stacks, window.parts):
+        taps = [(block.value + tap * size).load(size) for tap in range(window.width)]
+        block.value += window.width * size
+        inputs = corner + stack * strides.stack
+        for pixel in range(window.pixels):
+            for tap, weights in enumerate(taps):
+                column = (inputs + tap * strides.tap_column).load(window.lanes).view(product.input)
+                sums[pixel] = in_order(product.accumulate(sums[pixel], column, weights))
+            inputs = opaque(inputs + strides.fold * strides.pixel)
+    return sums

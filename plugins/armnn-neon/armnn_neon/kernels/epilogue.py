@@ -5,57 +5,71 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armnn_neon.simd import Operand, Value, at_least, at_most, concatenate, quantize
+from armnn_neon.kernels.programs import Code, evaluate
+from armnn_neon.simd import Operand, Value, concatenate, opaque, quantize
+
+
+class Tap(NamedTuple):
+    """An input of an epilogue's program: the sum itself, unless it has `data`."""
+
+    data: Any = None
+    per_column: bool = False
+    """Whether `data` has one element for each column, or is laid out as the output."""
 
 
 class Epilogue(NamedTuple):
-    """The output, and the optional stages before it, in the order in which they apply."""
+    """The output, and the stage before it: requantization, a program, or neither."""
 
     target: Any
-    residual: Any = None
-    """A float tensor to add, laid out as the output."""
     scales: Any = None
-    """For a quantized output, the requantization scale of each column."""
+    """For a quantized output, the scale of each column."""
     zero_point: Any = None
     low: Any = None
     high: Any = None
     scaled_sums_fit_int32: bool = False
+    code: Code | None = None
+    taps: Sequence[Tap] = ()
 
 
 def store_tile(
-    epilogue: Epilogue, sums: Sequence[Sequence[Value]], rows: Sequence[Operand], column: Operand
-) -> None:
-    """Finish and store rows of consecutive columns. `rows` are offsets in the output."""
-    starts = [sum(value.lanes for value in sums[0][:index]) for index in range(len(sums[0]))]
-    if epilogue.scales is not None:
-        _store_quantized(epilogue, sums, rows, column, starts)
-        return
-    for row, values in zip(rows, sums):
-        for start, total in zip(starts, values):
-            value = total.to(epilogue.target.dtype)
-            if epilogue.residual is not None:
-                value += (epilogue.residual + row + column + start).load(value.lanes)
-            if epilogue.low is not None:
-                value = at_least(value, epilogue.low)
-            if epilogue.high is not None:
-                value = at_most(value, epilogue.high)
-            (epilogue.target + row + column + start).store(value)
-
-
-def _store_quantized(
     epilogue: Epilogue,
     sums: Sequence[Sequence[Value]],
-    rows: Sequence[Operand],
-    column: Operand,
-    starts: Sequence[int],
+    first: Value,
+    stride: Operand,
+    column: Value,
 ) -> None:
-    target, width = epilogue.target, len(starts)
+    """Finish and store rows of registers, which start at `first` in the output, `stride` apart."""
+    starts = [sum(value.lanes for value in sums[0][:index]) for index in range(len(sums[0]))]
+    column = column.to(np.int64)
+    if epilogue.scales is not None:
+        sums = _requantized(epilogue, sums, column, starts)
+    offset = first + column
+    for values in sums:
+        for start, total in zip(starts, values):
+            value = total.to(epilogue.target.dtype)
+            if epilogue.code is not None:
+                inputs = [
+                    value
+                    if tap.data is None
+                    else (tap.data + (column if tap.per_column else offset) + start).load(
+                        value.lanes
+                    )
+                    for tap in epilogue.taps
+                ]
+                value = evaluate(epilogue.code, inputs)
+            (epilogue.target + offset + start).store(value)
+        offset = opaque(offset + stride)
+
+
+def _requantized(
+    epilogue: Epilogue, sums: Sequence[Sequence[Value]], column: Value, starts: Sequence[int]
+) -> list[list[Value]]:
+    """The stored values, as one vector for each row."""
+    dtype, width = epilogue.target.dtype, len(starts)
     scales = [(epilogue.scales + column + at).load(x.lanes) for at, x in zip(starts, sums[0])]
     scaled = [x.to(np.float32) * scale for values in sums for x, scale in zip(values, scales)]
-    limits = np.iinfo(target.dtype)
-    low = limits.min if epilogue.low is None else epilogue.low
-    high = limits.max if epilogue.high is None else epilogue.high
+    low = np.iinfo(dtype).min if epilogue.low is None else epilogue.low
+    high = np.iinfo(dtype).max if epilogue.high is None else epilogue.high
     fit = epilogue.scaled_sums_fit_int32
-    results = quantize(scaled, target.dtype, epilogue.zero_point, low, high, fit_int32=fit)
-    for index, row in enumerate(rows):
-        (target + row + column).store(concatenate(results[index * width : (index + 1) * width]))
+    results = quantize(scaled, dtype, epilogue.zero_point, low, high, fit_int32=fit)
+    return [[concatenate(results[at : at + width])] for at in range(0, len(results), width)]

@@ -150,8 +150,7 @@ def gemm(
                 sums = multiply(tile, inputs, block.source, depth, packed, initial, ahead)
                 if row_sums is not None:
                     sums = [[x + row_sums.memory[row + i] for x in xs] for i, xs in enumerate(sums)]
-                outputs = [task.target + (row + i) * columns for i in range(tile.rows)]
-                store_tile(epilogue, sums, outputs, block.column)
+                store_tile(epilogue, sums, task.target + row * columns, columns, block.column)
 
 
 def multiply(

@@ -206,4 +206,4 @@ def _store_patch(
         i, j = divmod(position, size)
         with when((patch.y + i < outputs.height) & (patch.x + j < outputs.width)):
             offset = (corner + i * outputs.width + j) * outputs.channels
-            store_tile(epilogue, [[value]], [offset], column)
+            store_tile(epilogue, [[value]], offset, 0, column)

@@ -6,8 +6,9 @@ from armnn_core.backend import Array, Layer
 from armnn_neon.kernels.depthwise import ROW, Strip, depthwise
 from armnn_neon.kernels.epilogue import Epilogue
 from armnn_neon.lowering import operands
-from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.depthwise_dot import add_stacked
+from armnn_neon.lowering.epilogues import product_rule
 from armnn_neon.lowering.gemm import add_constant_product
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.packing import block_starts
@@ -18,17 +19,16 @@ from armnn_neon.simd import lanes_within
 _MOST_UNROLLED_TAPS = 32
 
 
-def _lower(context: Context, layer: Layer, *fused: Layer) -> None:
+def _lower(context: Context, layer: Layer, epilogue: Epilogue) -> None:
     x = layer.inputs[0]
     weights = operands.centred(layer.inputs[1], 2)
     geometry = Geometry.of(layer, weights.shape[1:], groups=x.shape[3])
     largest = operands.largest_sum(layer, weights) if x.quantization else 0
-    with operands.epilogue_of(context, layer, fused) as epilogue:
-        if len(weights) > x.shape[3] or weights.shape[2] > _MOST_UNROLLED_TAPS or largest >= 2**31:
-            add_constant_product(context, layer, geometry, weights, epilogue)
-        elif not add_stacked(context, layer, geometry, weights, epilogue):
-            dtype = np.float32 if largest <= 2**24 else np.int32
-            _add_strips(context, layer, geometry, weights.astype(dtype), epilogue)
+    if len(weights) > x.shape[3] or weights.shape[2] > _MOST_UNROLLED_TAPS or largest >= 2**31:
+        add_constant_product(context, layer, geometry, weights, epilogue)
+    elif not add_stacked(context, layer, geometry, weights, epilogue):
+        dtype = np.float32 if largest <= 2**24 else np.int32
+        _add_strips(context, layer, geometry, weights.astype(dtype), epilogue)
 
 
 def _add_strips(
@@ -93,4 +93,4 @@ def _rows(layer: Layer, geometry: Geometry, weights: Array) -> tuple[Array, Arra
     return rows.ravel(), bias.astype(weights.dtype)
 
 
-RULE = Rule(_lower, operands.refusal, operands.fuses)
+RULE = product_rule(_lower, operands.refusal)

@@ -7,13 +7,14 @@ from armnn_neon.kernels.depthwise_dot import PIECE, ROW, Strides, Window, depthw
 from armnn_neon.kernels.epilogue import Epilogue
 from armnn_neon.lowering import operands, packing
 from armnn_neon.lowering.context import Context
+from armnn_neon.lowering.epilogues import repeat_columns
 from armnn_neon.lowering.gemm import ranges
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.native.memory import Buffer, Scratch
 from armnn_neon.simd import instruction_set, integer_product, lanes_within
 
 _PIECE_BYTES = 14 * 1024
-_MOST_TAP_REGISTERS = 28
+_MOST_UNROLLED_TAPS = 64
 
 
 def add_stacked(
@@ -36,7 +37,7 @@ def add_stacked(
     pieces = _pieces(geometry, window.pixels * fold, window.stacks)
     taps = window.stacks * window.parts * window.width
     too_narrow = window.lanes < 4 or pieces["run"].min() < 4 * instruction_set().lanes
-    if too_narrow or taps > _MOST_TAP_REGISTERS:
+    if too_narrow or taps > _MOST_UNROLLED_TAPS:
         return False
     row_length = horizontal.size * channels
     rows = np.zeros((geometry.batch, vertical.outputs), ROW)
@@ -72,9 +73,7 @@ def add_stacked(
         bias=np.tile(bias, fold),
         output_width=horizontal.outputs,
         channels=channels,
-        epilogue=epilogue._replace(
-            scales=None if epilogue.scales is None else np.tile(epilogue.scales, fold)
-        ),
+        epilogue=repeat_columns(epilogue, fold),
         window=window,
     )
     return True

@@ -12,6 +12,7 @@ from armnn_neon.kernels.gemm import BLOCK, TASK, Depth, Lookahead, RowSums, Tile
 from armnn_neon.kernels.staging import Staging
 from armnn_neon.lowering import packing
 from armnn_neon.lowering.context import Context
+from armnn_neon.lowering.epilogues import repeat_columns
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.operands import shared_packing, zero_point
 from armnn_neon.lowering.packing import Arithmetic
@@ -49,7 +50,9 @@ class Gemm:
         group_columns = columns // geometry.groups
         pixels = geometry.vertical.outputs * geometry.horizontal.outputs
         tile = choose_tile(arithmetic.product, pixels, group_columns, self._steps, steps)
-        self.tile: Tile = replace(tile, wide=True, unroll=1) if arithmetic.wide else tile
+        self.tile: Tile = (
+            Tile(tile.product, tile.rows, tile.columns, wide=True) if arithmetic.wide else tile
+        )
         starts = packing.block_starts(group_columns, tile.columns)
         groups = np.repeat(np.arange(geometry.groups), len(starts))
         self.blocks = np.zeros(len(groups), BLOCK)
@@ -211,6 +214,10 @@ def add_constant_product(
 ) -> None:
     """Add the product of a layer's input and `centred` weights [column, window...]."""
     arithmetic = packing.choose_arithmetic(layer, weights, geometry.groups)
+    bias = packing.folded_bias(layer, weights, arithmetic)
+    if layer.inputs[0].quantization and (fold := _fold(geometry, len(weights))) > 1:
+        weights, geometry = _side_by_side(weights, geometry, fold), geometry.folded(fold)
+        bias, epilogue = np.tile(bias, fold), repeat_columns(epilogue, fold)
     product = Gemm(context.plan, geometry.upright(), len(weights), arithmetic)
     tile = product.tile
     dtype = np.dtype(tile.product.weight)
@@ -222,8 +229,40 @@ def add_constant_product(
     storage = shared_packing(
         layer,
         lambda: packing.pack(segmented, product.blocks["column"], tile, dtype),
-        *(segmented.shape, geometry.groups, tile.columns, tile.product.group, dtype),
+        *(
+            segmented.shape,
+            geometry.groups,
+            geometry.horizontal.stride,
+            tile.columns,
+            tile.product.group,
+            dtype,
+        ),
     )
-    packed = Weights(Buffer(storage, dtype), packing.folded_bias(layer, weights, arithmetic))
     x = layer.inputs[0]
-    product.add(context.buffer(x), zero_point(x), packed, epilogue)
+    product.add(context.buffer(x), zero_point(x), Weights(Buffer(storage, dtype), bias), epilogue)
+
+
+def _fold(geometry: Geometry, columns: int) -> int:
+    """How many neighbouring pixels of few channels should share a register of integers.
+
+    Floats cannot: the zero weights between them would turn an infinite input into NaN.
+    """
+    axis = geometry.horizontal
+    if geometry.groups > 1 or axis.dilation > 1 or axis.stride > axis.taps:
+        return 1
+    return next(
+        (
+            fold
+            for fold in range(instruction_set().lanes // columns, 1, -1)
+            if axis.outputs % fold == 0
+        ),
+        1,
+    )
+
+
+def _side_by_side(weights: Array, geometry: Geometry, fold: int) -> Array:
+    """The weights of `geometry.folded(fold)`."""
+    axis = geometry.horizontal
+    taps = weights.reshape(len(weights), geometry.vertical.taps, axis.taps, geometry.channels)
+    margins = ((i * axis.stride, (fold - 1 - i) * axis.stride) for i in range(fold))
+    return np.concatenate([np.pad(taps, ((0, 0), (0, 0), pair, (0, 0))) for pair in margins])

@@ -67,6 +67,12 @@ class Geometry:
     def is_padded(self) -> bool:
         return any(axis.padded > axis.size for axis in (self.vertical, self.horizontal))
 
+    def folded(self, fold: int) -> Self:
+        """The geometry in which one output pixel stands for `fold` neighbours in a row."""
+        axis = self.horizontal
+        wider = {"taps": axis.span(fold), "stride": axis.stride * fold, "dilation": 1}
+        return replace(self, horizontal=axis._replace(outputs=axis.outputs // fold, **wider))
+
     def upright(self) -> Self:
         """The same memory with the long axis vertical, which is the one that tasks divide."""
         if self.is_pointwise:

@@ -9,7 +9,8 @@ from armnn_core.backend import Layer
 from armnn_neon.kernels.epilogue import Epilogue
 from armnn_neon.kernels.gemm import pack_weights
 from armnn_neon.lowering import operands
-from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.context import Context
+from armnn_neon.lowering.epilogues import product_rule
 from armnn_neon.lowering.gemm import Gemm, Weights, add_constant_product
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.packing import Arithmetic
@@ -21,20 +22,18 @@ def _all_rows(x: Tensor) -> Geometry:
     return Geometry.of_matrices(1, math.prod(x.shape[:-1]), x.shape[-1])
 
 
-def _lower_fully_connected(context: Context, layer: Layer, *fused: Layer) -> None:
+def _lower_fully_connected(context: Context, layer: Layer, epilogue: Epilogue) -> None:
     weights = operands.centred(layer.inputs[1], 0)
-    with operands.epilogue_of(context, layer, fused) as epilogue:
-        add_constant_product(context, layer, _all_rows(layer.inputs[0]), weights, epilogue)
+    add_constant_product(context, layer, _all_rows(layer.inputs[0]), weights, epilogue)
 
 
-def _lower_batch_matmul(context: Context, layer: Layer, *fused: Layer) -> None:
+def _lower_batch_matmul(context: Context, layer: Layer, epilogue: Epilogue) -> None:
     a, b = layer.inputs
-    with operands.epilogue_of(context, layer, fused) as epilogue:
-        if b.data is None or math.prod(b.shape[:-2]) > 1:
-            _add_variable_product(context, layer, epilogue)
-        else:
-            weights = operands.centred(b, -2 if layer.descriptor.transpose_b else -1)
-            add_constant_product(context, layer, _all_rows(a), weights, epilogue)
+    if b.data is None or math.prod(b.shape[:-2]) > 1:
+        _add_variable_product(context, layer, epilogue)
+    else:
+        weights = operands.centred(b, -2 if layer.descriptor.transpose_b else -1)
+        add_constant_product(context, layer, _all_rows(a), weights, epilogue)
 
 
 def _add_variable_product(context: Context, layer: Layer, epilogue: Epilogue) -> None:
@@ -84,5 +83,5 @@ def _batch_matmul_refusal(layer: Layer) -> str | None:
     return operands.type_refusal(layer)
 
 
-FULLY_CONNECTED = Rule(_lower_fully_connected, operands.refusal, operands.fuses)
-BATCH_MATMUL = Rule(_lower_batch_matmul, _batch_matmul_refusal, operands.fuses)
+FULLY_CONNECTED = product_rule(_lower_fully_connected, operands.refusal)
+BATCH_MATMUL = product_rule(_lower_batch_matmul, _batch_matmul_refusal)

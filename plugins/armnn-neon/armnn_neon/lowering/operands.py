@@ -1,16 +1,12 @@
-"""What all layers that sum products share: their numbers, their limits and their epilogue."""
+"""What all layers that sum products share: their numbers and their limits."""
 
-import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from typing import TypeVar
 
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.backend import Array, Layer, clamp_bounds, product_scales, shared
-from armnn_neon.kernels.epilogue import Epilogue
-from armnn_neon.lowering.context import Context
+from armnn_core.backend import Array, Layer, shared
 
 Packed = TypeVar("Packed")
 
@@ -76,34 +72,3 @@ def shared_packing(layer: Layer, pack: Callable[[], Packed], *layout: Hashable) 
     """`pack()`, unless a plan for other shapes has this layer's weights in the same layout."""
     weights = layer.inputs[1]
     return shared(pack, weights.data, key=("CpuAcc", layer.type, weights.quantization, *layout))
-
-
-@contextmanager
-def epilogue_of(context: Context, layer: Layer, fused: Sequence[Layer]) -> Iterator[Epilogue]:
-    """The epilogue of a product and its `fused` layers."""
-    output = fused[-1].output if fused else layer.output
-    low, high = (clamp_bounds(fused[0]) if fused else None) or (-math.inf, math.inf)
-    epilogue = Epilogue(context.buffer(output))
-    if output.dtype == np.float32:
-        yield epilogue._replace(
-            low=None if low == -math.inf else float(low),
-            high=None if high == math.inf else float(high),
-        )
-        return
-    limits = np.iinfo(output.dtype)
-    if low > limits.min or high < limits.max:
-        low, high = max(low, limits.min), min(high, limits.max)
-        epilogue = epilogue._replace(low=np.int32(low), high=np.int32(high))
-    if output.quantization:
-        scales = product_scales(layer)
-        epilogue = epilogue._replace(
-            scales=scales,
-            zero_point=np.int32(zero_point(output)),
-            scaled_sums_fit_int32=output.dtype.itemsize == 1 and bool(scales.max() < 1),
-        )
-    yield epilogue
-
-
-def fuses(layer: Layer, group: Sequence[Layer]) -> bool:
-    """Whether a product takes these elementwise layers along."""
-    return len(group) == 1 and clamp_bounds(group[0]) is not None

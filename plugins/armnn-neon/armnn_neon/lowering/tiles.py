@@ -1,5 +1,7 @@
 """The choice of register tiles."""
 
+from dataclasses import replace
+
 from armnn_neon.kernels.gemm import Tile
 from armnn_neon.simd import Product, instruction_set
 
@@ -19,13 +21,13 @@ def choose_tile(product: Product, rows: int, columns: int, steps: int, length: i
     `length` is the number of steps in a segment.
     """
     target = instruction_set()
-    unroll = length if length <= 3 else 2 if length % 2 == 0 else 1
     tiles = [
-        Tile(product, min(height, rows), min(width * target.lanes, columns), unroll)
+        Tile(product, min(height, rows), min(width * target.lanes, columns))
         for height, width in _GEMM_TILES[target.registers]
         if height == 1 or height * width + width + 1 + product.temporaries <= target.registers
     ]
-    return min(tiles, key=lambda tile: gemm_cycles(tile, rows, columns, steps))
+    tile = min(tiles, key=lambda tile: gemm_cycles(tile, rows, columns, steps))
+    return replace(tile, unroll=next(count for count in (2, 3, 5, 1) if length % count == 0))
 
 
 def gemm_cycles(tile: Tile, rows: int, columns: int, steps: int) -> float:

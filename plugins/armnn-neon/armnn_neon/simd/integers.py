@@ -185,4 +185,4 @@ def _pack_bytes(four: list[Value], dtype: np.dtype[Any], zero_point: Value) -> V
     packed = pack("packsswb" if dtype.kind == "i" else "packuswb", front, back, dtype)
     # Packing works within 128-bit parts, each of which now has four bytes of every source.
     order = [4 * part + source for source in range(4) for part in range(lanes // 4)]
-    return packed.view(_INT32).shuffle(order).view(dtype)
+    return in_order(packed.view(_INT32).shuffle(order)).view(dtype)
