@@ -3,8 +3,19 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from armnn_core import layers
 from armnn_core.backend import Layer
 
+from .operators import (
+    copies,
+    elementwise,
+    indexing,
+    normalizations,
+    recurrences,
+    reductions,
+    spatial,
+)
+from .operators.operands import wide_quantization
 from .products import convolution, epilogue, matmul
 
 
@@ -19,11 +30,36 @@ class Rule(NamedTuple):
     """Whether the layer can take this elementwise chain, which follows it, into its launch."""
 
 
-_CONVOLUTION = Rule(convolution.lower, convolution.refusal, epilogue.can_fuse)
+def _takes_epilogue(layer: Layer, chain: Sequence[Layer]) -> bool:
+    return not elementwise.is_per_axis(chain[0]) and epilogue.can_fuse(layer, chain)
+
+
+_CONVOLUTION = Rule(convolution.lower, convolution.refusal, _takes_epilogue)
+_MATMUL = Rule(matmul.lower, matmul.refusal, _takes_epilogue)
+_ELEMENTWISE = Rule(elementwise.lower, elementwise.refusal, elementwise.can_join)
+_ELEMENTWISE_TYPES = [
+    name
+    for name, member in vars(layers).items()
+    if isinstance(member, type) and layers.Elementwise in member.__mro__[1:]
+]
 
 RULES: dict[str, Rule] = {
-    "Convolution2d": _CONVOLUTION,
-    "DepthwiseConvolution": _CONVOLUTION,
-    "FullyConnected": Rule(matmul.lower, matmul.refusal, epilogue.can_fuse),
-    "BatchMatMul": Rule(matmul.lower, matmul.refusal, epilogue.can_fuse),
+    **dict.fromkeys(("Convolution2d", "DepthwiseConvolution"), _CONVOLUTION),
+    **dict.fromkeys(("FullyConnected", "BatchMatMul"), _MATMUL),
+    **dict.fromkeys(_ELEMENTWISE_TYPES, _ELEMENTWISE),
+    **dict.fromkeys(("Permute", "StridedSlice", "BroadcastTo"), Rule(copies.lower)),
+    **dict.fromkeys(("Merger", "Splitter", "Pad"), Rule(copies.lower)),
+    "Pooling2d": Rule(spatial.pooling, spatial.pooling_refusal),
+    "ResizeBilinear": Rule(spatial.resize_bilinear, wide_quantization),
+    **dict.fromkeys(("Mean", "Reduce"), Rule(reductions.lower, wide_quantization)),
+    "ArgMinMax": Rule(reductions.arg_min_max),
+    "CumulativeSum": Rule(reductions.cumulative_sum),
+    **dict.fromkeys(("Softmax", "LogSoftmax"), Rule(normalizations.softmax, wide_quantization)),
+    "LayerNormalization": Rule(normalizations.layer_normalization, wide_quantization),
+    "L2Normalization": Rule(normalizations.l2_normalization, wide_quantization),
+    **dict.fromkeys(("Gather", "GatherNd", "GatherElements"), Rule(indexing.gather)),
+    "ScatterNd": Rule(indexing.scatter, indexing.scatter_refusal),
+    "ScatterElements": Rule(indexing.scatter, indexing.scatter_refusal),
+    "Lstm": Rule(recurrences.lstm, recurrences.refusal),
+    "Gru": Rule(recurrences.gru, recurrences.refusal),
 }

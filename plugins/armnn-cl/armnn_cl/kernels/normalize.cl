@@ -1,0 +1,46 @@
+// Each line rescaled by its own statistics. Later passes over a line find it in the cache.
+
+#define ELEMENT LOAD_REAL(input, INDEX(line, position))
+#define SET_ELEMENT(real) STORE_REAL(output, INDEX(line, position), real)
+
+INLINE float squared(float x) { return x * x; }
+
+#if defined(SOFTMAX)
+KERNEL(normalize_lines) {
+    TEAM_MEMORY(float);
+    const line_t line = own_line(FORWARD);
+    // fmax drops a NaN, but the sum then spreads it.
+    float peak = -INFINITY;
+    EACH_POSITION(line) peak = fmax(peak, ELEMENT * beta);
+    ACROSS_TEAM(line, peak, fmax);
+    LINE_SUM(total, line, exp(ELEMENT * beta - peak));
+    const float log_total = log(total);
+    EACH_POSITION(line) {
+        const float below_peak = ELEMENT * beta - peak;
+        SET_ELEMENT(logarithmic ? below_peak - log_total : exp(below_peak) / total);
+    }
+}
+
+#elif defined(LAYER_NORMALIZATION)
+KERNEL(normalize_lines) {
+    TEAM_MEMORY(float);
+    const line_t line = own_line(FORWARD);
+    LINE_SUM(total, line, ELEMENT);
+    const float mean = rounded_quotient(total, line_length);
+    LINE_SUM(energy, line, squared(ELEMENT - mean));
+    const float factor = rsqrt(energy / line_length + epsilon);
+    EACH_POSITION(line) {
+        const float standard = (ELEMENT - mean) * factor;
+        SET_ELEMENT(standard * LOAD_REAL(gamma, position) + LOAD_REAL(beta, position));
+    }
+}
+
+#elif defined(L2_NORMALIZATION)
+KERNEL(normalize_lines) {
+    TEAM_MEMORY(float);
+    const line_t line = own_line(FORWARD);
+    LINE_SUM(energy, line, squared(ELEMENT));
+    const float norm = GREATER_OF(sqrt(energy), epsilon);
+    EACH_POSITION(line) SET_ELEMENT(ELEMENT / norm);
+}
+#endif

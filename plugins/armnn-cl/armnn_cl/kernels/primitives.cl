@@ -1,0 +1,40 @@
+// Scalar arithmetic that OpenCL lacks, or leaves to the device.
+
+// Not fmax and fmin, which drop a NaN.
+#define GREATER_OF(a, b) ((a) > (b) || (a) != (a) ? (a) : (b))
+#define LESSER_OF(a, b) ((a) < (b) || (a) != (a) ? (a) : (b))
+
+// a / b, correctly rounded; OpenCL's own may be 2.5 units off, and many GPUs offer no better.
+// One correction leaves two neighbours to choose from, and their residuals are exact.
+INLINE float rounded_quotient(float a, float b) {
+    const float rough = a / b;
+    const float close = rough + fma(-rough, b, a) / b;
+    const float residual = fma(-close, b, a);
+    const float other = as_float(as_int(close) + ((residual > 0) == (a > 0) ? 1 : -1));
+    const float best = fabs(fma(-other, b, a)) < fabs(residual) ? other : close;
+    return isnormal(rough) && isnormal(close) && fabs(a) > 0x1p-100f ? best : rough;
+}
+
+INLINE float rounded_to_half(float x) {
+    ushort bits;
+    vstore_half_rte(x, 0, (half *)&bits);
+    return vload_half(0, (const half *)&bits);
+}
+
+// The nearest whole number, ties to even, kept within `reach`. NaN gives 0.
+INLINE float whole_steps(float x, float reach) {
+    return isnan(x) ? 0.0f : clamp(rint(x), -reach, reach);
+}
+
+// clip(round_half_even(x) + zero_point), for a type of up to 32 bits.
+#define SATURATED(type) JOIN(JOIN(convert_, type), _sat)
+#define QUANTIZED(type, x, zero_point)                                               \
+    (sizeof(type) < 4 ? SATURATED(type)((int)whole_steps(x, 0x1p17f) + (zero_point)) \
+                      : SATURATED(type)((long)whole_steps(x, 0x1p33f) + (zero_point)))
+
+// Kahan's summation: `lost` carries what rounding took from `sum`, so length costs no accuracy.
+INLINE void add_compensated(float *sum, float *lost, float x) {
+    const float addend = x + *lost, total = *sum + addend;
+    *lost = isfinite(total) ? addend - (total - *sum) : 0.0f;
+    *sum = total;
+}

@@ -1,0 +1,1 @@
+"""The rules for all layers but products."""

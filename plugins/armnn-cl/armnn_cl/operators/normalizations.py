@@ -1,0 +1,36 @@
+"""The rules for layers that rescale each line by its own statistics."""
+
+from armnn_core.backend import Layer
+
+from ..launch import Specialized, Value
+from ..plan import Plan
+from .lines import Lines
+from .operands import quantization_values
+
+
+def softmax(plan: Plan, layer: Layer) -> None:
+    descriptor, logarithmic = layer.descriptor, Specialized(layer.type == "LogSoftmax")
+    _add(plan, layer, "SOFTMAX", beta=float(descriptor.beta), logarithmic=logarithmic)
+
+
+def layer_normalization(plan: Plan, layer: Layer) -> None:
+    _add(plan, layer, "LAYER_NORMALIZATION", epsilon=float(layer.descriptor.epsilon))
+
+
+def l2_normalization(plan: Plan, layer: Layer) -> None:
+    _add(plan, layer, "L2_NORMALIZATION", epsilon=float(layer.descriptor.epsilon))
+
+
+def _add(plan: Plan, layer: Layer, variant: str, **values: Value) -> None:
+    inputs = dict(zip(("input", "gamma", "beta"), layer.inputs))
+    shape = layer.output.shape
+    launch = Lines.along(shape, getattr(layer.descriptor, "axis", len(shape) - 1)).launch(
+        plan.traits,
+        "normalize_lines",
+        ("primitives", "elements", "lines", "normalize"),
+        reads={name: plan.buffer(x) for name, x in inputs.items()},
+        writes={"output": plan.buffer(layer.output)},
+        values={**values, **quantization_values(**inputs, output=layer.output)},
+        defines={variant: 1},
+    )
+    plan.add(launch)
