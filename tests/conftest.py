@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from armnn_core import BackendRegistry
 from tests.support.backends import BACKENDS, runtime_with
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -23,3 +24,18 @@ def backend(request):
     """The id of each backend in turn; `-k CpuRef` picks one."""
     runtime_with(request.param)
     return request.param
+
+
+@pytest.fixture
+def register():
+    """`register(backend)` adds a backend instance to the process's registry for one test."""
+    registry, ids = BackendRegistry.instance(), []
+
+    def add(instance):
+        registry.register(instance.get_id(), lambda: instance)
+        ids.append(instance.get_id())
+        return instance
+
+    yield add
+    for id in ids:
+        registry.deregister(id)

@@ -9,7 +9,9 @@ from .rewriter import Rewriter, apply_rules
 
 
 def remove_no_ops(graph: Subgraph) -> Subgraph:
-    return apply_rules(graph, _empty_result, _identity, _empty_parts, _reshape_of_reshape)
+    return apply_rules(
+        graph, _empty_result, _identity, _times_one, _empty_parts, _reshape_of_reshape
+    )
 
 
 def _empty_result(rewriter: Rewriter, layer: Layer) -> tuple[Tensor, ...] | None:
@@ -42,6 +44,15 @@ _IDENTITIES = frozenset(
         *("Quantize", "Reshape", "Splitter", "StridedSlice"),
     ]
 )
+
+
+def _times_one(rewriter: Rewriter, layer: Layer) -> Tensor | None:
+    if layer.type != "Multiplication" or layer.output.quantization:
+        return None
+    for x, factor in layer.inputs, layer.inputs[::-1]:
+        if factor.data is not None and x.info == layer.output.info and (factor.data == 1).all():
+            return x
+    return None
 
 
 def _empty_parts(rewriter: Rewriter, layer: Layer) -> Tensor | None:

@@ -1,0 +1,56 @@
+"""`nox` runs the checks that CI runs; `nox --list` shows the rest."""
+
+from pathlib import Path
+
+import nox
+
+nox.needs_version = ">=2025.2"
+nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.reuse_existing_virtualenvs = True
+nox.options.sessions = ["tests"]
+
+PYPROJECT = nox.project.load_toml("pyproject.toml")
+PLUGINS = sorted(path.name.removeprefix("armnn-") for path in Path("plugins").glob("armnn-*"))
+
+
+def install(session, *requirements, plugins=PLUGINS, group="test"):
+    """Install the core and `plugins` from this checkout, with a dependency group."""
+    folders = [".", *(f"plugins/armnn-{name}" for name in plugins)]
+    grouped = nox.project.dependency_groups(PYPROJECT, group) if group else ()
+    session.install(*(f"--editable={folder}" for folder in folders), *grouped, *requirements)
+    session.env["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+def slow_tests(session, *arguments):
+    session.run("pytest", "-m", "slow", *arguments, *session.posargs)
+
+
+@nox.session
+def demo(session):
+    """Classify pictures of digits on each available backend."""
+    install(session, "pillow", plugins=["ref", "neon", "cl", "onnx"], group=None)
+    session.run("python", "examples/demo.py")
+
+
+@nox.session
+def tests(session):
+    """Lint, type-check and test."""
+    install(session)
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+    session.run("pytest", "--numprocesses=auto", "--dist=worksteal", *session.posargs)
+
+
+@nox.session
+def fuzz(session):
+    """Load and run 20,000 damaged models."""
+    install(session)
+    slow_tests(session, "tests/safety/test_mutants.py", "--numprocesses=auto")
+
+
+@nox.session
+def installs(session):
+    """Build every distribution, and run models from the wheels and from a git URL."""
+    install(session)
+    slow_tests(session, "tests/test_installs.py")
