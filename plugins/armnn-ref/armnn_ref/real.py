@@ -39,6 +39,6 @@ def requantize(output: Tensor, sums: Array, scales: Array) -> Array:
     """`clip(round_half_even(float32(sums) * scales) + zero point)`."""
     assert output.quantization
     limits = np.iinfo(output.dtype)
-    steps = np.nan_to_num(np.rint(sums.astype(np.float32) * scales), copy=False)
+    steps = np.nan_to_num(np.rint(sums.astype(np.float32) * scales))
     stored = steps.astype(np.float64) + output.quantization.zero_point
     return np.clip(stored, limits.min, limits.max).astype(output.dtype)
