@@ -25,11 +25,13 @@ def _names(enumeration: type) -> dict[int, str]:
 _TYPES = _names(tflite.TensorType) | dict(
     enumerate(["INT2", "UINT4", "FLOAT8_E4M3FN", "FLOAT8_E5M2"], start=19)
 )
+_BUILTINS = _names(tflite.BuiltinOperator) | dict(
+    enumerate(["STABLEHLO_SHIFT_LEFT", "STABLEHLO_CBRT", "STABLEHLO_CASE"], start=207)
+)
 _QUANTIZATION_DETAILS = {1: "custom", 2: "blockwise", 3: "multi-axis"}
 _EXTERNAL_BUFFER_FIELD = 24
 _QUANT_SPEC_FIELD = 14
 
-_BUILTINS = _names(tflite.BuiltinOperator)
 _OPTIONS, _OPTIONS_2 = _names(tflite.BuiltinOptions), _names(tflite.BuiltinOptions2)
 _INDEX_VECTORS = _names(tflite.SparseIndexVector)
 _SCHEMA_VERSION = 3
@@ -230,7 +232,7 @@ class ModelFile:
             return {}
         member = _union_member(class_names[kind], table)
         options = {}
-        for field, getter in option_getters(type(member)).items():
+        for field, getter in option_getters(class_names[kind]).items():
             value = getattr(member, getter)()
             if getter.endswith("AsNumpy"):
                 value = self._integers(value)

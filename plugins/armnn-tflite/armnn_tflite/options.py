@@ -5,6 +5,7 @@ import struct
 from functools import cache
 from typing import Any
 
+import tflite
 from flatbuffers import flexbuffers
 
 _NOT_FIELDS = re.compile(r"Init|GetRootAs\w*|\w+(BufferHasIdentifier|Length|IsNone)")
@@ -12,9 +13,9 @@ _MAX_CUSTOM_FIELDS = 256
 
 
 @cache
-def option_getters(options_class: type) -> dict[str, str]:
+def option_getters(class_name: str) -> dict[str, str]:
     """The name of each field of a generated options class, with the method that reads it whole."""
-    methods = [name for name in vars(options_class) if name[0].isupper()]
+    methods = [name for name in vars(getattr(tflite, class_name)) if name[0].isupper()]
     return {
         re.sub(r"(?<!^)(?=[A-Z])", "_", method.removesuffix("AsNumpy")).lower(): method
         for method in methods

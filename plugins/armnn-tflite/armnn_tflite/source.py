@@ -4,11 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
+from functools import cache
 from typing import Any
 
 from armnn_core import (
     ArmnnException,
     InvalidArgumentException,
+    LayerValidationException,
     Network,
     ParseException,
     Tensor,
@@ -18,6 +20,7 @@ from armnn_core.source import ModelSource, ParseOptions, ValuesNeeded
 from armnn_core.tensor import Array, Shape
 from armnn_ref.folding import FoldingNetwork
 
+from .composites import inline_composites
 from .flatbuffer import ModelFile
 from .node import Node, Scope
 from .operators import refusal_of, rule_for, stand_in
@@ -31,7 +34,10 @@ class TfliteSource(ModelSource):
         self._options = options
         file = ModelFile(self._data, options.limits)
         signature = _choose_signature(file.signatures, options.signature)
-        self._graph = graph = file.graph(signature.subgraph)
+        subgraph = cache(file.graph)
+        self._graph = graph = inline_composites(
+            subgraph(signature.subgraph), subgraph, options.limits
+        )
         self._inputs = _name_ports(graph, graph.inputs, signature.inputs, "input")
         if len(self._inputs) != len(set(graph.inputs)):
             raise ParseException("the signature gives one input two names")
@@ -51,11 +57,7 @@ class TfliteSource(ModelSource):
             for name, index in self._inputs.items()
             if graph.tensors[index].name not in self._inputs
         }
-        self.default_shapes = {
-            name: graph.tensors[index].shape
-            for name, index in self._inputs.items()
-            if graph.tensors[index].open_axes
-        }
+        self.default_shapes = self._usable_default_shapes()
         self.unknown_operators = tuple(
             dict.fromkeys(operator.name for operator in self._operators if not rule_for(operator))
         )
@@ -96,6 +98,17 @@ class TfliteSource(ModelSource):
         declare([*self._inputs.values(), *self._outputs.values()])
         return declared
 
+    def _usable_default_shapes(self) -> dict[str, Shape]:
+        """Converters write 1 for an open size. That suits a batch, but not every image."""
+        records = {name: self._graph.tensors[index] for name, index in self._inputs.items()}
+        shapes = {name: record.shape for name, record in records.items()}
+        if any(axis > 0 for record in records.values() for axis in record.open_axes):
+            try:
+                self.build(shapes, {})
+            except (LayerValidationException, ParseException):
+                return {}
+        return {name: shapes[name] for name, record in records.items() if record.open_axes}
+
     def _open_info(self, index: int) -> TensorInfo:
         info, open_axes = self._declared[index].info, self._graph.tensors[index].open_axes
         return info.with_shape(None if i in open_axes else n for i, n in enumerate(info.shape))
@@ -109,7 +122,9 @@ class TfliteSource(ModelSource):
         except ArmnnException as error:
             kind = ParseException if isinstance(error, InvalidArgumentException) else type(error)
             name = self._graph.tensors[operator.outputs[0]].name
-            problem = str(error).replace(f' "{name}":', ":", 1)
+            problem = str(error)
+            if kind is LayerValidationException:  # It names the layer, which has the same name.
+                problem = problem.replace(f' "{name}":', ":", 1)
             raise kind(f'{operator.name} "{name}": {problem}') from None
 
 
@@ -163,11 +178,10 @@ def _check_order(graph: Graph) -> None:
             writers[index] = position
     for position, operator in enumerate(graph.operators):
         for index in operator.inputs:
-            tensor = graph.tensors[index] if index in writers else None
-            if tensor and writers[index] >= position and not tensor.is_variable:
+            if writers.get(index, -1) >= position and not graph.tensors[index].is_variable:
                 raise ParseException(
-                    f'{operator.name} reads tensor "{tensor.name}" before it is computed: '
-                    "the operators form a cycle or are out of order"
+                    f'{operator.name} reads tensor "{graph.tensors[index].name}" before it is '
+                    "computed: the operators form a cycle or are out of order"
                 )
 
 

@@ -12,14 +12,14 @@ from armnn_core import (
     Tensor,
     TensorInfo,
 )
-from armnn_core.tensor import DTYPES, Array
+from armnn_core.tensor import DTYPES, Array, DType
 
 from .records import TensorRecord
 from .sparse import densify
 
-_DTYPES = {dtype.name.upper(): dtype for dtype in DTYPES}
+_DTYPES: dict[str, DType] = {dtype.name.upper(): dtype for dtype in DTYPES}
 # Types that only constants may have, with the dtype that holds their values.
-_WIDENED = {"INT4": np.dtype(np.int8), "BFLOAT16": np.dtype(np.float32)}
+_WIDENED: dict[str, DType] = {"INT4": np.dtype(np.int8), "BFLOAT16": np.dtype(np.float32)}
 
 
 def declared_tensor(record: TensorRecord, limits: Limits) -> Tensor:

@@ -15,6 +15,7 @@ from . import (
     reduction,
     signal,
     spatial,
+    suppression,
 )
 
 _BUILTINS: dict[str, Rule] = {
@@ -27,6 +28,7 @@ _BUILTINS: dict[str, Rule] = {
     **reduction.RULES,
     **signal.RULES,
     **spatial.RULES,
+    **suppression.RULES,
 }
 OPERATORS: dict[str, Rule] = _BUILTINS | custom.RULES
 

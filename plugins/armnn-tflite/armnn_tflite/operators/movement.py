@@ -12,8 +12,14 @@ from armnn_core.tensor import Shape
 from ..node import Node, Rule, require
 
 
-def reshape(node: Node) -> Tensor:
+def _movable(node: Node) -> Tensor:
+    """The input, without scales along an axis that may move: the file gives the output's."""
     x = node.input()
+    return node.relabel(x, None) if x.quantization and x.quantization.axis is not None else x
+
+
+def reshape(node: Node) -> Tensor:
+    x = _movable(node)
     if node.has(1) and node.input(1).info.rank == 1:
         shape = node.integers(1, "shape")
     else:
@@ -56,7 +62,7 @@ def expand_dims(node: Node) -> Tensor:
 
 
 def transpose(node: Node) -> Tensor:
-    x = node.input()
+    x = _movable(node)
     order = node.integers(1, "permutation", x.info.rank)
     return node.permute(x, *(resolve_axis(axis, x.info.rank) for axis in order))
 

@@ -41,11 +41,11 @@ def product(
 ) -> Tensor:
     """Add the layer, with its optional bias, and the fused activation."""
     result = node.result
-    bias = [node.reshape(x, (x.info.size,)) for x in bias]
+    bias = [node.reshape(values, (values.info.size,)) for values in bias]
     if x.dtype.kind == "f":
         bias = [node.convert(values, x.info) for values in bias]
     elif x.quantization and weights.quantization and not _is_native(x.info, result):
-        scales = np.float32(x.quantization.scales[0]) * np.float32(weights.quantization.scales)
+        scales = x.quantization.scale * np.array(weights.quantization.scales)
         bias = [node.relabel(values, Quantization(scales, axis=0)) for values in bias]
         real = node.add(descriptor, *map(node.real, (x, weights, *bias)))
         return node.activate(node.convert(real, result))

@@ -1,0 +1,77 @@
+"""Non-maximum suppression, unrolled: each round picks the best box and demotes its neighbours."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from armnn_core import Tensor, layers
+
+from ..node import Node, Rule, require
+
+
+def _overlaps(node: Node, boxes: Tensor) -> Callable[[Tensor], Tensor]:
+    """A function from the index of a box to its intersection over union with every box."""
+    add = node.add
+    corners = node.add_many(layers.Splitter((2, 2)), boxes)
+    edges = add(layers.Minimum(), *corners), add(layers.Maximum(), *corners)
+
+    def area(starts: Tensor, ends: Tensor) -> Tensor:
+        sides = add(layers.Activation("relu"), add(layers.Subtraction(), ends, starts))
+        return add(layers.Reduce("product", (1,)), sides)
+
+    areas = area(*edges)
+
+    def with_box(index: Tensor) -> Tensor:
+        starts, ends = (
+            add(inner, edge, add(layers.Gather(), edge, index))
+            for inner, edge in zip((layers.Maximum(), layers.Minimum()), edges)
+        )
+        common = area(starts, ends)
+        both = add(layers.Addition(), areas, add(layers.Gather(), areas, index))
+        union = add(layers.Subtraction(), both, common)
+        union = add(layers.Maximum(), union, np.finfo(np.float32).tiny)
+        return add(layers.Division(), common, union)
+
+    return with_box
+
+
+def non_max_suppression(with_scores: bool, node: Node) -> Sequence[Tensor]:
+    """The indices, perhaps the scores, and the count. Unused places hold zeros."""
+    add = node.add
+    boxes, scores, most = node.ranked(0, 2), node.ranked(1, 1), node.integer(2, "output size")
+    overlap_limit, score_limit = (node.reshape(node.input(i), ()) for i in (3, 4))
+    sigma = node.values(5, "sigma").astype(np.float32).sum() if with_scores else 0
+    require(boxes.shape == (*scores.shape, 4), f"boxes {boxes.shape} do not fit {scores.shape}")
+    require(scores.dtype == np.float32, f"scores must be float32, not {scores.info}")
+    rounds = min(most, scores.shape[0])
+    require(rounds > 0 and sigma >= 0, f"it cannot pick {rounds} boxes with sigma {sigma}")
+    node.scope.network.limits.check("max_layers", rounds, "the number of unrolled rounds")
+    overlaps_with, positions = _overlaps(node, boxes), node.constant(node.arange(scores.shape[0]))
+    scores = add(layers.Select(), add(layers.Greater(), scores, score_limit), scores, -math.inf)
+    picks, picked_scores = [], []
+    for _ in range(rounds):
+        picks.append(best := node.reshape(add(layers.ArgMinMax("max"), scores), (1,)))
+        picked_scores.append(add(layers.Gather(), scores, best))
+        overlaps = overlaps_with(best)
+        if sigma:
+            exponents = add(layers.Multiplication(), add(layers.Square(), overlaps), -0.5 / sigma)
+            scores = add(layers.Multiplication(), scores, add(layers.Exp(), exponents))
+        stays = add(layers.Less(), overlaps, overlap_limit)
+        stays = add(layers.And(), stays, add(layers.NotEqual(), positions, best))
+        stays = add(layers.And(), stays, add(layers.Greater(), scores, score_limit))
+        scores = add(layers.Select(), stays, scores, -math.inf)
+    columns = [node.concatenate(parts, 0) for parts in (picks, picked_scores)]
+    valid = add(layers.Greater(), columns[1], -math.inf)
+    padded = [
+        add(layers.Pad(((0, most - rounds),)), add(layers.Select(), valid, column, 0))
+        for column in columns[: 1 + with_scores]
+    ]
+    return *padded, add(layers.Reduce("sum", (0,)), node.cast(valid, np.int32))
+
+
+RULES: dict[str, Rule] = {
+    "NON_MAX_SUPPRESSION_V4": partial(non_max_suppression, False),
+    "NON_MAX_SUPPRESSION_V5": partial(non_max_suppression, True),
+}
