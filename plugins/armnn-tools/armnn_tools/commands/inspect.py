@@ -1,0 +1,80 @@
+"""`armnn inspect`: what a model takes and gives, and where its layers run."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from armnn_core import InvalidArgumentException, Placement, TensorInfo
+
+from .. import terminal
+from ..drawing import draw
+from ..loading import Loader, backend_list
+from ..report import Document, Exit, Report
+
+
+def inspect_model(loader: Loader, compute: Sequence[str] | None, dot: Path | None) -> Report:
+    with loader.load(backend_list(compute)) as model:
+        document: Document = {
+            "inputs": [_tensor(name, info) for name, info in model.inputs.items()],
+            "outputs": [_tensor(name, info) for name, info in model.outputs.items()],
+            "layers": None,
+        }
+        try:
+            placement = model.placement
+        except InvalidArgumentException as error:  # The user needs the inputs' names to go on.
+            terminal.complain(f"{error} (here: --input-shape)")
+            return Report(document, _show, Exit.ERROR)
+    if dot:
+        dot.write_text(draw(placement), encoding="utf-8")
+    return Report(document | {"layers": list(map(_layer, placement))}, _show)
+
+
+def _tensor(name: str, info: TensorInfo) -> Document:
+    return {
+        "name": name,
+        "shape": info.shape,
+        "dtype": str(info.dtype),
+        "quantization": info.quantization and asdict(info.quantization),
+    }
+
+
+def _layer(place: Placement) -> Document:
+    return {
+        "name": place.name,
+        "type": place.type,
+        "backend": place.backend,
+        "declined": dict(place.declined),
+        "outputs": [_tensor(tensor.name, tensor.info) for tensor in place.layer.outputs],
+    }
+
+
+def _show(document: Document) -> None:
+    for heading, key in ("Input", "inputs"), ("Output", "outputs"):
+        rows = [(x["name"], _type(x), _quantization(x["quantization"])) for x in document[key]]
+        terminal.table([heading, "Type", "Quantization"], rows)
+        terminal.say()
+    if (layers := document["layers"]) is None:
+        return
+    terminal.table(
+        ["Layer", "Backend", "Result", "Name"],
+        [(x["type"], x["backend"], " ".join(map(_type, x["outputs"])), x["name"]) for x in layers],
+    )
+    terminal.say()
+    refusals = Counter((id, x["type"], why) for x in layers for id, why in x["declined"].items())
+    for (backend, layer_type, reason), count in refusals.items():
+        terminal.say(f"{backend} declined {count} {layer_type}: {reason}")
+    shares = Counter(x["backend"] for x in layers).most_common()
+    terminal.say(f"{len(layers)} layers: " + ", ".join(f"{n} on {id}" for id, n in shares))
+
+
+def _type(tensor: Document) -> str:
+    return str(TensorInfo(tensor["shape"], tensor["dtype"]))
+
+
+def _quantization(quantization: Document | None) -> str:
+    if quantization is None:
+        return ""
+    if quantization["axis"] is not None:
+        return f"per index of axis {quantization['axis']}"
+    return f"scale {quantization['scales'][0]:.7g}, zero point {quantization['zero_points'][0]}"

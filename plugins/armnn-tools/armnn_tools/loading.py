@@ -1,0 +1,101 @@
+"""From flags to a Runtime and a Model."""
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import armnn_core as armnn
+from armnn_core.backend import Array
+
+from .options import ModelOptions, Precision, RuntimeOptions
+from .report import CommandError
+
+REFERENCE = "CpuRef"
+
+
+def backend_list(flags: Iterable[str] | None) -> list[str] | None:
+    """The ids of `-c A -c B` or `-c A,B`; None if there are none."""
+    ids = (id.strip() for flag in flags or () for id in flag.split(","))
+    return list(dict.fromkeys(ids)) or None
+
+
+def creation_options(options: RuntimeOptions, backends: Sequence[str] | None) -> dict[str, Any]:
+    """The keywords that `CreationOptions` and `load` have in common."""
+    paths = options.dynamic_backends_path
+    return {
+        "backends": backends,
+        "threads": options.threads,
+        "backend_options": _settings(options.backend_option or ()),
+        "dynamic_backends_path": os.pathsep.join(map(str, paths)) if paths else None,
+    }
+
+
+def start_runtime(options: RuntimeOptions, needed: Sequence[str] | None = None) -> armnn.Runtime:
+    """A Runtime with every backend, or with just those `needed`, of which none may be missing."""
+    runtime = armnn.Runtime(armnn.CreationOptions(**creation_options(options, needed)))
+    try:
+        for id in needed or ():
+            runtime.device_spec.get_backend(id)
+    except armnn.ArmnnException:
+        runtime.close()
+        raise
+    return runtime
+
+
+@dataclass(frozen=True)
+class Loader:
+    """A model file, with all that the command line says about how to load it."""
+
+    model: ModelOptions
+    runtime: RuntimeOptions
+    precision: Precision = Precision.FP32
+
+    def load(
+        self,
+        backends: Sequence[str] | None,
+        *,
+        outputs: Sequence[str] | None = None,
+        debug: Callable[[str, Array], object] | None = None,
+    ) -> armnn.Model:
+        return armnn.load(
+            self.model.path,
+            **creation_options(self.runtime, backends),
+            input_shapes=self._shapes(),
+            signature=self.model.signature,
+            precision=self.precision.value,
+            outputs=outputs,
+            debug=debug,
+        )
+
+    def parse(self, inputs: Mapping[str, Array]) -> armnn.Network:
+        """The network for these input arrays."""
+        shapes = {name: array.shape for name, array in inputs.items()}
+        return armnn.parse(self.model.path, input_shapes=shapes, signature=self.model.signature)
+
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        return dict(map(_named_shape, self.model.input_shape or ()))
+
+
+def _named_shape(flag: str) -> tuple[str, tuple[int, ...]]:
+    if not (match := re.fullmatch(r"(.+)=(\d+(?:[,x]\d+)*)", flag, re.DOTALL)):
+        raise CommandError(
+            f'--input-shape is "{flag}"; write NAME=1,3,48,320, with a name that `inspect` shows'
+        )
+    return match[1], tuple(map(int, re.split("[,x]", match[2])))
+
+
+def _settings(flags: Iterable[str]) -> dict[str, dict[str, Any]]:
+    settings: dict[str, dict[str, Any]] = defaultdict(dict)
+    for flag in flags:
+        if not (match := re.fullmatch(r"([^=]+)\.([^.=]+)=(.*)", flag)):
+            raise CommandError(f'--backend-option is "{flag}"; write ID.NAME=VALUE')
+        backend, name, text = match.groups()
+        try:
+            settings[backend][name] = json.loads(text)
+        except ValueError:
+            settings[backend][name] = text
+    return dict(settings)

@@ -1,0 +1,146 @@
+"""Options that several subcommands take, in groups. Importing this loads no runtime."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+
+class Precision(StrEnum):
+    FP32 = "fp32"
+    FP16 = "fp16"
+
+
+class Layout(StrEnum):
+    NHWC = "nhwc"
+    NCHW = "nchw"
+
+
+def _option(*flags: str, metavar: str, help: str) -> Any:
+    return Option(*flags, metavar=metavar, help=help, show_default=False)
+
+
+Json = Annotated[bool, Option("--json", help="Print one JSON document instead of text.")]
+Preferred = Annotated[
+    list[str] | None,
+    _option("--compute", "-c", metavar="ID", help="Use only these backends, in this order."),
+]
+PrecisionOption = Annotated[
+    Precision, Option(help="fp16 stores float tensors in 16 bits on the backends that can.")
+]
+SampleFiles = Annotated[
+    list[Path] | None,
+    Argument(metavar="INPUT", help="The inputs of one run; by default, random values."),
+]
+
+
+@dataclass(frozen=True)
+class RuntimeOptions:
+    """How the backends start."""
+
+    threads: Annotated[
+        int | None, Option(min=1, metavar="N", help="The most threads that a run may use.")
+    ] = None
+    backend_option: Annotated[
+        list[str] | None,
+        _option(metavar="ID.NAME=VALUE", help="A backend's setting, such as GpuAcc.tune=true."),
+    ] = None
+    dynamic_backends_path: Annotated[
+        list[Path] | None,
+        Option(
+            "--dynamic-backends-path",
+            "-b",
+            metavar="PATH",
+            help="A plugin file, or a folder of *_backend.py files.",
+        ),
+    ] = None
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """Which network to make of which file."""
+
+    path: Annotated[Path, Argument(metavar="MODEL", help="A .tflite or .onnx file.")]
+    input_shape: Annotated[
+        list[str] | None,
+        _option("--input-shape", "-s", metavar="NAME=1,3,48,320", help="The shape of an input."),
+    ] = None
+    signature: Annotated[
+        str | None, _option(metavar="NAME", help="One of the file's entry points.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class InputOptions:
+    """How files become input arrays."""
+
+    quantize: Annotated[
+        bool, Option("--quantize", "-q", help="Numbers in text files are real values.")
+    ] = False
+    mean: Annotated[
+        str | None,
+        _option(metavar="R,G,B", help="Subtract this from pixels of 0 to 255; one value or three."),
+    ] = None
+    std: Annotated[str | None, _option(metavar="R,G,B", help="Then divide them by this.")] = None
+    bgr: Annotated[bool, Option("--bgr", help="Feed pictures as blue, green, red.")] = False
+    layout: Annotated[
+        Layout | None,
+        Option(case_sensitive=False, help="Where a picture's channels go; by default, by shape."),
+    ] = None
+
+
+@dataclass(frozen=True)
+class ResultOptions:
+    """What `run` does with the outputs."""
+
+    labels: Annotated[
+        Path | None, _option(metavar="FILE", help="One class name a line: show the best classes.")
+    ] = None
+    top: Annotated[
+        int | None, Option(min=1, metavar="N", help="How many classes; 5 with --labels.")
+    ] = None
+    output: Annotated[
+        Path | None,
+        _option("--output", "-o", metavar="PATH", help="Save to a .npz file, or to a folder."),
+    ] = None
+    tensor: Annotated[
+        list[str] | None, _option(metavar="NAME", help="Return this tensor instead of the outputs.")
+    ] = None
+    all_tensors: Annotated[
+        bool, Option("--all-tensors", help="Save the outputs of every layer too.")
+    ] = False
+    dequantize: Annotated[
+        bool, Option("--dequantize", help="Give quantized outputs as real values.")
+    ] = False
+
+
+def with_groups(command: Callable[..., int]) -> Callable[..., int]:
+    """Show Typer the fields of each dataclass parameter, and hand `command` the dataclass."""
+    declared = inspect.signature(command).parameters
+    members = {
+        name: inspect.signature(parameter.annotation).parameters
+        for name, parameter in declared.items()
+        if isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation)
+    }
+
+    @functools.wraps(command)
+    def regrouped(**values: Any) -> int:
+        groups = {
+            name: declared[name].annotation(**{field: values.pop(field) for field in fields})
+            for name, fields in members.items()
+        }
+        return command(**groups, **values)
+
+    flat = [
+        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name in declared
+        for parameter in members.get(name, {name: declared[name]}).values()
+    ]
+    vars(regrouped)["__signature__"] = inspect.Signature(flat)
+    regrouped.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return regrouped
