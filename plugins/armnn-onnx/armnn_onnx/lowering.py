@@ -12,7 +12,6 @@ import numpy as np
 from armnn_core import ParseException, Tensor, layers
 from armnn_ref.folding import FoldingNetwork
 
-from . import schemas
 from .call import Call, Rule
 from .graph import DeclaredType, Function, Graph, Node, OnnxFile, Reference
 from .operators import OPERATORS
@@ -89,13 +88,21 @@ class Lowering:
             return [results] if isinstance(results, Value) else results
         if is_stand_in(node, graph):
             return self._stand_in(node, graph, inputs)
-        if not schemas.has_body(node):
-            raise ParseException(f'"{node.name}" needs {node.operator}, which is not supported')
-        infos = [None if x is None else x.info for x in inputs]
-        node = replace(
-            node, inputs=tuple(name if x else "" for name, x in zip(node.inputs, inputs))
-        )
-        return self._expand(node, schemas.body_of(node, infos, self._limits), inputs, scope)
+        return self._expand_definition(node, inputs, scope)
+
+    def _expand_definition(
+        self, node: Node, inputs: Sequence[Value | None], scope: _Scope
+    ) -> Sequence[Value | None]:
+        """Like a layer, an operator on float16 computes in float32 and rounds once."""
+        from . import schemas
+
+        is_half = {x.dtype.name for x in inputs if x and x.dtype.kind == "f"} == {"float16"}
+        inputs = [x.widened() if x and is_half and x.dtype.kind == "f" else x for x in inputs]
+        names = tuple(name if x else "" for name, x in zip(node.inputs, inputs))
+        node = replace(node, inputs=names)
+        function = schemas.body_of(node, [x.info if x else None for x in inputs], self._limits)
+        results = self._expand(node, function, inputs, scope)
+        return [y.cast(np.float16) if y and is_half and y.dtype.kind == "f" else y for y in results]
 
     def _expand(
         self, node: Node, function: Function, inputs: Sequence[Value | None], scope: _Scope
@@ -147,7 +154,7 @@ def _check_inputs(node: Node, rule: Rule, inputs: Sequence[Value | None]) -> Non
     """A rule's signature says which inputs its operator takes, and which may be left out."""
     for position, parameter in enumerate(parameters := _parameters(rule)):
         if parameter.kind == parameter.VAR_POSITIONAL:
-            if all(inputs[position:]):
+            if all(inputs[position:]) or parameter.annotation == Value | None:
                 return
             raise ParseException(f"{node} lacks one of its {parameter.name}")
         if parameter.default is parameter.empty and not any(inputs[position : position + 1]):

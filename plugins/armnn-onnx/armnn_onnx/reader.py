@@ -1,10 +1,12 @@
 """From protobuf messages to the records of `graph`."""
 
+import importlib.machinery
+import importlib.util
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 from google.protobuf.message import DecodeError
-from onnx import ModelProto
 
 from armnn_core import Limits, ParseException
 from armnn_core.source import ParseOptions
@@ -13,9 +15,24 @@ from .graph import DeclaredType, Function, Graph, Node, OnnxFile, Reference, Uns
 from .tensors import TensorReader, element_type, text
 
 
+@cache
+def _messages() -> Any:
+    """The message classes alone: the whole `onnx` package takes several times as long to import."""
+    package = importlib.util.find_spec("onnx")
+    if package is None:
+        raise ModuleNotFoundError("No module named 'onnx'", name="onnx")
+    spec = importlib.machinery.PathFinder.find_spec(
+        "onnx_ml_pb2", package.submodule_search_locations
+    )
+    assert spec and spec.loader
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
 def read_file(data: bytes, options: ParseOptions) -> OnnxFile:
     try:
-        model = ModelProto.FromString(data)
+        model = _messages().ModelProto.FromString(data)
     except DecodeError:
         raise ParseException(
             "the ONNX file is truncated or corrupt: it is not a valid protobuf message"

@@ -1,4 +1,7 @@
-"""What the `onnx` package knows of operators: their versions, and bodies for those that have one."""
+"""What the `onnx` package knows of operators: their versions, and the bodies that some have.
+
+That package is slow to import, so this module is imported only where a model needs it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

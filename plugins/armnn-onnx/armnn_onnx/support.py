@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from armnn_core import ParseException
 
-from . import schemas
 from .graph import DeclaredType, Graph, Node, OnnxFile, Unsupported
 from .operators import OPERATORS
 from .tensors import element_type
@@ -18,7 +17,7 @@ _REASONS = dict.fromkeys(("NonZero", "NonMaxSuppression", "Unique"), _SHAPE_FROM
 
 
 def check_support(file: OnnxFile) -> tuple[str, ...]:
-    """Refuse a file that cannot be lowered. Otherwise, return the operators that become StandIns."""
+    """Refuse a file that cannot be lowered. Else return the operators that become StandIns."""
     places: dict[str, list[str]] = defaultdict(list)
     stand_ins: dict[str, None] = {}
     for graph in _graphs_in_use(file):
@@ -70,17 +69,26 @@ def _unsupported_values(graph: Graph) -> Iterator[tuple[str, str]]:
 
 
 def _unsupported_features(node: Node, graph: Graph) -> Iterator[str]:
-    known = node.operator in OPERATORS or schemas.has_body(node)
-    if not known and not is_stand_in(node, graph):
-        yield _described(node)
-    elif not node.domain and node.opset not in OPSETS:
-        if node.opset > OPSETS[-1] or not schemas.is_unchanged_until(node, OPSETS[0]):
-            yield f"{node.type} of opset {node.opset}, outside {OPSETS[0]} to {OPSETS[-1]}"
+    stand_in = is_stand_in(node, graph)
+    has_rule = node.operator in OPERATORS and (node.domain or node.opset in OPSETS)
+    if not stand_in and not has_rule:
+        yield from _lacks_in_definition(node)
     for name, value in node.attributes.items():
-        if known and name in _TYPE_ATTRIBUTES and isinstance(value, int) and value:
+        if not stand_in and name in _TYPE_ATTRIBUTES and isinstance(value, int) and value:
             value = element_type(value)
         if isinstance(value, Unsupported):
             yield value.what
+
+
+def _lacks_in_definition(node: Node) -> Iterator[str]:
+    """For a node that no rule was written for, at least not in its opset."""
+    from . import schemas
+
+    outside = not node.domain and node.opset not in OPSETS
+    if outside and not (node.opset < OPSETS[0] and schemas.is_unchanged_until(node, OPSETS[0])):
+        yield f"{node.type} of opset {node.opset}, outside {OPSETS[0]} to {OPSETS[-1]}"
+    elif node.operator not in OPERATORS and not schemas.has_body(node):
+        yield _described(node)
 
 
 def _data_dependent_shapes(graph: Graph) -> Iterator[Node]:

@@ -15,15 +15,37 @@ from .graph import Unsupported
 DTYPES: dict[int, DType] = {
     number: np.dtype(code)
     for number, code in {
-        **{1: "f4", 10: "f2", 11: "f8", 9: "?"},
-        **{3: "i1", 5: "i2", 6: "i4", 7: "i8", 2: "u1", 4: "u2", 12: "u4", 13: "u8"},
+        1: "f4",
+        10: "f2",
+        11: "f8",
+        9: "?",
+        3: "i1",
+        5: "i2",
+        6: "i4",
+        7: "i8",
+        2: "u1",
+        4: "u2",
+        12: "u4",
+        13: "u8",
     }.items()
 }
 _OTHER_TYPES = {
-    **{8: "string", 14: "complex64", 15: "complex128", 16: "bfloat16"},
-    **{17: "float8e4m3fn", 18: "float8e4m3fnuz", 19: "float8e5m2", 20: "float8e5m2fnuz"},
-    **{21: "uint4", 22: "int4", 23: "float4e2m1", 24: "float8e8m0", 25: "uint2", 26: "int2"},
-    **{27: "float6e2m3", 28: "float6e3m2"},
+    8: "string",
+    14: "complex64",
+    15: "complex128",
+    16: "bfloat16",
+    17: "float8e4m3fn",
+    18: "float8e4m3fnuz",
+    19: "float8e5m2",
+    20: "float8e5m2fnuz",
+    21: "uint4",
+    22: "int4",
+    23: "float4e2m1",
+    24: "float8e8m0",
+    25: "uint2",
+    26: "int2",
+    27: "float6e2m3",
+    28: "float6e3m2",
 }
 # Where a tensor without raw data keeps its values. All other dtypes are in `int32_data`.
 _FIELDS = {

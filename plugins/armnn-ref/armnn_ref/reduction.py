@@ -69,7 +69,7 @@ def top_k(layer: Layer, x: Array) -> tuple[Array, Array]:
 @on_real_values
 def fft(descriptor: layers.Fft, x: Array) -> Array:
     transform = np.fft.ifft if descriptor.inverse else np.fft.fft
-    spectrum = transform(np.ascontiguousarray(x, np.float64).view(np.complex128)[..., 0])
+    spectrum = transform(np.ascontiguousarray(x).view(np.result_type(x, np.complex64))[..., 0])
     return np.stack([spectrum.real, spectrum.imag], axis=-1)
 
 

@@ -1,6 +1,5 @@
 """One rule for each operator, by its name; that of another domain starts with the domain."""
 
-from .. import schemas
 from ..call import Rule
 from . import (
     control,
@@ -43,4 +42,6 @@ OPERATORS: dict[str, Rule] = {
 
 def expanded_operators() -> list[str]:
     """The operators without a rule that are served by expanding the standard's definition."""
+    from .. import schemas
+
     return [name for name in schemas.operators_with_bodies() if name not in OPERATORS]

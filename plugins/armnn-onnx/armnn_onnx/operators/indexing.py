@@ -1,11 +1,13 @@
 """Operators that pick or place values by indices."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from armnn_core import layers
-from armnn_core.layers.descriptor import with_size
+from armnn_core.layers.descriptor import Descriptor, with_size
 
 from ..call import Call, Rule
 from ..values import Value
@@ -13,8 +15,20 @@ from ..values import Value
 _REDUCTIONS = {"none": "none", "add": "sum", "mul": "product", "max": "max", "min": "min"}
 
 
-def _reduction(call: Call) -> str:
-    return _REDUCTIONS[call.choice("reduction", _REDUCTIONS)]
+def _scatter(
+    call: Call, layer: Callable[..., Descriptor], x: Value, indices: Value, updates: Value
+) -> Value:
+    reduction = call.choice("reduction", (*_REDUCTIONS, "mean"))
+    if reduction != "mean":
+        return x.apply(layer(reduction=_REDUCTIONS[reduction]), indices, updates)
+    is_float = x.dtype.kind == "f"
+    wide = (
+        x.widened().dtype if is_float else np.dtype(np.uint64 if x.dtype.kind == "u" else np.int64)
+    )
+    sums = x.cast(wide).apply(layer(reduction="sum"), indices, updates.cast(wide))
+    ones = [call.full(operand.shape, 1, wide) for operand in (x, updates)]
+    counts = ones[0].apply(layer(reduction="sum"), indices, ones[1])
+    return (sums / counts if is_float else sums.apply(layers.FloorDivision(), counts)).cast(x.dtype)
 
 
 def gather(call: Call, x: Value, indices: Value) -> Value:
@@ -35,12 +49,12 @@ def gather_nd(call: Call, x: Value, indices: Value) -> Value:
 
 
 def scatter_elements(call: Call, x: Value, indices: Value, updates: Value) -> Value:
-    descriptor = layers.ScatterElements(axis=call.integer("axis", 0), reduction=_reduction(call))
-    return x.apply(descriptor, indices, updates)
+    layer = partial(layers.ScatterElements, axis=call.integer("axis", 0))
+    return _scatter(call, layer, x, indices, updates)
 
 
 def scatter_nd(call: Call, x: Value, indices: Value, updates: Value) -> Value:
-    return x.apply(layers.ScatterNd(reduction=_reduction(call)), indices, updates)
+    return _scatter(call, layers.ScatterNd, x, indices, updates)
 
 
 def tensor_scatter(call: Call, cache: Value, update: Value, starts: Value | None = None) -> Value:

@@ -2,11 +2,9 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from ..call import Call, Rule
 from ..values import Value
-from . import elementwise, matrices, movement, normalization, pooling, reduction
+from . import elementwise, matrices, movement, normalization, pooling, recurrent, reduction
 from .quantization import dequantize, dequantize_linear, quantize, quantize_linear
 
 
@@ -105,7 +103,26 @@ def gemm(
     return quantize(call, y, y_scale, y_zero) if y_scale else y
 
 
+def dynamic_lstm(call: Call, x: Value, *inputs: Value | None) -> list[Value]:
+    """An LSTM whose transposed weights are dequantized at load. Their parameters come last."""
+    call.require(len(inputs) == 11, f"it takes 12 inputs, not {1 + len(inputs)}")
+
+    def real(weights: Value | None, scale: Value | None, zero: Value | None) -> Value:
+        if not (weights and scale and zero):
+            raise call.error("it lacks weights, or their scale or zero point")
+        call.require_rank(weights, 3, 3)
+        shape = (weights.shape[0], 1, scale.size // max(weights.shape[0], 1))
+        return dequantize(call, weights, scale.reshape(*shape), zero.reshape(*shape)).permute(
+            0, 2, 1
+        )
+
+    weights = real(inputs[0], *inputs[7:9]), real(inputs[1], *inputs[9:11])
+    return recurrent.lstm(call, x, *weights, *inputs[2:7])
+
+
 RULES: dict[str, Rule] = {
+    "DynamicQuantizeLSTM": dynamic_lstm,
+    "Gelu": elementwise.gelu,
     "DequantizeLinear": dequantize_linear,
     "QGemm": gemm,
     "QLinearAdd": _binary(elementwise.RULES["Add"]),

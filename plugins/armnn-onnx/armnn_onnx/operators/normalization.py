@@ -122,7 +122,12 @@ def _softmax(call: Call, x: Value, axis: int) -> Value:
 
 
 def _log_softmax(call: Call, x: Value, axis: int) -> Value:
-    return x.apply(layers.LogSoftmax(axis=axis))
+    """The peak's own 1 stays out of the sum, so that a result near 0 keeps its precision."""
+    wide = x.widened()
+    shifted = wide - wide.reduce("max", [axis])
+    others = (shifted < 0).select(shifted.exp(), 0).reduce("sum", [axis])
+    peaks = shifted.equals(0).cast(wide.dtype).reduce("sum", [axis])
+    return (shifted - (others + (peaks - 1)).log1p()).cast(x.dtype)
 
 
 def _hardmax(call: Call, x: Value, axis: int) -> Value:

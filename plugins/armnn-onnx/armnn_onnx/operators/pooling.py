@@ -67,7 +67,13 @@ def _pool(x: Value, function: str, window: Window, counted: Window) -> Value:
 def average_pool(call: Call, x: Value) -> Value:
     window = _window(call, x)
     counted = window if call.flag("count_include_pad") else window.unpadded()
-    return _pool(x, "average", _extended(call, x, window), counted)
+    extended = _extended(call, x, window)
+    if call.flag("count_include_pad") and extended != window and max(window.dilations) > 1:
+        raise call.error(
+            "dilations with ceil_mode and count_include_pad are not supported: "
+            "ONNX's own tests and ONNX Runtime disagree on the last window's divisor"
+        )
+    return _pool(x, "average", extended, counted)
 
 
 def _order(call: Call) -> int:
@@ -91,7 +97,7 @@ def max_pool(call: Call, x: Value) -> list[Value]:
 def _flat_cells(call: Call, window: Window, sizes: Shape) -> Array:
     """[positions, taps]: where each cell lies in the flattened image, or -1 in the padding."""
     cells = np.broadcast_arrays(*window.cells(call, sizes))
-    inside = np.all([(0 <= cell) & (cell < size) for cell, size in zip(cells, sizes)], axis=0)
+    inside = np.all([(cell >= 0) & (cell < size) for cell, size in zip(cells, sizes)], axis=0)
     flat = sum(cell * math.prod(sizes[axis + 1 :]) for axis, cell in enumerate(cells))
     return np.where(inside, flat, -1).reshape(-1, math.prod(window.kernel))
 

@@ -79,10 +79,10 @@ def quantize(
     """`x` as plain integers of the zero point's dtype; without a zero point, of `dtype`."""
     target = zero.dtype if zero else np.dtype(dtype)
     call.require(target.kind in "iu" and target.itemsize <= 2, f"it cannot quantize to {target}")
-    if x.dtype == np.float32 and not x.is_constant:
-        if quantization := _as_type(x, scale, zero, axis):
-            stored = stored_as(x, Storage(target, quantization))
-            return call.emitter.wrap(reinterpret(call.emitter, stored, None))
+    is_activation = x.dtype == np.float32 and not x.is_constant
+    if is_activation and (quantization := _as_type(x, scale, zero, axis)):
+        stored = stored_as(x, Storage(target, quantization))
+        return call.emitter.wrap(reinterpret(call.emitter, stored, None))
     sources = [operand.data for operand in (x, scale, zero) if operand]
     x = x.cast(scale.dtype)
     scale = _spread(call, scale, x, axis)
@@ -112,7 +112,7 @@ def quantize_linear(call: Call, x: Value, scale: Value, zero: Value | None = Non
 def dynamic_quantize_linear(call: Call, x: Value) -> list[Value]:
     low = x.reduce("min", range(x.rank), keep_dims=False).minimum(0)
     high = x.reduce("max", range(x.rank), keep_dims=False).maximum(0)
-    scale = high.equals(low).select(1, high - low) / 255
+    scale = high.equals(low).select(1, (high - low) / 255)
     zero = (-low / scale).round().cast(np.uint8)
     return [quantize(call, x, scale, zero), scale, zero]
 
@@ -153,7 +153,7 @@ def qlinear_mat_mul(
 def _centred(
     call: Call, x: Value, zero: Value | None, axis: int, *, per_axis: bool
 ) -> tuple[Value, Value | None]:
-    """`x` less a constant zero point, and any other zero point, which the caller must correct for."""
+    """`x` less a constant zero point; or `x`, and a zero point for the caller to correct for."""
     call.require(x.dtype in ("int8", "uint8"), f"it takes 8-bit integers, not {x.info}")
     one = call.constant(1, np.float32)
     if zero is None or ((per_axis or zero.size == 1) and _as_type(x, one, zero, axis)):
@@ -203,7 +203,7 @@ def mat_mul_integer(
 def conv_integer(
     call: Call, x: Value, weights: Value, x_zero: Value | None = None, zero: Value | None = None
 ) -> Value:
-    """As `mat_mul_integer`. Padding with the zero point makes its correction the same everywhere."""
+    """As `mat_mul_integer`. Padding with the zero point makes its correction uniform."""
     window, groups = window_of(call, x, weights), call.integer("group", 1)
     if x_zero and not x_zero.is_constant:
         x, window = x.pad(((0, 0), (0, 0), *window.padding), x_zero), window.unpadded()

@@ -1,1 +1,59 @@
-RULES = {}
+"""Fourier transforms. The last axis of a signal is (real) or (real, imaginary)."""
+
+import numpy as np
+
+from armnn_core import layers
+
+from ..call import Call, Rule
+from ..values import Value, concatenate
+
+
+def _complex(call: Call, x: Value) -> Value:
+    call.require_rank(x, 2)
+    call.require(x.shape[-1] in (1, 2), f"the last axis of {x.shape} must be of size 1 or 2")
+    return x.pad_axis(-1, 0, 2 - x.shape[-1])
+
+
+def _fitted(x: Value, length: int) -> Value:
+    """A signal cut or zero-padded to `length`."""
+    return x.part(-2, 0, length).pad_axis(-2, 0, max(length - x.shape[-2], 0))
+
+
+def dft(call: Call, x: Value, length: Value | None = None, axis: Value | None = None) -> Value:
+    default = call.integer("axis", 1 if call.opset < 20 else -2)
+    along = call.axis(call.known_integer(axis, "axis") if axis else default, x.rank)
+    call.require(along < x.rank - 1, "the last axis holds the parts of complex numbers")
+    inverse, onesided = call.flag("inverse"), call.flag("onesided")
+    signal = _complex(call, x).move_axis(along, -2)
+    natural = 2 * (x.shape[along] - 1) if inverse and onesided else x.shape[along]
+    count = call.known_integer(length, "length") if length else natural
+    call.require(count > 0, f"the length must be positive, not {count}")
+    half = count // 2 + 1
+    if inverse and onesided:
+        signal = _fitted(signal, half)
+        mirror = signal.part(-2, count - half, 0, -1) * call.constant([1, -1], x.dtype)
+        y = concatenate([signal, mirror], -2).apply(layers.Fft(inverse=True)).part(-1, 0, 1)
+    else:
+        y = _fitted(signal, count).apply(layers.Fft(inverse=inverse))
+        y = y.part(-2, 0, half if onesided else count)
+    return y.move_axis(-2, along)
+
+
+def stft(
+    call: Call, x: Value, step: Value, window: Value | None = None, length: Value | None = None
+) -> Value:
+    call.require_rank(x, 3, 3)
+    stride, total = call.known_integer(step, "frame step"), x.shape[1]
+    count = (
+        call.known_integer(length, "frame length") if length else window.size if window else total
+    )
+    fits = stride > 0 and 0 < count <= total
+    call.require(fits, f"frames of {count} in steps of {stride} do not fit {total} samples")
+    call.require_size(((total - count) // stride + 1, count))
+    frames = x.take(np.arange(0, total - count + 1, stride)[:, None] + np.arange(count), 1)
+    frames = frames * window.along(2, 4) if window else frames
+    spectra = _complex(call, frames).apply(layers.Fft())
+    return spectra.part(2, 0, count // 2 + 1 if call.flag("onesided", True) else count)
+
+
+RULES: dict[str, Rule] = {"DFT": dft, "STFT": stft}
