@@ -31,7 +31,8 @@ _ANY_KIND = {
 }
 _FLOAT = {
     **{name: f"{name}({{0}})" for name in ("floor", "rint", "sqrt", "exp", "log")},
-    **{name: f"{name}({{0}})" for name in ("tanh", "erf", "sin", "cos")},
+    **{name: f"{name}({{0}})" for name in ("erf", "sin", "cos")},
+    "tanh": "saturating_tanh({0})",
     "add": "{0} + {1}",
     "subtract": "{0} - {1}",
     "multiply": "{0} * {1}",

@@ -23,7 +23,7 @@ KERNEL(gru) {
             const int column = 2 * cells + unit;
             const float recalled = RECALLED(linear_before_reset ? hidden : reset, column);
             const float scaled = linear_before_reset ? reset[unit] * recalled : recalled;
-            next[unit] = (1 - update[unit]) * tanh(INPUT(column) + scaled) +
+            next[unit] = (1 - update[unit]) * saturating_tanh(INPUT(column) + scaled) +
                          update[unit] * hidden[unit];
         }
         SYNCHRONIZE();

@@ -15,6 +15,9 @@ INLINE float rounded_quotient(float a, float b) {
     return isnormal(rough) && isnormal(close) && fabs(a) > 0x1p-100f ? best : rough;
 }
 
+// Far from 0, some drivers' tanh stops short of 1, and 1 + tanh(x) then fails to vanish.
+INLINE float saturating_tanh(float x) { return fabs(x) > 10 ? copysign(1.0f, x) : tanh(x); }
+
 INLINE float rounded_to_half(float x) {
     ushort bits;
     vstore_half_rte(x, 0, (half *)&bits);

@@ -19,7 +19,7 @@ from .operands import constant, derived_layer, quantization_values, wide_quantiz
 _MOST_RECURRENT_WEIGHTS = 2**19
 _GROUP_SIZES = {DeviceClass.CPU: 1, DeviceClass.MOBILE: 64, DeviceClass.DISCRETE: 256}
 _ACTIVATIONS = {
-    "tanh": "tanh(x)",
+    "tanh": "saturating_tanh(x)",
     "sigmoid": "sigmoid(x)",
     "relu": "within(x, 0, INFINITY)",
     "relu6": "within(x, 0, 6)",

@@ -1,0 +1,31 @@
+"""Runtimes whose GpuAcc chooses the kernels of other devices, and runs them on this one."""
+
+import functools
+from unittest import mock
+
+import armnn_core as armnn
+from armnn_cl.device import Device
+from armnn_cl.traits import DeviceClass
+from tests.cl.products import as_class
+from tests.support.backends import runtime_with
+
+DEVICES = {
+    "discrete": (DeviceClass.DISCRETE, {}),
+    "capped": (DeviceClass.MOBILE, {"max_work_group_size": 64, "max_local_memory": 16 * 1024}),
+    "least": (DeviceClass.MOBILE, {"max_work_group_size": 16, "max_local_memory": 0}),
+}
+
+
+@functools.cache
+def runtime_as(device):
+    """`device` is "native", or one of `DEVICES`."""
+    native = runtime_with("GpuAcc")
+    if device == "native":
+        return native
+    device_class, caps = DEVICES[device]
+    true_traits = Device.traits
+    options = armnn.CreationOptions(backends=["GpuAcc", "CpuRef"], backend_options={"GpuAcc": caps})
+    with mock.patch.object(Device, "traits", lambda *x: as_class(true_traits(*x), device_class)):
+        runtime = armnn.Runtime(options)
+        assert runtime.device_spec.get_backend("GpuAcc").context.traits.device_class is device_class
+    return runtime
