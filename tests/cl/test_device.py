@@ -38,7 +38,7 @@ import armnn_core as armnn
 runtime = armnn.Runtime(armnn.CreationOptions(backends=["GpuAcc", "CpuRef"]))
 print([(x.available, x.reason) for x in runtime.backend_reports if x.id == "GpuAcc"])
 """
-    report = python(code, OCL_ICD_VENDORS=str(tmp_path))
+    report = python(code, OCL_ICD_VENDORS=str(tmp_path), OCL_ICD_FILENAMES="")
     assert report.startswith("[(False")
     assert "pocl-opencl-icd" in report
 

@@ -193,6 +193,12 @@ def test_raw_sums(device, traits):
     net.check(device, traits, y)
 
 
+def test_a_constant_matrix_that_is_not_transposed(device, traits):
+    net = Products("int8")
+    right = net.constant(net.values((37, 6), "int8"), quantization=Quantization(0.002))
+    net.check(device, traits, net.add(layers.BatchMatMul(), net.variable((2, 3, 37)), right))
+
+
 def test_a_bias_near_the_end_of_int32(device, traits):
     net = Products("int8")
     weights = net.constant(net.values((4, 16), "int8"), quantization=Quantization(1e-7))

@@ -11,6 +11,7 @@ import pytest
 
 import armnn_core as armnn
 from armnn_cl import transfers
+from armnn_cl.binding import Region
 from armnn_cl.device import open_device
 from armnn_cl.lowering import lower
 from armnn_cl.options import Options
@@ -82,8 +83,9 @@ def test_outputs_that_are_views_of_inputs_and_of_each_other():
 @pytest.mark.parametrize("size", [1, 5 * 2**20 + 3])
 def test_pinned_transfers_in_one_piece_and_in_several(size):
     device = open_device()
-    queue, memory = cl.CommandQueue(device.context), device.allocate(size, "a test")
-    up, down = (transfers.PinnedTransfer(queue, memory, size) for _ in range(2))
+    queue = cl.CommandQueue(device.context)
+    region = Region(device.allocate(size + 128, "a test"), 128)
+    up, down = (transfers.PinnedTransfer(queue, region, size) for _ in range(2))
     sent, received = np.random.default_rng(0).integers(1, 256, size, "u1"), np.zeros(size, "u1")
     _pending = up.upload(sent), down.download(received)
     queue.finish()

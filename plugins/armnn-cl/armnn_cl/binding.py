@@ -1,17 +1,20 @@
 """Launches made ready to enqueue: memory placed, programs built, arguments set."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pyopencl as cl
 
 from armnn_core import RuntimeException
 from armnn_core.backend import plan_memory
 
 from .device import Device
-from .launch import Launch, Storage
+from .launch import Argument, Launch, Storage
 from .traits import Traits
+
+_CACHE_LINE = 128
 
 
 class BoundKernel(NamedTuple):
@@ -22,28 +25,32 @@ class BoundKernel(NamedTuple):
     group: tuple[int, ...]
 
 
-def place(device: Device, steps: Sequence[Sequence[Storage]]) -> dict[Storage, cl.Buffer]:
-    """A part of one arena for each storage but the constants, shared where lifetimes allow."""
-    sizes = {x: max(x.size, 1) for step in steps for x in step if x.constant is None}
-    alignment = max(device.handle.mem_base_addr_align // 8, 128)
-    layout = plan_memory(steps, sizes, alignment=alignment)
+class Region(NamedTuple):
+    """Where a storage lies. Not a sub-buffer: NVIDIA's driver can crash when it releases those."""
+
+    memory: cl.Buffer
+    offset: int = 0
+
+
+def place(device: Device, steps: Sequence[Sequence[Storage]]) -> dict[Storage, Region]:
+    """Constants have their own memory; the rest share one arena where their lifetimes allow."""
+    storages = [storage for step in steps for storage in step]
+    sizes = {x: x.size for x in storages if x.constant is None}
+    layout = plan_memory(steps, sizes, alignment=_CACHE_LINE)
     arena = device.allocate(layout.size, "the tensors of a run")
-    return {x: arena.get_sub_region(offset, sizes[x]) for x, offset in layout.offsets.items()}
+    return {x: Region(x.constant or arena, layout.offsets.get(x, 0)) for x in storages}
 
 
 def bind(
-    device: Device, traits: Traits, launches: Sequence[Launch], placed: Mapping[Storage, cl.Buffer]
+    device: Device, traits: Traits, launches: Sequence[Launch], placed: Mapping[Storage, Region]
 ) -> list[BoundKernel]:
-    """Each launch gets a kernel object of its own. Keep the launches and ``placed`` alive."""
+    """Each launch gets a kernel object of its own. The caller keeps ``placed`` alive."""
     bound = []
     for launch in launches:
         source, arguments = launch.program(traits.specializes)
         kernel = cl.Kernel(device.programs.get(source), launch.kernel)
-        for position, argument in enumerate(arguments):
-            if isinstance(argument, Storage):
-                kernel.set_arg(position, argument.constant or placed[argument])
-            else:
-                kernel.set_arg(position, argument)
+        for position, value in enumerate(_driver_arguments(arguments, placed)):
+            kernel.set_arg(position, value)
         # A kernel that needs many registers has a lower limit than its device.
         limit = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle)
         group = launch.group or (min(traits.group_size, limit), *[1] * (len(launch.size) - 1))
@@ -55,3 +62,14 @@ def bind(
         size = tuple(-(-items // step) * step for items, step in zip(launch.size, group))
         bound.append(BoundKernel(kernel, size, group))
     return bound
+
+
+def _driver_arguments(
+    arguments: Sequence[Argument], placed: Mapping[Storage, Region]
+) -> Iterator[cl.Buffer | bytes]:
+    for argument in arguments:
+        if isinstance(argument, Storage):
+            yield placed[argument].memory
+            yield np.uint64(placed[argument].offset).tobytes()
+        else:
+            yield argument

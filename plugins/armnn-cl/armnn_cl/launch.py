@@ -75,7 +75,7 @@ Argument = Storage | bytes
 
 @dataclass(frozen=True, kw_only=True)
 class Launch:
-    """One run of the kernel ``KERNEL(name)`` of ``kernels/<file>.cl``.
+    """One run of the kernel that begins ``KERNEL(name) {`` in one of ``kernels/<file>.cl``.
 
     The kernel's parameter list is made from ``reads``, ``writes`` and ``values``, under their
     names; prelude.cl tells how a kernel uses them. The program is the prelude, ``code``, then
@@ -99,14 +99,21 @@ class Launch:
         return [buffer.storage for buffer in (*self.reads.values(), *self.writes.values())]
 
     def program(self, specialize: bool) -> tuple[str, list[Argument]]:
-        """The program's source, and the kernel's arguments in order."""
+        """The program's source, and the kernel's arguments in order.
+
+        A storage stands for two: a memory object, and the offset in bytes at which it lies there.
+        """
         lines = [f"#define {name} {_macro_text(text)}" for name, text in self.defines.items()]
         declarations: dict[str, str] = {}
+        entry, placing = [], []
         arguments: list[Argument] = []
         for qualifier, buffers in ("const ", self.reads), ("", self.writes):
             for name, buffer in buffers.items():
                 lines += _buffer_macros(name, buffer.dtype)
                 declarations[name] = f"__global {qualifier}{name}_t *"
+                # Not for helpers: Oclgrind fails on inlined functions with restrict parameters.
+                entry.append(f"{declarations[name]}restrict {name}, const ulong {name}_place")
+                placing.append(f"{name} += {name}_place / {buffer.dtype.itemsize};")
                 arguments.append(buffer.storage)
         for name, value in self.values.items():
             if specialize and isinstance(value, Specialized):
@@ -114,15 +121,15 @@ class Launch:
             else:
                 c_type, packed = _scalar(value)
                 declarations[name] = f"const {c_type}"
+                entry.append(f"const {c_type} {name}")
                 arguments.append(packed)
         parameters = ", ".join(f"{declared} {name}" for name, declared in declarations.items())
-        lines += [
-            f"#define KERNEL_PARAMETERS {parameters.replace('*', '*restrict')}",
-            f"#define PARAMETERS {parameters}",
-            f"#define FORWARD {', '.join(declarations)}",
-        ]
-        parts = [*lines, _kernel_file("prelude"), self.code, *map(_kernel_file, self.files)]
-        return "\n".join(parts), arguments
+        lines += [f"#define PARAMETERS {parameters}", f"#define FORWARD {', '.join(declarations)}"]
+        source = "\n".join(
+            [*lines, _kernel_file("prelude"), self.code, *map(_kernel_file, self.files)]
+        )
+        opening = f"__kernel void {self.kernel}({', '.join(entry)}) {{ {' '.join(placing)}"
+        return source.replace(f"KERNEL({self.kernel}) {{", opening), arguments
 
 
 def _macro_text(text: int | str) -> str:

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from armnn_core.backend import Array
 
+from .binding import Region
+
 Bytes = NDArray[np.uint8]
 
 # One core fills pinned memory several times more slowly than the bus drains it, so a large
@@ -22,27 +24,36 @@ _copiers = ThreadPoolExecutor(_MOST_PIECES - 1, "armnn-cl-copy")
 class Transfer:
     """Moves one tensor straight to or from a device that shares the host's memory."""
 
-    def __init__(self, queue: cl.CommandQueue, memory: cl.Buffer) -> None:
+    def __init__(self, queue: cl.CommandQueue, region: Region) -> None:
         self._queue = queue
-        self._memory = memory
+        self._region = region
 
     def upload(self, array: Array) -> object:
         """Start the copy. Dropping the result waits for it, so keep it until the run ends."""
-        return cl.enqueue_copy(self._queue, self._memory, _bytes(array), is_blocking=False)
+        return self._send(_bytes(array), 0)
 
     def download(self, array: Array) -> object:
         """Start the copy, which ``collect`` completes. Keep the result as for ``upload``."""
-        return cl.enqueue_copy(self._queue, _bytes(array), self._memory, is_blocking=False)
+        memory, offset = self._region
+        return cl.enqueue_copy(
+            self._queue, _bytes(array), memory, src_offset=offset, is_blocking=False
+        )
 
     def collect(self, array: Array) -> None:
         """Complete a download once the queue has finished."""
+
+    def _send(self, data: Bytes, start: int) -> object:
+        memory, offset = self._region
+        return cl.enqueue_copy(
+            self._queue, memory, data, dst_offset=offset + start, is_blocking=False
+        )
 
 
 class PinnedTransfer(Transfer):
     """Moves one tensor through page-locked memory, which a discrete GPU reads at bus speed."""
 
-    def __init__(self, queue: cl.CommandQueue, memory: cl.Buffer, size: int) -> None:
-        super().__init__(queue, memory)
+    def __init__(self, queue: cl.CommandQueue, region: Region, size: int) -> None:
+        super().__init__(queue, region)
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
         access = cl.map_flags.READ | cl.map_flags.WRITE
         pinned = cl.Buffer(queue.context, flags, size)
@@ -51,16 +62,8 @@ class PinnedTransfer(Transfer):
         self._pieces = [slice(at, at + step) for at in range(0, size, step)]
 
     def upload(self, array: Array) -> object:
-        return [
-            cl.enqueue_copy(
-                self._queue,
-                self._memory,
-                self._staging[piece],
-                dst_offset=piece.start,
-                is_blocking=False,
-            )
-            for piece in self._copy(self._staging, _bytes(array))
-        ]
+        pieces = self._copy(self._staging, _bytes(array))
+        return [self._send(self._staging[piece], piece.start) for piece in pieces]
 
     def download(self, array: Array) -> object:
         return super().download(self._staging)

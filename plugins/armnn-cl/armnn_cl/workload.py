@@ -95,9 +95,8 @@ class DeviceWorkload(Workload):
         """A transfer for each position that has bytes to move."""
 
         def transfer(storage: Storage) -> Transfer:
-            memory = storage.constant or self._placed[storage]
             if self._plan.traits.device_class is DeviceClass.DISCRETE:
-                return PinnedTransfer(self._queue, memory, storage.size)
-            return Transfer(self._queue, memory)
+                return PinnedTransfer(self._queue, self._placed[storage], storage.size)
+            return Transfer(self._queue, self._placed[storage])
 
         return [(i, transfer(storage)) for i, storage in enumerate(storages) if storage.size]

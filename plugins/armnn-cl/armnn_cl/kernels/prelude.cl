@@ -1,16 +1,15 @@
 // The start of every program. Before it, launch.py defines
-//   PARAMETERS         the launch's buffers and values, as a parameter list
-//   KERNEL_PARAMETERS  the same with `restrict`, which Oclgrind does not take in helpers
-//   FORWARD            their names, to call a helper that is declared with PARAMETERS
+//   PARAMETERS     the launch's buffers and values, as a parameter list
+//   FORWARD        their names, to call a helper that is declared with PARAMETERS
 // and for each buffer x
 //   x_t            the type in memory
 //   x_value        the type in registers: float for half, else the same
 //   x_is_float     1 for float and half
+// It also writes the kernel's opening in the place of KERNEL(name), with the same parameters.
 
 // Integer layers must give the same bits everywhere. Write fma or mad where fusing is wanted.
 #pragma OPENCL FP_CONTRACT OFF
 
-#define KERNEL(name) __kernel void name(KERNEL_PARAMETERS)
 #define INLINE static inline __attribute__((always_inline))
 
 #define PASTE(a, b) a##b

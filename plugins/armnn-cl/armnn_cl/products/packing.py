@@ -72,7 +72,7 @@ def pack_dense(filter: Filter, geometry: Geometry, arithmetic: Arithmetic) -> di
         flat = (flat + zero_points[:, None]).astype(np.int8)
         if zero_points.any():
             constants["zero_points"] = by_group(zero_points, groups)
-    words = flat.view(np.int32) if lanes > 1 else flat
+    words = np.ascontiguousarray(flat).view(np.int32) if lanes > 1 else flat
     constants["weights"] = by_group(words, groups).transpose(0, 2, 1)
     constants["bias"] = by_group(filter.folded_bias(arithmetic, input_zero_point), groups)
     return constants
