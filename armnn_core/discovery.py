@@ -27,7 +27,7 @@ class Candidate:
 
 
 def discover(search_path: str | None) -> Iterator[Candidate]:
-    """Every plugin, in the order in which they may claim ids. `search_path` replaces the variable."""
+    """All plugins, in the order in which they claim ids. `search_path` replaces the variable."""
     entries = os.environ.get(PATH_VARIABLE, "") if search_path is None else search_path
     files = (file for entry in entries.split(os.pathsep) if entry for file in _files(entry))
     for file in dict.fromkeys(files):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
@@ -90,7 +90,7 @@ def infer_outputs(
 ) -> tuple[Descriptor, tuple[TensorInfo, ...]]:
     """Validate a layer, and return its resolved descriptor and the types of its outputs."""
     require(isinstance(descriptor, Descriptor), "that is not an instance of a layer type")
-    _check_input_count(type(descriptor), len(inputs))
+    _check_input_count(type(descriptor).infer, len(inputs))
     for position, info in enumerate(inputs):
         if info.quantization and info.quantization.axis is not None:
             require(
@@ -105,8 +105,8 @@ def infer_outputs(
 
 
 @cache
-def _check_input_count(layer_type: type[Descriptor], count: int) -> None:
-    signature = inspect.signature(layer_type.infer)
+def _check_input_count(infer: Callable[..., object], count: int) -> None:
+    signature = inspect.signature(infer)
     names = ", ".join(list(signature.parameters)[1:])
     try:
         signature.bind(None, *range(count))

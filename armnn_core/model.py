@@ -133,7 +133,7 @@ class Model:
 
     @property
     def placement(self) -> tuple[Placement, ...]:
-        """Each layer that computes or copies, for the latest shapes: before any, open sizes are 1."""
+        """Each layer that computes or copies, for the latest shapes; at first, open sizes are 1."""
         with self._lock:
             self._require_open()
             return (self._current or self._plan_for_ones()).placement
@@ -179,7 +179,7 @@ class Model:
             self.outputs = dict(plan.outputs)
 
     def _refuse_unknown_operators(self) -> None:
-        """Without shapes there are no layers to offer, but it may be plain that none would be taken."""
+        """Without shapes there are no layers to offer, but perhaps nobody takes any StandIn."""
         unknown = self._recipe.source.unknown_operators
         started = self._runtime.device_spec._choose(self._backends).values()
         if unknown and not any(

@@ -15,7 +15,7 @@ from .tensor import Array, Tensor, TensorInfo
 
 @dataclass(frozen=True)
 class Signature:
-    """The edges of a network. State follows the inputs in `sources`, and the outputs in `results`."""
+    """The edges of a network. State follows the inputs in `sources`, the outputs in `results`."""
 
     inputs: dict[str, TensorInfo]
     outputs: dict[str, TensorInfo]
@@ -90,11 +90,11 @@ def _as_input(name: str, info: TensorInfo, value: Any) -> Array:
             f'input "{name}" has shape {array.shape}; the model takes {info.shape}'
         )
     with np.errstate(over="ignore"):
-        return np.require(array, info.dtype, "CA")
+        return np.require(array, info.dtype, ["C_CONTIGUOUS", "ALIGNED"])
 
 
 def _check_convertible(name: str, info: TensorInfo, array: Array, *, typed: bool) -> None:
-    """Only the width may differ. Plain Python integers, which have no dtype, also serve as floats."""
+    """Only the width may differ. Python integers, which have no dtype, also serve as floats."""
     kinds = {"f": "f" if typed else "fiu", "i": "iu", "u": "iu"}.get(
         info.dtype.kind, info.dtype.kind
     )

@@ -50,7 +50,7 @@ class Program:
 
     @property
     def exact(self) -> bool:
-        """Whether every float operation must round as IEEE says: no contraction, no relaxed math."""
+        """Whether each float operation must round as IEEE says: no contraction or relaxed math."""
         return any(term.primitive in ("quantize", "dequantize") for term in self.terms)
 
 

@@ -25,7 +25,7 @@ def _check_channels(x: TensorInfo, **parameters: TensorInfo) -> TensorInfo:
 
 @dataclass(frozen=True, kw_only=True)
 class BatchNormalization(Requantizing):
-    """`(x - mean) / sqrt(variance + epsilon) * gamma + beta`, with parameters along the last axis."""
+    """`(x - mean) / sqrt(variance + epsilon) * gamma + beta`, per index of the last axis."""
 
     epsilon: float = 1e-5
 

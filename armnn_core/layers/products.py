@@ -33,7 +33,7 @@ MAX_PADDED_ELEMENTS = 2**31 - 1
 class Product(Requantizing, abstract=True):
     """A layer that sums products."""
 
-    per_axis_inputs = (1, 2)
+    per_axis_inputs: ClassVar[tuple[int, ...]] = (1, 2)
 
     def can_produce(self, inferred: TensorInfo, wanted: TensorInfo) -> bool:
         if wanted.quantization is None and inferred.quantization is not None:

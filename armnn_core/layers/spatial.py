@@ -94,7 +94,7 @@ class ResizeBilinear(Descriptor):
         return x.with_shape((x.shape[0], *self.size, x.shape[3]))
 
     def taps(self, x: TensorInfo, axis: int) -> tuple[Array, Array, Array]:
-        """For each output index along `axis` (1 or 2): two input indices, and the second's weight."""
+        """Per output index along `axis` (1 or 2): two input indices, and the second's weight."""
         source, target = x.shape[axis], self.size[axis - 1]
         trim = int(self.align_corners and target > 1)
         step = np.float32(source - trim) / np.float32(target - trim)

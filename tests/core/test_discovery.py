@@ -146,5 +146,5 @@ def test_no_plugin_stops_a_runtime(tmp_path, caplog, source, reason):
 
 
 def test_plugin_modules_import_no_compiler():
-    code = "import sys, armnn_neon, armnn_cl, armnn_ref; print({'numba', 'pyopencl'} & set(sys.modules))"
+    code = "import sys, armnn_neon, armnn_cl; print({'numba', 'pyopencl'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -61,8 +61,8 @@ def transpose_convolution(builder: Builder, layer: Layer) -> Tensor | None:
         begin.append(before - first * strides[axis])
 
     # Output channels are ordered [group, row phase, column phase, channel in the group].
-    channels = np.arange(weights.shape[0]).reshape(groups, 1, -1)
-    channels = np.repeat(channels, math.prod(strides), axis=1).ravel()
+    by_group = np.arange(weights.shape[0]).reshape(groups, 1, -1)
+    channels = np.repeat(by_group, math.prod(strides), axis=1).ravel()
     key = ("sub-pixel", replace(descriptor, crops=()), weights.quantization)
     kernel = shared(lambda: _phase_kernels(layer, taps), weights.data, key=key)
     operands = [x, constant(kernel, _of_channels(weights.quantization, channels))]

@@ -30,7 +30,7 @@ def _slice_positions(layer: Layer, x: Array, indices: Array, batch_dims: int) ->
 
 
 def _element_positions(layer: Layer, x: Array, indices: Array) -> tuple[Array, ...]:
-    positions = list(np.indices(indices.shape, sparse=True))
+    positions: list[Array] = list(np.indices(indices.shape, sparse=True))
     positions[layer.descriptor.axis] = _checked(layer, indices, x.shape[layer.descriptor.axis])
     return tuple(positions)
 

@@ -14,8 +14,8 @@ def bitcast(layer: Layer, x: Array) -> Array:
 
 def strided_slice(layer: Layer, x: Array) -> Array:
     steps = zip(layer.descriptor.begin, layer.descriptor.strides)
-    onwards = x[*(slice(first, None, stride) for first, stride in steps), ...]
-    return onwards[*map(slice, layer.output.shape), ...]
+    onwards = x[tuple(slice(first, None, stride) for first, stride in steps)]
+    return onwards[tuple(map(slice, layer.output.shape))]
 
 
 def splitter(layer: Layer, x: Array) -> tuple[Array, ...]:

@@ -33,7 +33,7 @@ def _accumulating(sums_of: Callable[..., Array]) -> Callable[..., Array]:
 
 def _taps(
     descriptor: Any, x: Array, kernel: tuple[int, ...], positions: tuple[int, ...]
-) -> Iterator[tuple[tuple[int, ...], Array]]:
+) -> Iterator[tuple[Any, Array]]:
     """Each cell of the kernel, with the input that it meets at every output position."""
     padded = np.pad(x, ((0, 0), *descriptor.padding, (0, 0)))
     for tap in np.ndindex(*kernel):

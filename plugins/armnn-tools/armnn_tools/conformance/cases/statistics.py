@@ -66,7 +66,11 @@ def _arg_max(sketch: Sketch, kind: str) -> Tensor:
 
 
 _Pool = layers.Pooling2d
-_CEILING = {"padding": ((1, 2), (2, 3)), "counted_padding": ((1, 1), (2, 2)), "strides": (2, 3)}
+_CEILING: dict[str, Any] = {
+    "padding": ((1, 2), (2, 3)),
+    "counted_padding": ((1, 1), (2, 2)),
+    "strides": (2, 3),
+}
 _SPECIAL = {
     "max": _Pool("max", (2, 2), strides=(2, 2)),
     "average": _Pool("average", (2, 3)),
@@ -90,7 +94,7 @@ CASES = [
     *_cases(COMMON, "average global", _Pool("average", (7, 7)), (2, 7, 7, 70), (-0.5, 1.5)),
     *_cases(
         COMMON, "average with counted padding", _Pool("average", (3, 4), **_CEILING), (1, 6, 9, 5)
-    ),  # type: ignore[arg-type]
+    ),
     *_cases(FLOAT, "max of padding", _Pool("max", (2, 2), padding=((2, 0), (0, 3))), (1, 3, 3, 4)),
     *_cases(FLOAT, "l2", _Pool("l2", (2, 3), padding=SAME), (1, 5, 5, 6)),
     *_cases(REAL, "up", layers.ResizeBilinear((9, 14)), (2, 4, 5, 21)),
