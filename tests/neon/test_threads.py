@@ -53,7 +53,7 @@ def test_every_task_runs_and_steps_keep_their_order(threads):
     buffer = plan.input(np.dtype(np.int64), tasks)
     for step in range(steps):
         source, buffer = buffer, buffer.empty(np.int64, tasks)
-        cycles = 4000 * (1 + step % threads)
+        cycles = 1000 * (1 + step % threads) ** 2
         arguments = {"source": source, "target": buffer, "private": Scratch(np.int64, 1)}
         plan.add(add_to_neighbour, tasks, cycles, tasks=tasks, **arguments)
     run = plan.finish([(buffer, 8 * tasks)]).runner()

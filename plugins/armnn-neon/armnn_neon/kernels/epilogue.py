@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armnn_neon.kernels.programs import Code, evaluate
-from armnn_neon.simd import Operand, Value, concatenate, opaque, quantize
+from armnn_neon.simd import Operand, Value, concatenate, opaque, prefetch, quantize
 
 
 class Tap(NamedTuple):
@@ -59,6 +59,16 @@ def store_tile(
                 value = evaluate(epilogue.code, inputs)
             (epilogue.target + offset + start).store(value)
         offset = opaque(offset + stride)
+
+
+def prefetch_tile(epilogue: Epilogue, first: Value, stride: Value, rows: int, columns: int) -> None:
+    """Start to fetch the lines that `store_tile` will read and write, while the sums are made."""
+    streams = [tap.data for tap in epilogue.taps if tap.data is not None and not tap.per_column]
+    for _ in range(rows):
+        for stream in epilogue.target, *streams:
+            for start in range(0, columns, 64 // stream.dtype.itemsize):
+                prefetch(stream + first + start)
+        first = opaque(first + stride)
 
 
 def _requantized(

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armnn_neon.kernels.epilogue import Epilogue, store_tile
+from armnn_neon.kernels.epilogue import Epilogue, prefetch_tile, store_tile
 from armnn_neon.kernels.staging import Staging, stage
 from armnn_neon.native.kernel import exact_kernel
 from armnn_neon.simd import (
@@ -121,6 +121,7 @@ def gemm(
     *,
     tile: Tile,
     staging_lanes: int,
+    prefetch_output: bool,
 ) -> None:
     """Multiply a task's rows by its blocks of weights, `blocks_at_once` of them in each pass."""
     task = (tasks + index).record()
@@ -147,6 +148,9 @@ def gemm(
                 block = (blocks + number).record()
                 packed = weights + task.weights + number * block_size
                 initial = None if bias is None else bias + block.column
+                if prefetch_output:
+                    first_output = task.target + row * columns + block.column.to(np.int64)
+                    prefetch_tile(epilogue, first_output, columns, tile.rows, tile.columns)
                 sums = multiply(tile, inputs, block.source, depth, packed, initial, ahead)
                 if row_sums is not None:
                     sums = [[x + row_sums.memory[row + i] for x in xs] for i, xs in enumerate(sums)]

@@ -3,9 +3,9 @@
 from armnn_core.backend import Layer
 from armnn_neon.kernels.epilogue import Epilogue
 from armnn_neon.lowering import operands, winograd
+from armnn_neon.lowering.constant_weights import add_constant_product
 from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.epilogues import product_rule
-from armnn_neon.lowering.gemm import add_constant_product
 from armnn_neon.lowering.geometry import Geometry
 
 

@@ -6,10 +6,10 @@ from armnn_core.backend import Array, Layer
 from armnn_neon.kernels.depthwise import ROW, Strip, depthwise
 from armnn_neon.kernels.epilogue import Epilogue
 from armnn_neon.lowering import operands
+from armnn_neon.lowering.constant_weights import add_constant_product
 from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.depthwise_dot import add_stacked
 from armnn_neon.lowering.epilogues import product_rule
-from armnn_neon.lowering.gemm import add_constant_product
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.packing import block_starts
 from armnn_neon.lowering.tiles import strip_pixels

@@ -8,8 +8,8 @@ from armnn_neon.kernels.epilogue import Epilogue
 from armnn_neon.lowering import operands, packing
 from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.epilogues import repeat_columns
-from armnn_neon.lowering.gemm import ranges
 from armnn_neon.lowering.geometry import Geometry
+from armnn_neon.lowering.partition import tiled_ranges
 from armnn_neon.native.memory import Buffer, Scratch
 from armnn_neon.simd import instruction_set, integer_product, lanes_within
 
@@ -97,10 +97,8 @@ def _pieces(geometry: Geometry, tile: int, stacks: int) -> Array:
     horizontal, channels = geometry.horizontal, geometry.channels
     count = -(-4 * stacks * horizontal.padded * channels // _PIECE_BYTES)
     pieces = []
-    for first, end in ranges(-(-horizontal.outputs // tile), count):
-        x = min(first * tile, horizontal.outputs - tile)
-        pixels = min(end * tile, horizontal.outputs) - x
-        start = x * horizontal.stride - horizontal.before
+    for x, end in tiled_ranges(horizontal.outputs, tile, count):
+        pixels, start = end - x, x * horizontal.stride - horizontal.before
         stop = start + horizontal.span(pixels)
         low, high = max(start, 0), min(stop, horizontal.size)
         columns = (low - start, low, high - low, stop - high)

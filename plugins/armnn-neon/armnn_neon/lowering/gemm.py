@@ -1,4 +1,4 @@
-"""Cuts a matrix product into tasks, for convolutions and matrix layers alike."""
+"""The step of a matrix product, for convolutions and matrix layers alike."""
 
 import itertools
 from collections.abc import Sequence
@@ -6,25 +6,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from armnn_core.backend import Array, Layer
+from armnn_core.backend import Array
 from armnn_neon.kernels.epilogue import Epilogue
 from armnn_neon.kernels.gemm import BLOCK, TASK, Depth, Lookahead, RowSums, Tile, gemm
 from armnn_neon.kernels.staging import Staging
 from armnn_neon.lowering import packing
-from armnn_neon.lowering.context import Context
-from armnn_neon.lowering.epilogues import repeat_columns
 from armnn_neon.lowering.geometry import Geometry
-from armnn_neon.lowering.operands import shared_packing, zero_point
 from armnn_neon.lowering.packing import Arithmetic
+from armnn_neon.lowering.partition import Range, Traffic, partition
 from armnn_neon.lowering.tiles import choose_tile, gemm_cycles
 from armnn_neon.native.memory import Buffer, Scratch
 from armnn_neon.native.plan import Plan
 from armnn_neon.simd import instruction_set, lanes_within
 
-# A task's input should stay in the second-level cache, and the weights of a pass in the first.
-_BAND_BYTES = 96 * 1024
-_PASS_BYTES = 16 * 1024
-_PREFETCH_BYTES = 64 * 1024
+_PASS_BYTES = 64 * 1024  # The weights that one tile of rows meets before the next tile does.
+_PREFETCH_BYTES = 64 * 1024  # Weights beyond this size are prefetched.
+_OUT = 512 * 1024  # And outputs beyond this one.
 
 
 @dataclass(frozen=True)
@@ -60,7 +57,8 @@ class Gemm:
         self.blocks["source"] = groups * (geometry.channels // geometry.groups)
         self.block_size = self._steps * tile.product.group * tile.padded_columns
         image_cycles = geometry.groups * gemm_cycles(tile, pixels, group_columns, self._steps)
-        self._cycles = geometry.batch * image_cycles
+        weight_bytes = self.block_size * len(self.blocks) * np.dtype(tile.product.weight).itemsize
+        self._cycles = max(geometry.batch * image_cycles, weight_bytes / 16)
 
     def _find_segments(self) -> tuple[Array, int]:
         """The offsets of the runs of consecutive elements in a window, and their length."""
@@ -85,8 +83,17 @@ class Gemm:
         staged = geometry.is_padded or source.dtype != product.input or self.length % product.group
         dtype = weights.packed.dtype
         block_bytes = self.block_size * dtype.itemsize
-        all_bytes = block_bytes * len(self.blocks)
-        bands, block_ranges = self._partition(block_bytes, bool(staged))
+        traffic = Traffic(
+            input=vertical.padded * self._pitch * np.dtype(product.input).itemsize,
+            weights=block_bytes * len(self.blocks),
+            output=vertical.outputs
+            * horizontal.outputs
+            * self._columns
+            * epilogue.target.dtype.itemsize,
+        )
+        bands, block_ranges = partition(
+            self._plan, self._cycles, geometry, self.tile, len(self.blocks), traffic
+        )
         tasks = self._tasks(bands, block_ranges, weights)
         tallest = max(end - first for first, end in bands)
         staging = self._staging(zero, vertical.span(tallest)) if staged else None
@@ -108,7 +115,7 @@ class Gemm:
             row_offsets=row_offsets,
             depth=depth,
             weights=weights.packed,
-            lookahead=lookahead(self.tile, int(tasks["rows"].max()), dtype, all_bytes),
+            lookahead=lookahead(self.tile, int(tasks["rows"].max()), dtype, traffic.weights),
             row_sums=self._row_sums(row_offsets.size),
             bias=weights.bias,
             blocks=self.blocks,
@@ -117,6 +124,7 @@ class Gemm:
             columns=self._columns,
             epilogue=epilogue,
             tile=self.tile,
+            prefetch_output=geometry.batch * traffic.output > _OUT,
             staging_lanes=lanes_within(int(tasks["run"].min()), widest) if staged else 0,
         )
 
@@ -140,37 +148,7 @@ class Gemm:
             right=geometry.horizontal.after * geometry.channels,
         )
 
-    def _partition(
-        self, block_bytes: int, staged: bool
-    ) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
-        """Ranges of output rows, and ranges of blocks. Each pair of them is a task."""
-        geometry, tile = self._geometry, self.tile
-        height, width = geometry.vertical.outputs, geometry.horizontal.outputs
-        # Bands are made of units of rows, each with enough pixels for a tile.
-        unit = -(-tile.rows // width)
-        units = -(-height // unit)
-        input_bytes = geometry.vertical.padded * self._pitch * np.dtype(tile.product.input).itemsize
-        wanted = -(-self._plan.task_count(self._cycles) // geometry.batch)
-        threads = -(-self._plan.threads_for(self._cycles) // geometry.batch)
-        band_count = -(-input_bytes // _BAND_BYTES)
-        splits = 1
-        if block_bytes * len(self.blocks) > input_bytes or units < wanted:
-            # Each thread then reads only its share of the weights, but stages all the input.
-            splits = min(wanted, max(threads, self._columns // 192)) if staged else wanted
-            splits = min(splits // threads * threads, len(self.blocks))
-            band_count = max(band_count, -(-threads // splits))
-        else:
-            roomy = max(1, height * width // (8 * tile.rows))
-            band_count = -(-max(band_count, min(wanted, roomy)) // threads) * threads
-        bands = [
-            (min(first * unit, height - unit), min(end * unit, height))
-            for first, end in ranges(units, band_count)
-        ]
-        return bands, ranges(len(self.blocks), splits)
-
-    def _tasks(
-        self, bands: list[tuple[int, int]], block_ranges: list[tuple[int, int]], weights: Weights
-    ) -> Array:
+    def _tasks(self, bands: list[Range], block_ranges: list[Range], weights: Weights) -> Array:
         geometry = self._geometry
         vertical, width = geometry.vertical, geometry.horizontal.outputs
         row_length = geometry.horizontal.size * geometry.channels
@@ -193,12 +171,6 @@ class Gemm:
         return np.array(tasks, TASK)
 
 
-def ranges(count: int, parts: int) -> list[tuple[int, int]]:
-    """`range(count)` in at most `parts` nearly equal pieces."""
-    parts = min(parts, count)
-    return list(itertools.pairwise(count * part // parts for part in range(parts + 1)))
-
-
 def lookahead(tile: Tile, rows: int, dtype: np.dtype[np.generic], nbytes: int) -> Lookahead:
     """How to fetch the next weights evenly while `rows` rows use the present ones."""
     tiles = -(-rows // tile.rows)
@@ -207,62 +179,3 @@ def lookahead(tile: Tile, rows: int, dtype: np.dtype[np.generic], nbytes: int) -
     turn = tile.unroll * tile.padded_columns * tile.product.group * dtype.itemsize
     lines = -(-turn // (64 * tiles))
     return Lookahead((-(-turn // (lines * tiles)),) * lines)
-
-
-def add_constant_product(
-    context: Context, layer: Layer, geometry: Geometry, weights: Array, epilogue: Epilogue
-) -> None:
-    """Add the product of a layer's input and `centred` weights [column, window...]."""
-    arithmetic = packing.choose_arithmetic(layer, weights, geometry.groups)
-    bias = packing.folded_bias(layer, weights, arithmetic)
-    if layer.inputs[0].quantization and (fold := _fold(geometry, len(weights))) > 1:
-        weights, geometry = _side_by_side(weights, geometry, fold), geometry.folded(fold)
-        bias, epilogue = np.tile(bias, fold), repeat_columns(epilogue, fold)
-    product = Gemm(context.plan, geometry.upright(), len(weights), arithmetic)
-    tile = product.tile
-    dtype = np.dtype(tile.product.weight)
-    if dtype == np.int16 and tile.rows <= 2 and packing.fits_int8(weights):
-        dtype = np.dtype(np.int8)  # With so few rows, reading the weights is all the cost.
-    segmented = weights.reshape(len(weights), len(product.segments), product.length)
-    if arithmetic.weight_offset:
-        segmented = segmented - arithmetic.weight_offset
-    storage = shared_packing(
-        layer,
-        lambda: packing.pack(segmented, product.blocks["column"], tile, dtype),
-        *(
-            segmented.shape,
-            geometry.groups,
-            geometry.horizontal.stride,
-            tile.columns,
-            tile.product.group,
-            dtype,
-        ),
-    )
-    x = layer.inputs[0]
-    product.add(context.buffer(x), zero_point(x), Weights(Buffer(storage, dtype), bias), epilogue)
-
-
-def _fold(geometry: Geometry, columns: int) -> int:
-    """How many neighbouring pixels of few channels should share a register of integers.
-
-    Floats cannot: the zero weights between them would turn an infinite input into NaN.
-    """
-    axis = geometry.horizontal
-    if geometry.groups > 1 or axis.dilation > 1 or axis.stride > axis.taps:
-        return 1
-    return next(
-        (
-            fold
-            for fold in range(instruction_set().lanes // columns, 1, -1)
-            if axis.outputs % fold == 0
-        ),
-        1,
-    )
-
-
-def _side_by_side(weights: Array, geometry: Geometry, fold: int) -> Array:
-    """The weights of `geometry.folded(fold)`."""
-    axis = geometry.horizontal
-    taps = weights.reshape(len(weights), geometry.vertical.taps, axis.taps, geometry.channels)
-    margins = ((i * axis.stride, (fold - 1 - i) * axis.stride) for i in range(fold))
-    return np.concatenate([np.pad(taps, ((0, 0), (0, 0), pair, (0, 0))) for pair in margins])

@@ -9,9 +9,10 @@ from armnn_core.backend import Layer
 from armnn_neon.kernels.epilogue import Epilogue
 from armnn_neon.kernels.gemm import pack_weights
 from armnn_neon.lowering import operands
+from armnn_neon.lowering.constant_weights import add_constant_product
 from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.epilogues import product_rule
-from armnn_neon.lowering.gemm import Gemm, Weights, add_constant_product
+from armnn_neon.lowering.gemm import Gemm, Weights
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.packing import Arithmetic
 from armnn_neon.native.memory import Buffer

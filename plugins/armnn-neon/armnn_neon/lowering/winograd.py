@@ -10,9 +10,11 @@ from armnn_neon.kernels.epilogue import Epilogue
 from armnn_neon.kernels.gemm import Tile
 from armnn_neon.kernels.winograd import PATCH, TASK, TRANSFORMS, Images, Points, winograd
 from armnn_neon.lowering import operands, packing
+from armnn_neon.lowering.constant_weights import add_constant_product
 from armnn_neon.lowering.context import Context
-from armnn_neon.lowering.gemm import add_constant_product, lookahead, ranges
+from armnn_neon.lowering.gemm import lookahead
 from armnn_neon.lowering.geometry import Geometry
+from armnn_neon.lowering.partition import ranges, tiled_ranges
 from armnn_neon.lowering.tiles import choose_tile, gemm_cycles
 from armnn_neon.native.memory import Buffer, Scratch, Storage
 from armnn_neon.simd import FLOAT_PRODUCT, instruction_set, lanes_within
@@ -76,7 +78,7 @@ def add_winograd(
     )
     corners = np.mgrid[: geometry.batch, : vertical.outputs : size, : horizontal.outputs : size]
     patches = np.rec.fromarrays(corners.reshape(3, -1), PATCH).view(np.ndarray).view(PATCH)
-    tasks = _tasks(layout, len(starts), context.plan.threads_for(layout.cycles))
+    tasks = _tasks(layout, len(starts), context.plan.threads_for(layout.cycles), storage.nbytes)
     most = int(tasks["count"].max())
     not_finite = Buffer.empty(np.int64, 1)
     context.plan.copy(Buffer.of(np.int64(0)), not_finite, not_finite.dtype.itemsize)
@@ -120,15 +122,11 @@ def _pack(weights: Array, starts: Array, layout: Layout) -> Storage:
     return packing.pack(transformed, starts, layout.tile, _FLOAT)
 
 
-def _tasks(layout: Layout, blocks: int, threads: int) -> Array:
-    rows = layout.tile.rows
+def _tasks(layout: Layout, blocks: int, threads: int, weight_bytes: int) -> Array:
+    """Threads share large weights by columns, though each must then transform the same input."""
     passes = -(-layout.patches // layout.at_once)
-    splits = -(-threads // passes)
-    if splits == 1:
-        passes += -passes % threads
-    groups = [
-        (min(first * rows, layout.patches - rows), min(end * rows, layout.patches))
-        for first, end in ranges(-(-layout.patches // rows), passes)
-    ]
+    splits = min(-(-threads // passes), blocks) if weight_bytes > _TRANSFORMED_BYTES else 1
+    passes += -passes % -(-threads // splits)
+    groups = tiled_ranges(layout.patches, layout.tile.rows, passes)
     pairs = itertools.product(ranges(blocks, splits), groups)
     return np.array([(first, end - first, *block) for block, (first, end) in pairs], TASK)

@@ -1,5 +1,6 @@
 """A list of kernel calls, and the laying out of their memory."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,8 +17,8 @@ from armnn_neon.native.memory import ALIGNMENT, SLACK, Buffer, Scratch, Storage,
 from armnn_neon.native.pool import MAX_TASKS, STEP
 from armnn_neon.native.runner import BINDING, Run, native_run
 
-# Sharing a step costs about a thousand cycles, and more where data has to change cores.
-_CYCLES_PER_THREAD = 4000
+# What each thread adds to the cost of sharing a step.
+_CYCLES_PER_THREAD = 750
 _CYCLES_PER_TASK = 12000
 _TASKS_PER_THREAD = 8
 
@@ -56,7 +57,7 @@ class Plan:
 
     def threads_for(self, cycles: float) -> int:
         """How many threads are worth having for work that takes one about `cycles`."""
-        return int(max(1, min(self.threads, cycles // _CYCLES_PER_THREAD)))
+        return int(max(1, min(self.threads, math.sqrt(cycles / _CYCLES_PER_THREAD))))
 
     def task_count(self, cycles: float) -> int:
         """Into how many equal tasks such work is best cut."""
