@@ -62,7 +62,12 @@ def body_of(node: Node, inputs: Sequence[TensorInfo | None], limits: Limits) -> 
     else:
         types = [_type_proto(info).SerializeToString() for info in inputs]
         call = _node_proto(node, schema).SerializeToString()
-        serialized = schema.get_context_dependent_function_with_opset_version(version, call, types)
+        try:
+            serialized = schema.get_context_dependent_function_with_opset_version(
+                version, call, types
+            )
+        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
+            raise ParseException(f"{node}: {error}") from None
     proto = onnx.FunctionProto.FromString(serialized)
     if not proto.node:
         raise ParseException(f"{node} has no definition for its attributes and input types")

@@ -21,6 +21,8 @@ class OnnxSource(ModelSource):
         graph = file.graph.computing(_output_names(file.graph, options.outputs))
         if graph.captured:
             raise ParseException(f'tensor "{graph.captured[0]}" is used, but nothing provides it')
+        if len(set(graph.inputs)) < len(graph.inputs):
+            raise ParseException("the ONNX graph has two inputs of one name")
         self._file = replace(file, graph=graph)
         self._limits = options.limits
         self.unknown_operators = check_support(self._file)
@@ -57,8 +59,6 @@ def _output_names(graph: Graph, wanted: tuple[str, ...] | None) -> list[str]:
 
 def _input_type(graph: Graph, name: str) -> DeclaredType:
     declared = graph.types.get(name)
-    if graph.inputs.count(name) > 1:
-        raise ParseException(f'the ONNX graph has two inputs named "{name}"')
     if not isinstance(declared, DeclaredType) or declared.shape is None:
         raise ParseException(f'the file must give input "{name}" an element type and a rank')
     return declared

@@ -220,6 +220,7 @@ class Value:
 
     def split(self, count: int, axis: int) -> list[Value]:
         """`count` equal parts."""
+        self.emitter.network.limits.check("max_layers", count, "the number of parts")
         return self.apply_many(layers.Splitter((self.shape[axis] // count,) * count, axis=axis))
 
     def take(self, indices: Value | Array, axis: int) -> Value:

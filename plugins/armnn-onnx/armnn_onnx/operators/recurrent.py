@@ -16,6 +16,8 @@ from ..values import Value, concatenate, stack
 
 Function = Callable[[Value], Value]
 
+_LAYERS_PER_GATE = 4  # Roughly, in each step.
+
 # Each with the defaults of the parameters that it takes: none, alpha, or alpha and beta.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Value], tuple[float, ...]]] = {
     "relu": (lambda x: x.activate("relu"), ()),
@@ -123,6 +125,11 @@ def _lstm_layer(run: _Direction, states: list[Value]) -> list[Value]:
 def _unrolled(
     run: _Direction, cell: _Cell, states: list[Value], lengths: Value | None
 ) -> list[Value]:
+    layer_count = run.x.shape[1] * cell.gates * _LAYERS_PER_GATE
+    limits = run.call.emitter.network.limits
+    limits.check(
+        "max_layers", layer_count, f"the number of layers for the steps of {run.call.node}"
+    )
     projected = run.x.apply(layers.FullyConnected(), run.input_weights, run.input_bias)
     outputs = {}
     for time in range(run.x.shape[1])[:: -1 if run.reverse else 1]:

@@ -1,0 +1,54 @@
+"""ONNX's own tests of single operators. Those in passing_node_tests.txt must keep passing."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import armnn_core as armnn
+from tests.support.backends import BACKENDS, load_on
+
+PASSING = Path(__file__).with_name("passing_node_tests.txt").read_text().split()
+
+
+@pytest.fixture(scope="module")
+def cases():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        from onnx.backend.test.case.node import collect_testcases
+
+        return {case.name: case for case in collect_testcases() if "_expanded" not in case.name}
+
+
+def as_array(value):
+    is_proto = isinstance(value, onnx.TensorProto)
+    return onnx.numpy_helper.to_array(value) if is_proto else np.asarray(value)
+
+
+def check(case, backend):
+    with load_on(backend, case.model.SerializeToString()) as model:
+        for inputs, outputs in case.data_sets:
+            results = model.run(*map(as_array, inputs)).values()
+            for actual, expected in zip(results, map(as_array, outputs), strict=True):
+                np.testing.assert_allclose(
+                    actual, expected, case.rtol, case.atol, err_msg=case.name, strict=True
+                )
+
+
+@pytest.mark.parametrize("name", PASSING)
+@pytest.mark.parametrize(
+    "backend",
+    [x if x == "CpuRef" else pytest.param(x, marks=pytest.mark.slow) for x in BACKENDS],
+)
+def test_passes(cases, backend, name):
+    check(cases[name], backend)
+
+
+def test_all_others_are_right_or_refused_on_purpose(cases):
+    for name in cases.keys() - PASSING:
+        try:
+            check(cases[name], "CpuRef")
+        except armnn.ParseException as refusal:
+            assert refusal.__cause__ is None, name
