@@ -215,3 +215,17 @@ def test_float_epilogues(epilogue, taps):
     weights = case.weights((20, taps, taps, 32), 0)
     y = case.add(layers.Convolution2d(padding=layers.SAME), x, weights, depth=1)
     case.check(EPILOGUES[epilogue](case.network.add, y, other))
+
+
+@pytest.mark.parametrize("kind", ["float32", "int8"])
+def test_a_large_batch_goes_through_in_parts(kind):
+    case = Operands(kind)
+    x, gate = case.input("x", (6, 96, 96, 16)), case.input("gate", (6, 1, 1, 16))
+    y = case.add(
+        layers.Convolution2d(padding=layers.SAME), x, case.weights((16, 3, 3, 16), 0), depth=144
+    )
+    side = case.network.add(layers.Multiplication(), y, gate)
+    y = case.add(layers.DepthwiseConvolution(), side, case.weights((1, 1, 16), 2), depth=1)
+    y = case.network.add(layers.Addition(), y, x)
+    both = [case.network.add(layers.Pooling2d("max", (2, 2)), z) for z in (y, side)]
+    case.check(case.network.add(layers.Maximum(), *both))

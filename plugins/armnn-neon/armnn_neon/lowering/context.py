@@ -12,9 +12,9 @@ from armnn_neon.native.plan import Plan
 class Context:
     """The plan that is being written for a subgraph, and where its tensors lie."""
 
-    def __init__(self, subgraph: Subgraph, threads: int) -> None:
+    def __init__(self, subgraph: Subgraph, plan: Plan) -> None:
         self.subgraph = subgraph
-        self.plan = Plan(threads)
+        self.plan = plan
         self._buffers = {x: self.plan.input(x.dtype, x.info.size) for x in subgraph.inputs}
 
     def buffer(self, tensor: Tensor) -> Buffer:

@@ -6,6 +6,7 @@ from armnn_core import InvalidArgumentException
 from armnn_core.backend import Layer, Subgraph, fuse, is_view, rewrite
 from armnn_core.layers import Elementwise
 from armnn_neon.lowering import (
+    batches,
     convolution,
     depthwise,
     elementwise,
@@ -18,7 +19,7 @@ from armnn_neon.lowering import (
     spatial,
 )
 from armnn_neon.lowering.context import Context, Rule
-from armnn_neon.native.plan import Schedule
+from armnn_neon.native.plan import Plan, Schedule
 
 # "Elementwise" stands for all the types of that family.
 RULES: dict[str, Rule] = {
@@ -56,12 +57,21 @@ def refusal(layer: Layer) -> str | None:
 def lower(subgraph: Subgraph, threads: int) -> Schedule:
     """The steps that compute a subgraph of accepted layers."""
     subgraph = subgraph.with_layers(_rewritten(subgraph.layers))
-    context = Context(subgraph, threads)
-    for group in fuse(subgraph, lambda layer, group: _rule(layer).fuses(layer, group)):
-        if any(tensor.info.size for tensor in group[-1].outputs):
+    context = Context(subgraph, Plan(threads))
+    groups = fuse(subgraph, lambda layer, group: _rule(layer).fuses(layer, group))
+    for stretch, parts in batches.stretches(groups, threads):
+        if parts > 1:
+            batches.lower_in_parts(context, stretch, parts, _lower_group)
+            continue
+        for group in stretch:
             context.plan.label = tuple(group)
-            _rule(group[0]).lower(context, *group)
+            _lower_group(context, group)
     return context.plan.finish([(context.buffer(x), x.info.nbytes) for x in subgraph.outputs])
+
+
+def _lower_group(context: Context, group: Sequence[Layer]) -> None:
+    if any(tensor.info.size for tensor in group[-1].outputs):
+        _rule(group[0]).lower(context, *group)
 
 
 def _family(layer: Layer) -> str:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
@@ -35,11 +35,12 @@ class _Step:
     exact: bool
     label: object
     condition: Buffer | None
+    occupied: Sequence[Buffer]
+    """What must have its own memory during this step."""
 
     @property
     def storages(self) -> list[Storage]:
-        fields = (*self.fields, self.condition)
-        return [field.resolved().storage for field in fields if isinstance(field, Buffer)]
+        return [buffer.resolved().storage for buffer in self.occupied]
 
 
 class Plan:
@@ -78,9 +79,37 @@ class Plan:
         if tasks:
             function, fields = kernel.bind(arguments)
             threads = min(tasks, self.threads_for(cycles))
+            condition = self._condition
+            buffers = [field for field in (*fields, condition) if isinstance(field, Buffer)]
             self._steps.append(
-                _Step(function, fields, tasks, threads, kernel.exact, self.label, self._condition)
+                _Step(
+                    function, fields, tasks, threads, kernel.exact, self.label, condition, buffers
+                )
             )
+
+    @contextmanager
+    def repeated(self, count: int, windows: Sequence[Storage]) -> Iterator[None]:
+        """The steps added in this block run `count` times, and each time `windows` move on.
+
+        A window is a part of its host, and moves by its own size. Nothing else that the steps
+        write may be read after them.
+        """
+
+        def moved(field: Field, turn: int) -> Field:
+            if isinstance(field, Buffer) and field.storage in windows:
+                return replace(field, offset=field.offset + turn * field.storage.nbytes)
+            return field
+
+        first = len(self._steps)
+        yield
+        # Memory is planned for the first turn, with the windows' hosts in use throughout.
+        hosts = [_bytes(window) for window in windows]
+        steps = [replace(step, occupied=[*step.occupied, *hosts]) for step in self._steps[first:]]
+        self._steps[first:] = steps + [
+            replace(step, fields=[moved(field, turn) for field in step.fields], occupied=())
+            for turn in range(1, count)
+            for step in steps
+        ]
 
     @contextmanager
     def only_if(self, flag: Buffer) -> Iterator[None]:
