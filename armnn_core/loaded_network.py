@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import threading
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 from time import perf_counter
@@ -22,6 +24,16 @@ from .signature import bind_inputs
 from .tensor import Array, Tensor
 
 _CONTIGUOUS_AND_ALIGNED = 0x101  # Bits of `ndarray.flags.num`.
+_EXIT_PATIENCE_SECONDS = 10
+
+_locks: weakref.WeakSet[threading.RLock] = weakref.WeakSet()
+
+
+@atexit.register
+def _stop_other_threads() -> None:
+    """A daemon thread that is inside a driver when Python finalizes can abort the process."""
+    for lock in list(_locks):
+        lock.acquire(timeout=_EXIT_PATIENCE_SECONDS)
 
 
 @dataclass(frozen=True)
@@ -41,7 +53,8 @@ class LoadedNetwork:
         self.inputs, self.outputs = signature.inputs, signature.outputs
         self._sources, self._results = signature.sources, optimized._graph.outputs
         self._between = _plan_boundaries(self._steps, self._results)
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        _locks.add(self._lock)
         self._closed = False
 
         self._input_types = [(info.shape, info.dtype) for info in self.inputs.values()]

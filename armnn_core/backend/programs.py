@@ -59,7 +59,9 @@ def lookup_table(layer: Layer) -> Array | None:
 
     None unless a table is the definition of this layer, as it is for quantized unary functions.
     """
-    if layer.output.quantization is None:
+    if not all(
+        x.quantization and x.quantization.axis is None for x in (*layer.inputs, layer.output)
+    ):
         return None
     result = Program.of([layer]).terms[-1]
     return result.value if result.primitive == "lookup" else None

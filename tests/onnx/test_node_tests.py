@@ -1,30 +1,16 @@
 """ONNX's own tests of single operators. Those in passing_node_tests.txt must keep passing."""
 
-import warnings
-from pathlib import Path
-
 import numpy as np
-import onnx
 import pytest
 
 import armnn_core as armnn
+from tests.onnx.node_tests import PASSING, as_array, collect
 from tests.support.backends import BACKENDS, load_on
-
-PASSING = Path(__file__).with_name("passing_node_tests.txt").read_text().split()
 
 
 @pytest.fixture(scope="module")
 def cases():
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        from onnx.backend.test.case.node import collect_testcases
-
-        return {case.name: case for case in collect_testcases() if "_expanded" not in case.name}
-
-
-def as_array(value):
-    is_proto = isinstance(value, onnx.TensorProto)
-    return onnx.numpy_helper.to_array(value) if is_proto else np.asarray(value)
+    return collect()
 
 
 def check(case, backend):

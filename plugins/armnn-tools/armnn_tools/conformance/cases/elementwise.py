@@ -86,6 +86,17 @@ def _quantize_ties(sketch: Sketch, kind: str) -> Tensor:
     )
 
 
+def _per_axis(sketch: Sketch, kind: str) -> list[Tensor]:
+    quantization = Quantization([0.02, 0.05, 0.1], [100, 3, 50], axis=1)
+    stored = sketch.add(
+        layers.Quantize(),
+        sketch.data((2, 3, 9), "float32"),
+        dtype=QUANTIZED[kind],
+        quantization=quantization,
+    )
+    return [stored, sketch.add(layers.Dequantize(), stored)]
+
+
 def _clamp_in_place(sketch: Sketch, kind: str, descriptor: layers.Activation) -> Tensor:
     return sketch.add(descriptor, sketch.data(_SHAPE, kind, -8, 8))
 
@@ -153,6 +164,7 @@ CASES += [
         },
     ),
     *cases("Select", _select, (*FLOAT, "qint8", "int64", "bool"), {"broadcast": {}}),
+    *cases("Quantize", _per_axis, EIGHT_BIT, {"per axis and back": {}}),
     *cases("Quantize", _quantize_ties, QUANTIZED, {"ties": {}}),
     *_conversions(layers.Quantize(), *(("float32", kind) for kind in QUANTIZED)),
     *_conversions(layers.Quantize(), ("quint8", "qint8"), ("qint8", "quint8"), ("qint16", "qint8")),
