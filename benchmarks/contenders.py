@@ -1,7 +1,8 @@
 """The runtimes that the CPU benchmarks compare, and the models and inputs that they run."""
 
 import os
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,8 +50,8 @@ def onnx_runtime(path: Path, inputs: Arrays, threads: int, *, plain: bool = Fals
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
-    if plain:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if plain:  # Without VNNI, its default 8-bit products saturate.
+        options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     feeds = {port.name: x for port, x in zip(session.get_inputs(), inputs)}
     return lambda: session.run(None, feeds)
@@ -73,13 +74,14 @@ def openvino(path: Path, inputs: Arrays, threads: int) -> Run:
 
 
 OWN_RUNTIMES = {".tflite": litert, ".onnx": onnx_runtime}
-"""With `plain`, each runs its reference kernels, or its graph as the file has it."""
+"""With `plain`, each runs its slower and more exact kernels."""
 
 
 class Subject(NamedTuple):
     """A model, and the inputs that every runtime gets."""
 
     path: Path
+    names: list[str]
     inputs: Arrays
     quantized: bool
 
@@ -98,7 +100,18 @@ def prepare(path: Path, batch: int = 1) -> Subject:
 
     with armnn_core.load(path, backends=["CpuRef"]) as model:
         inputs = [_input(name, info, batch) for name, info in model.inputs.items()]
-    return Subject(path, inputs, _is_quantized(path))
+        return Subject(path, list(model.inputs), inputs, _is_quantized(path))
+
+
+def runnable(paths: Iterable[Path]) -> Iterator[Subject]:
+    """The models that can run. The others are named on the error stream."""
+    import armnn_core
+
+    for path in paths:
+        try:
+            yield prepare(path)
+        except armnn_core.ArmnnException as error:
+            print(f"{path.name} is left out: {error}", file=sys.stderr)
 
 
 def _is_quantized(path: Path) -> bool:

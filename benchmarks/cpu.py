@@ -21,8 +21,6 @@ import numpy as np
 from contenders import OWN_RUNTIMES, Arrays, Run, Subject
 from cpu_report import Result, describe_machine, draw_chart, markdown_table
 
-import armnn_core as armnn
-
 FLOAT_TOLERANCE, QUANTIZED_TOLERANCE = 1e-4, 0.05
 SETTLING_SECONDS = 0.04
 """Every runtime's threads spin for a while after a call, which must not slow the next runtime."""
@@ -121,14 +119,8 @@ def main() -> None:
     names = ["cpuacc", "own", *([] if arguments.no_openvino else ["openvino"])]
     workers = {name: ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) for name in names}
     results = []
-    for path in contenders.find_models(arguments.models):
-        if not any(part in path.name for part in arguments.k):
-            continue
-        try:
-            subject = contenders.prepare(path)
-        except armnn.ArmnnException as error:
-            print(f"{path.name} is left out: {error}", file=sys.stderr)
-            continue
+    paths = contenders.find_models(arguments.models)
+    for subject in contenders.runnable(x for x in paths if any(k in x.name for k in arguments.k)):
         for threads in arguments.threads:
             results.append(compare(subject, threads, workers, arguments.rounds, arguments.seconds))
             print(results[-1], file=sys.stderr)

@@ -1,0 +1,78 @@
+"""Prints, as JSON, the innermost loops of common layers compiled for a processor of any family.
+
+python tests/neon/assembly.py TRIPLE PROCESSOR FEATURES
+"""
+
+import json
+import re
+import sys
+
+import numpy as np
+from llvmlite import binding
+
+import armnn_core as armnn
+from armnn_core import layers
+from armnn_core.backend import Subgraph
+from armnn_neon.simd import target
+
+# A label, and all up to a jump back to it, with no label in between.
+LOOP = re.compile(r"^(\.LBB\w+):(?:(?!^\.LBB).)*?\s\1$", re.MULTILINE | re.DOTALL)
+
+CONVOLUTION = layers.Convolution2d(padding=layers.SAME)
+DEPTHWISE = layers.DepthwiseConvolution(padding=layers.SAME)
+# The descriptor, and the shapes of the input and the weights.
+PRODUCTS = {
+    "pointwise": (CONVOLUTION, (1, 24, 24, 64), (192, 1, 1, 64)),
+    "narrow pointwise": (CONVOLUTION, (1, 7, 7, 96), (24, 1, 1, 96)),
+    "3x3": (CONVOLUTION, (1, 28, 28, 64), (64, 3, 3, 64)),
+    "first layer": (CONVOLUTION, (1, 64, 64, 3), (32, 3, 3, 3)),
+    "depthwise": (DEPTHWISE, (1, 28, 28, 96), (3, 3, 96)),
+    "one row": (layers.FullyConnected(), (1, 256), (256, 256)),
+}
+
+
+def product(descriptor, input_shape, weights_shape, dtype):
+    network, quantization = armnn.Network(), armnn.Quantization(0.5) if dtype == "int8" else None
+    x = network.input("x", input_shape, dtype, quantization=quantization)
+    weights = network.constant(np.ones(weights_shape, dtype), quantization=quantization)
+    y = network.add(descriptor, x, weights)
+    return Subgraph((network.layers[-1],), (x,), (y,))
+
+
+def compile_to_text(module, machine):
+    """With the optimisation level and the passes that Numba uses for its own target."""
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    parsed = binding.parse_assembly(str(module))
+    passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(3))
+    passes.getModulePassManager().run(parsed, passes)
+    return machine.emit_assembly(parsed)
+
+
+def main(triple, name, features):
+    processor = target.Processor(triple, name, frozenset(re.findall(r"\+(\w+)", features)))
+    target.processor = lambda: processor
+    target.instruction_set.cache_clear()
+    from armnn_neon.lowering.rules import lower
+    from armnn_neon.native import compiler, kernel
+
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    machine = binding.Target.from_triple(triple).create_target_machine(name, features, opt=3)
+    machine.set_asm_verbosity(True)
+    loops = {}
+
+    def collect(symbol, variant, body):
+        text = compile_to_text(compiler.trace(body, symbol), machine)
+        list(loops.values())[-1].extend(match.group() for match in LOOP.finditer(text))
+        return 0
+
+    kernel.function_address = collect
+    for dtype in "float32", "int8":
+        for label, row in PRODUCTS.items():
+            loops[f"{dtype} {label}"] = []
+            lower(product(*row, dtype), threads=1)
+    json.dump(loops, sys.stdout)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

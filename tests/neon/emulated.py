@@ -1,0 +1,85 @@
+"""Runs pytest on an emulated 64-bit Arm processor, from Debian on x86.
+
+    python tests/neon/emulated.py cortex-a76 tests/neon/test_conformance.py
+
+It needs qemu-user-static. The first run unpacks Debian's Python for arm64, and the aarch64 wheels
+of what the tests import, into the cache folder. Emulation says nothing about speed.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from armnn_core.backend import cache_directory
+
+PROJECT = Path(__file__).resolve().parents[2]
+FEATURES = {"cortex-a76": "+neon,+dotprod", "cortex-a53": "+neon"}
+PYTHON = "3.11"
+DEBIAN_PACKAGES = [
+    *(f"python{PYTHON}-minimal", f"libpython{PYTHON}-minimal", f"libpython{PYTHON}-stdlib"),
+    *("libc6", "libgcc-s1", "libstdc++6", "libgomp1", "libffi8", "libuuid1", "libexpat1"),
+    *("libssl3", "zlib1g", "libbz2-1.0", "liblzma5", "libsqlite3-0"),
+]
+WHEELS = ("numba", "llvmlite", "numpy", "pytest", "hypothesis", "importlib-metadata", "packaging")
+PLUGINS = ("armnn-neon", "armnn-ref", "armnn-tools")
+LOOSE_PLUGINS = ("armnn-neon/armnn_neon", "armnn-ref/armnn_ref")
+
+
+def unpack_debian(root):
+    downloads, lists = root / "downloads", root / "lists"
+    for folder in downloads, lists / "partial":
+        folder.mkdir(parents=True)
+    apt = ["apt-get", "-qq", "-oAPT::Architecture=arm64", "-oAPT::Architectures=arm64"]
+    apt += [f"-oDir::State::Lists={lists}", f"-oDir::Cache={downloads}"]
+    subprocess.run([*apt, "update"], check=True)
+    subprocess.run([*apt, "download", *DEBIAN_PACKAGES], cwd=downloads, check=True)
+    for package in downloads.glob("*.deb"):
+        subprocess.run(["dpkg-deb", "--extract", package, root], check=True)
+    for folder in downloads, lists:
+        shutil.rmtree(folder)
+
+
+def install_wheels(root):
+    platforms = [f"--platform=manylinux_2_{minor}_aarch64" for minor in (17, 27, 28)]
+    pinned = [f"{name}=={version(name)}" for name in WHEELS]
+    pip = [sys.executable, "-m", "pip", "install", "-q", "--only-binary=:all:"]
+    target = [f"--python-version={PYTHON}", f"--target={root / 'wheels'}"]
+    subprocess.run([*pip, *platforms, *target, *pinned], check=True)
+
+
+def prepared_root():
+    root = cache_directory() / f"aarch64-numba-{version('numba')}"
+    if not (root / "complete").exists():
+        shutil.rmtree(root, ignore_errors=True)
+        unpack_debian(root)
+        install_wheels(root)
+        (root / "complete").touch()
+    return root
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("processor", choices=FEATURES)
+    parser.add_argument("pytest_arguments", nargs=argparse.REMAINDER)
+    arguments, root = parser.parse_args(), prepared_root()
+    paths = [root / "wheels", PROJECT, *(PROJECT / "plugins" / name for name in PLUGINS)]
+    backends = [PROJECT / "plugins" / package / "__init__.py" for package in LOOSE_PLUGINS]
+    environment = os.environ | {
+        "ARMNN_DYNAMIC_BACKENDS_PATH": os.pathsep.join(map(str, backends)),
+        "CI": "1",  # An unavailable backend then fails its tests instead of skipping them.
+        "NUMBA_CPU_NAME": arguments.processor,
+        "NUMBA_CPU_FEATURES": FEATURES[arguments.processor],
+        "PYTHONHOME": str(root / "usr"),
+        "PYTHONPATH": os.pathsep.join(map(str, paths)),
+    }
+    qemu = ["qemu-aarch64-static", "-cpu", arguments.processor, "-L", root]
+    pytest = [root / f"usr/bin/python{PYTHON}", "-m", "pytest", "-p", "no:cacheprovider"]
+    return subprocess.call([*qemu, *pytest, *arguments.pytest_arguments], env=environment)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,67 @@
+"""The instruction sets that this processor lacks: their code is read, and run where possible."""
+
+import json
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.models import unavailable
+
+HERE = Path(__file__).parent
+ARM, X86 = "aarch64-unknown-linux-gnu", "x86_64-unknown-linux-gnu"
+AVX512 = "+avx2,+fma,+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512vnni"
+LAYER_TESTS = [HERE / f"test_{x}.py" for x in ("conformance", "functions", "layers", "products")]
+
+
+@pytest.mark.parametrize(
+    ("target", "instructions"),
+    [
+        ((ARM, "cortex-a76", "+neon,+dotprod"), {"float32": "fmla", "int8": "sdot"}),
+        ((X86, "znver4", AVX512), {"float32": "vfmadd.*zmm", "int8": "vpdpbusd.*zmm"}),
+        pytest.param(
+            (ARM, "cortex-a53", "+neon"), {"float32": "fmla", "int8": "mla"}, marks=pytest.mark.slow
+        ),
+        pytest.param(
+            (X86, "znver3", "+avx2,+fma"),
+            # Without VNNI, depthwise layers sum 8-bit products exactly in float32.
+            {"float32": "vfmadd.*ymm", "int8": "(vpmaddwd|vfmadd).*ymm"},
+            marks=pytest.mark.slow,
+        ),
+    ],
+    ids=["neon-dot", "avx512-vnni", "neon", "avx2"],
+)
+def test_inner_loops_use_the_intended_instructions_and_do_not_spill(target, instructions):
+    listing = subprocess.check_output([sys.executable, HERE / "assembly.py", *target])
+    for layer, loops in json.loads(listing).items():
+        intended = instructions[layer.split()[0]]
+        # Only Winograd's transforms subtract floats, and their 36 values fit no register file.
+        sums = [x for x in loops if re.search(intended, x) and not re.search("fsub|vsubps", x)]
+        assert sums, f"{layer} has no loop with {intended}"
+        for loop in sums:
+            assert not re.search("Spill|Reload", loop), f"{layer} spills:\n{loop}"
+
+
+def run_layer_tests(*command, **environment):
+    arguments = [sys.executable, *command, "-q", "--tb=short", *LAYER_TESTS]
+    assert subprocess.call(arguments, env=os.environ | environment) == 0
+
+
+@pytest.mark.slow
+def test_layers_as_portable_code():
+    run_layer_tests("-m", "pytest", NUMBA_CPU_NAME="generic")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("processor", ["cortex-a76", "cortex-a53"])
+def test_layers_on_emulated_arm(processor):
+    if platform.machine() == "aarch64":
+        pytest.skip("the default suite runs NEON here")
+    if not shutil.which("qemu-aarch64-static"):
+        unavailable("qemu-aarch64-static is missing: apt-get install qemu-user-static")
+    run_layer_tests(HERE / "emulated.py", processor)
