@@ -1,0 +1,124 @@
+"""The distributions, built and installed into new environments outside the checkout."""
+
+import subprocess
+import sys
+import tarfile
+import venv
+import zipfile
+
+import pytest
+
+from tests.support.backends import runtime_with
+from tests.support.models import ROOT, model_path
+
+pytestmark = pytest.mark.slow
+
+FOLDERS = {
+    "core": ".",
+    **{path.name[6:]: f"plugins/{path.name}" for path in ROOT.glob("plugins/armnn-*")},
+}
+HAND_BUILT = """
+import numpy as np
+import armnn_core as armnn
+
+network = armnn.Network()
+x = network.add(armnn.layers.FullyConnected(), network.input("x", (1, 2)), [[1, 2], [-3, -4]])
+network.output("y", network.add(armnn.layers.Activation("relu"), x))
+model = armnn.load(network)
+print(*{place.backend for place in model.placement}, model.run([[1, 1]])["y"].tolist())
+"""
+CORE_ALONE = """
+import sys
+import armnn_core as armnn
+
+print(armnn.Runtime().device_spec.supported_backends)
+network = armnn.Network()
+network.output("y", network.input("x", (1,)))
+for model in network, *sys.argv[1:]:
+    try:
+        armnn.load(model)
+    except armnn.ArmnnException as error:
+        print(error)
+"""
+
+
+@pytest.fixture(scope="module")
+def dist(tmp_path_factory):
+    """The sdists, and the wheels that were built from them."""
+    folder = tmp_path_factory.mktemp("dist")
+    for source in FOLDERS.values():
+        subprocess.run(
+            [sys.executable, "-m", "build", "--no-isolation", "-o", folder, ROOT / source],
+            check=True,
+        )
+    return folder
+
+
+def wheel(dist, name):
+    (file,) = dist.glob(f"armnn_{name}-*.whl")
+    return file
+
+
+def environment(folder, *requirements):
+    """Returns a function that runs a program of the new environment, and gives its output."""
+    venv.create(folder / "env")
+    programs = folder / "env" / "bin"
+    pip = [
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        programs / "python",
+        "install",
+        "--quiet",
+        "--no-compile",
+    ]
+    subprocess.run([*pip, *requirements], check=True)
+    return lambda program, *arguments: subprocess.check_output(
+        [programs / program, *arguments], cwd=folder, text=True
+    )
+
+
+def classify_cat(run, backend):
+    files = "mobilenet_v2_224_int8.tflite", "inputs/cat.jpg", "inputs/imagenet_labels.txt"
+    model, picture, labels = map(model_path, files)
+    return run("armnn", "run", model, picture, "--labels", labels, "-c", backend)
+
+
+@pytest.mark.parametrize("name", FOLDERS)
+def test_each_distribution_is_typed_and_licensed(dist, name):
+    (sdist,) = dist.glob(f"armnn_{name}-*.tar.gz")
+    with zipfile.ZipFile(wheel(dist, name)) as built, tarfile.open(sdist) as source:
+        for files in built.namelist(), source.getnames():
+            assert {"py.typed", "LICENSE"} <= {file.rpartition("/")[2] for file in files}
+
+
+def test_the_core_alone_says_what_to_install(dist, tmp_path):
+    run = environment(tmp_path, wheel(dist, "core"))
+    models = model_path("mlperf_ad_int8.tflite"), model_path("mnist_cnn_float.onnx")
+    backends, *errors = run("python", "-c", CORE_ALONE, *models).splitlines()
+    assert backends == "()"
+    for error, advice in zip(errors, ("armnn-ref", "armnn-tflite", "armnn-onnx"), strict=True):
+        assert advice in error
+
+
+def test_the_core_with_gpuacc_alone_runs_a_hand_built_network(dist, tmp_path):
+    runtime_with("GpuAcc")
+    run = environment(tmp_path, wheel(dist, "core"), wheel(dist, "cl"))
+    assert run("python", "-c", HAND_BUILT) == "GpuAcc [[3.0, 0.0]]\n"
+
+
+def test_real_models_run_from_the_wheels(dist, tmp_path):
+    runtime_with("GpuAcc")
+    run = environment(tmp_path, *dist.glob("*.whl"))
+    for backend in "CpuRef", "CpuAcc", "GpuAcc":
+        assert "Egyptian cat" in classify_cat(run, backend)
+    assert "CpuAcc" in run("armnn", "inspect", model_path("mnist_cnn_float.onnx"))
+    run("armnn", "new-backend", "Fresh")
+    run("python", "-c", "import pyarmnn; pyarmnn.ITfLiteParser()")
+
+
+def test_a_real_model_runs_from_a_git_url(tmp_path):
+    names = "core", "ref", "neon", "tflite", "tools"
+    urls = (f"armnn-{name} @ git+{ROOT.as_uri()}#subdirectory={FOLDERS[name]}" for name in names)
+    assert "Egyptian cat" in classify_cat(environment(tmp_path, *urls), "CpuAcc")
