@@ -23,7 +23,9 @@ def inspect_model(loader: Loader, compute: Sequence[str] | None, dot: Path | Non
         try:
             placement = model.placement
         except InvalidArgumentException as error:  # The user needs the inputs' names to go on.
-            terminal.complain(f"{error} (here: --input-shape)")
+            terminal.complain(
+                f"give --input-shape; with open sizes of 1, {error.__cause__ or error}"
+            )
             return Report(document, _show, Exit.ERROR)
     if dot:
         dot.write_text(draw(placement), encoding="utf-8")

@@ -82,10 +82,10 @@ def _chrome_trace(profile: Profile) -> Document:
 
 
 def _show(document: Document) -> None:
-    total = document["duration_ms"]
+    total = sum(entry["duration_ms"] for entry in document["by_type"])
 
     def cost(entry: Document) -> tuple[str, str, str]:
-        share = 100 * entry["duration_ms"] / total
+        share = 100 * entry["duration_ms"] / (total or 1)
         return f"{entry['duration_ms']:.3f}", f"{share:.1f}", entry["backend"]
 
     terminal.table(
@@ -97,4 +97,6 @@ def _show(document: Document) -> None:
         [">ms", ">%", "Backend", "First layer", ">Steps"],
         [(*cost(x), x["type"], x["steps"]) for x in document["by_type"]],
     )
-    terminal.say(f"The whole run took {total:.3f} ms.")
+    terminal.say(
+        f"The steps took {total:.3f} ms of the profiled run's {document['duration_ms']:.3f}."
+    )

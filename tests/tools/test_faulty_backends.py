@@ -1,0 +1,111 @@
+"""`check` and `compare` catch backends with planted faults, and pass those without."""
+
+import pytest
+
+from armnn_tools import conformance
+from tests.support.models import model_path
+
+ADDITION = """
+def addition(layer, a, b):
+    [right] = evaluate(layer, a, b)
+    if not layer.output.quantization:
+        return right
+    limits = np.iinfo(right.dtype)
+    position = np.arange(right.size).reshape(right.shape)
+    saturated = (right == limits.min) | (right == limits.max)
+    return np.where(saturated, right, right + ({error})).astype(right.dtype)
+
+class Backend(FunctionBackend):
+    integer_tolerance = {tolerance}
+    def __init__(self):
+        super().__init__("Planted", {{"Addition": addition}})
+"""
+WRONG_WHEN_FUSED = """
+class Backend(FunctionBackend):
+    def __init__(self):
+        super().__init__("Planted", {"Abs": evaluate, "Negate": evaluate})
+    def compile(self, subgraph, options):
+        functions = {"Abs": evaluate, "Negate": lambda layer, x: x}
+        fused = FunctionBackend("Planted", functions) if subgraph.layers[1:] else super()
+        return fused.compile(subgraph, options)
+"""
+FAULTS = pytest.mark.parametrize(
+    ("error", "tolerance", "code"),
+    [
+        pytest.param("0", 0, 0, id="exact"),
+        pytest.param("1", 0, 1, id="off by one"),
+        pytest.param("position == np.flatnonzero(~saturated)[0]", 0, 1, id="one value off by one"),
+        pytest.param("position % 3 - 1", 1, 0, id="declared noise"),
+        pytest.param("1", 1, 1, id="declared but biased"),
+    ],
+)
+
+
+@pytest.fixture
+def few_cases(monkeypatch):
+    """The whole kit runs in the guide's test; here the cases about additions are enough."""
+    cases = [case for case in conformance.CASES if case.name.startswith(("Addition", "Abs"))]
+    for module in conformance, conformance.checks, conformance.contract:
+        monkeypatch.setattr(module, "CASES", cases)
+    return cases
+
+
+@FAULTS
+def test_check(armnn, plugin, few_cases, error, tolerance, code):
+    arguments = "check", "Planted", "-b", plugin(ADDITION.format(error=error, tolerance=tolerance))
+    outcome = armnn(*arguments, "--json")
+    report = outcome.json
+    assert (outcome.code, bool(report["failed"])) == (code, bool(code))
+    assert report["passed"] + report["failed"] + report["declined"] == len(few_cases)
+    text = armnn(*arguments, "--declined").out
+    assert ("FAILED Addition/" in text) == ("does not conform" in text) == bool(code)
+    assert "DECLINED Abs/" in text
+
+
+def test_claiming_nothing_is_not_a_pass(armnn, plugin, few_cases, onnx_file):
+    idle = plugin("def Backend(): return FunctionBackend('Planted', {})")
+    outcome = armnn("check", "Planted", "-b", idle)
+    assert outcome.code == 1
+    assert "claims no case" in outcome.out
+    model = onnx_file({"x": [4]}, ("Neg", ["x"], "y"))
+    assert "no layer" in armnn("compare", model, "-b", idle, "-c", "Planted").error
+
+
+@FAULTS
+def test_compare(armnn, plugin, error, tolerance, code):
+    faulty = plugin(ADDITION.format(error=error, tolerance=tolerance))
+    model = model_path("mlperf_resnet8_int8.tflite")
+    outcome = armnn("compare", model, "-b", faulty, "-c", "CpuRef", "-c", "Planted", "--json")
+    assert outcome.code == code
+    if code:
+        first = outcome.json["first_disagreement"]
+        assert (first["name"], first["largest"]) == ("model/activation_2/Relu;model/add/add", 1)
+    assert len(outcome.json["layers"]) == (1 if code else 3)
+
+
+def test_compare_blames_only_the_faulty_layers(armnn, plugin, onnx_file):
+    faulty = plugin(
+        "def Backend(): return FunctionBackend("
+        "'Planted', {'Exp': lambda _, x: np.exp(x) + 1, 'Sin': evaluate})"
+    )
+    nodes = ("Exp", ["x"], "a"), ("Sin", ["a"], "b"), ("Exp", ["b"], "c")
+    outcome = armnn(
+        "compare", onnx_file({"x": [4]}, *nodes), "-b", faulty, "-c", "Planted", "--all"
+    )
+    blamed = [line for line in outcome.out.splitlines() if "disagree" in line]
+    assert [line.split('"')[1] for line in blamed] == ["a", "c"]
+
+
+def test_compare_sees_a_fault_of_fusion(armnn, plugin, onnx_file):
+    model = onnx_file({"x": [4]}, ("Abs", ["x"], "a"), ("Neg", ["a"], "y"))
+    outcome = armnn("compare", model, "-b", plugin(WRONG_WHEN_FUSED), "-c", "Planted")
+    assert outcome.code == 1
+    assert "look at fusion" in outcome.out
+
+
+def test_compare_feeds_a_recurrent_layer_its_state(armnn, plugin):
+    twin = plugin("def Backend(): return FunctionBackend('Planted', {'Lstm': evaluate})")
+    files = model_path("mnist_lstm_int8.tflite"), model_path("inputs/digit_2.png")
+    outcome = armnn("compare", *files, "-b", twin, "-c", "Planted", "--json")
+    assert outcome.code == 0
+    assert [x["type"] for x in outcome.json["layers"]] == ["Lstm"]
