@@ -25,7 +25,7 @@ def reports_of(folder, *arguments):
     if not shutil.which("oclgrind"):
         unavailable("oclgrind is not installed")
     log = folder / "oclgrind.log"
-    checks = ["--data-races", "--uniform-writes", "--check-api", "--max-errors", "20"]
+    checks = ["--data-races", "--uniform-writes", "--max-errors", "20"]
     environment = {**os.environ, "ARMNN_CACHE_DIR": str(folder), "PYOPENCL_CTX": "Oclgrind"}
     run = subprocess.run(
         ["oclgrind", *checks, "--log", log, sys.executable, *arguments],

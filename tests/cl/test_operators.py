@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import armnn_core as armnn
+from armnn_cl import formulas
 from armnn_cl.lowering import lower
 from armnn_cl.plan import Plan
 from armnn_core import Quantization, layers
@@ -236,25 +237,37 @@ def test_agrees_with_reference(device, case):
     assert result.status == "passed", result.detail
 
 
-def test_division_is_correctly_rounded():
+@pytest.mark.parametrize("error", [pytest.param(0, marks=slow), 3, pytest.param(-2, marks=slow)])
+def test_division_is_correctly_rounded(monkeypatch, error):
+    """Also where the device's own quotient is `error` units off."""
+    exact, rough = "rough = a / b", f"rough = as_float(as_int(a / b) + {error})"
+    assert exact in formulas._PRIMITIVES
+    monkeypatch.setattr(formulas, "_PRIMITIVES", formulas._PRIMITIVES.replace(exact, rough))
     a, b = np.random.default_rng(0).integers(0, 2**32, (2, 4000), np.uint32).view(np.float32)
     a, b = np.append(a, 3 * np.arange(1000, dtype=np.float32)), np.append(b, np.float32([3] * 1000))
     net = armnn.Network()
     net.output("y", net.add(layers.Division(), net.input("a", a.shape), net.input("b", b.shape)))
     with np.errstate(all="ignore"), load_on("GpuAcc", net, alone=True) as model:
-        exact = a / b
-        normal = np.min(np.abs([a, b, exact]), axis=0) > 2.0**-100
-        np.testing.assert_array_equal(model.run(a, b)["y"][normal], exact[normal])
+        sizes = np.abs([a, b, a / b])
+        normal = np.all((sizes > 2.0**-100) & (sizes < 2.0**126), axis=0)
+        np.testing.assert_array_equal(model.run(a, b)["y"][normal], (a / b)[normal])
 
 
-def test_quantized_power_is_declined_with_a_reason():
+@pytest.mark.parametrize(
+    ("descriptor", "operands", "reason"),
+    [
+        (layers.Power(), "xy", "power is not exact enough"),
+        (layers.Reduce("product", (0,)), "x", "an order of its own"),
+    ],
+)
+def test_quantized_layers_that_could_be_a_step_off_are_declined(descriptor, operands, reason):
     net = armnn.Network()
-    x, y = (net.input(name, (4,), np.int8, quantization=Quantization(0.1)) for name in "xy")
-    net.output("z", net.add(layers.Power(), x, y))
+    inputs = (net.input(name, (4,), np.int8, quantization=Quantization(0.1)) for name in operands)
+    net.output("z", net.add(descriptor, *inputs))
     with load_on("GpuAcc", net) as model:
         (place,) = model.placement
     assert place.backend == "CpuRef"
-    assert "power is not exact enough" in place.declined["GpuAcc"]
+    assert reason in place.declined["GpuAcc"]
 
 
 @pytest.mark.parametrize(

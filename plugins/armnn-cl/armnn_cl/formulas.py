@@ -59,7 +59,7 @@ _SIGNED = {
     **_UNSIGNED,
     "divide": "{1} == 0 ? 0 : {1} == -1 ? -({wrapping}){0} : {0} / {1}",
     "remainder": "{1} == 0 || {1} == -1 ? 0 : {0} % {1}",
-    "abs": "{0} < 0 ? -({wrapping}){0} : {0}",
+    "abs": "abs({0})",
 }
 _BY_KIND = {"f": _FLOAT, "i": _SIGNED, "u": _UNSIGNED, "b": {"not": "!{0}"}}
 

@@ -51,7 +51,7 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("Merger", "Splitter", "Pad"), Rule(copies.lower)),
     "Pooling2d": Rule(spatial.pooling, spatial.pooling_refusal),
     "ResizeBilinear": Rule(spatial.resize_bilinear, wide_quantization),
-    **dict.fromkeys(("Mean", "Reduce"), Rule(reductions.lower, wide_quantization)),
+    **dict.fromkeys(("Mean", "Reduce"), Rule(reductions.lower, reductions.refusal)),
     "ArgMinMax": Rule(reductions.arg_min_max),
     "CumulativeSum": Rule(reductions.cumulative_sum),
     **dict.fromkeys(("Softmax", "LogSoftmax"), Rule(normalizations.softmax, wide_quantization)),

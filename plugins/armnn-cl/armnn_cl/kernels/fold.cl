@@ -21,16 +21,14 @@ INLINE total_t combined(total_t a, total_t b) {
 INLINE void fold(PARAMETERS, total_t *total, float *lost, input_value element) {
 #if FUNCTION == SUM && input_is_float
     add_compensated(total, lost, element);
-#elif FUNCTION == SUM && DEQUANTIZES
-    *total += element - input_zero_point;
 #elif DEQUANTIZES
-    *total *= REAL(input, element);
+    *total += element - input_zero_point;
 #else
     *total = combined(*total, element);
 #endif
 }
 
-// A total is multiplied by its factor to quantize it. Any other sum is divided by it.
+// A sum is multiplied by its factor to quantize it, and otherwise divided by it.
 INLINE output_value folded(PARAMETERS, total_t total, factor_t own_factor) {
 #if QUANTIZES
     return QUANTIZED(output_t, convert_float(total) * own_factor, output_zero_point);

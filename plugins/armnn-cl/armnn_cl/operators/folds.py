@@ -10,7 +10,7 @@ from armnn_core import Tensor
 from armnn_core.backend import Array, Layer, sum_scales
 
 from ..launch import C_TYPES, Launch
-from .operands import quantization_values, reciprocal
+from .operands import quantization_values
 
 
 class Fold(NamedTuple):
@@ -24,7 +24,7 @@ class Fold(NamedTuple):
     def total_dtype(self) -> np.dtype[Any]:
         """The dtype of the running total."""
         dtype, quantized = self.input.dtype, self.input.quantization
-        if dtype.kind == "f" or (quantized and self.function == "product"):
+        if dtype.kind == "f":
             return np.dtype(np.float32)
         if self._selects:
             return dtype
@@ -38,8 +38,6 @@ class Fold(NamedTuple):
         """The ``factor`` for the totals of ``layer``, where a mean divides by ``counts``."""
         if self._selects or not self.output.quantization:
             return np.asarray(counts).astype(self.factor_dtype)
-        if self.function == "product":
-            return reciprocal(self.output.quantization.scale)
         return sum_scales(layer)
 
     def around(self, launch: Launch) -> Launch:

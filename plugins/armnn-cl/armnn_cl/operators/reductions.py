@@ -13,11 +13,21 @@ from ..plan import Plan
 from . import copies
 from .folds import Fold
 from .lines import Lines
-from .operands import derived_layer
+from .operands import derived_layer, wide_quantization
 
 # A second launch pays once each work item would take this many elements in turn.
 _LONG_SHARE = 128
 _LEAST_SHARE = 16
+
+
+def refusal(layer: Layer) -> str | None:
+    if (
+        layer.type == "Reduce"
+        and layer.descriptor.function == "product"
+        and layer.output.quantization
+    ):
+        return "GpuAcc multiplies in an order of its own, which would change quantized results"
+    return wide_quantization(layer)
 
 
 def lower(plan: Plan, layer: Layer) -> None:
