@@ -11,8 +11,8 @@ import pytest
 
 import armnn_core as armnn
 from armnn_cl import transfers
-from armnn_cl.binding import Region
 from armnn_cl.device import open_device
+from armnn_cl.launch import Region
 from armnn_cl.lowering import lower
 from armnn_cl.options import Options
 from armnn_cl.plan import Plan

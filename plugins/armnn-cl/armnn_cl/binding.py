@@ -1,20 +1,18 @@
 """Launches made ready to enqueue: memory placed, programs built, arguments set."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import pyopencl as cl
 
 from armnn_core import RuntimeException
 from armnn_core.backend import plan_memory
 
-from .device import Device
-from .launch import Argument, Launch, Storage
+from .device import ALIGNMENT, Device
+from .launch import Launch, Region, Storage
+from .source import call_of
 from .traits import Traits
-
-_CACHE_LINE = 128
 
 
 class BoundKernel(NamedTuple):
@@ -25,20 +23,15 @@ class BoundKernel(NamedTuple):
     group: tuple[int, ...]
 
 
-class Region(NamedTuple):
-    """Where a storage lies. Not a sub-buffer: NVIDIA's driver can crash when it releases those."""
-
-    memory: cl.Buffer
-    offset: int = 0
-
-
 def place(device: Device, steps: Sequence[Sequence[Storage]]) -> dict[Storage, Region]:
-    """Constants have their own memory; the rest share one arena where their lifetimes allow."""
-    storages = [storage for step in steps for storage in step]
-    sizes = {x: x.size for x in storages if x.constant is None}
-    layout = plan_memory(steps, sizes, alignment=_CACHE_LINE)
-    arena = device.allocate(layout.size, "the tensors of a run")
-    return {x: Region(x.constant or arena, layout.offsets.get(x, 0)) for x in storages}
+    """Lay out one arena: tensors, which share bytes where lifetimes allow, and then constants."""
+    storages = dict.fromkeys(storage for step in steps for storage in step)
+    sizes = {x: x.size for x in storages if x.region is None and x.content is None}
+    layout = plan_memory(steps, sizes, alignment=ALIGNMENT)
+    constants = {x: x.content for x in storages if x.content is not None}
+    arena, starts = device.upload(list(constants.values()), "the tensors of a run", layout.size)
+    offsets = layout.offsets | dict(zip(constants, starts))
+    return {x: x.region or Region(arena, offsets[x]) for x in storages}
 
 
 def bind(
@@ -47,9 +40,9 @@ def bind(
     """Each launch gets a kernel object of its own. The caller keeps ``placed`` alive."""
     bound = []
     for launch in launches:
-        source, arguments = launch.program(traits.specializes)
+        source, arguments = call_of(launch, placed, traits.specializes)
         kernel = cl.Kernel(device.programs.get(source), launch.kernel)
-        for position, value in enumerate(_driver_arguments(arguments, placed)):
+        for position, value in enumerate(arguments):
             kernel.set_arg(position, value)
         # A kernel that needs many registers has a lower limit than its device.
         limit = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle)
@@ -62,14 +55,3 @@ def bind(
         size = tuple(-(-items // step) * step for items, step in zip(launch.size, group))
         bound.append(BoundKernel(kernel, size, group))
     return bound
-
-
-def _driver_arguments(
-    arguments: Sequence[Argument], placed: Mapping[Storage, Region]
-) -> Iterator[cl.Buffer | bytes]:
-    for argument in arguments:
-        if isinstance(argument, Storage):
-            yield placed[argument].memory
-            yield np.uint64(placed[argument].offset).tobytes()
-        else:
-            yield argument

@@ -2,6 +2,8 @@
 
 import os
 import threading
+from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 import pyopencl as cl
@@ -15,6 +17,9 @@ from .faults import abandon, driver_call, enter_driver, out_of_memory
 from .options import Options
 from .programs import Programs
 from .traits import DeviceClass, DotProduct, Traits
+
+ALIGNMENT = 128
+"""Every tensor starts on a cache line."""
 
 _WHAT_TO_INSTALL = (
     "install your GPU's OpenCL driver, or a CPU driver such as Debian's pocl-opencl-icd"
@@ -71,12 +76,20 @@ class Device:
             cl.enqueue_fill_buffer(self._queue, memory, np.uint32(0), 0, size).wait()
         return memory
 
-    def upload(self, array: Array) -> cl.Buffer:
-        memory = self.allocate(array.nbytes, "constants")
-        if array.size:
-            with driver_call("uploading constants"):
-                cl.enqueue_copy(self._queue, memory, np.ascontiguousarray(array))
-        return memory
+    def upload(
+        self, arrays: Sequence[Array], purpose: str, start: int = 0
+    ) -> tuple[cl.Buffer, list[int]]:
+        """New memory that holds the arrays after ``start`` spare bytes, and where each begins."""
+        sizes = (-(-array.nbytes // ALIGNMENT) * ALIGNMENT for array in arrays)
+        *offsets, end = accumulate(sizes, initial=start)
+        memory = self.allocate(end, purpose)
+        with driver_call(f"uploading {purpose}"):
+            for array, offset in zip(arrays, offsets):
+                if array.size:
+                    cl.enqueue_copy(
+                        self._queue, memory, np.ascontiguousarray(array), dst_offset=offset
+                    )
+        return memory, offsets
 
     def profiling_queue(self) -> cl.CommandQueue:
         """A new queue whose events have times."""

@@ -1,14 +1,14 @@
-"""A kernel launch as plain data, and the program text that it stands for."""
+"""A kernel launch as plain data."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache
-from importlib.resources import files
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
 from numpy.typing import DTypeLike
+
+from armnn_core.backend import Array
 
 # Kernels index with int, and may look a few tiles past the last element before they check.
 MOST_ELEMENTS = 2**31 - 2**20
@@ -28,12 +28,22 @@ C_TYPES: dict[np.dtype[Any], str] = {
 }
 
 
+class Region(NamedTuple):
+    """Where a storage lies. Not a sub-buffer: NVIDIA's driver can crash when it releases those."""
+
+    memory: cl.Buffer
+    offset: int = 0
+
+
 @dataclass(frozen=True, eq=False)
 class Storage:
-    """Bytes on the device: a constant's own memory, or a part of the arena placed later."""
+    """Bytes on the device. They lie in the arena, which is placed later, or in ``region``."""
 
     size: int
-    constant: cl.Buffer | None = None
+    region: Region | None = None
+    """For constants that plans share."""
+    content: Array | None = None
+    """For a constant in the arena."""
 
 
 class Buffer(NamedTuple):
@@ -70,7 +80,6 @@ class Divisor(NamedTuple):
 
 
 Value = int | float | np.generic | Specialized | Divisor
-Argument = Storage | bytes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,68 +106,3 @@ class Launch:
     @property
     def storages(self) -> list[Storage]:
         return [buffer.storage for buffer in (*self.reads.values(), *self.writes.values())]
-
-    def program(self, specialize: bool) -> tuple[str, list[Argument]]:
-        """The program's source, and the kernel's arguments in order.
-
-        A storage stands for two: a memory object, and the offset in bytes at which it lies there.
-        """
-        lines = [f"#define {name} {_macro_text(text)}" for name, text in self.defines.items()]
-        declarations: dict[str, str] = {}
-        entry, placing = [], []
-        arguments: list[Argument] = []
-        for qualifier, buffers in ("const ", self.reads), ("", self.writes):
-            for name, buffer in buffers.items():
-                lines += _buffer_macros(name, buffer.dtype)
-                declarations[name] = f"__global {qualifier}{name}_t *"
-                # Not for helpers: Oclgrind fails on inlined functions with restrict parameters.
-                entry.append(f"{declarations[name]}restrict {name}, const ulong {name}_place")
-                placing.append(f"{name} += {name}_place / {buffer.dtype.itemsize};")
-                arguments.append(buffer.storage)
-        for name, value in self.values.items():
-            if specialize and isinstance(value, Specialized):
-                lines.append(f"enum {{ {name} = {int(value.value)} }};")
-            else:
-                c_type, packed = _scalar(value)
-                declarations[name] = f"const {c_type}"
-                entry.append(f"const {c_type} {name}")
-                arguments.append(packed)
-        parameters = ", ".join(f"{declared} {name}" for name, declared in declarations.items())
-        lines += [f"#define PARAMETERS {parameters}", f"#define FORWARD {', '.join(declarations)}"]
-        source = "\n".join(
-            [*lines, _kernel_file("prelude"), self.code, *map(_kernel_file, self.files)]
-        )
-        opening = f"__kernel void {self.kernel}({', '.join(entry)}) {{ {' '.join(placing)}"
-        return source.replace(f"KERNEL({self.kernel}) {{", opening), arguments
-
-
-def _macro_text(text: int | str) -> str:
-    return text if isinstance(text, str) else str(int(text))
-
-
-def _buffer_macros(name: str, dtype: np.dtype[Any]) -> list[str]:
-    is_half = dtype == np.float16
-    value_type = "float" if is_half else C_TYPES[dtype]
-    return [
-        f"#define {name}_t {C_TYPES[dtype]}",
-        f"#define {name}_value {value_type}",
-        f"#define {name}_is_float {int(dtype.kind == 'f')}",
-        f"#define {name}_access {'HALF' if is_half else 'PLAIN'}",
-    ]
-
-
-def _scalar(value: Value) -> tuple[str, bytes]:
-    if isinstance(value, Divisor):
-        return "divisor", value.packed()
-    if isinstance(value, Specialized):
-        value = np.int32(value.value)
-    elif isinstance(value, float):
-        value = np.float32(value)
-    elif isinstance(value, int):
-        value = np.int32(value)
-    return C_TYPES[value.dtype], value.tobytes()
-
-
-@cache
-def _kernel_file(name: str) -> str:
-    return files(__package__).joinpath("kernels", f"{name}.cl").read_text(encoding="utf-8")

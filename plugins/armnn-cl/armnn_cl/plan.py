@@ -1,5 +1,6 @@
 """The launches of a subgraph, as the rules add them."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,10 @@ from armnn_core import Tensor
 from armnn_core.backend import Array, Layer, shared
 
 from .device import Device
-from .launch import Buffer, Launch, Storage
+from .launch import Buffer, Launch, Region, Storage
 from .traits import Traits
+
+_LEAST_SHARED_SIZE = 64 * 1024
 
 
 class Step(NamedTuple):
@@ -35,12 +38,7 @@ class Plan:
     def buffer(self, tensor: Tensor) -> Buffer:
         """Where a tensor's elements lie, in C order."""
         if tensor not in self._storages:
-            data = tensor.data
-            self._storages[tensor] = (
-                Storage(tensor.info.nbytes)
-                if data is None
-                else shared(lambda: self.constant(data).storage, data, key=self.device)
-            )
+            self._storages[tensor] = self._new_storage(tensor)
         return Buffer(self._storages[tensor], tensor.dtype)
 
     def alias(self, view: Tensor, source: Tensor) -> None:
@@ -48,8 +46,16 @@ class Plan:
         self._storages[view] = self.buffer(source).storage
 
     def constant(self, array: Array) -> Buffer:
-        """Upload an array that a rule has made, such as a table."""
-        return Buffer(Storage(array.nbytes, self.device.upload(array)), array.dtype)
+        """An array that a rule has made, such as a table. It lies in this plan's arena."""
+        return Buffer(Storage(array.nbytes, content=array), array.dtype)
+
+    def upload(self, arrays: Mapping[str, Array]) -> dict[str, Buffer]:
+        """Constants in one piece of memory of their own, which other plans can use too."""
+        memory, offsets = self.device.upload(list(arrays.values()), "weights")
+        return {
+            name: Buffer(Storage(array.nbytes, Region(memory, offset)), array.dtype)
+            for (name, array), offset in zip(arrays.items(), offsets)
+        }
 
     def keep(self, value: object) -> None:
         """Keep a result of ``shared`` alive, and so open to other plans, as long as this one."""
@@ -63,3 +69,9 @@ class Plan:
         """A number that a kernel may store in ``fault_flag`` to make the run raise ``message``."""
         self.fault_messages.append(message)
         return len(self.fault_messages)
+
+    def _new_storage(self, tensor: Tensor) -> Storage:
+        data = tensor.data
+        if data is None or data.nbytes < _LEAST_SHARED_SIZE:
+            return Storage(tensor.info.nbytes, content=data)
+        return shared(lambda: self.upload({"data": data})["data"].storage, data, key=self.device)

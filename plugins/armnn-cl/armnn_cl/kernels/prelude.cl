@@ -1,11 +1,11 @@
-// The start of every program. Before it, launch.py defines
+// The start of every program. Before it, source.py defines
 //   PARAMETERS     the launch's buffers and values, as a parameter list
 //   FORWARD        their names, to call a helper that is declared with PARAMETERS
 // and for each buffer x
 //   x_t            the type in memory
 //   x_value        the type in registers: float for half, else the same
 //   x_is_float     1 for float and half
-// It also writes the kernel's opening in the place of KERNEL(name), with the same parameters.
+// It also writes the kernel's opening in the place of KERNEL(name), where the same names are in scope.
 
 // Integer layers must give the same bits everywhere. Write fma or mad where fusing is wanted.
 #pragma OPENCL FP_CONTRACT OFF

@@ -90,8 +90,7 @@ def make_problem(
 
     def constants(pack: Packer, arithmetic: Arithmetic) -> _Constants:
         def upload() -> _Constants:
-            packed = pack(filter, geometry, arithmetic)
-            return _Constants({name: plan.constant(array) for name, array in packed.items()})
+            return _Constants(plan.upload(pack(filter, geometry, arithmetic)))
 
         kept = shared(upload, weights, bias, key=(pack, arithmetic, *layout))
         plan.keep(kept)

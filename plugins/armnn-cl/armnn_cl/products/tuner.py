@@ -20,14 +20,12 @@ _MARGIN = 0.97
 def fastest(plan: Plan, problem: Problem, variants: Iterable[Variant]) -> Variant:
     """The winner among the first few variants, from the cache if it is there."""
     by_name = {repr(variant).encode(): variant for variant in islice(variants, _MOST_VARIANTS)}
-    trials = {name: variant.launches(problem, plan.traits) for name, variant in by_name.items()}
-    # The first variant's program stands for the types, the epilogue and the kernels' version.
-    sources = [launch.program(plan.traits.specializes)[0] for launch in next(iter(trials.values()))]
-    key = repr((problem.geometry, list(by_name), sources))
+    kind = problem.arithmetic, problem.input.dtype, problem.epilogue.code
+    key = repr((problem.geometry, kind, list(by_name)))
     winners = DiskCache("tuning", plan.device.identity)
     winner = winners.get(key)
     if winner not in by_name:
-        times = nanoseconds(plan, list(trials.values()))
+        times = nanoseconds(plan, [x.launches(problem, plan.traits) for x in by_name.values()])
         times[0] *= _MARGIN
         winner = list(by_name)[times.index(min(times))]
         winners.put(key, winner)

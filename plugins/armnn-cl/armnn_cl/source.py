@@ -1,0 +1,108 @@
+"""The program text and the kernel arguments that a launch stands for.
+
+NVIDIA's driver spends time on every argument of every launch: about 0.5 us on a memory object and
+0.1 us on a number. So a kernel takes each memory object once for reading and once for writing, and
+one struct with all offsets and values. Its opening lines unpack these under their own names.
+"""
+
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyopencl as cl
+
+from .launch import C_TYPES, Divisor, Launch, Region, Specialized, Storage, Value
+
+
+class Call(NamedTuple):
+    source: str
+    arguments: list[cl.Buffer | bytes]
+
+
+class _Field(NamedTuple):
+    name: str
+    c_type: str
+    alignment: int
+    content: bytes
+
+
+def call_of(launch: Launch, placed: Mapping[Storage, Region], specialize: bool) -> Call:
+    lines = [f"#define {name} {_macro_text(text)}" for name, text in launch.defines.items()]
+    memories: dict[tuple[str, cl.Buffer], str] = {}
+    fields: list[_Field] = []
+    declarations: dict[str, tuple[str, str]] = {}  # By name: the type, and the value.
+
+    for space, buffers in ("__global const", launch.reads), ("__global", launch.writes):
+        for name, buffer in buffers.items():
+            memory, offset = placed[buffer.storage]
+            base = memories.setdefault((space, memory), f"memory{len(memories)}")
+            pointer = f"{space} {name}_t *"
+            lines += _buffer_macros(name, buffer.dtype)
+            fields.append(_field(name, np.uint64(offset)))
+            declarations[name] = pointer, f"({pointer})({base} + packed.{name})"
+    for name, value in launch.values.items():
+        if specialize and isinstance(value, Specialized):
+            lines.append(f"enum {{ {name} = {int(value.value)} }};")
+        else:
+            fields.append(_field(name, value))
+            declarations[name] = f"const {fields[-1].c_type}", f"packed.{name}"
+
+    parameters = ", ".join(f"{c_type} {name}" for name, (c_type, _) in declarations.items())
+    lines += [f"#define PARAMETERS {parameters}", f"#define FORWARD {', '.join(declarations)}"]
+    definition, packed = _struct(fields)
+    parts = [
+        *lines,
+        _kernel_file("prelude"),
+        definition,
+        launch.code,
+        *map(_kernel_file, launch.files),
+    ]
+
+    pointers = "".join(f"{space} uchar *restrict {base}, " for (space, _), base in memories.items())
+    opening = [f"__kernel void {launch.kernel}({pointers}const packed_arguments packed) {{"]
+    opening += [f"{c_type} {name} = {value};" for name, (c_type, value) in declarations.items()]
+    source = "\n".join(parts).replace(f"KERNEL({launch.kernel}) {{", "\n".join(opening))
+    return Call(source, [*(memory for _, memory in memories), packed])
+
+
+def _struct(fields: list[_Field]) -> tuple[str, bytes]:
+    """A struct's definition and its bytes. With the widest fields first, only its end is padded."""
+    ordered = sorted(fields, key=lambda field: -field.alignment)
+    members = " ".join(f"{field.c_type} {field.name};" for field in ordered)
+    content = b"".join(field.content for field in ordered)
+    padding = bytes(-len(content) % ordered[0].alignment)
+    return f"typedef struct {{ {members} }} packed_arguments;", content + padding
+
+
+def _field(name: str, value: Value) -> _Field:
+    if isinstance(value, Divisor):
+        return _Field(name, "divisor", 4, value.packed())
+    if isinstance(value, Specialized):
+        value = np.int32(value.value)
+    elif isinstance(value, float):
+        value = np.float32(value)
+    elif isinstance(value, int):
+        value = np.int32(value)
+    return _Field(name, C_TYPES[value.dtype], value.itemsize, value.tobytes())
+
+
+def _macro_text(text: int | str) -> str:
+    return text if isinstance(text, str) else str(int(text))
+
+
+def _buffer_macros(name: str, dtype: np.dtype[Any]) -> list[str]:
+    is_half = dtype == np.float16
+    value_type = "float" if is_half else C_TYPES[dtype]
+    return [
+        f"#define {name}_t {C_TYPES[dtype]}",
+        f"#define {name}_value {value_type}",
+        f"#define {name}_is_float {int(dtype.kind == 'f')}",
+        f"#define {name}_access {'HALF' if is_half else 'PLAIN'}",
+    ]
+
+
+@cache
+def _kernel_file(name: str) -> str:
+    return files(__package__).joinpath("kernels", f"{name}.cl").read_text(encoding="utf-8")
