@@ -4,17 +4,26 @@ import pyopencl as cl
 import pytest
 
 from armnn_cl import workload
-from armnn_cl.binding import Region
+from armnn_cl.launch import Region
 
 
 def place_apart(device, steps):
     """Give each storage a buffer of its exact size."""
     assert device.handle.platform.name == "Oclgrind"
-    flags = cl.mem_flags.READ_WRITE
-    return {
-        storage: Region(storage.constant or cl.Buffer(device.context, flags, max(storage.size, 1)))
-        for storage in {storage for step in steps for storage in step}
-    }
+    queue = cl.CommandQueue(device.context)
+
+    def exact(storage):
+        memory = cl.Buffer(device.context, cl.mem_flags.READ_WRITE, max(storage.size, 1))
+        if storage.size and storage.content is not None:
+            cl.enqueue_copy(queue, memory, storage.content.tobytes())
+        elif storage.size and storage.region:
+            source, offset = storage.region
+            cl.enqueue_copy(
+                queue, memory, source, byte_count=storage.size, src_offset=offset
+            ).wait()
+        return Region(memory)
+
+    return {storage: exact(storage) for storage in {x for step in steps for x in step}}
 
 
 @pytest.fixture(autouse=True)
