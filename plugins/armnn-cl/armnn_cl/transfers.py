@@ -1,6 +1,6 @@
 """Copies between the caller's arrays and the device."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
@@ -13,12 +13,12 @@ from .launch import Region
 
 Bytes = NDArray[np.uint8]
 
-# One core fills pinned memory several times more slowly than the bus drains it. So a few threads
-# share a large array, and each sends a piece while it copies its next.
-_THREADS = 6
-_PIECES_PER_THREAD = 2
-_LEAST_PIECE_SIZE = 1 << 20
-_helpers = ThreadPoolExecutor(_THREADS - 1, "armnn-cl-copy")
+# One core fills pinned memory several times more slowly than the bus drains it, so a large
+# array goes in pieces, a thread for each, and a piece is sent as soon as it is ready. More threads
+# than these lose as much in waking as they gain.
+_MOST_PIECES = 4
+_LEAST_PIECE_SIZE = 2 << 20
+_copiers = ThreadPoolExecutor(_MOST_PIECES - 1, "armnn-cl-copy")
 
 
 class Transfer:
@@ -58,37 +58,34 @@ class PinnedTransfer(Transfer):
         access = cl.map_flags.READ | cl.map_flags.WRITE
         pinned = cl.Buffer(queue.context, flags, size)
         self._staging: Bytes = cl.enqueue_map_buffer(queue, pinned, access, 0, (size,), np.uint8)[0]
-        step = max(_LEAST_PIECE_SIZE, -(-size // (_THREADS * _PIECES_PER_THREAD)))
-        pieces = [slice(at, at + step) for at in range(0, size, step)]
-        self._shares = [
-            pieces[at : at + _PIECES_PER_THREAD] for at in range(0, len(pieces), _PIECES_PER_THREAD)
-        ]
+        step = max(_LEAST_PIECE_SIZE, -(-size // _MOST_PIECES))
+        self._pieces = [slice(at, at + step) for at in range(0, size, step)]
 
     def upload(self, array: Array) -> object:
-        source = _bytes(array)
-
-        def send(piece: slice) -> object:
-            self._staging[piece] = source[piece]
-            return self._send(self._staging[piece], piece.start)
-
-        return self._for_each_piece(send)
+        pieces = self._copy(self._staging, _bytes(array))
+        return [self._send(self._staging[piece], piece.start) for piece in pieces]
 
     def download(self, array: Array) -> object:
         return super().download(self._staging)
 
     def collect(self, array: Array) -> None:
-        target = _bytes(array)
-        self._for_each_piece(lambda piece: np.copyto(target[piece], self._staging[piece]))
+        list(self._copy(_bytes(array), self._staging))
 
-    def _for_each_piece(self, work: Callable[[slice], object]) -> object:
-        own, *others = self._shares
-        if not others:
-            return [work(piece) for piece in own]
-        helped = [_helpers.submit(list, map(work, share)) for share in others]
+    def _copy(self, target: Bytes, source: Bytes) -> Iterator[slice]:
+        """Yield each piece once it is copied."""
+
+        def copy(piece: slice) -> slice:
+            target[piece] = source[piece]
+            return piece
+
+        helped = [_copiers.submit(copy, piece) for piece in self._pieces[1:]]
         try:
-            return [work(piece) for piece in own], [future.result() for future in helped]
+            yield copy(self._pieces[0])
+            for future in helped:
+                yield future.result()
         finally:
-            wait(helped)
+            if helped:
+                wait(helped)
 
 
 def _bytes(array: Array) -> Bytes:
