@@ -141,7 +141,7 @@ def test_integer_products_are_exact(backend, fixed_input_zero, fixed_weights, pe
         "ConvInteger", x, maybe_fixed(filters, fixed_weights), x_zero, weight_zero, **window
     )
     np.testing.assert_array_equal(
-        run_on(backend, *case, alone=True)[0], onnx_runtime(model)(feeds)[0]
+        run_on(backend, *case, alone=fixed_weights)[0], onnx_runtime(model)(feeds)[0]
     )
 
 
@@ -245,3 +245,9 @@ def test_qlinear_where():
     ]
     case = one_node("com.microsoft.QLinearWhere", a > 128, a, *pairs[0], b, *pairs[1], *pairs[2])
     assert_agrees("CpuRef", *case, steps=1)
+
+
+def test_integer_convolution_in_three_dimensions_and_groups():
+    x, filters = random(1, 4, 3, 4, 5, dtype=np.uint8), random(6, 2, 2, 2, 2, dtype=np.uint8)
+    operands = x, Fixed(filters), np.uint8(9), Fixed(np.uint8(140))
+    assert_agrees("CpuRef", *one_node("ConvInteger", *operands, group=2, pads=[1] * 6))

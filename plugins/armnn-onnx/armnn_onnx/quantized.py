@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -96,7 +97,8 @@ class Dequantized(Value):
     def is_constant(self) -> bool:
         return self.stored.data is not None
 
-    def _emit(self) -> Tensor:
+    @cached_property
+    def tensor(self) -> Tensor:
         return self.emitter.network.add(layers.Dequantize(), self.stored, name=self._name)
 
 
@@ -146,8 +148,8 @@ class Deferred(Value):
         count = _value_count(self._descriptor, self._operands)
         values, others = self._operands[:count], [x.tensor for x in self._operands[count:]]
         if storage == SUMS:
-            sums = values[0].on_integers(SUMS) if isinstance(values[0], Deferred) else None
-            return sums and self._add(sums, *others)
+            sums = [x.on_integers(SUMS) if isinstance(x, Deferred) else None for x in values]
+            return self._add(*filter(None, sums), *others) if all(sums) else None
         stored = [stored_as(x, storage) for x in values]
         if isinstance(self._descriptor, layers.Activation):
             limits = np.iinfo(storage.dtype)
@@ -156,7 +158,8 @@ class Deferred(Value):
                 return stored[0]
         return self._add(*stored, *others)
 
-    def _emit(self) -> Tensor:
+    @cached_property
+    def tensor(self) -> Tensor:
         if not isinstance(self._descriptor, Product) or not (sums := self.on_integers(SUMS)):
             return self._add(*(x.tensor for x in self._operands))
         network, scales = self.emitter.network, constant(_accumulator_scales(self._operands))

@@ -48,6 +48,8 @@ def is_unchanged_until(node: Node, opset: int) -> bool:
 
 def body_of(node: Node, inputs: Sequence[TensorInfo | None], limits: Limits) -> Function:
     """The standard's definition of `node`, which may depend on its attributes and input types."""
+    if not has_body(node):  # Another operator's body may use it.
+        raise ParseException(f'"{node.name}" needs {node.operator}, which is not supported')
     schema = _schema(node, node.opset)
     if not schema.min_input <= len(inputs) <= schema.max_input:
         raise ParseException(f"{node} cannot have {len(inputs)} inputs")

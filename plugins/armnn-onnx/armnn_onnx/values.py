@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
@@ -25,7 +26,7 @@ class Emitter:
         self.name = ""
 
     def wrap(self, tensor: Tensor) -> Value:
-        return Value(self, tensor.info, tensor)
+        return _Plain(self, tensor)
 
     def constant(self, data: Array, name: str = "") -> Value:
         return self.wrap(constant(data, name=name or self.name))
@@ -51,23 +52,17 @@ def _operator(
     return method
 
 
-class Value:
+class Value(ABC):
     """A tensor of the ONNX graph. Methods that would change nothing add no layer."""
 
-    def __init__(self, emitter: Emitter, info: TensorInfo, tensor: Tensor | None = None) -> None:
+    def __init__(self, emitter: Emitter, info: TensorInfo) -> None:
         self.emitter = emitter
         self.info = info
-        self._tensor = tensor
 
     @property
+    @abstractmethod
     def tensor(self) -> Tensor:
-        if self._tensor is None:
-            self._tensor = self._emit()
-        return self._tensor
-
-    def _emit(self) -> Tensor:
-        """For subclasses, which add their layers only once the tensor is asked for."""
-        raise NotImplementedError
+        """The network's tensor. Asking for it may add the layers that compute it."""
 
     @property
     def is_constant(self) -> bool:
@@ -245,6 +240,16 @@ class Value:
         if function == "mean":
             return self.apply(layers.Mean(axes, keep_dims=keep_dims))
         return self.apply(layers.Reduce(function, axes, keep_dims=keep_dims))
+
+
+class _Plain(Value):
+    def __init__(self, emitter: Emitter, tensor: Tensor) -> None:
+        super().__init__(emitter, tensor.info)
+        self._tensor = tensor
+
+    @property
+    def tensor(self) -> Tensor:
+        return self._tensor
 
 
 def concatenate(parts: Sequence[Value], axis: int) -> Value:
