@@ -1,7 +1,5 @@
 """How a plan treats the caller's arrays."""
 
-import ctypes
-import mmap
 import tracemalloc
 
 import numpy as np
@@ -12,19 +10,9 @@ from armnn_core import layers
 from armnn_neon.native.kernel import kernel
 from armnn_neon.native.memory import Buffer
 from armnn_neon.native.plan import Plan
+from tests.neon.guards import before_a_guard_page
 
 INT32 = np.dtype(np.int32)
-
-
-def before_a_guard_page(values):
-    """A copy of `values`, to touch one byte beyond which is a segmentation fault."""
-    size = -(-values.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    pages = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
-    guard = ctypes.c_void_p(pages[size:].ctypes.data)
-    assert ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
-    copy = pages[size - values.nbytes : size].view(values.dtype).reshape(values.shape)
-    copy[...] = values
-    return copy
 
 
 @kernel

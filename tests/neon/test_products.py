@@ -72,7 +72,7 @@ class Operands:
         if self.quantized:
             np.testing.assert_array_equal(actual, expected)
         else:
-            scale = np.abs(expected[np.isfinite(expected)]).max()
+            scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
             np.testing.assert_allclose(actual, expected, rtol=0, atol=2e-5 * scale)
 
 
@@ -229,3 +229,14 @@ def test_a_large_batch_goes_through_in_parts(kind):
     y = case.network.add(layers.Addition(), y, x)
     both = [case.network.add(layers.Pooling2d("max", (2, 2)), z) for z in (y, side)]
     case.check(case.network.add(layers.Maximum(), *both))
+
+
+@pytest.mark.parametrize("special", [0, -0.0, np.inf, np.nan])
+@pytest.mark.parametrize("weight", [1, np.inf])
+def test_one_row_after_a_relu_skips_only_harmless_weights(special, weight):
+    case = Operands("float32")
+    x, weights = case.input("x", (1, 50)), case.values((150, 50), "float32")
+    case.feeds["x"][0, :2] = special, -1
+    weights[7, 1] = weight
+    x = case.network.add(layers.Activation("relu"), x)
+    case.check(case.add(layers.FullyConnected(), x, weights, case.bias(150), depth=1))

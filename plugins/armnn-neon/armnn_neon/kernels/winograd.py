@@ -5,6 +5,7 @@ A patch of the output takes one product for each point of a transformed patch of
 segments.
 """
 
+import operator
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -18,14 +19,20 @@ from armnn_neon.simd import (
     Pointer,
     Value,
     Variable,
+    at_most,
+    branch,
     constant,
     covering,
     fold_lanes,
     instruction_set,
     loop,
     multiply_add,
+    opaque,
+    prefetch,
     select_pointer,
+    stack_array,
     when,
+    widened,
 )
 
 TASK = np.dtype([(name, np.int64) for name in ("first", "count", "first_block", "end_block")])
@@ -152,23 +159,12 @@ def winograd(
         for row in loop(task.count, nonempty=True):
             patch = (patches + task.first + row).record()
             for start in covering(constant(tile.columns), width):
+                sums = products._replace(memory=products.memory + row * tile.padded_columns + start)
                 column = block_columns[block] + start
-                first = products.memory + row * tile.padded_columns + start
-                values = [(first + point * products.stride).load(width) for point in range(points)]
-                pixels = _both_ways(TRANSFORMS[size].output, values, size + 2)
-                poison.value = multiply_add(sum(pixels[1:], pixels[0]), 0, poison.value)
-                offsets = (bias + column).load(width)
-                _store_patch(patch, [x + offsets for x in pixels], column, outputs, epilogue, size)
-        lanes_differ = poison.value.differs(0).shuffle([i % width for i in range(16)])
-        with when(fold_lanes(lanes_differ, Value.__or__)):
+                _transform_output(patch, sums, bias, column, outputs, epilogue, poison, size)
+        is_nan = widened(poison.value.differs(0), instruction_set().lanes)
+        with when(fold_lanes(is_nan, operator.or_)):
             not_finite[0] = 1
-
-
-def _both_ways(transform: Transform, values: Sequence[Value], side: int) -> list[Value]:
-    """Transform the rows of a square, and then the columns."""
-    rows = [transform(*values[y * side : (y + 1) * side]) for y in range(side)]
-    columns = [transform(*column) for column in zip(*rows)]
-    return [value for row in zip(*columns) for value in row]
 
 
 def _transform_input(
@@ -180,30 +176,61 @@ def _transform_input(
     size: int,
     lanes: int,
 ) -> None:
-    side = size + 2
-    pixels = []
+    """Down the columns of a patch, and then along its rows. `zeros` is a row of padding."""
+    side, transform = size + 2, TRANSFORMS[size].input
+    halfway = stack_array(np.float32, side * side * lanes)
+    rows = []
     for y in (patch.y - inputs.top + i for i in range(side)):
-        for x in (patch.x - inputs.left + j for j in range(side)):
-            inside = (y >= 0) & (y < inputs.height) & (x >= 0) & (x < inputs.width)
-            offset = ((patch.image * inputs.height + y) * inputs.width + x) * inputs.channels
-            pixels.append(select_pointer(inside, source + offset, zeros))
+        offset = (patch.image * inputs.height + y) * inputs.width * inputs.channels
+        rows.append(select_pointer((y >= 0) & (y < inputs.height), source + offset, zeros))
     for channel in covering(inputs.channels, lanes):
-        values = [(pixel + channel).load(lanes) for pixel in pixels]
-        for point, value in enumerate(_both_ways(TRANSFORMS[size].input, values, side)):
-            (target.memory + channel + point * target.stride).store(value)
+        for j in range(side):
+            x = patch.x - inputs.left + j
+            for inside in branch((x >= 0) & (x < inputs.width)):
+                values: Sequence[Value] = [constant(0, np.float32, lanes)] * side
+                if inside:
+                    offset = opaque(x * inputs.channels + channel)
+                    values = transform(*((row + offset).load(lanes) for row in rows))
+                    for row in rows if j >= side - size else ():  # What the next patch adds.
+                        prefetch(row + opaque(offset + size * inputs.channels))
+                for i, value in enumerate(values):
+                    (halfway + (i * side + j) * lanes).store(value)
+        point = Variable(target.memory + channel)
+        for first in loop(side * side * lanes, step=side * lanes):
+            for value in transform(
+                *((halfway + first + j * lanes).load(lanes) for j in range(side))
+            ):
+                point.value.store(value)
+                point.value = opaque(point.value + target.stride)
 
 
-def _store_patch(
+def _transform_output(
     patch: SimpleNamespace,
-    pixels: Sequence[Value],
+    sums: Points,
+    bias: Pointer,
     column: Value,
     outputs: Images,
     epilogue: Epilogue,
+    poison: Variable[Value],
     size: int,
 ) -> None:
+    """Along the rows of a patch, and then down its columns. `poison` turns NaN or stays 0."""
+    side, transform, lanes = size + 2, TRANSFORMS[size].output, poison.value.lanes
+    halfway = stack_array(np.float32, side * size * lanes)
+    point = sums.memory
+    for i in range(side):
+        values = []
+        for _ in range(side):
+            values.append(point.load(lanes))
+            point = opaque(point + sums.stride)
+        for j, value in enumerate(transform(*values)):
+            (halfway + (j * side + i) * lanes).store(value)
+    offsets = (bias + column).load(lanes)
     corner = (patch.image * outputs.height + patch.y) * outputs.width + patch.x
-    for position, value in enumerate(pixels):
-        i, j = divmod(position, size)
-        with when((patch.y + i < outputs.height) & (patch.x + j < outputs.width)):
-            offset = (corner + i * outputs.width + j) * outputs.channels
-            store_tile(epilogue, [[value]], offset, 0, column)
+    for j in loop(at_most(outputs.width - patch.x, size), nonempty=True):
+        pixels = transform(*((halfway + (j * side + i) * lanes).load(lanes) for i in range(side)))
+        poison.value = multiply_add(sum(pixels[1:], pixels[0]), 0, poison.value)
+        for i, value in enumerate(pixels):
+            with when(patch.y + i < outputs.height):
+                first = (corner + i * outputs.width + j) * outputs.channels
+                store_tile(epilogue, [[value + offsets]], first, 0, column)

@@ -1,4 +1,4 @@
-"""Takes a batch through its largest layers a few images at a time, so that it stays in the cache."""
+"""Takes a batch through its largest layers a few images at a time, to stay in the cache."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence

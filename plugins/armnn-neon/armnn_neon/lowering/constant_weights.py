@@ -2,16 +2,20 @@
 
 import numpy as np
 
-from armnn_core.backend import Array, Layer
+from armnn_core import Tensor
+from armnn_core.backend import Array, Layer, clamp_bounds, is_view
 from armnn_neon.kernels.epilogue import Epilogue
+from armnn_neon.kernels.sparse_row import sparse_row
 from armnn_neon.lowering import packing
 from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.epilogues import repeat_columns
 from armnn_neon.lowering.gemm import Gemm, Weights
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.operands import shared_packing, zero_point
-from armnn_neon.native.memory import Buffer
+from armnn_neon.native.memory import Buffer, Scratch
 from armnn_neon.simd import instruction_set
+
+_SPARSE_COLUMNS = 64  # With fewer, finding the zeros costs more than it saves.
 
 
 def add_constant_product(
@@ -39,8 +43,44 @@ def add_constant_product(
         dtype,
         *layout,
     )
+    x, packed = layer.inputs[0], Weights(Buffer(storage, dtype), bias)
+    if _is_one_rectified_row(context, layer, geometry) and np.isfinite(weights).all():
+        _add_sparse_row(context, x, product, packed, epilogue)
+    else:
+        product.add(context.buffer(x), zero_point(x), packed, epilogue)
+
+
+def _is_one_rectified_row(context: Context, layer: Layer, geometry: Geometry) -> bool:
     x = layer.inputs[0]
-    product.add(context.buffer(x), zero_point(x), Weights(Buffer(storage, dtype), bias), epilogue)
+    if x.quantization or x.info.size != geometry.channels or geometry.groups > 1:
+        return False
+    producer = context.subgraph.producer(x)
+    while producer and is_view(producer):
+        producer = context.subgraph.producer(producer.inputs[0])
+    bounds = clamp_bounds(producer) if producer else None
+    wide = layer.output.info.size >= _SPARSE_COLUMNS
+    return geometry.is_pointwise and wide and bounds is not None and bounds[0] == 0
+
+
+def _add_sparse_row(
+    context: Context, x: Tensor, product: Gemm, weights: Weights, epilogue: Epilogue
+) -> None:
+    tasks, blocks_per_task = context.plan.split(len(product.blocks), product.cycles / 2)
+    context.plan.add(
+        sparse_row,
+        tasks,
+        product.cycles / 2,
+        source=context.buffer(x),
+        depth=x.info.size,
+        positions=Scratch(np.int64, x.info.size),
+        weights=weights.packed,
+        bias=weights.bias,
+        block_columns=product.blocks["column"],
+        block_count=len(product.blocks),
+        blocks_per_task=blocks_per_task,
+        epilogue=epilogue,
+        tile=product.tile,
+    )
 
 
 def _fold(geometry: Geometry, columns: int) -> int:

@@ -1,5 +1,7 @@
 """DepthwiseConvolution."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from armnn_core.backend import Array, Layer
@@ -11,10 +13,11 @@ from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.depthwise_dot import add_stacked
 from armnn_neon.lowering.epilogues import product_rule
 from armnn_neon.lowering.geometry import Geometry
+from armnn_neon.lowering.movement import add_copy
 from armnn_neon.lowering.packing import block_starts
 from armnn_neon.lowering.tiles import strip_pixels
 from armnn_neon.native.memory import Buffer
-from armnn_neon.simd import lanes_within
+from armnn_neon.simd import instruction_set, lanes_within
 
 _MOST_UNROLLED_TAPS = 32
 
@@ -23,16 +26,30 @@ def _lower(context: Context, layer: Layer, epilogue: Epilogue) -> None:
     x = layer.inputs[0]
     weights = operands.centred(layer.inputs[1], 2)
     geometry = Geometry.of(layer, weights.shape[1:], groups=x.shape[3])
+    multiplier = len(weights) // geometry.channels
     largest = operands.largest_sum(layer, weights) if x.quantization else 0
-    if len(weights) > x.shape[3] or weights.shape[2] > _MOST_UNROLLED_TAPS or largest >= 2**31:
+    # A grouped convolution is fast if each input channel fills a register of outputs.
+    is_wide = multiplier > 1 and (x.shape[3] == 1 or multiplier >= instruction_set().lanes)
+    if is_wide or weights.shape[2] > _MOST_UNROLLED_TAPS or largest >= 2**31:
         add_constant_product(context, layer, geometry, weights, epilogue)
-    elif not add_stacked(context, layer, geometry, weights, epilogue):
+        return
+    source = context.buffer(x)
+    if multiplier > 1:
+        original, source = source, Buffer.empty(x.dtype, x.info.size * multiplier)
+        add_copy(context.plan, original, source, (x.info.size, multiplier), (1, 0), (multiplier, 1))
+        geometry = replace(geometry, channels=len(weights))
+    if not add_stacked(context, layer, source, geometry, weights, epilogue):
         dtype = np.float32 if largest <= 2**24 else np.int32
-        _add_strips(context, layer, geometry, weights.astype(dtype), epilogue)
+        _add_strips(context, layer, source, geometry, weights.astype(dtype), epilogue)
 
 
 def _add_strips(
-    context: Context, layer: Layer, geometry: Geometry, weights: Array, epilogue: Epilogue
+    context: Context,
+    layer: Layer,
+    source: Buffer,
+    geometry: Geometry,
+    weights: Array,
+    epilogue: Epilogue,
 ) -> None:
     x, channels = layer.inputs[0], geometry.channels
     vertical, horizontal = geometry.vertical, geometry.horizontal
@@ -59,7 +76,7 @@ def _add_strips(
         rows=rows,
         row_count=len(rows),
         rows_per_task=rows_per_task,
-        source=context.buffer(x),
+        source=source,
         padding=np.full(strip.lanes, operands.zero_point(x), x.dtype),
         weights=Buffer(storage, weights.dtype),
         bias=bias,

@@ -18,7 +18,12 @@ _MOST_UNROLLED_TAPS = 64
 
 
 def add_stacked(
-    context: Context, layer: Layer, geometry: Geometry, weights: Array, epilogue: Epilogue
+    context: Context,
+    layer: Layer,
+    source: Buffer,
+    geometry: Geometry,
+    weights: Array,
+    epilogue: Epilogue,
 ) -> bool:
     """Add the step for `centred` weights, if the processor and the layer are suited to it."""
     x, product = layer.inputs[0], integer_product(bytes_suffice=True)
@@ -58,7 +63,7 @@ def add_stacked(
         rows_per_task=rows_per_task,
         pieces=pieces,
         piece_count=len(pieces),
-        source=context.buffer(x),
+        source=source,
         image_size=vertical.size * row_length,
         padding=np.full(row_length, operands.zero_point(x), x.dtype),
         stacked=Scratch(np.int32, window.stacks * stack),

@@ -41,7 +41,7 @@ def _split(context: Context, layer: Layer, fused: Sequence[Layer]) -> tuple[Epil
     """An epilogue, and the layers that are left for a step of their own."""
     result = layer.output
     user = context.subgraph.sole_user(result)
-    bounds = clamp_bounds(user) if user in fused else None
+    bounds = clamp_bounds(user) if user and user in fused else None
     clamp = [user] if user and bounds else []
     if result.quantization:
         output = clamp[0].output if clamp else result

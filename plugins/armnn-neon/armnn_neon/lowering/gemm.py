@@ -21,7 +21,7 @@ from armnn_neon.simd import instruction_set, lanes_within
 
 _PASS_BYTES = 64 * 1024  # The weights that one tile of rows meets before the next tile does.
 _PREFETCH_BYTES = 64 * 1024  # Weights beyond this size are prefetched.
-_OUT = 512 * 1024  # And outputs beyond this one.
+_PREFETCH_OUTPUT_BYTES = 512 * 1024  # And outputs beyond this one.
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Gemm:
         self.block_size = self._steps * tile.product.group * tile.padded_columns
         image_cycles = geometry.groups * gemm_cycles(tile, pixels, group_columns, self._steps)
         weight_bytes = self.block_size * len(self.blocks) * np.dtype(tile.product.weight).itemsize
-        self._cycles = max(geometry.batch * image_cycles, weight_bytes / 16)
+        self.cycles = max(geometry.batch * image_cycles, weight_bytes / 16)
 
     def _find_segments(self) -> tuple[Array, int]:
         """The offsets of the runs of consecutive elements in a window, and their length."""
@@ -92,7 +92,7 @@ class Gemm:
             * epilogue.target.dtype.itemsize,
         )
         bands, block_ranges = partition(
-            self._plan, self._cycles, geometry, self.tile, len(self.blocks), traffic
+            self._plan, self.cycles, geometry, self.tile, len(self.blocks), traffic
         )
         tasks = self._tasks(bands, block_ranges, weights)
         tallest = max(end - first for first, end in bands)
@@ -108,7 +108,7 @@ class Gemm:
         self._plan.add(
             gemm,
             len(tasks),
-            self._cycles,
+            self.cycles,
             tasks=tasks,
             source=source,
             staging=staging,
@@ -124,7 +124,7 @@ class Gemm:
             columns=self._columns,
             epilogue=epilogue,
             tile=self.tile,
-            prefetch_output=geometry.batch * traffic.output > _OUT,
+            prefetch_output=geometry.batch * traffic.output > _PREFETCH_OUTPUT_BYTES,
             staging_lanes=lanes_within(int(tasks["run"].min()), widest) if staged else 0,
         )
 

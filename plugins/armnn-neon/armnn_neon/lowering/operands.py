@@ -1,5 +1,6 @@
 """What all layers that sum products share: their numbers and their limits."""
 
+import math
 from collections.abc import Callable, Hashable
 from typing import TypeVar
 
@@ -17,7 +18,17 @@ def refusal(layer: Layer) -> str | None:
         return "its weights and bias must be constants"
     if layer.inputs[2:] and layer.inputs[2].dtype == np.int64 and magnitude(bias_of(layer)) > 2**52:
         return "its bias is beyond 2**52"
+    if layer.type != "FullyConnected" and _is_mostly_padding(layer):
+        return "its padding is far larger than its tensors"
     return type_refusal(layer)
+
+
+def _is_mostly_padding(layer: Layer) -> bool:
+    """Whether the padded rows that tasks stage could take unreasonable memory."""
+    x, padding = layer.inputs[0], layer.descriptor.padding
+    padded = math.prod(size + sum(pair) for size, pair in zip(x.shape[1:3], padding))
+    pixels = math.prod(x.shape[1:3]) + math.prod(layer.output.shape[1:3])
+    return padded > 16 * pixels and padded * x.shape[3] > 2**24
 
 
 def type_refusal(layer: Layer) -> str | None:

@@ -32,7 +32,7 @@ def ranges(count: int, parts: int) -> list[Range]:
 
 
 def tiled_ranges(count: int, tile: int, parts: int) -> list[Range]:
-    """The same in whole tiles. The last piece overlaps the one before, if it is less than a tile."""
+    """The same in whole tiles. A last piece of less than a tile overlaps the one before."""
     tiles = ranges(-(-count // tile), parts)
     return [(min(first * tile, count - tile), min(end * tile, count)) for first, end in tiles]
 

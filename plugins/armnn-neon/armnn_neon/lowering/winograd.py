@@ -18,11 +18,12 @@ from armnn_neon.lowering.partition import ranges, tiled_ranges
 from armnn_neon.lowering.tiles import choose_tile, gemm_cycles
 from armnn_neon.native.memory import Buffer, Scratch, Storage
 from armnn_neon.simd import FLOAT_PRODUCT, instruction_set, lanes_within
+from armnn_neon.simd.target import processor
 
 _FLOAT = np.dtype(np.float32)
 _TRANSFORMED_BYTES = 192 * 1024
 _CYCLES_PER_POINT = 3.0  # To transform one register of one point, either way.
-_WEIGHT_BYTES_PER_CYCLE = 6  # From main memory.
+_CACHED_WEIGHT_BYTES = 1024 * 1024
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,12 @@ def best_layout(layer: Layer, geometry: Geometry) -> Layout | None:
     pixels = layer.output.info.size // columns
     tile = choose_tile(FLOAT_PRODUCT, pixels, columns, depth, depth)
     best = min((_layout(geometry, columns, size) for size in TRANSFORMS), key=lambda x: x.cycles)
-    return best if best.cycles < 0.85 * gemm_cycles(tile, pixels, columns, depth) else None
+    direct = max(gemm_cycles(tile, pixels, columns, depth), _reading_cycles(depth * columns))
+    return best if best.cycles < 0.85 * direct else None
+
+
+def _reading_cycles(weights: int) -> float:
+    return max(0, 4 * weights - _CACHED_WEIGHT_BYTES) / processor().memory_bytes_per_cycle
 
 
 def _layout(geometry: Geometry, columns: int, size: int) -> Layout:
@@ -59,9 +65,9 @@ def _layout(geometry: Geometry, columns: int, size: int) -> Layout:
     room = max(_TRANSFORMED_BYTES // (4 * points * depth), min(columns // 2, 64), tile.rows)
     lanes = instruction_set().lanes
     registers = -(-depth // lanes_within(depth)) + -(-columns // lanes)
-    products = gemm_cycles(tile, patches, columns, depth)
-    reading = 4 * depth * columns / _WEIGHT_BYTES_PER_CYCLE
-    cycles = points * (max(products, reading) + patches * (registers * _CYCLES_PER_POINT + 1))
+    products = points * gemm_cycles(tile, patches, columns, depth)
+    transforms = points * patches * (registers * _CYCLES_PER_POINT + 1)
+    cycles = max(products, _reading_cycles(points * depth * columns)) + transforms
     return Layout(size, patches, room // tile.rows * tile.rows, tile, cycles)
 
 
@@ -89,7 +95,7 @@ def add_winograd(
         tasks=tasks,
         patches=patches,
         source=context.buffer(layer.inputs[0]),
-        zeros=np.zeros(depth, _FLOAT),
+        zeros=np.zeros(horizontal.size * depth, _FLOAT),
         inputs=Images(vertical.size, horizontal.size, depth, vertical.before, horizontal.before),
         outputs=Images(vertical.outputs, horizontal.outputs, columns),
         transformed=_points(size, most * depth),

@@ -60,8 +60,8 @@ class Buffer:
     def resolved(self) -> Buffer:
         """The same elements, in a storage that is not part of another."""
         storage, offset = self.storage, self.offset
-        while storage.host is not None:
-            storage, offset = storage.host.storage, offset + storage.host.offset
+        while (host := storage.host) is not None:
+            storage, offset = host.storage, offset + host.offset
         return Buffer(storage, self.dtype, offset)
 
 

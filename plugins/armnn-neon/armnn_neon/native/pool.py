@@ -184,7 +184,7 @@ class Pool:
         word = ctypes.c_size_t
         semaphore = ctypes.PYFUNCTYPE(word)(("PyThread_allocate_lock", ctypes.pythonapi))()
         ctypes.pythonapi.PyThread_acquire_lock(word(semaphore), 1)
-        memory = (ctypes.c_char * self._bytes).from_address(self.address)
+        memory = memoryview((ctypes.c_char * self._bytes).from_address(self.address))
         np.frombuffer(memory, _SLOT, offset=_HEADER.itemsize)["semaphore"][thread] = semaphore
         serve = ctypes.CFUNCTYPE(word, word, word, word)(function_address("serve", "", _serve))
         arguments = (self.address, thread, 0)

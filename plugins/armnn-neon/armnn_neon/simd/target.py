@@ -44,6 +44,11 @@ class Processor:
     name: str
     features: frozenset[str]
 
+    @property
+    def memory_bytes_per_cycle(self) -> int:
+        """About what one core can read from main memory. AMD's get twice what Intel's Xeons do."""
+        return 6 if self.name.startswith("znver") else 3
+
 
 @cache
 def processor() -> Processor:

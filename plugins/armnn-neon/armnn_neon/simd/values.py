@@ -249,7 +249,8 @@ class Pointer:
 
     def field(self, name: str) -> Pointer:
         """One field of the structured element here."""
-        dtype, offset = (self.dtype.fields or {})[name][:2]
+        assert self.dtype.fields
+        dtype, offset = self.dtype.fields[name][:2]
         return (self.view(np.uint8) + offset).view(dtype)
 
     def record(self) -> SimpleNamespace:
