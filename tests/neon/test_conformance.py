@@ -2,8 +2,8 @@
 
 import pytest
 
-from armnn_tools.conformance import CASES, check_case
-from tests.support.backends import runtime_with
+from armnn_tools.conformance import CASES
+from tests.neon.guards import check_guarded
 
 LEFT_TO_CPUREF = (
     *("TopK/", "Fft/", "DetectionPostProcess/", "BatchMatMul/qint16/"),
@@ -17,6 +17,6 @@ LEFT_TO_CPUREF = (
 
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_case(case):
-    result = check_case(case, "CpuAcc", runtime_with("CpuAcc"))
+    result = check_guarded(case)
     allowed = ["passed", "declined"] if case.name.startswith(LEFT_TO_CPUREF) else ["passed"]
     assert result.status in allowed, result.detail

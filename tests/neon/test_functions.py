@@ -13,6 +13,8 @@ FUNCTIONS = {
     "exp": (layers.Exp(), np.exp, 2),
     "log": (layers.Log(), np.log, 2),
     "tanh": (layers.Activation("tanh"), np.tanh, 3),
+    "sin": (layers.Sin(), np.sin, 3),
+    "cos": (layers.Cos(), np.cos, 3),
     "erf": (layers.Erf(), np.vectorize(math.erf), 7),
 }
 
@@ -42,6 +44,14 @@ def test_error_in_units_of_the_last_place(name):
     errors = np.abs(found[finite] - expected[finite]) / np.spacing(np.abs(rounded[finite]))
     assert errors.max() <= limit
     np.testing.assert_array_equal(np.signbit(found[finite]), np.signbit(rounded[finite]))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint16", "int32", "uint32", "int64", "uint64"])
+def test_casts_to_integers_saturate(dtype):
+    with np.errstate(all="ignore"):
+        x = np.append(floats_of_every_size(), 2 ** np.arange(66, dtype=np.float32))
+        expected = run(layers.Cast(), x, backend="CpuRef", dtype=dtype)
+    np.testing.assert_array_equal(run(layers.Cast(), x, dtype=dtype), expected)
 
 
 def test_every_float16_widens():

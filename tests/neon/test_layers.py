@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 import armnn_core as armnn
 from armnn_core import layers
-from armnn_tools.conformance import Case, check_case
-from tests.support.backends import load_on, runtime_with
+from armnn_tools.conformance import Case
+from tests.neon.guards import check_guarded
+from tests.support.backends import load_on
 
 sizes = st.sampled_from([1, 2, 3, 4, 5, 8, 13, 21, 32, 70])
 shapes = st.lists(sizes, min_size=1, max_size=4).filter(lambda shape: math.prod(shape) < 200_000)
@@ -20,7 +21,7 @@ few = settings(max_examples=20)
 
 
 def check(draw):
-    result = check_case(Case("drawn", draw), "CpuAcc", runtime_with("CpuAcc"))
+    result = check_guarded(Case("drawn", draw))
     assert result.status == "passed", result.detail
 
 
@@ -87,6 +88,11 @@ def test_reduction(shape, kind, function, data):
         check(lambda sketch: sketch.add(layers.Reduce("max", axes), sketch.data(shape, kind)))
 
 
+@pytest.mark.parametrize("shape", [(2, 70, 3), (2, 72, 520)])
+def test_reduction_in_stages(shape):
+    check(lambda sketch: sketch.rescaled(layers.Mean((1,)), sketch.data(shape, "qint8")))
+
+
 @pytest.mark.parametrize("shape", [(1, 3_000_000, 1), (1, 500_000, 4)])
 def test_long_sums_do_not_drift(shape):
     network = armnn.Network()
@@ -96,11 +102,16 @@ def test_long_sums_do_not_drift(shape):
 
 
 @few
-@given(shapes, st.sampled_from(["float32", "uint8"]), st.sampled_from(["min", "max"]), st.data())
+@given(
+    shapes,
+    st.sampled_from(["float32", "uint8", "int8"]),
+    st.sampled_from(["min", "max"]),
+    st.data(),
+)
 def test_arg_min_max_takes_the_first_tie_or_nan(shape, dtype, function, data):
     descriptor = layers.ArgMinMax(function, axis=axis_of(data, shape))
     choices = [1, 2, 3, 4, 200] * 20 + ([np.nan, np.inf, -np.inf] if dtype == "float32" else [])
-    values = np.random.default_rng(0).choice(choices, shape)
+    values = np.random.default_rng(0).choice(choices, shape).astype(dtype)
     check(lambda sketch: sketch.add(descriptor, sketch.given(values, dtype)))
 
 
@@ -111,14 +122,14 @@ def test_softmax(shape, kind, data):
     check(lambda sketch: sketch.rescaled(descriptor, sketch.data(shape, kind), low=0, high=1))
 
 
-@few
 @given(sizes, real_kinds, st.sampled_from(["max", "average"]), st.data())
 def test_pooling(channels, kind, function, data):
     pair = st.tuples(st.integers(1, 4), st.integers(1, 4))
-    size, strides, dilations = (data.draw(pair) for _ in range(3))
+    size = data.draw(pair | st.just((7, 6)))
+    strides, dilations = (data.draw(st.just((1, 1)) | pair) for _ in range(2))
     padding = tuple(tuple(side - 1 for side in data.draw(pair)) for _ in range(2))
     window = layers.Pooling2d(function, size, strides=strides, dilations=dilations, padding=padding)
-    check(lambda sketch: sketch.add(window, sketch.data((2, 13, 17, channels), kind)))
+    check(lambda sketch: sketch.add(window, sketch.data((2, 25, 23, channels), kind)))
 
 
 @few

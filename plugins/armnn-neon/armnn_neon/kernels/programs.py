@@ -162,9 +162,9 @@ PRIMITIVES: dict[str, Callable[..., Value]] = {
     "shift_left": operator.lshift,
     "shift_right": operator.rshift,
     "power": partial(transcendental.from_c_library, "pow"),
+    "atan2": partial(transcendental.from_c_library, "atan2"),
     **{name: partial(elementwise, name) for name in ("floor", "rint", "sqrt")},
-    **{name: _transcendental(name) for name in ("exp", "log", "tanh", "erf")},
-    **{name: partial(transcendental.from_c_library, name) for name in ("sin", "cos", "atan2")},
+    **{name: _transcendental(name) for name in ("exp", "log", "tanh", "erf", "sin", "cos")},
 }
 _WITH_CONSTANT: dict[str, Callable[..., Value]] = {
     "literal": lambda dtype, value: value,

@@ -145,6 +145,30 @@ def find_in_rows(
 
 
 @exact_kernel
+def find_in_short_byte_rows(
+    task: Value,
+    source: Stream,
+    target: Pointer,
+    rows: Value,
+    band: Value,
+    count: Value,
+    *,
+    primitive: str,
+    vectors: Vectors,
+) -> None:
+    """As `find_in_rows`, in one pass: the least of keys that hold a rank above a position."""
+    lanes = vectors.lanes
+    flipped = (0x80 if source.dtype.kind == "i" else 0) ^ (0xFF if primitive == "maximum" else 0)
+    for row in task_rows(task, rows, band):
+        least = Variable(constant(0xFFFF, np.uint16, lanes))
+        for start in vectors.starts(count):
+            stored = source.read(row * count + start, lanes).to(np.uint16)
+            positions = lane_numbers(lanes).to(np.uint16) + start.to(np.uint16)
+            least.value = at_most(least.value, stored << 8 ^ (positions | flipped << 8))
+        target[row] = (fold_lanes(least.value, at_most) & 0xFF).to(target.dtype)
+
+
+@exact_kernel
 def find_in_columns(
     task: Value,
     grid: Grid,

@@ -58,7 +58,7 @@ def pool(
     *,
     primitive: str,
     lanes: int,
-    unrolled: int | None,
+    unrolled: tuple[int | None, int | None],
 ) -> None:
     """`factors` holds a second input of the target's program for each pixel of an image."""
     combine = PRIMITIVES[primitive]
@@ -69,8 +69,8 @@ def pool(
             factor = [] if factors is None else [factors[first_factor + column]]
             for start in covering(channels, lanes):
                 total = Variable(identity.splat(lanes))
-                for line in _cells(vertical, down.step, unrolled):
-                    for cell in _cells(horizontal, across.step, unrolled):
+                for line in _cells(vertical, down.step, unrolled[0]):
+                    for cell in _cells(horizontal, across.step, unrolled[1]):
                         total.value = combine(total.value, source.read(line + cell + start, lanes))
                 pixel = row * across.length + column
                 target.write(pixel * channels + start, total.value, *factor)

@@ -17,8 +17,8 @@ from armnn_neon.simd import instruction_set, lanes_within
 # The cycles of a primitive on one register, where that is not about a half.
 _CYCLES = {
     **dict.fromkeys(("divide", "sqrt", "lookup"), 4),
-    **dict.fromkeys(("exp", "log", "tanh", "erf"), 10),
-    **dict.fromkeys(("sin", "cos", "atan2", "power", "remainder"), 200),
+    **dict.fromkeys(("exp", "log", "tanh", "erf", "sin", "cos"), 10),
+    **dict.fromkeys(("atan2", "power", "remainder"), 200),
     "literal": 0,
 }
 _SHORT_ROW, _LENGTHENED_ROW = 64, 1024

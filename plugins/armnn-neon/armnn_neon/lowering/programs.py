@@ -10,6 +10,7 @@ from armnn_core import Tensor, TensorInfo
 from armnn_core.backend import Program, Term
 from armnn_neon.kernels.programs import Code, Instruction, Stream
 from armnn_neon.lowering.context import Context
+from armnn_neon.native.memory import Buffer
 from armnn_neon.simd.permutes import arrange_table
 
 FLOAT = np.dtype(np.float32)
@@ -122,6 +123,11 @@ def from_real(real: Term, info: TensorInfo) -> Term:
 def stream(context: Context, tensor: Tensor, term: Term | None = None) -> Stream:
     """A tensor that is read or written through `term`, or as it is."""
     return Stream(context.buffer(tensor), encode_term(term or given(tensor.dtype)))
+
+
+def temporary(dtype: DTypeLike, count: int) -> Stream:
+    """Partial results in the arena, which are read and written as they are."""
+    return Stream(Buffer.empty(dtype, count), encode_term(given(dtype)))
 
 
 def real_source(context: Context, tensor: Tensor) -> Stream:

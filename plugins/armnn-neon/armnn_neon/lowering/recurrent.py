@@ -13,7 +13,7 @@ from armnn_neon.lowering.programs import FLOAT, encode_term, given
 from armnn_neon.native.memory import Scratch
 from armnn_neon.simd import instruction_set, lanes_within
 
-# Each step of each sequence reads all the weights, so they had better stay in the cache.
+# The kernel reads all the weights at each step, again for each sequence of the batch.
 _MOST_WEIGHTS = 2**17
 _MOST_STEPS_TO_UNROLL = 256
 
@@ -81,9 +81,9 @@ def _refusal(layer: Layer) -> str | None:
         return "its LSTM kernel has no projection and no layer normalization"
     if any(tensor.data is None for tensor in parameters):
         return "its weights and bias must be constants"
-    weights = sum(tensor.info.size for tensor in parameters)
+    weights = x.shape[0] * sum(tensor.info.size for tensor in parameters)
     if weights > _MOST_WEIGHTS and x.shape[1] <= _MOST_STEPS_TO_UNROLL:
-        return "its weights are too many for the LSTM kernel"
+        return "it is too large for the LSTM kernel"
     return single_precision_refusal(layer)
 
 

@@ -16,12 +16,12 @@ from armnn_neon.lowering import programs
 from armnn_neon.lowering.axes import Axis, around, divide, register_bytes
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.operands import zero_point
-from armnn_neon.lowering.programs import FLOAT, encode_term, given, stream
-from armnn_neon.native.memory import Buffer
+from armnn_neon.lowering.programs import FLOAT, given, stream
 from armnn_neon.native.plan import Plan
 from armnn_neon.simd import instruction_set, lanes_within
 
 PRIMITIVES = {"sum": "add", "product": "multiply", "max": "maximum", "min": "minimum"}
+_MOST_LINES_AT_ONCE, _FAR_APART = 16, 512
 
 
 def identity(function: str, dtype: np.dtype[Any]) -> np.generic:
@@ -77,10 +77,21 @@ def _passes(shape: Sequence[int], axes: Sequence[int]) -> list[tuple[int, int, i
         run = list(group)
         size = math.prod(shape[axis] for axis in run)
         if reduced:
-            passes.append((kept, size, math.prod(shape[run[-1] + 1 :])))
+            passes += _in_stages(kept, size, math.prod(shape[run[-1] + 1 :]))
         else:
             kept *= size
     return passes or [(1, 1, kept)]
+
+
+def _in_stages(outer: int, count: int, inner: int) -> list[tuple[int, int, int]]:
+    """Two passes, where columns are too few to fill vectors or too far apart for the cache."""
+    lines = max(n for n in range(1, _MOST_LINES_AT_ONCE + 1) if count % n == 0)
+    if lines > 1 and count > 4 * _MOST_LINES_AT_ONCE:
+        if 1 < inner < instruction_set().lanes:
+            return [(outer, count // lines, lines * inner), (outer, lines, inner)]
+        if inner >= _FAR_APART and lines >= 4:
+            return [(outer * count // lines, lines, inner), (outer, count // lines, inner)]
+    return [(outer, count, inner)]
 
 
 def _ends(layer: Layer, function: str) -> tuple[Term, Term]:
@@ -105,7 +116,7 @@ def _lower(context: Context, layer: Layer) -> None:
     source = stream(context, layer.inputs[0], first)
     *early, final = _passes(layer.inputs[0].shape, layer.descriptor.axes)
     for outer, count, inner in early:
-        partial = Stream(Buffer.empty(first.dtype, outer * inner), encode_term(given(first.dtype)))
+        partial = programs.temporary(first.dtype, outer * inner)
         if inner:
             add_reduction(context.plan, function, source, partial, (outer, count, inner))
         source = partial
@@ -127,7 +138,9 @@ def _lower_arg_min_max(context: Context, layer: Layer) -> None:
     if inner == 1:
         tasks, band = plan.split(outer, cycles)
         rows = {"rows": outer, "band": band, "vectors": Vectors.covering(count, widest)}
-        plan.add(reduction.find_in_rows, tasks, cycles, **common, **rows)
+        in_bytes = x.dtype.itemsize == 1 and count <= 256
+        kernel = reduction.find_in_short_byte_rows if in_bytes else reduction.find_in_rows
+        plan.add(kernel, tasks, cycles, **common, **rows)
         return
     grid, tasks, strides = divide(plan, [Axis(outer, (count * inner, inner))], inner, cycles, 64)
     layout = {"grid": grid, "strides": strides, "lanes": lanes_within(inner, widest)}

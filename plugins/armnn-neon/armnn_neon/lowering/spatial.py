@@ -6,13 +6,16 @@ import numpy as np
 
 from armnn_core.backend import Array, Layer, Term, sum_scales
 from armnn_neon.kernels.grid import Vectors
+from armnn_neon.kernels.programs import Stream
 from armnn_neon.kernels.spatial import BLEND, WINDOW, Windows, pool, resize
 from armnn_neon.lowering import programs, reduction
 from armnn_neon.lowering.axes import register_bytes, row_major
 from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.movement import add_copy
 from armnn_neon.lowering.normalization import single_precision_refusal
 from armnn_neon.lowering.programs import FLOAT, given, stream
-from armnn_neon.native.memory import Scratch
+from armnn_neon.native.memory import Buffer, Scratch
+from armnn_neon.native.plan import Plan
 from armnn_neon.simd import instruction_set, lanes_within
 
 _MOST_UNROLLED = 3
@@ -27,17 +30,28 @@ def _through_batch(table: Array, layer: Layer, *offsets: str) -> Array:
     return tables.ravel()
 
 
-def _windows(layer: Layer, axis: int) -> Windows:
-    x, pooling = layer.inputs[0], layer.descriptor
-    gap, stride = pooling.dilations[axis - 1], row_major(x.shape)[axis]
+def _windows(layer: Layer, axis: int, stride: int) -> Windows:
+    """The windows along axis 1 or 2, whose cells lie `stride` apart in the input."""
+    pooling, gap = layer.descriptor, layer.descriptor.dilations[axis - 1]
     positions = np.arange(layer.output.shape[axis])
     starts = positions * pooling.strides[axis - 1] - pooling.padding[axis - 1][0]
-    edges = np.array([[0], [x.shape[axis]]])
+    edges = np.array([[0], [layer.inputs[0].shape[axis]]])
     first, stop = np.clip(-((starts - edges) // gap), 0, pooling.size[axis - 1])
     table = np.zeros(len(starts), WINDOW)
     table["first"], table["cells"] = (starts + first * gap) * stride, stop - first
     table = _through_batch(table, layer, "first") if axis == 1 else table
     return Windows(table, len(table), gap * stride)
+
+
+def _single_cells(count: int, stride: int = 0) -> Windows:
+    """Windows that leave an axis as it is."""
+    table = np.ones(count, WINDOW)
+    table["first"] = np.arange(count) * stride
+    return Windows(table, count, 0)
+
+
+def _longest(windows: Windows) -> int:
+    return int(windows.table["cells"].max())
 
 
 def _ends(layer: Layer, cells: int) -> tuple[Term, Term, Array | None]:
@@ -55,35 +69,77 @@ def _ends(layer: Layer, cells: int) -> tuple[Term, Term, Array | None]:
     return first, (total / given(first.dtype, 1)).cast(output.dtype), divisors
 
 
-def _lower_pooling(context: Context, layer: Layer) -> None:
-    down, across = _windows(layer, 1), _windows(layer, 2)
-    sides = [windows.table["cells"] for windows in (down, across)]
-    cells = math.prod(int(side.max()) for side in sides)
-    first, last, factors = _ends(layer, cells)
+def _add_pool(
+    plan: Plan,
+    layer: Layer,
+    ends: tuple[Stream, Stream],
+    windows: tuple[Windows, Windows],
+    channels: int,
+    factors: Array | None = None,
+) -> None:
+    (source, target), (down, across) = ends, windows
     function = "max" if layer.descriptor.function == "max" else "sum"
-    longest = max(int(side.max()) for side in sides)
-    repeatable = function == "max" and all(side.all() for side in sides)
-    _, height, _, channels = layer.output.shape
-    lanes = reduction.column_lanes(channels, first.dtype)
-    cycles = layer.output.info.size * (cells + 4) / min(lanes, instruction_set().lanes)
-    tasks, band = context.plan.split(down.length, cycles)
-    context.plan.add(
+    sides, lanes = tuple(map(_longest, windows)), reduction.column_lanes(channels, source.dtype)
+    repeatable = function == "max" and all(side.table["cells"].all() for side in windows)
+    vectors = down.length * across.length * channels / min(lanes, instruction_set().lanes)
+    cycles = vectors * (math.prod(sides) + 4)
+    tasks, band = plan.split(down.length, cycles)
+    plan.add(
         pool,
         tasks,
         cycles,
-        source=stream(context, layer.inputs[0], first),
-        target=stream(context, layer.output, last),
-        identity=reduction.identity(function, first.dtype),
+        source=source,
+        target=target,
+        identity=reduction.identity(function, source.dtype),
         factors=factors,
         down=down,
         across=across,
-        height=height,
+        height=layer.output.shape[1],
         band=band,
         channels=channels,
         primitive=reduction.PRIMITIVES[function],
         lanes=lanes,
-        unrolled=longest if repeatable and longest <= _MOST_UNROLLED else None,
+        unrolled=sides if repeatable and max(sides) <= _MOST_UNROLLED else (None, None),
     )
+
+
+def _lower_pooling(context: Context, layer: Layer) -> None:
+    """All at once, or first down whole rows and then across, if that is less work."""
+    x, plan = layer.inputs[0], context.plan
+    channels, pitch = x.shape[3], row_major(x.shape)[1]
+    down, across = _windows(layer, 1, pitch), _windows(layer, 2, channels)
+    cells, separate_cells = _longest(down) * _longest(across), _longest(across) + 4
+    separate_cells += _longest(down) * x.shape[2] // across.length
+    first, last, factors = _ends(layer, cells)
+    source, target = stream(context, x, first), stream(context, layer.output, last)
+    narrow = factors is None and channels < 4 and cells > 1 and down.length >= 8
+    if not narrow and cells <= 1.5 * separate_cells:
+        _add_pool(plan, layer, (source, target), (down, across), channels, factors)
+        return
+    strips = programs.temporary(first.dtype, down.length * pitch)
+    _add_pool(plan, layer, (source, strips), (down, _single_cells(1)), pitch)
+    if narrow:
+        _pool_across_transposed(plan, layer, strips, target)
+    else:
+        windows = _single_cells(down.length, pitch), across
+        _add_pool(plan, layer, (strips, target), windows, channels, factors)
+
+
+def _pool_across_transposed(plan: Plan, layer: Layer, source: Stream, target: Stream) -> None:
+    """Where the channels are too few to fill a vector, those of all rows do."""
+    batch, height, width, channels = layer.output.shape
+    rows, columns = batch * height, layer.inputs[0].shape[2]
+    line = rows * channels
+    turned = source._replace(data=Buffer.empty(source.dtype, columns * line))
+    pooled = target._replace(data=Buffer.empty(target.dtype, width * line))
+
+    def swap_axes(before: Stream, after: Stream, *shape: int) -> None:
+        swapped = (channels, shape[0] * channels, 1)
+        add_copy(plan, before.data, after.data, shape, row_major(shape), swapped)
+
+    swap_axes(source, turned, rows, columns, channels)
+    _add_pool(plan, layer, (turned, pooled), (_windows(layer, 2, line), _single_cells(1)), line)
+    swap_axes(pooled, target, width, rows, channels)
 
 
 def _pooling_refusal(layer: Layer) -> str | None:

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from armnn_neon.simd.arithmetic import at_most, select, type_suffix
-from armnn_neon.simd.values import Value, call_symbol, constant, llvm_type
+from armnn_neon.simd.arithmetic import at_most, clamp, select
+from armnn_neon.simd.values import Value, constant
 
 # float16 has 13 fraction bits fewer than float32, and an exponent bias that is less by 112.
 _EXTRA_BITS, _EXTRA_BIAS = 13, 112
@@ -20,10 +20,11 @@ def cast(value: Value, dtype: DTypeLike) -> Value:
         return _to_half(value.to(np.float32))
     if value.dtype.kind != "f" or target.kind not in "iu":
         return value.to(target)
-    result = Value(None, target, value.lanes)
-    instruction = "fptosi" if target.kind == "i" else "fptoui"
-    symbol = f"llvm.{instruction}.sat.{type_suffix(result)}.{type_suffix(value)}"
-    return result.like(call_symbol(symbol, llvm_type(target, value.lanes), [value.ir]))
+    limits = np.iinfo(target)
+    beyond = float(limits.max + 1)
+    fitting = clamp(value, limits.min, float(np.nextafter(value.dtype.type(beyond), 0)))
+    whole = select(value.differs(value), 0, fitting).to(target if target.itemsize > 2 else np.int32)
+    return select(value >= beyond, limits.max, whole).to(target)
 
 
 def _from_half(value: Value) -> Value:

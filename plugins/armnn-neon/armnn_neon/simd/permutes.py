@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from armnn_neon.simd.arithmetic import concatenate, elementwise, select, widened
 from armnn_neon.simd.control import loop, stack_array
 from armnn_neon.simd.target import instruction_set, processor
-from armnn_neon.simd.values import INDEX, Pointer, Value, builder, call_symbol
+from armnn_neon.simd.values import BOOL, INDEX, Pointer, Value, builder, call_symbol
 
 PART_BYTES = 16
 """Wider registers are made of parts of this size, and moves within a part are the cheap ones."""
@@ -108,6 +108,12 @@ def transposed(rows: Sequence[Value]) -> list[Value]:
     for _ in range(side.bit_length() - 1):
         rows = [a.shuffle(order, b) for a, b in zip(rows[:half], rows[half:]) for order in orders]
     return list(rows)
+
+
+def any_true(conditions: Value) -> Value:
+    """Whether any lane holds."""
+    mask = builder().bitcast(conditions.ir, ir.IntType(conditions.lanes))
+    return Value(builder().icmp_unsigned("!=", mask, mask.type(0)), BOOL)
 
 
 def first_true(conditions: Value) -> Value:

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from armnn_neon.simd.arithmetic import at_most, clamp, elementwise, multiply_add, select
-from armnn_neon.simd.control import loop, stack_array
+from armnn_neon.simd.control import Variable, loop, stack_array, when
+from armnn_neon.simd.permutes import any_true
 from armnn_neon.simd.values import Value, call_symbol, llvm_type
 
 # (exp(r) - 1 - r) / r**2 for |r| <= log(2) / 2.
@@ -20,10 +21,15 @@ _LOG_TAIL = (0.66666776, 0.39977556, 0.29871434)
 _ERF_ABOVE = (1.1283791, 0.19040841, 0.05274896, 0.003765695, 0.00028488354, 2.0500595e-06)
 _ERF_BELOW = (1.0, 0.5020778, 0.114109896, 0.014969373, 0.0011625527, 3.809147e-05)
 _ERF_SATURATES = 3.92
+# (sin(r) - r) / r**3 in r**2, for |r| <= pi / 2.
+_SIN_TAIL = (-0.1666666, 0.0083330665, -0.00019809601, 2.605774e-06)
 
-# log(2) in two parts. The first is so short that its product with an exponent is exact.
+# Constants in two parts. The first is so short that its product with a count of them is exact.
 _LOG2_HIGH = 355 / 512
 _LOG2_LOW = math.log(2) - _LOG2_HIGH
+_PI_HIGH = round(math.pi * 2**28) / 2**28
+_PI_LOW = math.pi - _PI_HIGH + math.sin(math.pi)
+_LARGEST_ANGLE = 2.0**20
 _FRACTION_BITS, _EXPONENT_BIAS = 23, 127
 
 
@@ -88,6 +94,29 @@ def log(x: Value) -> Value:
     result = multiply_add(n, _LOG2_HIGH, multiply_add(n, _LOG2_LOW, near_one))
     result = select(x < math.inf, result, x)
     return select(x.equals(0), -math.inf, select(x < 0, math.nan, result))
+
+
+def sin(x: Value) -> Value:
+    return select(x.equals(0), x, _wave("sin", x, 0))
+
+
+def cos(x: Value) -> Value:
+    return _wave("cos", x, 0.5)
+
+
+def _wave(name: str, x: Value, lead: float) -> Value:
+    """`sin(x + lead * pi)`. Half turns are taken off in float64; huge angles go to <math.h>."""
+    wide, shift = x.to(np.float64), 1.5 * 2**52
+    rounded = multiply_add(wide, 1 / math.pi, lead) + shift
+    half_turns = rounded - shift - lead
+    r = multiply_add(half_turns, -_PI_LOW, multiply_add(half_turns, -_PI_HIGH, wide)).to(np.float32)
+    sine = multiply_add(r * r * r, _polynomial(r * r, _SIN_TAIL), r)
+    sign = rounded.view(np.uint64).to(np.uint32) << 31
+    result = Variable((clamp(sine, -1, 1).view(np.uint32) ^ sign).view(np.float32))
+    huge = elementwise("fabs", x) > _LARGEST_ANGLE
+    with when(any_true(huge)):
+        result.value = select(huge, from_c_library(name, x), result.value)
+    return result.value
 
 
 def from_c_library(name: str, *operands: Value) -> Value:
