@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from armnn_cl.device import open_device
+from armnn_cl.lowering import refusal
 from armnn_cl.options import Options
 from armnn_cl.products import choice, convolution, separable, tuner
 from armnn_cl.products.dense import Direct, Staged
@@ -206,6 +207,17 @@ def test_a_bias_near_the_end_of_int32(device, traits):
     x = net.variable((5, 16))
     y = net.add(layers.FullyConnected(), x, weights, bias, quantization=Quantization(0.03))
     net.check(device, traits, y)
+
+
+def test_convolutions_that_are_declined():
+    net = Products("float32")
+    x, ones = net.variable((1, 4, 4, 2)), np.ones((2, 1, 1, 2), np.float32)
+    net.add(layers.Convolution2d(), x, net.variable(ones.shape))
+    net.add(layers.Convolution2d(strides=(1, 2**30)), x, ones)
+    many = np.broadcast_to(np.float32(1), (2**25, 1, 1, 1))
+    net.add(layers.Convolution2d(groups=2**25), net.variable((1, 1, 1, 2**25)), many)
+    reasons = "constants", "pixels apart", "cannot address weights"
+    assert all(reason in refusal(layer) for layer, reason in zip(net.layers, reasons, strict=True))
 
 
 def test_the_tuner_times_a_layer_once(device, traits, monkeypatch, tmp_path):

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, zip_longest
 
+from ..launch import MOST_ELEMENTS
 from ..traits import DeviceClass, Traits
 from . import winograd
 from .dense import Direct, Staged, TensorCores
@@ -71,11 +72,9 @@ def _with_winograd(
     ranked = [variant for variant in _ranked(middle, traits) if isinstance(variant, Staged)]
     sizes = middle.geometry
     moved = sizes.rows * (sizes.channels + sizes.out_channels) / traits.compute_units
-    transforms = 2 * _LAUNCH_NANOSECONDS + moved / _TRANSFORMED_PER_NANOSECOND
-    wins = _nanoseconds(ranked[0], middle, traits) + transforms < _nanoseconds(
-        tiled[0], problem, traits
-    )
-    place = 0 if wins else 1
+    time = _nanoseconds(ranked[0], middle, traits)
+    time += 2 * _LAUNCH_NANOSECONDS + moved / _TRANSFORMED_PER_NANOSECOND
+    place = 0 if time < _nanoseconds(tiled[0], problem, traits) else 1
     return [*tiled[:place], *map(winograd.Winograd, ranked[:4]), *tiled[place:]]
 
 
@@ -87,8 +86,7 @@ def _fills_tiles(problem: Problem, traits: Traits, best: Staged | TensorCores) -
     geometry = problem.geometry
     if 2 * geometry.columns <= best.tile[1]:
         return False
-    outputs = geometry.rows * geometry.groups * geometry.columns
-    return outputs > _FEW_OUTPUTS * traits.compute_units or (
+    return geometry.sums > _FEW_OUTPUTS * traits.compute_units or (
         isinstance(best, TensorCores) and _work(problem, traits) > _TENSOR_CORE_WORK
     )
 
@@ -101,10 +99,11 @@ def _work(problem: Problem, traits: Traits) -> float:
 
 
 def _tiled(problem: Problem, traits: Traits) -> Iterator[Staged | TensorCores]:
+    addressable = MOST_ELEMENTS // problem.geometry.sums
     for shape in TILE_RATES:
         if shape.fits(problem, traits):
-            deepest = max(1, _depth(shape, problem) // _LEAST_SPLIT_DEPTH)
-            yield from (replace(shape, splits=splits) for splits in _SPLITS if splits <= deepest)
+            most = max(1, min(_depth(shape, problem) // _LEAST_SPLIT_DEPTH, addressable))
+            yield from (replace(shape, splits=splits) for splits in _SPLITS if splits <= most)
 
 
 def _depth(shape: Staged | TensorCores, problem: Problem) -> int:
@@ -131,18 +130,16 @@ def _direct(problem: Problem, traits: Traits) -> list[Direct]:
     geometry = problem.geometry
     vectors = geometry.vectors(problem.arithmetic)
     quads = geometry.columns // 4
+    discrete = traits.device_class is DeviceClass.DISCRETE
+    largest = _power_of_two(traits.max_work_group_size) if discrete else traits.group_size
+    in_flight = 2 if discrete else 1
 
     def shape(item_rows: int, item_quads: int, wanted_items: int) -> Direct:
         items = ceil_div(geometry.rows, item_rows) * ceil_div(quads, item_quads) * geometry.groups
-        slices = _power_of_two(min(wanted_items // items, vectors // 2, 64, traits.group_size // 2))
+        slices = _power_of_two(min(wanted_items // items, vectors // 2, traits.group_size // 2))
         widest = 8 if slices <= 32 else 4
-        size = min(
-            max(traits.group_size, slices * widest), _power_of_two(traits.max_work_group_size)
-        )
-        if traits.device_class is not DeviceClass.DISCRETE:
-            size = traits.group_size
+        size = min(max(traits.group_size, slices * widest), largest)
         columns = _power_of_two(min(widest, 2 * ceil_div(quads, item_quads) - 1, size // slices))
-        in_flight = 2 if traits.device_class is DeviceClass.DISCRETE else 1
         return Direct(item_rows, item_quads, size // slices // columns, columns, slices, in_flight)
 
     busy = 2 * _BUSY_ITEMS * traits.compute_units

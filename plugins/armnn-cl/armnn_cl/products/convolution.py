@@ -11,7 +11,7 @@ from ..launch import Buffer
 from ..plan import Plan
 from .choice import dense_variants, depthwise_variants
 from .epilogue import make_epilogue
-from .packing import Filter, needs_wide_sums
+from .packing import Filter, can_pack, needs_wide_sums
 from .problem import Arithmetic, Axis, Geometry, Packer, Problem, Variant
 from .tuner import fastest
 
@@ -23,7 +23,8 @@ class _Constants(dict[str, Buffer]):
     """A dict that can be weakly referenced, as ``shared`` needs."""
 
 
-def refusal(layer: Layer) -> str | None:
+def operand_refusal(layer: Layer) -> str | None:
+    """Why a product's operands do not suit the kernels with packed weights."""
     x, *constants = layer.inputs
     if any(tensor.data is None for tensor in constants):
         return "GpuAcc needs a convolution's weights and bias to be constants"
@@ -31,10 +32,18 @@ def refusal(layer: Layer) -> str | None:
         return f"GpuAcc convolves floats and quantized tensors, not {x.info}"
     if not (x.info.size and constants[0].info.size):
         return "GpuAcc does not convolve empty tensors"
-    if layer.type.startswith(("Convolution", "Depthwise")):
-        steps = (*layer.descriptor.strides, *layer.descriptor.dilations)
-        if max(steps) * x.shape[2] * x.shape[3] > _MOST_REACH:
-            return f"GpuAcc cannot address windows {max(steps)} pixels apart"
+    return None
+
+
+def refusal(layer: Layer) -> str | None:
+    if reason := operand_refusal(layer):
+        return reason
+    geometry = geometry_of(layer)
+    step = max(*layer.descriptor.strides, *layer.descriptor.dilations)
+    if step * geometry.x.size * geometry.channels > _MOST_REACH:
+        return f"GpuAcc cannot address windows {step} pixels apart"
+    if layer.type == "Convolution2d" and not can_pack(geometry):
+        return f"GpuAcc cannot address weights of shape {layer.inputs[1].shape}"
     return None
 
 
@@ -45,9 +54,8 @@ def lower(plan: Plan, layer: Layer, *chain: Layer) -> None:
 def add(plan: Plan, problem: Problem, variants: Iterable[Variant] | None = None) -> None:
     """Add the launches of the first of ``variants``, or with tuning, of the fastest."""
     if variants is None:
-        variants = (depthwise_variants if problem.depthwise else dense_variants)(
-            problem, plan.traits
-        )
+        variants_of = depthwise_variants if problem.depthwise else dense_variants
+        variants = variants_of(problem, plan.traits)
     variant = fastest(plan, problem, variants) if plan.tune else next(iter(variants))
     plan.add(*variant.launches(problem, plan.traits))
 

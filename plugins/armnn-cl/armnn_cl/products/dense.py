@@ -160,7 +160,7 @@ def _launches(
     if splits == 1:
         return [problem.epilogue.after(product, bias, geometry.out_channels, geometry.groups)]
 
-    quads = geometry.rows * geometry.groups * geometry.columns // 4
+    quads = geometry.sums // 4
     partials = {"partials": Buffer.empty(4 * quads * splits, arithmetic.sum_dtype)}
     add_partials = Launch(
         kernel="add_partials",

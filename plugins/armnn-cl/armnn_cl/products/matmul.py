@@ -13,7 +13,7 @@ from ..launch import Buffer, Divisor, Launch, Specialized
 from ..plan import Plan
 from . import convolution
 from .epilogue import make_epilogue
-from .packing import by_group, needs_wide_sums
+from .packing import by_group, can_pack, needs_wide_sums
 from .problem import Arithmetic, Geometry, ceil_div, unrolling
 
 _ITEM_ROWS = 4
@@ -31,12 +31,16 @@ def refusal(layer: Layer) -> str | None:
 def lower(plan: Plan, layer: Layer, *chain: Layer) -> None:
     left, right = layer.inputs[:2]
     transposed = layer.type == "FullyConnected" or layer.descriptor.transpose_b
-    if math.prod(right.shape[:-2]) > 1 or convolution.refusal(layer):
+    geometry = Geometry(math.prod(left.shape[:-1]), left.shape[-1], layer.output.shape[-1])
+    if (
+        math.prod(right.shape[:-2]) > 1
+        or convolution.operand_refusal(layer)
+        or not can_pack(geometry)
+    ):
         _multiply_variables(plan, layer, chain, transposed)
         return
     # One constant matrix is a 1x1 convolution, whose weights can be packed.
     weights = convolution.data_of(right).reshape(right.shape[-2:])
-    geometry = Geometry(math.prod(left.shape[:-1]), left.shape[-1], layer.output.shape[-1])
     by_column = weights if transposed else weights.T
     convolution.add(plan, convolution.make_problem(plan, layer, chain, geometry, by_column))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from armnn_core.backend import Array
 
+from ..launch import MOST_ELEMENTS
 from .problem import Arithmetic, Geometry, round_up
 
 DEPTH_MULTIPLE = 32
@@ -52,6 +53,12 @@ def by_group(per_channel: Array, groups: int) -> Array:
     padded = np.zeros((groups, round_up(grouped.shape[1], 4), *grouped.shape[2:]), grouped.dtype)
     padded[:, : grouped.shape[1]] = grouped
     return padded
+
+
+def can_pack(geometry: Geometry) -> bool:
+    """Whether kernels can index the dense weights once they are padded."""
+    depth = round_up(4 * geometry.vectors(Arithmetic.FLOAT), DEPTH_MULTIPLE)
+    return geometry.groups * geometry.columns * depth <= MOST_ELEMENTS
 
 
 def pack_dense(filter: Filter, geometry: Geometry, arithmetic: Arithmetic) -> dict[str, Array]:

@@ -79,6 +79,11 @@ class Geometry(NamedTuple):
         return round_up(self.out_channels // self.groups, 4)
 
     @property
+    def sums(self) -> int:
+        """The elements of the product, padded columns included."""
+        return self.rows * self.groups * self.columns
+
+    @property
     def runs_per_row(self) -> int:
         """Into how many stretches of adjacent input elements a row of the window falls."""
         return 1 if self.groups == 1 and self.x.dilation == 1 else self.x.taps

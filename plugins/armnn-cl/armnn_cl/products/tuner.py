@@ -1,9 +1,12 @@
 """Timing a problem's variants on the device, and remembering the winner."""
 
+import math
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
 import pyopencl as cl
+
+from armnn_core import RuntimeException
 
 from ..binding import bind, place
 from ..disk_cache import DiskCache
@@ -39,7 +42,10 @@ def nanoseconds(plan: Plan, trials: Sequence[Sequence[Launch]]) -> list[float]:
     queue = device.profiling_queue()
 
     def best_time(trial: Sequence[Launch]) -> float:
-        kernels = bind(device, plan.traits, trial, placed)
+        try:
+            kernels = bind(device, plan.traits, trial, placed)
+        except RuntimeException:  # Its work-groups are too large for its registers.
+            return math.inf
         rounds = [
             [cl.enqueue_nd_range_kernel(queue, *bound) for bound in kernels] for _ in range(_ROUNDS)
         ]
