@@ -29,6 +29,11 @@ from .window import NO_PADDING, SAME, Padding, same_padding, window_positions
 MAX_PADDED_ELEMENTS = 2**31 - 1
 
 
+def _is_affordable(padded: int, needed: int) -> bool:
+    """Backends allocate padded images, so a large one must be near the size of real tensors."""
+    return padded <= min(max(2**26, 64 * needed), MAX_PADDED_ELEMENTS)
+
+
 @dataclass(frozen=True)
 class Product(Requantizing, abstract=True):
     """A layer that sums products."""
@@ -83,8 +88,9 @@ class Convolution(Product, abstract=True):
         sizes, kernel = x.shape[1:-1], weights.shape[self.kernel_axes]
         positions = window_positions(sizes, kernel, self.strides, self.dilations, self.padding)
         padded = math.prod(size + sum(pair) for size, pair in zip(sizes, self.padding))
+        planes = x.shape[0] * x.shape[-1]
         require(
-            x.shape[0] * padded * x.shape[-1] <= MAX_PADDED_ELEMENTS,
+            _is_affordable(planes * padded, x.size + planes * math.prod(positions)),
             f"padding {self.padding} makes the input too large",
         )
         return x.with_shape((x.shape[0], *positions, channels))
@@ -181,15 +187,16 @@ class TransposeConvolution2d(Product):
         _check_operands(x, weights, 0, bias)
         axes = zip(x.shape[1:3], weights.shape[1:3], self.strides, self.dilations)
         full = [(size - 1) * step + (taps - 1) * gap + 1 for size, taps, step, gap in axes]
+        sizes = [size - sum(pair) for size, pair in zip(full, self.crops)]
+        planes = x.shape[0] * weights.shape[0]
         require(
-            x.shape[0] * math.prod(full) * weights.shape[0] <= MAX_PADDED_ELEMENTS,
+            _is_affordable(planes * math.prod(full), x.size + planes * math.prod(sizes)),
             f"strides {self.strides} and dilations {self.dilations} make the result too large",
         )
         require(
             all(max(pair) < size and sum(pair) < size for size, pair in zip(full, self.crops)),
             f"crops {self.crops} leave nothing of {tuple(full)}",
         )
-        sizes = [size - sum(pair) for size, pair in zip(full, self.crops)]
         return x.with_shape((x.shape[0], *sizes, weights.shape[0]))
 
 

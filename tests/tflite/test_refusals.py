@@ -62,6 +62,7 @@ DAMAGE = [
     ("operator", {"builtinOptions": None}, "strides must be"),
     ("options", {"strideW": 0}, "strides must be"),
     ("options", {"dilationHFactor": 2**30}, "too large"),
+    ("options", {"dilationWFactor": 2**24}, "too large"),
     ("options", {"padding": 5}, "padding 5"),
     ("options", {"fusedActivationFunction": 5}, "fused activation 5"),
     ("weights", {"buffer": 40}, "buffer 40"),
