@@ -240,3 +240,11 @@ def test_one_row_after_a_relu_skips_only_harmless_weights(special, weight):
     weights[7, 1] = weight
     x = case.network.add(layers.Activation("relu"), x)
     case.check(case.add(layers.FullyConnected(), x, weights, case.bias(150), depth=1))
+
+
+@pytest.mark.parametrize("kind", ["float32", "uint8"])
+@pytest.mark.parametrize(("taps", "channels"), [(1, 24000), (2, 5000)])
+def test_a_great_depth_is_summed_in_slices(kind, taps, channels):
+    case = Operands(kind)
+    x, weights = case.input("x", (1, 5, 5, channels)), case.weights((70, taps, taps, channels), 0)
+    case.check(case.add(layers.Convolution2d(), x, weights, case.bias(70), depth=30000))

@@ -23,12 +23,14 @@ from armnn_neon.simd import (
     Value,
     Variable,
     at_most,
+    branch,
     constant,
     covering,
     in_order,
     instruction_set,
     loop,
     prefetch,
+    select_pointer,
 )
 
 TASK = np.dtype(
@@ -101,6 +103,17 @@ class RowSums(NamedTuple):
     memory: Any
 
 
+class Slices(NamedTuple):
+    """A depth so great that each block of weights is used in `count` slices of `size` elements.
+
+    Then `Depth.count` is that of one slice, and sums wait for the next slice in `memory`.
+    """
+
+    count: Any
+    size: Any
+    memory: Any
+
+
 @exact_kernel
 def gemm(
     index: Value,
@@ -109,6 +122,7 @@ def gemm(
     staging: Staging | None,
     row_offsets: Pointer,
     depth: Depth,
+    slices: Slices | None,
     weights: Pointer,
     lookahead: Lookahead,
     row_sums: RowSums | None,
@@ -133,28 +147,61 @@ def gemm(
     def inputs_from(row: Value) -> list[Pointer]:
         return [source + (row_offsets + row)[i] for i in range(tile.rows)]
 
+    def finish(sums: list[list[Value]], row: Value, column: Value) -> None:
+        if row_sums is not None:
+            sums = [[x + row_sums.memory[row + i] for x in xs] for i, xs in enumerate(sums)]
+        store_tile(epilogue, sums, task.target + row * columns, columns, column)
+
     if row_sums is not None:
         narrow = replace(tile, columns=1)
+        whole = depth if slices is None else depth._replace(count=depth.count * slices.count)
         for row in covering(task.rows, tile.rows):
-            sums = multiply(narrow, inputs_from(row), constant(0), depth, row_sums.ones, None)
+            sums = multiply(narrow, inputs_from(row), constant(0), whole, row_sums.ones, None)
             for i, (total,) in enumerate(sums):
                 row_sums.memory[row + i] = total * row_sums.factor
+    weights += task.weights
+    if slices is not None:
+        assert bias is not None
+        for number in loop(task.end_block, start=task.first_block, nonempty=True):
+            block = (blocks + number).record()
+            for part in loop(slices.count, nonempty=True):
+                packed = weights + number * block_size + part * slices.size
+                ahead = lookahead.start(packed + slices.size)
+                segments = depth._replace(segments=depth.segments + part * depth.count)
+                waiting = Variable(slices.memory)
+                for row in covering(task.rows, tile.rows):
+                    kept = [waiting.value + i * tile.padded_columns for i in range(tile.rows)]
+                    waiting.value += tile.rows * tile.padded_columns
+                    initial = [select_pointer(part > 0, x, bias + block.column) for x in kept]
+                    inputs = inputs_from(row)
+                    sums = multiply(tile, inputs, block.source, segments, packed, initial, ahead)
+                    for is_last in branch(part.equals(slices.count - 1)):
+                        if is_last:
+                            finish(sums, row, block.column)
+                        else:
+                            store_sums(sums, kept)
+        return
     for first in loop(task.end_block, start=task.first_block, step=blocks_at_once, nonempty=True):
         end = at_most(first + blocks_at_once, task.end_block)
-        ahead = lookahead.start(weights + task.weights + end * block_size)
+        ahead = lookahead.start(weights + end * block_size)
         for row in covering(task.rows, tile.rows):
             inputs = inputs_from(row)
             for number in loop(end, start=first, nonempty=True):
                 block = (blocks + number).record()
-                packed = weights + task.weights + number * block_size
-                initial = None if bias is None else bias + block.column
                 if prefetch_output:
                     first_output = task.target + row * columns + block.column.to(np.int64)
                     prefetch_tile(epilogue, first_output, columns, tile.rows, tile.columns)
-                sums = multiply(tile, inputs, block.source, depth, packed, initial, ahead)
-                if row_sums is not None:
-                    sums = [[x + row_sums.memory[row + i] for x in xs] for i, xs in enumerate(sums)]
-                store_tile(epilogue, sums, task.target + row * columns, columns, block.column)
+                packed = weights + number * block_size
+                biases = None if bias is None else [bias + block.column] * tile.rows
+                sums = multiply(tile, inputs, block.source, depth, packed, biases, ahead)
+                finish(sums, row, block.column)
+
+
+def store_sums(sums: list[list[Value]], rows: Sequence[Pointer]) -> None:
+    """Keep the sums of a tile as they are."""
+    for row, values in zip(rows, sums):
+        for vector, value in enumerate(values):
+            (row + vector * instruction_set().lanes).store(value)
 
 
 def multiply(
@@ -163,15 +210,17 @@ def multiply(
     offset: Value,
     depth: Depth,
     weights: Pointer,
-    bias: Pointer | None,
+    initial: Sequence[Pointer] | None,
     ahead: Callable[[], None] = lambda: None,
 ) -> list[list[Value]]:
     """The sums of one tile, as rows of registers. The last of a row may have fewer lanes."""
     lanes = instruction_set().lanes
     starts = range(0, tile.columns, lanes)
     zero = constant(0, "float64" if tile.wide else tile.product.sum, lanes)
-    initial = [zero if bias is None else (bias + start).load(lanes) for start in starts]
-    sums = [[Variable(value) for value in initial] for _ in inputs]
+    sums = [
+        [Variable((initial[i] + start).load(lanes) if initial else zero) for start in starts]
+        for i in range(tile.rows)
+    ]
     cursor = Variable(weights)
     for first in _segments(depth, offset.to(np.int64)):
         end = first + depth.length

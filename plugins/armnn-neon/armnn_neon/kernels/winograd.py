@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armnn_neon.kernels.epilogue import Epilogue, store_tile
-from armnn_neon.kernels.gemm import Depth, Lookahead, Tile, multiply
+from armnn_neon.kernels.gemm import Depth, Lookahead, Tile, multiply, store_sums
 from armnn_neon.native.kernel import exact_kernel
 from armnn_neon.simd import (
     Pointer,
@@ -150,10 +150,9 @@ def winograd(
             for row in covering(task.count, tile.rows):
                 rows = [left + (row + i) * depth for i in range(tile.rows)]
                 sums = multiply(tile, rows, constant(0), Depth(depth), packed, None, ahead)
-                for i, values in enumerate(sums):
-                    for j, value in enumerate(values):
-                        offset = (row + i) * tile.padded_columns + j * instruction_set().lanes
-                        (result + offset).store(value)
+                store_sums(
+                    sums, [result + (row + i) * tile.padded_columns for i in range(tile.rows)]
+                )
         width = min(tile.columns, instruction_set().lanes)
         poison = Variable(constant(0, np.float32, width))
         for row in loop(task.count, nonempty=True):

@@ -1,6 +1,7 @@
 """The step of a matrix product, for convolutions and matrix layers alike."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from armnn_core.backend import Array
 from armnn_neon.kernels.epilogue import Epilogue
-from armnn_neon.kernels.gemm import BLOCK, TASK, Depth, Lookahead, RowSums, Tile, gemm
+from armnn_neon.kernels.gemm import BLOCK, TASK, Depth, Lookahead, RowSums, Slices, Tile, gemm
 from armnn_neon.kernels.staging import Staging
 from armnn_neon.lowering import packing
 from armnn_neon.lowering.geometry import Geometry
@@ -20,6 +21,7 @@ from armnn_neon.native.plan import Plan
 from armnn_neon.simd import instruction_set, lanes_within
 
 _PASS_BYTES = 64 * 1024  # The weights that one tile of rows meets before the next tile does.
+_SLICED_BYTES = 256 * 1024  # A block beyond this size is cut into slices of a pass each.
 _PREFETCH_BYTES = 64 * 1024  # Weights beyond this size are prefetched.
 _PREFETCH_OUTPUT_BYTES = 512 * 1024  # And outputs beyond this one.
 
@@ -101,9 +103,11 @@ class Gemm:
             np.arange(tallest) * vertical.stride * self._pitch,
             np.arange(horizontal.outputs) * horizontal.stride * geometry.channels,
         )
-        depth = Depth(-(-self.length // product.group) * product.group)
-        if len(self.segments) > 1:
-            depth = Depth(depth.length, self.segments, len(self.segments))
+        slice_count = -(-block_bytes // _PASS_BYTES) if block_bytes > _SLICED_BYTES else 1
+        can_slice = (
+            weights.bias is not None and not self.tile.wide and row_offsets.size > self.tile.rows
+        )
+        depth, slices = self._depth(slice_count if can_slice else 1, row_offsets.size)
         widest = 4 * instruction_set().lanes // np.dtype(product.input).itemsize
         self._plan.add(
             gemm,
@@ -114,6 +118,7 @@ class Gemm:
             staging=staging,
             row_offsets=row_offsets,
             depth=depth,
+            slices=slices,
             weights=weights.packed,
             lookahead=lookahead(self.tile, int(tasks["rows"].max()), dtype, traffic.weights),
             row_sums=self._row_sums(row_offsets.size),
@@ -127,6 +132,23 @@ class Gemm:
             prefetch_output=geometry.batch * traffic.output > _PREFETCH_OUTPUT_BYTES,
             staging_lanes=lanes_within(int(tasks["run"].min()), widest) if staged else 0,
         )
+
+    def _depth(self, wanted: int, rows: int) -> tuple[Depth, Slices | None]:
+        """The segments, in at least `wanted` slices if they can be cut into not many more."""
+        tile, segments = self.tile, self.segments
+        turn = tile.product.group * tile.unroll
+        turns = -(-self.length // turn)
+        for count in range(wanted, 4 * wanted) if wanted > 1 else ():
+            pieces = count // math.gcd(count, len(segments))
+            if turns % pieces == 0:
+                length = turns // pieces * turn
+                offsets = np.add.outer(segments, np.arange(pieces) * length).ravel()
+                memory = Scratch(tile.product.sum, (rows + tile.rows) * tile.padded_columns)
+                slices = Slices(count, self.block_size // count, memory)
+                return Depth(length, offsets, len(offsets) // count), slices
+        if len(segments) == 1:
+            return Depth(turns * turn), None
+        return Depth(turns * turn, segments, len(segments)), None
 
     def _row_sums(self, rows: int) -> RowSums | None:
         if not (factor := self._arithmetic.weight_offset):
