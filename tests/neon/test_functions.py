@@ -15,7 +15,7 @@ FUNCTIONS = {
     "tanh": (layers.Activation("tanh"), np.tanh, 3),
     "sin": (layers.Sin(), np.sin, 3),
     "cos": (layers.Cos(), np.cos, 3),
-    "erf": (layers.Erf(), np.vectorize(math.erf), 7),
+    "erf": (layers.Erf(), np.vectorize(math.erf), 5),
 }
 
 
@@ -44,6 +44,12 @@ def test_error_in_units_of_the_last_place(name):
     errors = np.abs(found[finite] - expected[finite]) / np.spacing(np.abs(rounded[finite]))
     assert errors.max() <= limit
     np.testing.assert_array_equal(np.signbit(found[finite]), np.signbit(rounded[finite]))
+
+
+def test_erf_rounds_well_where_gelu_adds_it_to_one():
+    x = np.linspace(-5, -2, 10_001, dtype=np.float32)
+    errors = run(layers.Erf(), x) - np.vectorize(math.erf)(x.astype(np.float64))
+    assert np.abs(errors).max() <= 2**-24
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint16", "int32", "uint32", "int64", "uint64"])

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from armnn_core import Tensor, TensorInfo
-from armnn_core.backend import Layer, Program
+from armnn_core.backend import Layer, Program, Term
 from armnn_neon.kernels.elementwise import map_elements
 from armnn_neon.kernels.programs import Code, Stream
 from armnn_neon.lowering.axes import Axis, divide_axes, merged_axes, register_bytes, row_major
 from armnn_neon.lowering.context import Context, Rule
-from armnn_neon.lowering.programs import FLOAT, encode, encode_term, given
+from armnn_neon.lowering.programs import FLOAT, encode, encode_term, given, to_real
 from armnn_neon.native.memory import Buffer
 from armnn_neon.simd import instruction_set, lanes_within
 
@@ -27,7 +27,7 @@ _SHORT_ROW, _LENGTHENED_ROW = 64, 1024
 def lower(context: Context, *layers: Layer) -> None:
     """Add the step for a group of elementwise layers."""
     if _is_per_axis(layers[0]):
-        _dequantize_per_axis(context, layers[0])
+        _convert_per_axis(context, layers[0])
     else:
         program = Program.of(layers)
         _add_map(context, encode(program), program.inputs, program.output)
@@ -47,21 +47,31 @@ def cycles_per_element(code: Code) -> float:
 
 
 def _is_per_axis(layer: Layer) -> bool:
-    return any(x.quantization and x.quantization.axis is not None for x in layer.inputs)
+    ends = layer.inputs[0], layer.output
+    return any(x.quantization and x.quantization.axis is not None for x in ends)
 
 
-def _dequantize_per_axis(context: Context, layer: Layer) -> None:
-    x, quantization = layer.inputs[0], layer.inputs[0].quantization
+def _convert_per_axis(context: Context, layer: Layer) -> None:
+    """Quantize or Dequantize, with the scales and the zero points as two more inputs."""
+    x, output = layer.inputs[0], layer.output
+    quantization = output.quantization or x.quantization
     assert quantization and quantization.axis is not None
-    wide = np.int32 if x.dtype.itemsize < 4 else np.int64
-    shape = (-1,) + (1,) * (x.info.rank - quantization.axis - 1)
-    parameters = np.array(quantization.zero_points, wide), np.array(quantization.scales, FLOAT)
-    constants = [
-        Tensor(x.name, TensorInfo(array.shape, array.dtype), array)
-        for array in (values.reshape(shape) for values in parameters)
+    scales, scale = np.array(quantization.scales, FLOAT), given(FLOAT, 1)
+    if output.quantization:
+        with np.errstate(over="ignore"):
+            scales = 1 / scales
+        zero = given(FLOAT if output.dtype.itemsize < 4 else np.float64, 2)
+        steps = Term("rint", (to_real(x.info).cast(FLOAT) * scale,), FLOAT).cast(zero.dtype)
+        result = Term("select", (steps <= steps, steps + zero, zero), zero.dtype)  # NaN is 0.
+    else:
+        zero = given(np.int32 if x.dtype.itemsize < 4 else np.int64, 2)
+        result = (given(x.dtype).cast(zero.dtype) - zero).cast(FLOAT) * scale
+    shape = (len(scales),) + (1,) * (x.info.rank - quantization.axis - 1)
+    parameters = [
+        Tensor(x.name, TensorInfo(shape, values.dtype), values.reshape(shape))
+        for values in (scales, np.array(quantization.zero_points, zero.dtype))
     ]
-    real = (given(x.dtype).cast(wide) - given(wide, 1)).cast(FLOAT) * given(FLOAT, 2)
-    _add_map(context, encode_term(real.cast(layer.output.dtype)), [x, *constants], layer.output)
+    _add_map(context, encode_term(result.cast(output.dtype)), [x, *parameters], output)
 
 
 def _add_map(context: Context, code: Code, inputs: Sequence[Tensor], output: Tensor) -> None:

@@ -1,5 +1,7 @@
 """Conversions that are defined for every value."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -13,7 +15,7 @@ _HALF_SIGN, _HALF_INFINITY, _HALF_NAN = 0x8000, 0x7C00, 0x7E00
 
 def cast(value: Value, dtype: DTypeLike) -> Value:
     """Floats truncate and saturate, NaN giving 0; integers wrap."""
-    target = np.dtype(dtype)
+    target: np.dtype[Any] = np.dtype(dtype)
     if value.dtype == np.float16:
         value = _from_half(value)
     if target == np.float16:
@@ -22,7 +24,7 @@ def cast(value: Value, dtype: DTypeLike) -> Value:
         return value.to(target)
     limits = np.iinfo(target)
     beyond = float(limits.max + 1)
-    fitting = clamp(value, limits.min, float(np.nextafter(value.dtype.type(beyond), 0)))
+    fitting = clamp(value, limits.min, float(np.nextafter(beyond, 0, dtype=value.dtype)))
     whole = select(value.differs(value), 0, fitting).to(target if target.itemsize > 2 else np.int32)
     return select(value >= beyond, limits.max, whole).to(target)
 

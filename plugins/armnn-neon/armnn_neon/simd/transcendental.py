@@ -17,10 +17,12 @@ from armnn_neon.simd.values import Value, call_symbol, llvm_type
 _EXP_TAIL = (0.49999997, 0.16666543, 0.0416672, 0.008366561, 0.0013882522)
 # (2 * atanh(s) - 2 * s) / s**3 in s**2, for |s| <= 3 - sqrt(8).
 _LOG_TAIL = (0.66666776, 0.39977556, 0.29871434)
-# erf(x) / x as a quotient in x**2, up to where erf rounds to 1.
-_ERF_ABOVE = (1.1283791, 0.19040841, 0.05274896, 0.003765695, 0.00028488354, 2.0500595e-06)
-_ERF_BELOW = (1.0, 0.5020778, 0.114109896, 0.014969373, 0.0011625527, 3.809147e-05)
-_ERF_SATURATES = 3.92
+# (erfc(x) ** (-1 / 8) - 1) / x, up to where erf rounds to 1.
+_ERF_ROOT = (
+    *(0.1410474, 0.08952386, 0.02454921, 0.0033419398, 0.0013966982),
+    *(0.0001868508, 7.6516626e-05, -1.658633e-05, 6.227742e-06),
+)
+_ERF_SATURATES = 4.1
 # (sin(r) - r) / r**3 in r**2, for |r| <= pi / 2.
 _SIN_TAIL = (-0.1666666, 0.0083330665, -0.00019809601, 2.605774e-06)
 
@@ -76,10 +78,13 @@ def tanh(x: Value) -> Value:
 
 
 def erf(x: Value) -> Value:
-    size = elementwise("fabs", x)
-    square = x * x
-    quotient = size * _polynomial(square, _ERF_ABOVE) / _polynomial(square, _ERF_BELOW)
-    return elementwise("copysign", select(size >= _ERF_SATURATES, 1, at_most(quotient, 1)), x)
+    """By way of the odds `erf / erfc`, so that it is precise both near 0 and near 1."""
+    size = at_most(elementwise("fabs", x), _ERF_SATURATES)
+    odds = size * _polynomial(size, _ERF_ROOT)
+    for _ in range(3):
+        odds = multiply_add(odds, odds, odds + odds)  # This squares `1 + odds`.
+    lesser = at_most(odds, 1) / (odds + 1)
+    return elementwise("copysign", select(odds < 1, lesser, 1 - lesser), x)
 
 
 def log(x: Value) -> Value:
