@@ -18,8 +18,10 @@ def _layouts(call: Call, side: str, count: int) -> list[tuple[int, int]]:
     return [(axis, -1 if backwards else 1) for axis, backwards in zip(axes, directions)]
 
 
-def scan(call: Call, *inputs: Value) -> list[Value]:
+def scan(call: Call, *operands: Value | None) -> list[Value]:
     call.require(call.opset >= 9, "the batched form of opset 8 is not supported")
+    inputs = list(filter(None, operands))
+    call.require(len(inputs) == len(operands), "it lacks one of its inputs")
     body, count = call.attribute("body", Graph), call.integer("num_scan_inputs")
     call.require(0 < count <= len(inputs), f"it cannot scan {count} of {len(inputs)} inputs")
     states = list(inputs[:-count])
