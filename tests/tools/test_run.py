@@ -98,6 +98,7 @@ def test_real_and_stored_values_reach_a_quantized_input(armnn):
         "1 2.5 -3 4 5 6",
         "\ufeff1\t2.5\t-3\r\n\r\n4\t5\t6\r\n",
         "1,2.5,-3,\n4, 5, 6",
+        '"1","2.5","-3"\n"4","5","6"',
         "1;2.5;-3\r+4;5.;6e0",
     ],
 )

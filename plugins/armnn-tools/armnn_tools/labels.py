@@ -13,7 +13,7 @@ from .report import Document
 
 def read_labels(path: Path) -> list[str]:
     """One label a line. Blank lines do not count."""
-    return [line.strip() for line in read_lines(path) if line.strip()]
+    return [" ".join(line.split()) for line in read_lines(path) if line.strip()]
 
 
 def labels_for(labels: Sequence[str], classes: int) -> Sequence[str] | None:

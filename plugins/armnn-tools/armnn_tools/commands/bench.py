@@ -1,6 +1,7 @@
 """`armnn bench`: load time, latency and memory, with each backend in a fresh process."""
 
 import multiprocessing
+import signal
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -88,7 +89,9 @@ def bench_backends(benchmark: Benchmark, compute: Sequence[str] | None) -> Repor
 
 
 def _in_fresh_process(benchmark: Benchmark, backend: str) -> Document:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    spawn = multiprocessing.get_context("spawn")
+    # With the default handler, Ctrl-C ends the worker without a traceback.
+    with ProcessPoolExecutor(1, spawn, signal.signal, (signal.SIGINT, signal.SIG_DFL)) as pool:
         try:
             return pool.submit(benchmark.measure, backend).result()
         except ArmnnException as error:

@@ -14,7 +14,7 @@ from armnn_core.backend import Array
 from ..report import CommandError
 from .arrays import fit_array
 
-_WORD = re.compile(r"[^\s,;]+")
+_WORD = re.compile(r'[^\s,;"]+')
 _COMMA_BETWEEN_DIGITS = re.compile(r"\d,\d")
 
 
@@ -26,7 +26,7 @@ def read_lines(path: Path) -> list[str]:
 
 
 def read_numbers(path: Path, info: TensorInfo, *, real: bool) -> Array:
-    """Numbers in row-major order, between white space, commas or semicolons.
+    """Numbers in row-major order, between white space, commas or semicolons. They may be quoted.
 
     For a quantized input they are the stored integers, unless they are `real`.
     """
@@ -46,7 +46,7 @@ def read_numbers(path: Path, info: TensorInfo, *, real: bool) -> Array:
     try:
         return fit_array(array, info.with_shape(size or 1 for size in info.shape), path)
     except CommandError as error:
-        raise CommandError(f"{error}; a comma separates numbers, so write 1.5, not 1,5") from None
+        raise CommandError(f"{error}; leave no cell empty, and write 1.5, not 1,5") from None
 
 
 def _float(word: str) -> float:
