@@ -248,3 +248,19 @@ def test_a_great_depth_is_summed_in_slices(kind, taps, channels):
     case = Operands(kind)
     x, weights = case.input("x", (1, 5, 5, channels)), case.weights((70, taps, taps, channels), 0)
     case.check(case.add(layers.Convolution2d(), x, weights, case.bias(70), depth=30000))
+
+
+@pytest.mark.parametrize(("channels", "columns"), [(3, 1), (3, 2), (3, 8), (16, 3)])
+def test_few_float_columns_keep_an_infinity_infinite(channels, columns):
+    case = Operands("float32")
+    x, weights = case.input("x", (1, 9, 12, channels)), case.weights((columns, 3, 3, channels), 0)
+    case.feeds["x"][0, 4, 5, 1] = np.inf
+    case.check(
+        case.add(layers.Convolution2d(strides=(2, 1)), x, weights, case.bias(columns), depth=1)
+    )
+
+
+def test_one_row_times_transposed_matrices():
+    case = Operands("float32")
+    a, b = case.input("a", (3, 1, 32)), case.input("b", (2, 3, 21, 32))
+    case.check(case.add(layers.BatchMatMul(transpose_b=True), a, b, depth=1))

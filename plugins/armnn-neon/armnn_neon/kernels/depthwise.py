@@ -6,6 +6,7 @@ stay below 2**24 and so are exact; other integer layers have int32 weights.
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -108,7 +109,7 @@ def _add_tap_row(
     padding: Pointer,
     taps: Pointer,
 ) -> None:
-    weights = [(taps + tap * strip.lanes).load(strip.lanes) for tap in range(strip.taps)]
+    weight = cache(lambda tap: (taps + tap * strip.lanes).load(strip.lanes))
     previous = 0
     for column, uses in strip.uses().items():
         inputs, previous = opaque(inputs + (column - previous) * channels), column
@@ -117,4 +118,4 @@ def _add_tap_row(
         if value.dtype != taps.dtype:
             value = value.to(np.int32).to(taps.dtype)
         for pixel, tap in uses:
-            sums[pixel].value = in_order(multiply_add(value, weights[tap], sums[pixel].value))
+            sums[pixel].value = in_order(multiply_add(value, weight(tap), sums[pixel].value))

@@ -29,7 +29,9 @@ from armnn_neon.simd import (
     in_order,
     instruction_set,
     loop,
+    opaque,
     prefetch,
+    select,
     select_pointer,
 )
 
@@ -56,16 +58,18 @@ class Tile:
     rows: int
     columns: int
     unroll: int = 1
+    overlap: int = 0
+    """How far the last of the unrolled steps moves back, to end where a float segment does."""
     wide: bool = False
     """Whether sums can outgrow int32, and so are carried in float64, which holds them exactly."""
 
     @property
     def vectors(self) -> int:
-        return -(-self.columns // instruction_set().lanes)
+        return -(-self.columns // self.product.columns)
 
     @property
     def padded_columns(self) -> int:
-        return self.vectors * instruction_set().lanes
+        return self.vectors * self.product.columns
 
 
 class Depth(NamedTuple):
@@ -215,8 +219,15 @@ def multiply(
 ) -> list[list[Value]]:
     """The sums of one tile, as rows of registers. The last of a row may have fewer lanes."""
     lanes = instruction_set().lanes
-    starts = range(0, tile.columns, lanes)
-    zero = constant(0, "float64" if tile.wide else tile.product.sum, lanes)
+    product = tile.product
+    starts = range(0, tile.columns, product.columns)
+    if initial and product.columns < lanes:
+        sums_alone = multiply(tile, inputs, offset, depth, weights, None, ahead)
+        return [
+            [x + (row + start).load(x.lanes) for x, start in zip(values, starts)]
+            for row, values in zip(initial, sums_alone)
+        ]
+    zero = constant(0, "float64" if tile.wide else product.sum, lanes)
     sums = [
         [Variable((initial[i] + start).load(lanes) if initial else zero) for start in starts]
         for i in range(tile.rows)
@@ -233,7 +244,10 @@ def multiply(
             for totals, row in zip(sums, parts):
                 for total, part in zip(totals, row):
                     total.value += part.value.to(np.float64)
-    return [[x.value[: tile.columns - start] for x, start in zip(row, starts)] for row in sums]
+    return [
+        [product.by_column(x.value)[: tile.columns - start] for x, start in zip(row, starts)]
+        for row in sums
+    ]
 
 
 def _segments(depth: Depth, offset: Value) -> Iterator[Value]:
@@ -253,8 +267,8 @@ def _accumulate(
     cursor: Variable[Pointer],
     ahead: Callable[[], None],
 ) -> None:
-    product, lanes = tile.product, instruction_set().lanes
-    size = lanes * product.group
+    product = tile.product
+    size = product.columns * product.group
     for position in loop(end, start=first, step=product.group * tile.unroll, nonempty=True):
         ahead()
         for step in range(tile.unroll):
@@ -263,8 +277,9 @@ def _accumulate(
                 for vector in range(tile.vectors)
             ]
             cursor.value += tile.vectors * size
+            offset = step * product.group - (tile.overlap if step == tile.unroll - 1 else 0)
             for row, totals in zip(inputs, sums):
-                repeated = product.broadcast(row + position + step * product.group, lanes)
+                repeated = product.broadcast(row + position + offset)
                 for total, weight in zip(totals, weights):
                     total.value = in_order(product.accumulate(total.value, repeated, weight))
 
@@ -274,7 +289,7 @@ def pack_weights(
     matrix: Value,
     source: Pointer,
     target: Pointer,
-    zero_points: Pointer | None,
+    zero_points: Pointer,
     depth: Value,
     columns: Value,
     depth_stride: Value,
@@ -282,25 +297,20 @@ def pack_weights(
     matrix_size: Value,
     *,
     tile: Tile,
-    columns_adjoin: bool,
 ) -> None:
-    """Pack a matrix that is known only at run time, as one segment, less its zero points."""
+    """Pack a quantized matrix that is known only at run time, less its zero points."""
     group = tile.product.group
-    width = tile.columns if columns_adjoin and group == 1 else 1
     source += matrix * depth * columns
-    cursor = Variable(target + matrix * matrix_size)
+    block = Variable(target + matrix * matrix_size)
     for first in covering(columns, tile.columns):
         for position in loop(depth, step=group):
-            for lane in range(0, tile.padded_columns, width):
-                for member in range(group):
-                    value = constant(0, target.dtype, min(width, tile.padded_columns - lane))
-                    if lane < tile.columns:
-                        row = at_most(position + member, depth - 1)
-                        element = source + row * depth_stride + (first + lane) * column_stride
-                        value = element.load(width).to(target.dtype)
-                        if zero_points is not None:
-                            value -= (zero_points + first + lane).load(width)
-                        if member:
-                            value *= (position + member < depth).to(target.dtype)
-                    (cursor.value + lane * group + member).store(value)
-            cursor.value += tile.padded_columns * group
+            for member in range(group):
+                row = source + at_most(position + member, depth - 1) * depth_stride
+                element = row + first * column_stride
+                for column in range(tile.columns):
+                    value = element.load().to(target.dtype) - zero_points[first + column]
+                    if member:
+                        value = select(position + member < depth, value, 0)
+                    block.value[column * group + member] = value
+                    element = opaque(element + column_stride)
+            block.value += tile.padded_columns * group

@@ -44,7 +44,8 @@ def add_constant_product(
         *layout,
     )
     x, packed = layer.inputs[0], Weights(Buffer(storage, dtype), bias)
-    if _is_one_rectified_row(context, layer, geometry) and np.isfinite(weights).all():
+    may_skip = tile.product.group == 1 and _is_one_rectified_row(context, layer, geometry)
+    if may_skip and np.isfinite(weights).all():
         _add_sparse_row(context, x, product, packed, epilogue)
     else:
         product.add(context.buffer(x), zero_point(x), packed, epilogue)

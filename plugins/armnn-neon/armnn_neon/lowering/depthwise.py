@@ -19,13 +19,16 @@ from armnn_neon.lowering.tiles import strip_pixels
 from armnn_neon.native.memory import Buffer
 from armnn_neon.simd import instruction_set, lanes_within
 
-_MOST_UNROLLED_TAPS = 32
+_MOST_UNROLLED_TAPS = 128
 
 
 def _lower(context: Context, layer: Layer, epilogue: Epilogue) -> None:
     x = layer.inputs[0]
     weights = operands.centred(layer.inputs[1], 2)
     geometry = Geometry.of(layer, weights.shape[1:], groups=x.shape[3])
+    if geometry.horizontal.padded == 1:  # A column has the layout of a row, which tiles run along.
+        geometry = replace(geometry, vertical=geometry.horizontal, horizontal=geometry.vertical)
+        weights = weights.transpose(0, 2, 1)
     multiplier = len(weights) // geometry.channels
     largest = operands.largest_sum(layer, weights) if x.quantization else 0
     # A grouped convolution is fast if each input channel fills a register of outputs.

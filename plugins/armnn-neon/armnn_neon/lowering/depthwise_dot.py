@@ -10,6 +10,7 @@ from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.epilogues import repeat_columns
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.partition import tiled_ranges
+from armnn_neon.lowering.tiles import MOST_STRIP_PIXELS
 from armnn_neon.native.memory import Buffer, Scratch
 from armnn_neon.simd import instruction_set, integer_product, lanes_within
 
@@ -51,7 +52,7 @@ def add_stacked(
     stack = horizontal.span(int(pieces["pixels"].max())) * channels
     stack += -stack % 16 + 16  # Padding is written in whole registers.
     shift = np.iinfo(product.input).min - np.iinfo(x.dtype).min
-    bias = packing.folded_bias(layer, weights, packing.Arithmetic(product, shift))
+    bias = packing.folded_bias(layer, weights, packing.Arithmetic([product], shift))
     cycles = layer.output.info.size / window.lanes * (taps / 2 + 3)
     tasks, rows_per_task = context.plan.split(rows.size, cycles)
     context.plan.add(
@@ -93,7 +94,7 @@ def _fold(geometry: Geometry) -> int:
 
 def _tile_pixels(width: int) -> int:
     """Results are narrowed to bytes four at a time."""
-    choices = (pixels for pixels in (8, 7, 6, 5, 4, 3, 2, 1) if pixels <= width)
+    choices = range(min(width, MOST_STRIP_PIXELS), 0, -1)
     return min(choices, key=lambda pixels: -(-width // pixels) * (2 * pixels + -(-pixels // 4) + 2))
 
 

@@ -44,11 +44,10 @@ class Gemm:
         self._columns, self._arithmetic = columns, arithmetic
         self._pitch = geometry.horizontal.padded * geometry.channels
         self.segments, self.length = self._find_segments()
-        steps = -(-self.length // arithmetic.product.group)
-        self._steps = steps * len(self.segments)
         group_columns = columns // geometry.groups
         pixels = geometry.vertical.outputs * geometry.horizontal.outputs
-        tile = choose_tile(arithmetic.product, pixels, group_columns, self._steps, steps)
+        sizes = pixels, group_columns, self.length, len(self.segments)
+        tile = choose_tile(arithmetic.products, *sizes)
         self.tile: Tile = (
             Tile(tile.product, tile.rows, tile.columns, wide=True) if arithmetic.wide else tile
         )
@@ -57,8 +56,9 @@ class Gemm:
         self.blocks = np.zeros(len(groups), BLOCK)
         self.blocks["column"] = groups * group_columns + np.tile(starts, geometry.groups)
         self.blocks["source"] = groups * (geometry.channels // geometry.groups)
-        self.block_size = self._steps * tile.product.group * tile.padded_columns
-        image_cycles = geometry.groups * gemm_cycles(tile, pixels, group_columns, self._steps)
+        padded_length = self.length + -self.length % tile.product.group
+        self.block_size = len(self.segments) * padded_length * tile.padded_columns
+        image_cycles = geometry.groups * gemm_cycles(tile, *sizes)
         weight_bytes = self.block_size * len(self.blocks) * np.dtype(tile.product.weight).itemsize
         self.cycles = max(geometry.batch * image_cycles, weight_bytes / 16)
 
@@ -82,7 +82,8 @@ class Gemm:
         """Add the step. `zero` is the stored value of the input's padding."""
         geometry, product = self._geometry, self.tile.product
         vertical, horizontal = geometry.vertical, geometry.horizontal
-        staged = geometry.is_padded or source.dtype != product.input or self.length % product.group
+        reads_beyond = (self.length + self.tile.overlap) % product.group
+        staged = geometry.is_padded or source.dtype != product.input or reads_beyond
         dtype = weights.packed.dtype
         block_bytes = self.block_size * dtype.itemsize
         traffic = Traffic(
@@ -105,7 +106,10 @@ class Gemm:
         )
         slice_count = -(-block_bytes // _PASS_BYTES) if block_bytes > _SLICED_BYTES else 1
         can_slice = (
-            weights.bias is not None and not self.tile.wide and row_offsets.size > self.tile.rows
+            weights.bias is not None
+            and not self.tile.wide
+            and product.columns == instruction_set().lanes
+            and row_offsets.size > self.tile.rows
         )
         depth, slices = self._depth(slice_count if can_slice else 1, row_offsets.size)
         widest = 4 * instruction_set().lanes // np.dtype(product.input).itemsize

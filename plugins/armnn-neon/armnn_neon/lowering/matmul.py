@@ -14,7 +14,9 @@ from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.epilogues import product_rule
 from armnn_neon.lowering.gemm import Gemm, Weights
 from armnn_neon.lowering.geometry import Geometry
+from armnn_neon.lowering.movement import add_copy
 from armnn_neon.lowering.packing import Arithmetic
+from armnn_neon.lowering.tiles import float_products
 from armnn_neon.native.memory import Buffer
 from armnn_neon.simd import FLOAT_PRODUCT, integer_product
 
@@ -30,45 +32,69 @@ def _lower_fully_connected(context: Context, layer: Layer, epilogue: Epilogue) -
 
 def _lower_batch_matmul(context: Context, layer: Layer, epilogue: Epilogue) -> None:
     a, b = layer.inputs
-    if b.data is None or math.prod(b.shape[:-2]) > 1:
-        _add_variable_product(context, layer, epilogue)
-    else:
-        weights = operands.centred(b, -2 if layer.descriptor.transpose_b else -1)
-        add_constant_product(context, layer, _all_rows(a), weights, epilogue)
-
-
-def _add_variable_product(context: Context, layer: Layer, epilogue: Epilogue) -> None:
-    """Pack the right matrices on each run. Zero points are taken from both sides beforehand."""
-    a, b = layer.inputs
-    *batch, rows, columns = layer.output.shape
-    depth, count = a.shape[-1], math.prod(b.shape[:-2])
-    arithmetic, zero_points = Arithmetic(FLOAT_PRODUCT), None
-    if b.quantization:
-        words = integer_product(bytes_suffice=False)
-        arithmetic = Arithmetic(words, -operands.zero_point(a), wide=a.dtype == np.int16)
-        zero_points = np.broadcast_to(np.array(b.quantization.zero_points, np.int16), columns)
-    geometry = Geometry.of_matrices(math.prod(batch), rows, depth)
-    product = Gemm(context.plan, geometry, columns, arithmetic)
-    matrix_size = len(product.blocks) * product.block_size
-    packed = Buffer.empty(arithmetic.product.weight, count * matrix_size)
     transposed = layer.descriptor.transpose_b
-    context.plan.add(
-        pack_weights,
-        count,
-        b.info.size * (1 if transposed or b.quantization else 0.2),
-        source=context.buffer(b),
-        target=packed,
-        zero_points=zero_points,
-        depth=depth,
-        columns=columns,
-        depth_stride=1 if transposed else columns,
-        column_stride=depth if transposed else 1,
-        matrix_size=matrix_size,
-        tile=product.tile,
-        columns_adjoin=not transposed,
+    *batch, rows, columns = layer.output.shape
+    if b.data is not None and math.prod(b.shape[:-2]) == 1:
+        weights = operands.centred(b, -2 if transposed else -1)
+        add_constant_product(context, layer, _all_rows(a), weights, epilogue)
+        return
+    widest = float_products()[-1]
+    plain = not a.quantization and not any(tap.per_column for tap in epilogue.taps)
+    if rows == 1 and transposed and plain and a.shape[-1] % widest.group == 0:
+        # A single row is a single column of weights as it lies, and the output is the same.
+        a, b, rows, columns, arithmetic = b, a, columns, 1, Arithmetic([widest])
+    elif a.quantization:
+        words = integer_product(bytes_suffice=False)
+        arithmetic = Arithmetic([words], -operands.zero_point(a), wide=a.dtype == np.int16)
+    else:
+        arithmetic = Arithmetic([FLOAT_PRODUCT])
+    geometry = Geometry.of_matrices(math.prod(batch), rows, a.shape[-1])
+    product = Gemm(context.plan, geometry, columns, arithmetic)
+    packed = (
+        context.buffer(b) if widest in arithmetic.products else _packed(context, layer, product)
     )
     matrices = list(zip(_broadcast_indices(a, batch), _broadcast_indices(b, batch)))
     product.add(context.buffer(a), 0, Weights(packed, None, matrices), epilogue)
+
+
+def _packed(context: Context, layer: Layer, product: Gemm) -> Buffer:
+    """Add the steps that pack the right matrices on each run."""
+    b, tile = layer.inputs[1], product.tile
+    count, depth, columns = (
+        math.prod(b.shape[:-2]),
+        layer.inputs[0].shape[-1],
+        layer.output.shape[-1],
+    )
+    depth_stride, column_stride = (1, depth) if layer.descriptor.transpose_b else (columns, 1)
+    matrix_size = len(product.blocks) * product.block_size
+    source, target = context.buffer(b), Buffer.empty(tile.product.weight, count * matrix_size)
+    if b.quantization:
+        context.plan.add(
+            pack_weights,
+            count,
+            b.info.size,
+            source=source,
+            target=target,
+            zero_points=np.broadcast_to(np.array(b.quantization.zero_points, np.int16), columns),
+            depth=depth,
+            columns=columns,
+            depth_stride=depth_stride,
+            column_stride=column_stride,
+            matrix_size=matrix_size,
+            tile=tile,
+        )
+        return target
+    reads = (depth * columns, tile.columns * column_stride, depth_stride, column_stride)
+    writes = (matrix_size, product.block_size, tile.padded_columns, 1)
+    whole = columns // tile.columns
+    add_copy(context.plan, source, target, (count, whole, depth, tile.columns), reads, writes)
+    if columns % tile.columns:
+        rest = (
+            source + (columns - tile.columns) * column_stride,
+            target + whole * product.block_size,
+        )
+        add_copy(context.plan, *rest, (count, 1, depth, tile.columns), reads, writes)
+    return target
 
 
 def _broadcast_indices(x: Tensor, batch: list[int]) -> list[int]:

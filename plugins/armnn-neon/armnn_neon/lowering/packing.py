@@ -1,5 +1,6 @@
 """Constant weights in the layout of the matrix product."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,15 +8,17 @@ import numpy as np
 from armnn_core.backend import Array, Layer
 from armnn_neon.kernels.gemm import Tile
 from armnn_neon.lowering.operands import bias_of, largest_sum, zero_point
+from armnn_neon.lowering.tiles import float_products
 from armnn_neon.native.memory import Storage, aligned_bytes
-from armnn_neon.simd import FLOAT_PRODUCT, Product, instruction_set, integer_product
+from armnn_neon.simd import Product, instruction_set, integer_product
 
 
 @dataclass(frozen=True)
 class Arithmetic:
     """How a layer's sums are computed."""
 
-    product: Product
+    products: Sequence[Product]
+    """Those that the tile may use."""
     shift: int = 0
     """What brings the stored input into the range of the product's input."""
     wide: bool = False
@@ -27,19 +30,19 @@ def choose_arithmetic(layer: Layer, weights: Array, groups: int) -> Arithmetic:
     """The fastest exact arithmetic for a layer with these `centred` weights."""
     x = layer.inputs[0]
     if x.quantization is None:
-        return Arithmetic(FLOAT_PRODUCT)
+        return Arithmetic(float_products())
     if x.dtype == np.int16:
         wide = largest_sum(layer, weights) >= 2**31
-        return Arithmetic(integer_product(bytes_suffice=False), wide=wide)
+        return Arithmetic([integer_product(bytes_suffice=False)], wide=wide)
     least, greatest = int(weights.min()), int(weights.max())
     offset = max(greatest - 127, 0) + min(least + 128, 0)
     # An offset costs one more register of columns, and words cost twice the time of bytes.
     can_offset = greatest - least <= 255 and groups == 1 and len(weights) > instruction_set().lanes
     product = integer_product(bytes_suffice=can_offset or fits_int8(weights))
     if product.input == "int16":
-        return Arithmetic(product)
+        return Arithmetic([product])
     shift = np.iinfo(product.input).min - np.iinfo(x.dtype).min
-    return Arithmetic(product, shift, weight_offset=offset)
+    return Arithmetic([product], shift, weight_offset=offset)
 
 
 def fits_int8(weights: Array) -> bool:
@@ -69,7 +72,10 @@ def pack(weights: Array, starts: Array, tile: Tile, dtype: np.dtype[np.generic])
     steps = -(-length // group)
     shape = (len(starts), segments, steps, tile.padded_columns, group)
     content = aligned_bytes(int(np.prod(shape)) * dtype.itemsize)
-    if length % group:
+    if tile.overlap:  # The elements that two steps share have half their weight in each.
+        elements = np.r_[: (steps - 1) * group, length - group : length]
+        weights = (weights / np.bincount(elements).astype(dtype))[..., elements]
+    elif length % group:
         weights = np.pad(weights, ((0, 0), (0, 0), (0, -length % group)))
     grouped = weights.reshape(len(weights), segments, steps, group).transpose(1, 2, 0, 3)
     for block, start in zip(content.view(dtype).reshape(shape), starts.tolist()):

@@ -1,9 +1,11 @@
 """The choice of register tiles."""
 
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from armnn_neon.kernels.gemm import Tile
-from armnn_neon.simd import Product, instruction_set
+from armnn_neon.simd import FLOAT_PRODUCT, Product, instruction_set
 
 # For each number of registers, the tiles of a matrix product as (rows, registers in a row).
 _GEMM_TILES = {
@@ -11,31 +13,45 @@ _GEMM_TILES = {
     32: ((6, 4), (5, 4), (8, 3), (7, 3), (8, 2), (8, 1), (4, 4), (2, 8), (1, 8)),
 }
 
-# And the pixels in a tile of a depthwise convolution.
-_STRIP_PIXELS = {16: (8, 7, 6, 5, 4, 3, 2, 1), 32: (8, 7, 6, 5, 4, 3, 2, 1)}
+MOST_STRIP_PIXELS = 8  # In a depthwise tile: enough to hide the latency of two multipliers.
+_MOST_UNROLLED_STEPS = 12
 
 
-def choose_tile(product: Product, rows: int, columns: int, steps: int, length: int) -> Tile:
-    """The fastest tile for `rows` by `columns` sums of `steps` instructions each.
-
-    `length` is the number of steps in a segment.
-    """
-    target = instruction_set()
-    tiles = [
-        Tile(product, min(height, rows), min(width * target.lanes, columns))
-        for height, width in _GEMM_TILES[target.registers]
-        if height == 1 or height * width + width + 1 + product.temporaries <= target.registers
-    ]
-    tile = min(tiles, key=lambda tile: gemm_cycles(tile, rows, columns, steps))
-    return replace(tile, unroll=next(count for count in (2, 3, 5, 1) if length % count == 0))
+def float_products() -> list[Product]:
+    """The products of floats, with each size of group."""
+    groups = (1 << power for power in range(instruction_set().lanes.bit_length()))
+    return [replace(FLOAT_PRODUCT, group=group) for group in groups]
 
 
-def gemm_cycles(tile: Tile, rows: int, columns: int, steps: int) -> float:
+def choose_tile(
+    products: Sequence[Product], rows: int, columns: int, length: int, segments: int = 1
+) -> Tile:
+    """The fastest tile for `rows` by `columns` sums over `segments` of `length` elements."""
+    tiles = [tile for product in products for tile in _tiles(product, rows, columns, length)]
+    return min(tiles, key=lambda tile: gemm_cycles(tile, rows, columns, length, segments))
+
+
+def _tiles(product: Product, rows: int, columns: int, length: int) -> Iterator[Tile]:
+    registers, steps = instruction_set().registers, -(-length // product.group)
+    unroll, overlap = next(count for count in (2, 3, 5, 1) if steps % count == 0), 0
+    if product.input == "float32" and length % product.group:
+        # Floats cannot be padded with zero weights, which would turn an infinity into NaN.
+        unroll, overlap = steps, -length % product.group
+        if not 2 <= steps <= _MOST_UNROLLED_STEPS:
+            return
+    for height, width in _GEMM_TILES[registers]:
+        if height == 1 or height * width + width + 1 + product.temporaries <= registers:
+            shape = min(height, rows), min(width * product.columns, columns)
+            yield Tile(product, *shape, unroll, overlap)
+
+
+def gemm_cycles(tile: Tile, rows: int, columns: int, length: int, segments: int = 1) -> float:
     """An estimate for a core that multiplies twice and loads twice a cycle."""
-    sums = tile.rows * tile.vectors
-    latency = 2 if tile.product.temporaries else 4
-    step = max(sums / 2, (tile.rows + tile.vectors) / 2, latency) + (tile.rows + tile.vectors) / 10
-    return -(-rows // tile.rows) * -(-columns // tile.columns) * (steps * step + 1.5 * sums + 10)
+    product, sums, loads = tile.product, tile.rows * tile.vectors, tile.rows + tile.vectors
+    step = max(sums / 2, loads / 2, 2 if product.temporaries else 4) + loads / 10
+    steps = segments * -(-length // product.group)
+    ending = 10 + sums * (1.5 + 2 * math.log2(instruction_set().lanes / product.columns))
+    return -(-rows // tile.rows) * -(-columns // tile.columns) * (steps * step + ending)
 
 
 def strip_pixels(width: int, taps: int, stride: int) -> int:
@@ -45,5 +61,4 @@ def strip_pixels(width: int, taps: int, stride: int) -> int:
         loads = (pixels - 1) * stride + 2 * taps
         return -(-width // pixels) * (max(pixels / 2, 3) * taps + loads / 4 + 2)
 
-    choices = _STRIP_PIXELS[instruction_set().registers]
-    return min((pixels for pixels in choices if pixels <= width), key=cycles)
+    return min(range(min(width, MOST_STRIP_PIXELS), 0, -1), key=cycles)

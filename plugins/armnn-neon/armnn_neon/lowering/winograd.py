@@ -15,7 +15,7 @@ from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.gemm import lookahead
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.partition import ranges, tiled_ranges
-from armnn_neon.lowering.tiles import choose_tile, gemm_cycles
+from armnn_neon.lowering.tiles import choose_tile, float_products, gemm_cycles
 from armnn_neon.native.memory import Buffer, Scratch, Storage
 from armnn_neon.simd import FLOAT_PRODUCT, instruction_set, lanes_within
 from armnn_neon.simd.target import processor
@@ -46,7 +46,7 @@ def best_layout(layer: Layer, geometry: Geometry) -> Layout | None:
         return None
     columns, depth = layer.output.shape[-1], 9 * geometry.channels
     pixels = layer.output.info.size // columns
-    tile = choose_tile(FLOAT_PRODUCT, pixels, columns, depth, depth)
+    tile = choose_tile(float_products(), pixels, columns, depth // 3, 3)
     best = min((_layout(geometry, columns, size) for size in TRANSFORMS), key=lambda x: x.cycles)
     direct = max(gemm_cycles(tile, pixels, columns, depth), _reading_cycles(depth * columns))
     return best if best.cycles < 0.85 * direct else None
@@ -60,7 +60,7 @@ def _layout(geometry: Geometry, columns: int, size: int) -> Layout:
     depth, points = geometry.channels, (size + 2) ** 2
     patches = geometry.batch * -(-geometry.vertical.outputs // size)
     patches *= -(-geometry.horizontal.outputs // size)
-    tile = choose_tile(FLOAT_PRODUCT, patches, columns, depth, depth)
+    tile = choose_tile([FLOAT_PRODUCT], patches, columns, depth)
     # Weights that do not stay in the cache are worth more patches to a pass.
     room = max(_TRANSFORMED_BYTES // (4 * points * depth), min(columns // 2, 64), tile.rows)
     lanes = instruction_set().lanes

@@ -27,8 +27,9 @@ _INT32 = np.dtype(np.int32)
 class Product:
     """A multiply-accumulate instruction.
 
-    Each lane of a sum gains the dot product of `group` consecutive inputs, the same for every
-    lane, and `group` consecutive weights.
+    Each column of a sum gains the dot product of `group` consecutive inputs, the same for every
+    column, and `group` consecutive weights. An integer column is one lane. A float column is
+    `group` lanes, to be added up at the end, which fills a register when columns are few.
     """
 
     input: str
@@ -42,15 +43,26 @@ class Product:
         """The dtype that is accumulated."""
         return "float32" if self.input == "float32" else "int32"
 
-    def broadcast(self, inputs: Pointer, lanes: int) -> Value:
-        """One group of inputs for every lane."""
-        if self.group == 1:
-            return inputs.load().splat(lanes)
-        return inputs.view(_INT32).load().splat(lanes).view(self.input)
+    @property
+    def columns(self) -> int:
+        """The columns in one register."""
+        return instruction_set().lanes // (self.group if self.input == "float32" else 1)
+
+    def broadcast(self, inputs: Pointer) -> Value:
+        """One group of inputs for every column."""
+        if (nbytes := self.group * inputs.dtype.itemsize) > 8 or self.group == 1:
+            return widened(inputs.load(self.group), self.columns * self.group)
+        return inputs.view(f"i{nbytes}").load().splat(self.columns).view(self.input)
+
+    def by_column(self, total: Value) -> Value:
+        """A finished sum, with one lane for each column."""
+        while total.lanes > self.columns:
+            total = total[0::2] + total[1::2]
+        return total
 
     def accumulate(self, total: Value, inputs: Value, weights: Value) -> Value:
         """Add the products to a sum of one register."""
-        if self.group == 1:
+        if inputs.lanes == total.lanes:
             return multiply_add(inputs.to(self.sum), weights.to(self.sum), total)
         bits = 32 * total.lanes
         if instruction_set().family == "arm":
