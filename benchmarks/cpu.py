@@ -3,7 +3,8 @@
     python benchmarks/cpu.py [MODEL or FOLDER ...] [-k PART_OF_A_NAME ...] [--output FOLDER]
 
 Each runtime has its own process. They take turns, round after round, and a time is the median of
-whole Python calls, from input arrays to fresh output arrays. CpuAcc's outputs are checked first.
+whole Python calls, from input arrays to fresh output arrays. CpuAcc's outputs must first
+agree with the own runtime's; how far OpenVINO's are from those is kept in cpu.json.
 """
 
 import argparse
@@ -90,16 +91,21 @@ def compare(
         for name, worker in workers.items()
     }
     error = checked_distance(subject, loads["cpuacc"].result(), loads["own"].result())
-    if "openvino" in loads and loads["openvino"].exception():
-        print(f"{subject.path.name}: OpenVINO cannot run it", file=sys.stderr)
-        del loads["openvino"]
+    openvino_error = None
+    if "openvino" in loads:
+        try:
+            openvino_error = distance(loads["openvino"].result(), loads["own"].result())
+        except Exception as reason:  # It has no common base class for what it refuses.
+            lines = str(reason).strip().splitlines()
+            print(f"{subject.path.name}: no time for OpenVINO: {lines[-1:]}", file=sys.stderr)
+            del loads["openvino"]
     times: dict[str, list[float]] = {name: [] for name in loads}
     for _ in range(rounds):
         for name, samples in times.items():
             time.sleep(SETTLING_SECONDS)
             samples += workers[name].submit(time_here, seconds).result()
     medians = {name: 1000 * statistics.median(samples) for name, samples in times.items()}
-    return Result(subject.path.name, threads, error, **medians)
+    return Result(subject.path.name, threads, error, openvino_error, **medians)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -107,8 +113,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("models", nargs="*", type=Path, default=[contenders.MODELS])
     parser.add_argument("-k", nargs="+", default=[""], help="only models with this in their name")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=0.08, help="of one runtime in a round")
+    parser.add_argument("--rounds", type=int, default=8)
+    parser.add_argument("--seconds", type=float, default=0.05, help="of one runtime in a round")
     parser.add_argument("--no-openvino", action="store_true")
     parser.add_argument("--output", type=Path, help="a folder for cpu.md, cpu.json and cpu.svg")
     return parser.parse_args()

@@ -12,11 +12,12 @@ _PACKAGES = ("ai-edge-litert", "numba", "onnxruntime", "openvino")
 
 
 class Result(NamedTuple):
-    """The median milliseconds of each runtime, and how far CpuAcc's outputs are from `own`'s."""
+    """The median milliseconds of each runtime, and how far the outputs are from `own`'s."""
 
     model: str
     threads: int
-    error: float
+    cpuacc_error: float
+    openvino_error: float | None
     cpuacc: float
     own: float
     openvino: float | None = None

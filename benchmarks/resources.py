@@ -34,10 +34,10 @@ model.run(*(numpy.ones([n or 1 for n in x.shape], x.dtype) for x in model.inputs
 
 
 def seconds_to_first_result(path: Path, cache: str) -> float:
-    """From the start of a process to its end, with default options."""
+    """From the start of a process to its end. `cache` holds kernels and Python's bytecode."""
+    caches = {"ARMNN_CACHE_DIR": cache, "PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
     start = time.perf_counter()
-    command = [sys.executable, "-c", FIRST_RESULT, path]
-    subprocess.run(command, env=os.environ | {"ARMNN_CACHE_DIR": cache}, check=True)
+    subprocess.run([sys.executable, "-c", FIRST_RESULT, path], env=os.environ | caches, check=True)
     return time.perf_counter() - start
 
 
