@@ -71,10 +71,10 @@ def detection_post_process(
     for image, scores in enumerate(all_scores[..., -descriptor.num_classes :]):
         boxes = _decode(descriptor, encodings[image], anchors)
         found = detect(layer, boxes, scores)
-        for row, (box, label) in enumerate(found):
-            corners[image, row] = boxes[:, box]
-            labels[image, row] = label
-            confidences[image, row] = to_real(layer.inputs[1], scores[box, label])
+        box, label = np.array(found, np.intp).reshape(-1, 2).T
+        corners[image, : len(found)] = boxes.T[box]
+        labels[image, : len(found)] = label
+        confidences[image, : len(found)] = to_real(layer.inputs[1], scores[box, label])
         counts[image] = len(found) // (1 if descriptor.regular_nms else per_box)
     return corners, labels, confidences, counts
 
