@@ -178,6 +178,23 @@ def test_winograd_keeps_special_values_within_their_windows(shape, special):
     case.check(case.add(layers.Convolution2d(padding=layers.SAME), x, weights, depth=1))
 
 
+@pytest.mark.parametrize("kind", ["float32", "uint8"])
+def test_fully_connected_with_variable_weights(kind):
+    case = Operands(kind)
+    x, weights = case.input("x", (2, 5, 9)), case.input("w", (11, 9))
+    bias = np.zeros(11, np.int32) if case.quantized else case.input("b", (11,))
+    case.check(case.add(layers.FullyConnected(), x, weights, bias, depth=9))
+
+
+def test_float16_products_sum_in_float32():
+    network = armnn.Network()
+    x = network.input("x", (1, 1, 1, 4096), np.float16)
+    weights, bias = np.ones((2, 1, 1, 4096), np.float16), np.float16([4, -4096])
+    network.output("y", network.add(layers.Convolution2d(), x, weights, bias))
+    result = load_on("CpuAcc", network, alone=True).run(np.ones(x.shape, np.float16))["y"]
+    assert (result.dtype, result.ravel().tolist()) == (np.float16, [4100, 0])
+
+
 def test_variable_weights_are_declined_with_the_reason():
     case = Operands("float32")
     x, weights = case.input("x", (1, 4, 4, 2)), case.input("w", (3, 1, 1, 2))

@@ -39,6 +39,6 @@ class Rule:
     lower: Callable[..., None]
     """`lower(context, layer, *fused)` adds the steps. Not called if all outputs are empty."""
     refusal: Callable[[Layer], str | None] = lambda layer: None
-    """Why `lower` cannot take a layer. The core's rewrite of that layer is tried next."""
+    """Why `lower` cannot take a layer. Its substitutes are tried next."""
     fuses: Callable[[Layer, Sequence[Layer]], bool] = lambda layer, group: False
     """Whether `lower` can take this group of elementwise layers as `fused`."""

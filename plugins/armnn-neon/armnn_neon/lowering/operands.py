@@ -35,7 +35,7 @@ def type_refusal(layer: Layer) -> str | None:
     """Why the operands of a product have no kernel."""
     x, weights = layer.inputs[:2]
     if x.quantization is None and x.dtype != np.float32:
-        return f"it multiplies float32 and quantized tensors, not {x.dtype}"
+        return f"it multiplies float16, float32 and quantized tensors, not {x.dtype}"
     if x.quantization and weights.dtype.itemsize > 1:
         return "the second operand of a quantized product must have 8 bits"
     if layer.output.info.size and not (x.info.size and weights.info.size):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from armnn_core import InvalidArgumentException
-from armnn_core.backend import Layer, Subgraph, fuse, is_view, rewrite
+from armnn_core.backend import Layer, Subgraph, fuse, is_view
 from armnn_core.layers import Elementwise
 from armnn_neon.lowering import (
     batches,
@@ -19,6 +19,7 @@ from armnn_neon.lowering import (
     spatial,
 )
 from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.substitutes import substitute
 from armnn_neon.native.plan import Plan, Schedule
 
 # "Elementwise" stands for all the types of that family.
@@ -49,7 +50,7 @@ _VIEW = Rule(lambda context, layer: context.alias(layer.output, context.buffer(l
 def refusal(layer: Layer) -> str | None:
     """Why CpuAcc cannot run a layer, or None if it can."""
     reason = _own_refusal(layer)
-    if reason is None or (parts := rewrite(layer)) is None:
+    if reason is None or (parts := substitute(layer)) is None:
         return reason
     return next(filter(None, map(refusal, parts)), None)
 
@@ -92,7 +93,7 @@ def _rewritten(layers: Sequence[Layer]) -> Iterator[Layer]:
     for layer in layers:
         if (reason := _own_refusal(layer)) is None:
             yield layer
-        elif (parts := rewrite(layer)) is not None:
+        elif (parts := substitute(layer)) is not None:
             yield from _rewritten(parts)
         else:
             raise InvalidArgumentException(f"CpuAcc was given {layer}, but {reason}")

@@ -1,0 +1,43 @@
+"""Products that have no kernel, in terms of layers that do."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from armnn_core import Tensor, TensorInfo, layers
+from armnn_core.backend import Layer, rewrite, shared
+
+_PRODUCTS = {"BatchMatMul", "Convolution2d", "DepthwiseConvolution", "FullyConnected"}
+
+
+def substitute(layer: Layer) -> list[Layer] | None:
+    """Other layers that write the same outputs, or None. They may need substitutes in turn."""
+    if layer.type not in _PRODUCTS:
+        return rewrite(layer)
+    x, weights, *bias = layer.inputs
+    if x.dtype == np.float16:
+        return _in_float32(layer)
+    is_matrix_product = layer.type == "FullyConnected" and weights.data is None and x.info.rank > 1
+    if bias and x.dtype == np.float32 and (is_matrix_product or bias[0].data is None):
+        sums = replace(layer.output)
+        addition = Layer(layer.name, layers.Addition(), (sums, *bias), layer.outputs)
+        return [replace(layer, inputs=(x, weights), outputs=(sums,)), addition]
+    if is_matrix_product and all(b.data is not None and not b.data.any() for b in bias):
+        return [
+            replace(layer, descriptor=layers.BatchMatMul(transpose_b=True), inputs=(x, weights))
+        ]
+    return None
+
+
+def _in_float32(layer: Layer) -> list[Layer]:
+    def widened(x: Tensor) -> Tensor:
+        if (data := x.data) is not None:
+            data = shared(lambda: np.array(x.data, np.float32), data, key="CpuAcc float32")
+        return Tensor(x.name, TensorInfo(x.shape, np.float32), data)
+
+    def cast(source: Tensor, target: Tensor) -> Layer:
+        return Layer(layer.name, layers.Cast(), (source,), (target,))
+
+    inputs, output = tuple(map(widened, layer.inputs)), widened(layer.output)
+    casts = [cast(x, wide) for x, wide in zip(layer.inputs, inputs) if x.data is None]
+    return [*casts, replace(layer, inputs=inputs, outputs=(output,)), cast(output, layer.output)]
