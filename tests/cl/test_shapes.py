@@ -81,7 +81,7 @@ def pooling(net, draw):
 
 
 def broadcast(net, draw):
-    shapes = draw(mutually_broadcastable_shapes(2, max_dims=5, max_side=4)).input_shapes
+    shapes = draw(mutually_broadcastable_shapes(num_shapes=2, max_dims=5, max_side=4)).input_shapes
     return net.add(layers.Subtraction(), *(net.data(shape, "float32") for shape in shapes))
 
 
