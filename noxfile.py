@@ -43,6 +43,48 @@ def tests(session):
 
 
 @nox.session
+def oracles(session):
+    """Run every operator case on the accelerated backends, and models exported from PyTorch."""
+    install(session, "torchvision", "onnxscript")
+    slow_tests(session, "tests/tflite", "tests/onnx", "--numprocesses=auto")
+
+
+@nox.session
+def x86(session):
+    """Test CpuAcc with the other instruction sets that this processor can run."""
+    install(session)
+    slow_tests(session, "tests/neon", "-k", "not emulated", "--numprocesses=auto")
+
+
+@nox.session
+def arm(session):
+    """Test CpuAcc as NEON, with and without dot products. Needs Debian's qemu-user-static."""
+    install(session)
+    slow_tests(session, "tests/neon", "-k", "emulated", "--numprocesses=auto")
+
+
+@nox.session
+def opencl(session):
+    """Test every GpuAcc kernel variant, also with small work-groups and little local memory."""
+    install(session)
+    slow_tests(session, "tests/cl", "--ignore=tests/cl/test_oclgrind.py", "--numprocesses=auto")
+
+
+@nox.session
+def oclgrind(session):
+    """Look for invalid accesses and races in GpuAcc's kernels. Needs Oclgrind."""
+    install(session)
+    slow_tests(session, "tests/cl/test_oclgrind.py", "--numprocesses=auto")
+
+
+@nox.session
+def leaks(session):
+    """Check that memory stays flat over many runs, loads and shapes."""
+    install(session)
+    slow_tests(session, "tests/safety/test_faults.py")
+
+
+@nox.session
 def fuzz(session):
     """Load and run 20,000 damaged models."""
     install(session)
@@ -54,3 +96,18 @@ def installs(session):
     """Build every distribution, and run models from the wheels and from a git URL."""
     install(session)
     slow_tests(session, "tests/test_installs.py")
+
+
+@nox.session
+def benchmark(session):
+    """Time CpuAcc beside LiteRT, ONNX Runtime and OpenVINO."""
+    install(session, "matplotlib", group="oracles")
+    session.install("--no-deps", "openvino")  # Without its telemetry package.
+    session.run("python", "benchmarks/cpu.py", *session.posargs)
+
+
+@nox.session
+def support(session):
+    """Write docs/support.md."""
+    install(session, group=None)
+    session.run("python", "docs/make_support_table.py")

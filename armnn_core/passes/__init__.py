@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ..graph import Layer, Subgraph
 from .affine import fold_affine_layers
 from .dead_layers import remove_dead_layers
+from .dilation import restore_dilation
 from .no_ops import remove_no_ops
 from .padding import fold_padding
 from .patterns import recognise_patterns
@@ -12,9 +13,11 @@ from .permutes import cancel_permutes
 
 PASSES = (
     remove_no_ops,
+    recognise_patterns,
     cancel_permutes,
     remove_no_ops,
     recognise_patterns,
+    restore_dilation,
     fold_affine_layers,
     fold_padding,
 )

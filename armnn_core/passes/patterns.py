@@ -140,4 +140,22 @@ def _activation_name(rewriter: Rewriter, factor: float, x: Tensor, gate: Tensor)
         curve = _unshifted(rewriter, gate, 1)
         if _unscaled(rewriter, _argument(rewriter, curve, layers.Erf()), math.sqrt(0.5)) is x:
             return "gelu"
+        inner = _argument(rewriter, curve, layers.Activation("tanh"))
+        if _is_gelu_cubic(rewriter, _unscaled(rewriter, inner, math.sqrt(2 / math.pi)), x):
+            return "gelu_tanh"
     return None
+
+
+def _is_gelu_cubic(rewriter: Rewriter, y: Tensor | None, x: Tensor) -> bool:
+    """Whether `y = x + 0.044715 * x ** 3`."""
+    total = rewriter.producer(y, "Addition") if y else None
+    if total is None or total.inputs.count(x) != 1:
+        return False
+    cube = _unscaled(rewriter, total.inputs[1 - total.inputs.index(x)], 0.044715)
+    product = rewriter.producer(cube, "Multiplication") if cube else None
+    if product is None or product.inputs.count(x) != 1:
+        return False
+    square = rewriter.producer(
+        product.inputs[1 - product.inputs.index(x)], "Square", "Multiplication"
+    )
+    return square is not None and set(square.inputs) == {x}

@@ -55,6 +55,23 @@ def test_padding_normalization_and_constants_fold_into_a_convolution():
     assert simplified(build) == ["Convolution2d"]
 
 
+@pytest.mark.parametrize(
+    ("padding", "crops", "left"),
+    [
+        (((2, 2), (3, 3)), ((0, 0), (0, 0)), 1),
+        (((2, 4), (0, 6)), ((0, 2), (0, 3)), 1),
+        (((0, 0), (3, 3)), ((1, 0), (0, 0)), 3),
+    ],
+)
+def test_a_convolution_between_space_and_batch_becomes_a_dilated_one(padding, crops, left):
+    def build(add, x):
+        x = add(layers.SpaceToBatchNd((2, 3), padding), x)
+        x = add(layers.DepthwiseConvolution(), x, values(3, 2, 6))
+        return add(layers.BatchToSpaceNd((2, 3), crops), x)
+
+    assert len(simplified(build)) == left
+
+
 def test_a_result_that_is_needed_twice_is_not_folded():
     def build(add, x):
         y = convolution(add, x)
@@ -103,7 +120,16 @@ def test_layer_normalization_is_recognised_only_when_it_is_one(keep_dims):
     assert (simplified(build) == ["LayerNormalization"]) is keep_dims
 
 
+def tanh_gate(add, x):
+    cubic = add(
+        layers.Addition(), x, add(layers.Multiplication(), add(layers.Power(), x, 3), 0.044715)
+    )
+    inner = add(layers.Multiplication(), cubic, math.sqrt(2 / math.pi))
+    return add(layers.Addition(), add(layers.Activation("tanh"), inner), 1)
+
+
 GATES = {
+    "gelu_tanh": (0.5, tanh_gate),
     "silu": (1, lambda add, x: add(layers.Activation("sigmoid"), x)),
     "hard_swish": (
         1 / 6,

@@ -1,0 +1,33 @@
+"""Restores dilated convolutions, which TensorFlow spells as a move to the batch and back."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..graph import Layer, Subgraph
+from ..layers.window import NO_PADDING
+from ..tensor import Tensor
+from .rewriter import Rewriter, apply_rules
+
+
+def restore_dilation(graph: Subgraph) -> Subgraph:
+    return apply_rules(graph, _dilate)
+
+
+def _dilate(rewriter: Rewriter, layer: Layer) -> Tensor | None:
+    if layer.type != "BatchToSpaceNd":
+        return None
+    convolution = rewriter.sole_producer(layer.inputs[0], "Convolution2d", "DepthwiseConvolution")
+    spread = convolution and rewriter.producer(convolution.inputs[0], "SpaceToBatchNd")
+    if not convolution or not spread:
+        return None
+    window, blocks = convolution.descriptor, layer.descriptor.block_shape
+    plain = (window.strides, window.dilations, window.padding) == ((1, 1), (1, 1), NO_PADDING)
+    if not plain or len(blocks) != 2 or blocks != spread.descriptor.block_shape:
+        return None
+    padding = np.subtract(spread.descriptor.padding, layer.descriptor.crops)
+    if padding.min() < 0:
+        return None
+    dilated = replace(window, dilations=blocks, padding=padding.tolist())
+    operands = spread.inputs[0], *convolution.inputs[1:]
+    return rewriter.add_like(layer, dilated, *operands, name=convolution.name)
