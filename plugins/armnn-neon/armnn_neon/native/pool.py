@@ -8,6 +8,7 @@ that of the thread that called `run`.
 
 import ctypes
 import os
+import sys
 import threading
 from functools import cache
 from types import SimpleNamespace
@@ -15,7 +16,18 @@ from types import SimpleNamespace
 import numpy as np
 
 from armnn_neon.native.library import function_address
-from armnn_neon.simd import Pointer, Value, Variable, branch, constant, loop, select, when, while_
+from armnn_neon.simd import (
+    Pointer,
+    Value,
+    Variable,
+    branch,
+    constant,
+    loop,
+    select,
+    stack_array,
+    when,
+    while_,
+)
 from armnn_neon.simd.threads import (
     atomic_add,
     atomic_load,
@@ -37,13 +49,14 @@ STEP = words("function", "arguments", "tasks", "threads", "scratch", "scratch_st
 
 # Words that different threads write are kept in different cache lines.
 _LINE = 128
-_SLOT = words("ticket", "step", "asleep", "semaphore", itemsize=_LINE)
+_SLOT = words("ticket", "step", "asleep", "semaphore", "waker", itemsize=_LINE)
 _HEADER = words("taken", "unfinished", itemsize=_LINE)
 
 # A ticket is, from its lowest bits: the next task, the end of the range, the step's threads.
 _TASK_BITS = 24
 MAX_TASKS = (1 << _TASK_BITS) - 1
 MAX_THREADS = 256
+_MASK_BITS = 1024  # In the C library's set of cores.
 
 # An idle worker spins for about half a millisecond, and offers its core in between.
 _SPINS_PER_YIELD = 512
@@ -76,6 +89,7 @@ def share(pool: Value, step: Pointer) -> None:
     fields = step.record()
     unfinished = Pointer.at(pool, _HEADER).field("unfinished")
     atomic_store(unfinished, fields.tasks)
+    woken = Variable(constant(False, bool))
     for rank in loop(fields.threads):
         thread = fields.threads - 1 - rank
         slot = _slot(pool, thread)
@@ -84,10 +98,13 @@ def share(pool: Value, step: Pointer) -> None:
         ticket = first | end << _TASK_BITS | fields.threads << 2 * _TASK_BITS
         atomic_store(slot.field("ticket"), ticket)
         with when(atomic_load(slot.field("asleep")).equals(1)):
-            atomic_store(slot.field("asleep"), 0)
-            call("PyThread_release_lock", slot.field("semaphore").load())
+            _wake(slot)
+            woken.value = constant(True, bool)
+    with when(woken.value):
+        call("sched_yield")  # A worker that woke on this core can now leave it.
     _work(pool, constant(0), fields.threads)
-    spins = Variable(constant(0))
+    # To offer this core too soon would hand it to another process, for far longer than the wait.
+    spins = Variable(constant(-_SPINS_BEFORE_SLEEP))
     with while_(lambda: atomic_load(unfinished) > 0):
         _spin(spins)
 
@@ -131,8 +148,39 @@ def _work(pool: Value, thread: Value, threads: Value) -> None:
 def _spin(spins: Variable[Value]) -> None:
     pause()
     spins.value += 1
-    with when((spins.value % _SPINS_PER_YIELD).equals(0)):
+    with when((spins.value > 0) & (spins.value % _SPINS_PER_YIELD).equals(0)):
         call("sched_yield")
+
+
+def _wake(slot: Pointer) -> None:
+    atomic_store(slot.field("asleep"), 0)
+    if sys.platform == "linux":
+        slot.field("waker").store(_current_core())
+    call("PyThread_release_lock", slot.field("semaphore").load())
+
+
+def _sleep(slot: Pointer) -> None:
+    atomic_store(slot.field("asleep"), 1)
+    call("PyThread_acquire_lock", slot.field("semaphore").load(), 1)
+    if sys.platform == "linux":
+        core = _current_core()
+        with when(core.equals(slot.field("waker").load()) & (core >= 0) & (core < _MASK_BITS)):
+            _leave_core(core)
+
+
+def _current_core() -> Value:
+    return call("sched_getcpu").to(np.int32).to(np.int64)
+
+
+def _leave_core(core: Value) -> None:
+    """Linux often wakes a thread on its waker's core, and takes a millisecond to part the two."""
+    mask = stack_array(np.int64, _MASK_BITS // 64)
+    arguments = (0, _MASK_BITS // 8, mask.address)
+    with when(call("sched_getaffinity", *arguments).to(np.int32).equals(0)):
+        allowed = mask[core // 64]
+        for word in allowed & ~(constant(1) << core % 64), allowed:
+            mask[core // 64] = word
+            call("sched_setaffinity", *arguments)
 
 
 def _serve(pool: Value, thread: Value, _: Value) -> None:
@@ -148,8 +196,7 @@ def _serve(pool: Value, thread: Value, _: Value) -> None:
             else:
                 _spin(spins)
         with when(spins.value > _SPINS_BEFORE_SLEEP):
-            atomic_store(slot.field("asleep"), 1)
-            call("PyThread_acquire_lock", slot.field("semaphore").load(), 1)
+            _sleep(slot)
             spins.value = constant(0)
 
 
