@@ -281,3 +281,10 @@ def test_one_row_times_transposed_matrices():
     case = Operands("float32")
     a, b = case.input("a", (3, 1, 32)), case.input("b", (2, 3, 21, 32))
     case.check(case.add(layers.BatchMatMul(transpose_b=True), a, b, depth=1))
+
+
+def test_one_constant_is_packed_apart_for_each_way_it_is_read():
+    case = Operands("float32")
+    x, weights = case.input("x", (5, 16)), case.weights((16, 16), 0)
+    y = case.add(layers.BatchMatMul(), x, weights, depth=1)
+    case.check(case.add(layers.BatchMatMul(transpose_b=True), y, weights, depth=1))

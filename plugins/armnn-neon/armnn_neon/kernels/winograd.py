@@ -158,9 +158,9 @@ def winograd(
         for row in loop(task.count, nonempty=True):
             patch = (patches + task.first + row).record()
             for start in covering(constant(tile.columns), width):
-                sums = products._replace(memory=products.memory + row * tile.padded_columns + start)
+                own = products._replace(memory=products.memory + row * tile.padded_columns + start)
                 column = block_columns[block] + start
-                _transform_output(patch, sums, bias, column, outputs, epilogue, poison, size)
+                _transform_output(patch, own, bias, column, outputs, epilogue, poison, size)
         is_nan = widened(poison.value.differs(0), instruction_set().lanes)
         with when(fold_lanes(is_nan, operator.or_)):
             not_finite[0] = 1
@@ -226,10 +226,10 @@ def _transform_output(
             (halfway + (j * side + i) * lanes).store(value)
     offsets = (bias + column).load(lanes)
     corner = (patch.image * outputs.height + patch.y) * outputs.width + patch.x
-    for j in loop(at_most(outputs.width - patch.x, size), nonempty=True):
-        pixels = transform(*((halfway + (j * side + i) * lanes).load(lanes) for i in range(side)))
+    for x in loop(at_most(outputs.width - patch.x, size), nonempty=True):
+        pixels = transform(*((halfway + (x * side + i) * lanes).load(lanes) for i in range(side)))
         poison.value = multiply_add(sum(pixels[1:], pixels[0]), 0, poison.value)
         for i, value in enumerate(pixels):
             with when(patch.y + i < outputs.height):
-                first = (corner + i * outputs.width + j) * outputs.channels
+                first = (corner + i * outputs.width + x) * outputs.channels
                 store_tile(epilogue, [[value + offsets]], first, 0, column)

@@ -82,4 +82,6 @@ def largest_sum(layer: Layer, weights: Array) -> float:
 def shared_packing(layer: Layer, pack: Callable[[], Packed], *layout: Hashable) -> Packed:
     """`pack()`, unless a plan for other shapes has this layer's weights in the same layout."""
     weights = layer.inputs[1]
-    return shared(pack, weights.data, key=("CpuAcc", layer.type, weights.quantization, *layout))
+    transposed = layer.type == "BatchMatMul" and layer.descriptor.transpose_b
+    key = ("CpuAcc", layer.type, transposed, weights.quantization, *layout)
+    return shared(pack, weights.data, key=key)
