@@ -35,6 +35,12 @@ def test_an_empty_tensor_cannot_hide_huge_axes():
         armnn.Network().input("x", (0, 2**40))
 
 
+def test_pooling_takes_no_step_for_each_cell_of_padding():
+    pooling = layers.Pooling2d("average", (2, 1), padding=((10**7, 0), (0, 0)))
+    model = load_on("CpuRef", chain(pooling, shape=(1, 2, 1, 1)))
+    assert model.run([[[[2]], [[4]]]])["y"].ravel()[-3:].tolist() == [0, 2, 3]
+
+
 def test_a_network_deeper_than_the_stack_runs(backend):
     rounds = sys.getrecursionlimit() + 1
     network = chain(*[layers.Negate(), layers.Permute((1, 0))] * rounds, shape=(2, 2))

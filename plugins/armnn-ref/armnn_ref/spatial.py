@@ -14,13 +14,14 @@ def _reduce_windows(layer: Layer, x: Array, function: np.ufunc, initial: float) 
     for axis, size, stride, gap, (before, _) in zip(
         (1, 2), pool.size, pool.strides, pool.dilations, pool.padding
     ):
-        lines = np.moveaxis(x, axis, 0)
-        reduced = []
-        for position in range(layer.output.shape[axis]):
-            start = position * stride - before
-            window = lines[start if start >= 0 else start % gap : max(start + size * gap, 0) : gap]
-            reduced.append(function.reduce(window, axis=0, initial=initial))
-        x = np.stack(reduced, axis)
+        lines, count = np.moveaxis(x, axis, 0), layer.output.shape[axis]
+        reduced = np.full((count, *lines.shape[1:]), initial, x.dtype)
+        for index, line in enumerate(lines, before):  # Each line joins the windows that hold it.
+            first = max(-(((size - 1) * gap - index) // stride), 0)
+            near = np.arange(first, min(index // stride + 1, count))
+            windows = near[(index - near * stride) % gap == 0]
+            reduced[windows] = function(reduced[windows], line)
+        x = np.moveaxis(reduced, 0, axis)
     return x
 
 
