@@ -59,7 +59,7 @@ def _convert_per_axis(context: Context, layer: Layer) -> None:
     scales, scale = np.array(quantization.scales, FLOAT), given(FLOAT, 1)
     if output.quantization:
         with np.errstate(over="ignore"):
-            scales = 1 / scales
+            scales = np.reciprocal(scales)
         zero = given(FLOAT if output.dtype.itemsize < 4 else np.float64, 2)
         steps = Term("rint", (to_real(x.info).cast(FLOAT) * scale,), FLOAT).cast(zero.dtype)
         result = Term("select", (steps <= steps, steps + zero, zero), zero.dtype)  # NaN is 0.

@@ -56,9 +56,11 @@ class Product:
 
     def by_column(self, total: Value) -> Value:
         """A finished sum, with one lane for each column."""
-        while total.lanes > self.columns:
-            total = total[0::2] + total[1::2]
-        return total
+        # LLVM must not make this vhaddps, which would confine the sums to 16 of 32 registers.
+        group = total.lanes // self.columns
+        for level in range(group.bit_length() - 1):
+            total += in_order(total.shuffle([lane ^ 1 << level for lane in range(total.lanes)]))
+        return total[::group] if group > 1 else total
 
     def accumulate(self, total: Value, inputs: Value, weights: Value) -> Value:
         """Add the products to a sum of one register."""
