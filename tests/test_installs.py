@@ -120,5 +120,5 @@ def test_real_models_run_from_the_wheels(dist, tmp_path):
 
 def test_a_real_model_runs_from_a_git_url(tmp_path):
     names = "core", "ref", "neon", "tflite", "tools"
-    urls = (f"armnn-{name} @ git+{ROOT.as_uri()}#subdirectory={FOLDERS[name]}" for name in names)
+    urls = (f"git+{ROOT.as_uri()}#subdirectory={FOLDERS[name]}" for name in names)
     assert "Egyptian cat" in classify_cat(environment(tmp_path, *urls), "CpuAcc")
