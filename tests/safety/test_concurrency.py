@@ -125,7 +125,11 @@ def test_a_pickled_model_runs_in_another_process(tmp_path, name):
     file.unlink()
     (info,) = model.inputs.values()
     x = info.quantize(np.random.default_rng(0).random(info.shape))
-    script = "import pickle, sys; m, x = pickle.load(sys.stdin.buffer); pickle.dump(m.run(x), sys.stdout.buffer)"
+    script = """
+import pickle, sys
+model, x = pickle.load(sys.stdin.buffer)
+pickle.dump(model.run(x), sys.stdout.buffer)
+"""
     reply = subprocess.check_output([sys.executable, "-c", script], input=pickle.dumps((model, x)))
     np.testing.assert_equal(pickle.loads(reply), model.run(x))
 
