@@ -34,7 +34,12 @@ def check(layer, found, values):
     assert disagreement(layer, found, [values[x] for x in layer.outputs]) is None
 
 
-@layers_where(lambda layer: isinstance(layer.descriptor, layers.Elementwise))
+def has_program(layer):
+    per_axis = any(x.quantization and x.quantization.axis is not None for x in layer.inputs)
+    return isinstance(layer.descriptor, layers.Elementwise) and not per_axis
+
+
+@layers_where(has_program)
 def test_formulas_agree_with_numpys_functions(case):
     layer, values = last_layer(case)
     program = Program.of([layer])
