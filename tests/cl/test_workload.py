@@ -1,5 +1,6 @@
 """Whole GpuAcc workloads: memory, transfers, profiles, threads and forks."""
 
+import linecache
 import os
 import subprocess
 import sys
@@ -21,6 +22,7 @@ from armnn_core import layers
 from armnn_core.backend import Subgraph
 from tests.cl.products import launches
 from tests.support.backends import load_on
+from tests.support.plugins import small_cnn
 
 WEIGHTS = np.random.default_rng(0).standard_normal((64, 64), np.float32) / 8
 WEIGHTS.flags.writeable = False
@@ -156,3 +158,11 @@ def test_a_model_runs_where_no_cache_can_be_written(tmp_path):
     environment.setdefault("POCL_CACHE_DIR", str(tmp_path / "pocl"))
     command = [sys.executable, "-c", f"{ONE_RUN}print(model.run(ones)['y'].sum())"]
     assert subprocess.check_output(command, env=environment, text=True, timeout=120) == "48.0\n"
+
+
+def test_loading_again_leaves_no_generated_source_behind():
+    network, _ = small_cnn()
+    load_on("GpuAcc", network).close()
+    before = set(linecache.cache)
+    load_on("GpuAcc", network).close()
+    assert set(linecache.cache) == before

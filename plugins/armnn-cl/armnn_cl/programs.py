@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 import pyopencl as cl
+from pyopencl import invoker
 
 from .disk_cache import DiskCache
 
@@ -13,6 +14,11 @@ _PROGRAMS_KEPT = 1024
 
 # NVIDIA's compiler logs a remark for every program, even with -w.
 warnings.filterwarnings("ignore", "Non-empty compiler output", cl.CompilerWarning)
+
+# For every kernel object, PyOpenCL generates a Python module whose source it never frees, in a time
+# that grows with their number. The module depends only on the arguments, so one serves them all.
+if generate := getattr(invoker, "_generate_enqueue_and_set_args_module", None):
+    invoker._generate_enqueue_and_set_args_module = lru_cache(_PROGRAMS_KEPT)(generate)
 
 
 class Programs:
