@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from armnn_core import layers
+from armnn_core import Quantization, layers
 from armnn_tools.conformance.cases.products import convolve
 from armnn_tools.conformance.sketch import Sketch
 from tests.support.backends import load_on
@@ -87,19 +87,44 @@ class Graph(Sketch):
         return self.add(layers.Pad(((0, 0), (1, 0), (1, 2), (0, self.pick(0, 3)))), x)
 
 
-def check(backend, kind, seed):
-    graph = Graph(seed, kind)
-    with load_on(backend, graph, alone=True) as model:
-        for x in -graph.arrays[0], graph.arrays[0]:
-            found = model.run(x)
-    for name, expected in run_directly(graph, *graph.arrays).items():
-        if kind == "float32":
+def compare(found, sketch):
+    for name, expected in run_directly(sketch, *sketch.arrays).items():
+        if expected.dtype == np.float32:
             assert np.linalg.norm(found[name] - expected) <= 1e-4 * np.linalg.norm(expected) + 1e-6
         else:
-            np.testing.assert_array_equal(found[name], expected)
+            np.testing.assert_array_equal(found[name], expected, name)
 
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("kind", ["float32", "qint8", "quint8", "qint16"])
 def test_random_graph(backend, kind, seed):
-    check(backend, kind, seed)
+    graph = Graph(seed, kind)
+    model = load_on(backend, graph, alone=True)
+    model.run(-graph.arrays[0])
+    compare(model.run(*graph.arrays), graph)
+
+
+@pytest.mark.parametrize("kind", ["float32", "qint8"])
+def test_layers_that_share_weights_keep_their_own_parameters(backend, kind):
+    sketch = Sketch(0)
+    kernel = sketch.weights((32, 3, 3, 32), kind, 0, 288)
+    taps, matrix = (
+        sketch.weights((3, 3, 32), kind, 2, 9),
+        sketch.parameter((32, 32), kind, -0.2, 0.2),
+    )
+    windows = {}, {"padding": layers.SAME}, {"strides": (2, 2)}, {"dilations": (2, 1)}
+    uses = [
+        *((layers.Convolution2d(**window), kernel) for window in windows),
+        *((layers.DepthwiseConvolution(**window), taps) for window in windows),
+        (layers.TransposeConvolution2d(strides=(2, 2)), kernel),
+        *[(layers.FullyConnected(), matrix)] * 2,
+        *((layers.BatchMatMul(transpose_b=flag), matrix) for flag in (False, True)),
+    ]
+    for index, (descriptor, weights) in enumerate(uses * 2):
+        x = sketch.data((1, *[(6, 5), (16, 16)][index % 2], 32), kind, -1 - index % 3)
+        if weights.quantization and index % 3 == 0:
+            weights = sketch.constant(weights.data, quantization=Quantization(1e-3, index))
+        bias = [] if isinstance(descriptor, layers.BatchMatMul) else [sketch.bias(32, kind)]
+        sketch.output(f"y{index}", sketch.rescaled(descriptor, x, weights, *bias))
+
+    compare(load_on(backend, sketch, alone=True).run(*sketch.arrays), sketch)
