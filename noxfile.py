@@ -39,7 +39,7 @@ def tests(session):
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
-    session.run("pytest", "--numprocesses=auto", "--dist=worksteal", *session.posargs)
+    session.run("pytest", "--numprocesses=logical", "--dist=worksteal", *session.posargs)
 
 
 @nox.session
