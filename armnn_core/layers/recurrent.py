@@ -37,7 +37,8 @@ class Lstm(Descriptor):
     drops the input gate, which becomes one minus the forget gate. Then come, where enabled:
 
     - `peephole`: weights [G - 1, U] from the cell to each gate but the cell's own;
-    - `layer_norm`: weights [G, U], which scale each normalized gate before the bias is added;
+    - `layer_norm`: weights [G, U], which scale each gate before the bias is added, once it has
+      been normalized with an epsilon of 1e-8;
     - `projection`: weights [P, U] and bias [P].
 
     The outputs are the sequence [B, T, P], the last hidden state and the last cell state. A clip

@@ -11,6 +11,7 @@ from .padding import fold_padding
 from .patterns import recognise_patterns
 from .permutes import cancel_permutes
 
+# Patterns are sought twice: moving permutes hides some layer normalizations, and reveals others.
 PASSES = (
     remove_no_ops,
     recognise_patterns,
