@@ -4,6 +4,7 @@ from ..formula import Term
 from ..graph import Layer, Subgraph
 from ..tensor import Array
 from .copies import StridedCopy, is_view, strided_copies
+from .disk_cache import cache_directory
 from .functions import FunctionBackend
 from .fusion import fuse
 from .interface import BackendOptions, BackendVersion, IBackendInternal, Timing, Workload
@@ -11,7 +12,7 @@ from .planner import MemoryPlan, plan_memory
 from .programs import Program, lookup_table
 from .requantization import clamp_bounds, product_scales, sum_scales
 from .rewrites import rewrite
-from .sharing import cache_directory, shared
+from .sharing import shared
 from .support import ILayerSupport, LayerSupportBase, Support
 
 __all__ = [

@@ -1,9 +1,7 @@
-"""What outlives one plan: values derived from weights, and the folder for disposable files."""
+"""What outlives one plan: values derived from weights."""
 
-import os
 import weakref
 from collections.abc import Callable, Hashable
-from pathlib import Path
 from typing import Any, TypeVar
 
 from ..tensor import Array
@@ -34,9 +32,3 @@ def shared(make: Callable[[], T], *sources: Array | None, key: Hashable) -> T:
 
 def _address(array: Array | None) -> Hashable:
     return None if array is None else (array.ctypes.data, array.shape, array.strides, array.dtype)
-
-
-def cache_directory() -> Path:
-    """The folder for disposable caches. It may not exist yet, and may not be writeable."""
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    return Path(os.environ.get("ARMNN_CACHE_DIR") or Path(home, "armnn"))

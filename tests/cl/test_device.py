@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,10 +13,10 @@ from hypothesis import strategies as st
 
 import armnn_core as armnn
 from armnn_cl import device as devices
-from armnn_cl.disk_cache import DiskCache
 from armnn_cl.launch import Divisor
 from armnn_cl.options import Options
 from armnn_cl.programs import Programs
+from armnn_core.backend.disk_cache import DiskCache
 
 SOURCE = "__kernel void answer(__global int *x) { x[0] = 42; }"
 
@@ -151,34 +150,7 @@ def test_division_by_multiplying(number, divisor):
 @pytest.fixture
 def cache(monkeypatch, tmp_path):
     monkeypatch.setenv("ARMNN_CACHE_DIR", str(tmp_path))
-    return DiskCache("programs", "a device")
-
-
-def test_the_cache_keeps_devices_apart(cache):
-    cache.put("key", b"content")
-    assert cache.get("key") == b"content"
-    assert DiskCache("programs", "another driver").get("key") is None
-
-
-@pytest.mark.parametrize("damage", [lambda x: b"", lambda x: x[:-1], lambda x: x[:-1] + b"!"])
-def test_a_damaged_entry_is_a_miss(cache, tmp_path, damage):
-    cache.put("key", b"content")
-    (entry,) = (tmp_path / "gpuacc" / "programs").iterdir()
-    entry.write_bytes(damage(entry.read_bytes()))
-    assert cache.get("key") is None
-
-
-def test_a_cache_that_cannot_be_written_stays_empty(cache, tmp_path):
-    (tmp_path / "gpuacc").write_text("a file in the folder's place")
-    cache.put("key", b"content")
-    assert cache.get("key") is None
-
-
-def test_racing_writers_leave_one_whole_entry(cache):
-    contents = [bytes([n]) * 100_000 for n in range(16)]
-    with ThreadPoolExecutor(8) as pool:
-        seen = pool.map(lambda content: cache.put("key", content) or cache.get("key"), contents)
-    assert set(seen) <= set(contents)
+    return DiskCache("gpuacc/programs", "a device")
 
 
 def test_programs_come_from_binaries_and_survive_stale_ones(cache, monkeypatch):

@@ -1,7 +1,6 @@
 """The cache of compiled kernels, seen from fresh processes."""
 
 import os
-import pty
 import subprocess
 import sys
 
@@ -18,11 +17,22 @@ network.output("y", network.add(armnn.layers.FullyConnected(), x, np.float32([[1
 result = armnn.load(network, backends=["CpuAcc"], threads=1).run(np.float32([[4, 5, 6]]))
 print(result["y"].item(), "compiled" if "numba" in sys.modules else "cached")
 """
+LOGGER = """
+import sys
+sys.stderr = type("Logger", (), {"write": lambda self, text: None, "flush": lambda self: None})()
+"""
+NUMBA_SETTINGS = {
+    "NUMBA_DISABLE_JIT": "1",
+    "NUMBA_OPT": "0",
+    "NUMBA_SLP_VECTORIZE": "1",
+    "NUMBA_LOOP_VECTORIZE": "0",
+    "NUMBA_DEBUGINFO": "1",
+}
 
 
-def start(folder, stderr=subprocess.PIPE):
-    environment = os.environ | {"ARMNN_CACHE_DIR": str(folder)}
-    command = [sys.executable, "-c", PROGRAM]
+def start(folder, stderr=subprocess.PIPE, before="", **settings):
+    environment = os.environ | {"ARMNN_CACHE_DIR": str(folder)} | settings
+    command = [sys.executable, "-c", before + PROGRAM]
     return subprocess.Popen(
         command, env=environment, stdout=subprocess.PIPE, stderr=stderr, text=True
     )
@@ -73,9 +83,22 @@ def test_damaged_files_are_replaced(filled, tmp_path):
     assert outcome(start(tmp_path)) == "cached"
 
 
+@pytest.mark.parametrize(
+    "before", ["import sys; sys.stderr.close()", LOGGER], ids=["closed", "log"]
+)
+def test_kernels_compile_whatever_standard_error_is(tmp_path, before):
+    assert outcome(start(tmp_path, before=before)) == "compiled"
+
+
+def test_the_code_does_not_depend_on_numbas_other_settings(filled, tmp_path):
+    assert outcome(start(tmp_path, **NUMBA_SETTINGS)) == "compiled"
+    assert {path.name: path.read_bytes() for path in (tmp_path / "cpuacc").iterdir()} == filled
+
+
+@pytest.mark.skipif(not hasattr(os, "openpty"), reason="it needs a pseudo-terminal")
 def test_an_unusable_folder_costs_only_time_and_a_terminal_sees_progress(tmp_path):
     (tmp_path / "file").touch()
-    screen, terminal = pty.openpty()
+    screen, terminal = os.openpty()
     assert outcome(start(tmp_path / "file", stderr=terminal)) == "compiled"
     assert b"CpuAcc: compiling" in os.read(screen, 4096)
     os.close(screen)

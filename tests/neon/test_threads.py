@@ -13,6 +13,7 @@ import armnn_core as armnn
 from armnn_core import layers
 from armnn_neon.native import pool
 from armnn_neon.native.kernel import exact_kernel
+from armnn_neon.native.library import once
 from armnn_neon.native.memory import Scratch
 from armnn_neon.native.plan import Plan
 from armnn_neon.simd import loop
@@ -69,6 +70,12 @@ def test_models_on_several_python_threads_share_the_workers(expected):
 
     with ThreadPoolExecutor(4) as executor:
         assert all(executor.map(serve, [load(threads) for threads in (2, 2, 8, None)]))
+
+
+def test_racing_threads_get_one_object():
+    made = once(lambda: time.sleep(0.05) or object())
+    with ThreadPoolExecutor(4) as executor:
+        assert len(set(executor.map(lambda _: made(), range(4)))) == 1
 
 
 def test_idle_workers_sleep(expected):

@@ -11,8 +11,8 @@ from pyopencl.characterize import nv_compute_capability
 
 from armnn_core import ClRuntimeUnavailableException
 from armnn_core.backend import Array
+from armnn_core.backend.disk_cache import DiskCache
 
-from .disk_cache import DiskCache
 from .faults import abandon, driver_call, enter_driver, out_of_memory
 from .options import Options
 from .programs import Programs
@@ -40,12 +40,12 @@ class Device:
         self.context = cl.Context([handle])
         self._queue = cl.CommandQueue(self.context)
         # PoCL keeps its own cache, and asking it for a binary compiles each kernel once more.
-        binaries = None if handle.platform.name == _POCL else DiskCache("programs", self.identity)
-        self.programs = Programs(self.context, binaries)
+        binaries = DiskCache("gpuacc/programs", self.identity)
+        self.programs = Programs(self.context, None if handle.platform.name == _POCL else binaries)
 
     def check_compiler(self) -> None:
         """Build a small program, once per driver: a listed device may be unable to."""
-        passed = DiskCache("probes", self.identity)
+        passed = DiskCache("gpuacc/probes", self.identity)
         if passed.get(_PROBE) is None:
             self.programs.get(_PROBE)
             passed.put(_PROBE, b"")

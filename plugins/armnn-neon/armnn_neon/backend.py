@@ -34,6 +34,9 @@ class CpuAccBackend(IBackendInternal, ILayerSupport):
         if options.settings:
             names = ", ".join(map(repr, options.settings))
             raise InvalidArgumentException(f"CpuAcc has no backend options, but was given {names}")
+        from armnn_neon.native.library import check_executable_memory
+
+        check_executable_memory()
 
     def get_layer_support(self) -> ILayerSupport:
         return self
@@ -44,7 +47,10 @@ class CpuAccBackend(IBackendInternal, ILayerSupport):
         reason = refusal(layer)
         return Support.no(reason) if reason else Support.yes()
 
-    def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload:
+    def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload | Support:
         from armnn_neon.workload import NativeWorkload
 
-        return NativeWorkload(subgraph, options.threads)
+        try:
+            return NativeWorkload(subgraph, options.threads)
+        except BackendUnavailableException as error:
+            return Support.no(str(error))

@@ -7,9 +7,9 @@ from itertools import islice
 import pyopencl as cl
 
 from armnn_core import RuntimeException
+from armnn_core.backend.disk_cache import DiskCache
 
 from ..binding import bind, place
-from ..disk_cache import DiskCache
 from ..launch import Launch
 from ..plan import Plan
 from .problem import Problem, Variant
@@ -25,7 +25,7 @@ def fastest(plan: Plan, problem: Problem, variants: Iterable[Variant]) -> Varian
     by_name = {repr(variant).encode(): variant for variant in islice(variants, _MOST_VARIANTS)}
     kind = problem.arithmetic, problem.input.dtype, problem.epilogue.code
     key = repr((problem.geometry, kind, list(by_name)))
-    winners = DiskCache("tuning", plan.device.identity)
+    winners = DiskCache("gpuacc/tuning", plan.device.identity)
     winner = winners.get(key)
     if winner not in by_name:
         times = nanoseconds(plan, [x.launches(problem, plan.traits) for x in by_name.values()])

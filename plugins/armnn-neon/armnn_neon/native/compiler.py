@@ -1,11 +1,16 @@
 """From a Python function over SIMD operations to machine code, by way of Numba."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING
 
-from llvmlite import binding, ir
+from llvmlite import ir
 
+from armnn_core import BackendUnavailableException
 from armnn_neon.simd.values import BUILDER, INDEX, Value, llvm_type
+
+if TYPE_CHECKING:
+    from armnn_neon.native.codegen import Codegen
 
 Body = Callable[[Value, Value, Value], Value | None]
 """Every native function takes three 64-bit words, and returns one or nothing."""
@@ -32,26 +37,17 @@ def trace(body: Body, symbol: str) -> ir.Module:
     return module
 
 
-def object_code(module: ir.Module, symbol: str) -> bytes:
-    """Have Numba optimise and compile a traced function for its target."""
-    import numba  # It takes half a second, which a warm cache saves.
-    from numba.extending import intrinsic
+def object_code(module: ir.Module) -> bytes:
+    """Have Numba optimize and compile a traced function for our target."""
+    try:
+        return _codegen().object_code(module)
+    except Exception as error:
+        reason = f"Numba cannot compile a kernel: {type(error).__name__}: {error}"
+        raise BackendUnavailableException(reason) from error
 
-    binding.initialize_native_asmparser()
-    signature = numba.int64(numba.int64, numba.int64, numba.int64)
 
-    def emit(context: Any, builder: ir.IRBuilder, _: Any, words: list[ir.Value]) -> ir.Value:
-        module.triple = builder.module.triple
-        context.active_code_library.add_ir_module(module)
-        return builder.call(ir.Function(builder.module, _SIGNATURE, symbol), words)
+@cache
+def _codegen() -> "Codegen":
+    from armnn_neon.native.codegen import Codegen  # A warm cache saves the import of Numba.
 
-    traced = intrinsic(lambda context, first, second, third: (signature, emit))
-
-    def entry(first: int, second: int, third: int) -> Any:
-        return traced(first, second, third)
-
-    entry.__qualname__ = symbol
-    jitted = numba.njit(signature, no_cpython_wrapper=True, no_cfunc_wrapper=True)(entry)
-    library = jitted.overloads[signature.args].library
-    _, _, (code, _) = library.serialize_using_object_code()
-    return bytes(code)
+    return Codegen()

@@ -1,57 +1,121 @@
 """The native functions of this process: each is read from the cache or compiled, once."""
 
+import contextlib
+import hashlib
 import os
 import sys
 import threading
-from functools import cache
+from collections.abc import Callable
+from functools import cache, wraps
+from pathlib import Path
+from typing import TypeVar
 
+import llvmlite
 from llvmlite import binding
 
-from armnn_neon.native import cache as disk
+from armnn_core import BackendUnavailableException
+from armnn_core.backend.disk_cache import DiskCache
 from armnn_neon.native.compiler import Body, object_code, trace
+from armnn_neon.simd.target import processor
+
+T = TypeVar("T")
 
 _addresses: dict[str, int] = {}
 _lock = threading.RLock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+def once(make: Callable[[], T]) -> Callable[[], T]:
+    """`functools.cache` for an object whose address native code keeps.
+
+    That alone lets racing threads each make one, and frees all but the last.
+    """
+    cached = cache(make)
+
+    @wraps(make)
+    def made() -> T:
+        with _lock:
+            return cached()
+
+    return made
+
+
+def check_executable_memory() -> None:
+    """LLVM does not notice when the system refuses to run its code, and the process crashes."""
+    try:
+        binding.check_jit_execution()
+    except OSError as error:
+        raise BackendUnavailableException(
+            f"this process may not make memory executable ({os.strerror(error.errno or 0)}); "
+            "see systemd's MemoryDenyWriteExecute, or SELinux's execmem"
+        ) from error
 
 
 def function_address(name: str, variant: str, body: Body) -> int:
     """The address of the code that `body` traces to. `name` and `variant` must identify it."""
     identity = f"{name} {variant}"
-    with _lock:
-        if identity not in _addresses:
-            symbol = f"armnn_{name}_{disk.digest(identity)}"
-            engine = _engine()
-            engine.add_object_file(binding.ObjectFileRef.from_data(_code(name, symbol, body)))
-            engine.finalize_object()
-            _addresses[identity] = engine.get_function_address(symbol)
-        return _addresses[identity]
+    if identity not in _addresses:
+        with _lock:
+            if identity not in _addresses:
+                check_executable_memory()  # A service may give up the right after it has started.
+                symbol = f"armnn_{name}_{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
+                _addresses[identity] = _link(symbol, _code(name, symbol, body))
+    return _addresses[identity]
+
+
+def _link(symbol: str, code: bytes) -> int:
+    engine = _engine()
+    engine.add_object_file(binding.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    return int(engine.get_function_address(symbol))
 
 
 def _code(name: str, symbol: str, body: Body) -> bytes:
     """Look for the code by our sources, which is quick, then by its IR, which outlives edits."""
-    source_key = disk.digest(symbol, disk.sources_digest())
-    if code := disk.read(source_key):
+    disk = _disk_cache()
+    source_key = f"{symbol} {_sources_digest()}"
+    if code := disk.get(source_key):
         return code
     module = trace(body, symbol)
-    ir_key = disk.digest(str(module))
-    if not (code := disk.read(ir_key)):
+    ir_key = str(module)
+    if not (code := disk.get(ir_key)):
         _show_progress(f"CpuAcc: compiling kernel {len(_addresses) + 1} ({name}), once only")
-        code = object_code(module, symbol)
-        _show_progress("")
-        disk.write(ir_key, code)
-    disk.write(source_key, code)
+        try:
+            code = object_code(module)
+        finally:
+            _show_progress("")
+        disk.put(ir_key, code)
+    disk.put(source_key, code)
     return code
 
 
-def _show_progress(line: str) -> None:
-    if sys.stderr is not None and sys.stderr.isatty():
-        print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
+@cache
+def _disk_cache() -> DiskCache:
+    target = processor()
+    toolchain = (llvmlite.__version__, target.triple, target.name, target.flags)
+    return DiskCache("cpuacc", repr(toolchain))
 
 
 @cache
+def _sources_digest() -> str:
+    """A name for all that decides what a kernel traces to."""
+    package = Path(__file__).parent.parent
+    folders = (package / name for name in ("simd", "kernels", "native"))
+    sources = (path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py")))
+    return hashlib.sha256(b"".join([sys.version.encode(), *sources])).hexdigest()
+
+
+def _show_progress(line: str) -> None:
+    # Standard error may be None, closed, or any object with a `write` method.
+    with contextlib.suppress(AttributeError, OSError, ValueError):
+        if sys.stderr.isatty():
+            print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
+
+
+@once
 def _engine() -> binding.ExecutionEngine:
     """It holds the code for good: llvmlite frees nothing at exit, when a worker may be spinning."""
     binding.initialize_native_target()

@@ -10,12 +10,11 @@ import ctypes
 import os
 import sys
 import threading
-from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
 
-from armnn_neon.native.library import function_address
+from armnn_neon.native.library import function_address, once
 from armnn_neon.simd import (
     Pointer,
     Value,
@@ -238,7 +237,7 @@ class Pool:
         threading.Thread(target=serve, args=arguments, name=f"CpuAcc-{thread}", daemon=True).start()
 
 
-@cache
+@once
 def shared_pool() -> Pool:
     """The one pool of this process."""
     return Pool()

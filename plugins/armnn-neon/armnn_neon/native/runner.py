@@ -2,14 +2,13 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from armnn_neon.native import pool
-from armnn_neon.native.library import function_address
+from armnn_neon.native.library import function_address, once
 from armnn_neon.simd import Pointer, Value, Variable, branch, constant, loop, when
 from armnn_neon.simd.threads import call
 
@@ -69,7 +68,7 @@ def _run_steps(steps: Pointer, count: Value, workers: Value) -> None:
         pool.give_back(workers)
 
 
-@cache
+@once
 def _method_definition() -> NDArray[np.int64]:
     """A `PyMethodDef`: name, function, flags and documentation, followed by the name's text."""
     name = int.from_bytes(b"run", "little")

@@ -1,0 +1,56 @@
+"""When no code can be made or run, CpuAcc says why, and the model runs on the next backend."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+START = """
+import ctypes, sys
+import numpy as np
+import armnn_core as armnn
+
+def deny_executable_memory():
+    if ctypes.CDLL(None).prctl(65, *map(ctypes.c_ulong, (1, 0, 0, 0))):  # PR_SET_MDWE
+        print("unsupported")
+        sys.exit()
+
+def start():
+    return armnn.Runtime(armnn.CreationOptions(backends=["CpuAcc", "CpuRef"]))
+"""
+RUN = """
+network = armnn.Network()
+x = network.input("x", (1, 3))
+network.output("y", network.add(armnn.layers.FullyConnected(), x, np.float32([[1, 2, 3]])))
+model = armnn.load(network, runtime=runtime)
+(product,) = [x for x in model.placement if x.type == "FullyConnected"]
+(report,) = [x for x in runtime.backend_reports if x.id == "CpuAcc"]
+print(model.run(np.float32([[4, 5, 6]]))["y"].item(), product.backend)
+print(report.reason or product.declined.get("CpuAcc"))
+"""
+
+
+def reason_after(steps, **settings):
+    command = [sys.executable, "-c", START + steps + RUN]
+    lines = subprocess.check_output(command, env=os.environ | settings, text=True).splitlines()
+    if lines == ["unsupported"]:
+        pytest.skip("it needs Linux 6.3")
+    assert lines[0] == "32.0 CpuRef"
+    return lines[1]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs prctl")
+@pytest.mark.parametrize(
+    "steps",
+    ["deny_executable_memory(); runtime = start()", "runtime = start(); deny_executable_memory()"],
+    ids=["before the start", "after it"],
+)
+def test_denied_executable_memory(steps):
+    assert "may not make memory executable" in reason_after(steps)
+
+
+def test_a_numba_that_cannot_be_imported(tmp_path):
+    (tmp_path / "numba.py").write_text("raise ImportError('Numba needs NumPy 1.9 or less')")
+    steps = f"sys.path.insert(0, {str(tmp_path)!r}); runtime = start()"
+    assert "needs NumPy 1.9" in reason_after(steps, ARMNN_CACHE_DIR=str(tmp_path))
