@@ -11,12 +11,11 @@ import pytest
 
 import armnn_core as armnn
 from armnn_core import layers
-from armnn_neon.native import pool
 from armnn_neon.native.kernel import exact_kernel
 from armnn_neon.native.library import once
-from armnn_neon.native.memory import Scratch
+from armnn_neon.native.memory import Buffer, Scratch
 from armnn_neon.native.plan import Plan
-from armnn_neon.simd import loop
+from armnn_neon.simd import loop, opaque
 from tests.support.models import ROOT
 
 IMAGE = np.random.default_rng(0).standard_normal((1, 24, 24, 32), np.float32)
@@ -64,6 +63,30 @@ def test_every_task_runs_and_steps_keep_their_order(threads):
         np.testing.assert_array_equal(result, start + 199 * steps)
 
 
+@exact_kernel
+def note_the_thread(task, target, private):
+    for turn in loop(2000):
+        target[task] = private.address + opaque(turn) - turn
+
+
+def threads_that_ran(tasks, runs):
+    """How many of two threads get a task in any of `runs`."""
+    plan, seen = Plan(2), set()
+    target = Buffer.empty(np.int64, tasks)
+    plan.add(note_the_thread, tasks, 1e6, target=target, private=Scratch(np.int64, 1))
+    run, result = plan.finish([(target, 8 * tasks)]).runner(), np.empty(tasks, np.int64)
+    for _ in range(runs):
+        run([], [result])
+        seen.update(result.tolist())
+        if len(seen) == 2:
+            break
+    return len(seen)
+
+
+def test_a_worker_takes_part():
+    assert threads_that_ran(tasks=4, runs=200_000) == 2
+
+
 def test_models_on_several_python_threads_share_the_workers(expected):
     def serve(model):
         return all(np.array_equal(model.run(IMAGE)["y"], expected) for _ in range(50))
@@ -88,6 +111,7 @@ def test_idle_workers_sleep(expected):
     np.testing.assert_array_equal(model.run(IMAGE)["y"], expected)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_forked_child_runs_old_and_new_models(expected):
     model = load(threads=2)
@@ -109,8 +133,3 @@ def test_the_interpreter_exits_while_workers_spin():
         [sys.executable, "-c", program], cwd=ROOT, capture_output=True, timeout=300
     )
     assert (done.returncode, done.stderr) == (0, b"")
-
-
-def test_the_default_follows_the_affinity(monkeypatch):
-    monkeypatch.setattr("os.sched_getaffinity", lambda process: {0, 5, 6}, raising=False)
-    assert pool.usable_cores() == 3

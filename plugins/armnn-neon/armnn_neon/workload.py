@@ -5,15 +5,14 @@ from time import perf_counter
 
 from armnn_core.backend import Array, Subgraph, Timing, Workload
 from armnn_neon.lowering.rules import lower
-from armnn_neon.native.pool import usable_cores
+from armnn_neon.native.cores import thread_count
 
 
 class NativeWorkload(Workload):
     """Threads beyond the usable cores could only take turns, so `threads` is capped at those."""
 
     def __init__(self, subgraph: Subgraph, threads: int | None) -> None:
-        cores = usable_cores()
-        self._schedule = lower(subgraph, min(threads or cores, cores))
+        self._schedule = lower(subgraph, thread_count(threads))
         self._run = self._schedule.runner()
         vars(self)["run"] = self._run  # It hides the method, and so saves a Python frame.
 

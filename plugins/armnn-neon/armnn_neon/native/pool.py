@@ -3,7 +3,7 @@
 Each thread has a slot with a ticket: a range of the step's tasks. It takes tasks from the front
 of its own range, so from step to step it stays on the same part of a tensor, and then from the
 back of the others', so nobody waits for a thread that is asleep or has lost its core. Slot 0 is
-that of the thread that called `run`.
+that of the thread that called `run`. A worker on a slow core leaves a step's last tasks alone.
 """
 
 import ctypes
@@ -14,6 +14,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from armnn_neon.native import cores
 from armnn_neon.native.library import function_address, once
 from armnn_neon.simd import (
     Pointer,
@@ -54,18 +55,12 @@ _HEADER = words("taken", "unfinished", itemsize=_LINE)
 # A ticket is, from its lowest bits: the next task, the end of the range, the step's threads.
 _TASK_BITS = 24
 MAX_TASKS = (1 << _TASK_BITS) - 1
-MAX_THREADS = 256
 _MASK_BITS = 1024  # In the C library's set of cores.
+_YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 
 # An idle worker spins for about half a millisecond, and offers its core in between.
 _SPINS_PER_YIELD = 512
 _SPINS_BEFORE_SLEEP = 32 * _SPINS_PER_YIELD
-
-
-def usable_cores() -> int:
-    """The cores that this process may run on."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, MAX_THREADS)
 
 
 def take(pool: Value) -> Value:
@@ -100,8 +95,8 @@ def share(pool: Value, step: Pointer) -> None:
             _wake(slot)
             woken.value = constant(True, bool)
     with when(woken.value):
-        call("sched_yield")  # A worker that woke on this core can now leave it.
-    _work(pool, constant(0), fields.threads)
+        call(_YIELD)  # A worker that woke on this core can now leave it.
+    _work(pool, constant(0), fields.threads, slowdown=constant(0))
     # To offer this core too soon would hand it to another process, for far longer than the wait.
     spins = Variable(constant(-_SPINS_BEFORE_SLEEP))
     with while_(lambda: atomic_load(unfinished) > 0):
@@ -116,7 +111,16 @@ def _read_ticket(ticket: Value) -> tuple[Value, Value, Value]:
     return ticket & MAX_TASKS, ticket >> _TASK_BITS & MAX_TASKS, ticket >> 2 * _TASK_BITS
 
 
-def _work(pool: Value, thread: Value, threads: Value) -> None:
+def _can_keep_up(pool: Value, threads: Value, slowdown: Value) -> Value:
+    """Whether the other threads have enough left to do while this one runs a task."""
+    left = Variable(constant(0))
+    for thread in loop(select(slowdown > 0, threads, 0)):
+        first, end, _ = _read_ticket(atomic_load(_slot(pool, thread).field("ticket")))
+        left.value += end - first
+    return slowdown.equals(0) | (left.value > slowdown * (threads - 1))
+
+
+def _work(pool: Value, thread: Value, threads: Value, slowdown: Value) -> None:
     """Run tasks until none is left to claim.
 
     A step cannot end while a claimed task is unreported, so what a slot points to is read only
@@ -130,7 +134,7 @@ def _work(pool: Value, thread: Value, threads: Value) -> None:
 
         def claimable(ticket: Variable[Value] = ticket) -> Value:
             first, end, invited = _read_ticket(ticket.value)
-            return (first < end) & (thread < invited)
+            return (first < end) & (thread < invited) & _can_keep_up(pool, threads, slowdown)
 
         with while_(claimable):
             first, end, _ = _read_ticket(ticket.value)
@@ -148,7 +152,7 @@ def _spin(spins: Variable[Value]) -> None:
     pause()
     spins.value += 1
     with when((spins.value > 0) & (spins.value % _SPINS_PER_YIELD).equals(0)):
-        call("sched_yield")
+        call(_YIELD)
 
 
 def _wake(slot: Pointer) -> None:
@@ -182,7 +186,18 @@ def _leave_core(core: Value) -> None:
             call("sched_setaffinity", *arguments)
 
 
-def _serve(pool: Value, thread: Value, _: Value) -> None:
+def _slowdown(table: Value) -> Value:
+    """That of this thread's core, or 0 if it is a fast one. Where all are, there is no table."""
+    slowdown = Variable(constant(0))
+    if sys.platform == "linux":
+        with when(table.differs(0)):
+            core = _current_core()
+            with when((core >= 0) & (core < _MASK_BITS)):
+                slowdown.value = Pointer.at(table, np.int64)[core]
+    return slowdown.value
+
+
+def _serve(pool: Value, thread: Value, slowdowns: Value) -> None:
     """The life of a worker. If it falls asleep just as a step begins, the next one wakes it."""
     slot = _slot(pool, thread)
     spins = Variable(constant(_SPINS_BEFORE_SLEEP))
@@ -190,7 +205,7 @@ def _serve(pool: Value, thread: Value, _: Value) -> None:
         first, end, threads = _read_ticket(atomic_load(slot.field("ticket")))
         for has_tasks in branch(first < end):
             if has_tasks:
-                _work(pool, thread, threads)
+                _work(pool, thread, threads, _slowdown(slowdowns))
                 spins.value = constant(0)
             else:
                 _spin(spins)
@@ -199,18 +214,34 @@ def _serve(pool: Value, thread: Value, _: Value) -> None:
             spins.value = constant(0)
 
 
+def _allocate_for_good(nbytes: int) -> int:
+    """Zeroed cache lines, never freed: a worker may be spinning when the interpreter exits."""
+    word = ctypes.c_size_t
+    allocate = ctypes.PYFUNCTYPE(word, word, word)(("PyMem_RawCalloc", ctypes.pythonapi))
+    space: int = allocate(nbytes + _LINE, 1)
+    return space + -space % _LINE
+
+
+def _slowdown_table() -> int:
+    if not (slowdowns := cores.slowdowns()):
+        return 0
+    table = np.array([slowdowns.get(core, 0) for core in range(_MASK_BITS)], np.int64)
+    address = _allocate_for_good(table.nbytes)
+    ctypes.memmove(address, table.tobytes(), table.nbytes)
+    return address
+
+
 class Pool:
     """Daemon threads that never return to Python, started as they are first needed."""
 
     def __init__(self) -> None:
-        self._bytes = _HEADER.itemsize + MAX_THREADS * _SLOT.itemsize
-        # Never freed: a worker may still be spinning when the interpreter exits.
-        allocate = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.c_size_t)
-        space = allocate(("PyMem_RawMalloc", ctypes.pythonapi))(self._bytes + _LINE)
-        self.address: int = space + -space % _LINE
+        self._bytes = _HEADER.itemsize + cores.MAX_THREADS * _SLOT.itemsize
+        self.address = _allocate_for_good(self._bytes)
+        self._slowdowns = _slowdown_table()
         self._threads = 1
         self._restart()
-        os.register_at_fork(after_in_child=self._restart)
+        if sys.platform != "win32":
+            os.register_at_fork(after_in_child=self._restart)
 
     def grow(self, threads: int) -> None:
         """Have enough workers for steps of `threads` threads."""
@@ -233,7 +264,7 @@ class Pool:
         memory = memoryview((ctypes.c_char * self._bytes).from_address(self.address))
         np.frombuffer(memory, _SLOT, offset=_HEADER.itemsize)["semaphore"][thread] = semaphore
         serve = ctypes.CFUNCTYPE(word, word, word, word)(function_address("serve", "", _serve))
-        arguments = (self.address, thread, 0)
+        arguments = (self.address, thread, self._slowdowns)
         threading.Thread(target=serve, args=arguments, name=f"CpuAcc-{thread}", daemon=True).start()
 
 

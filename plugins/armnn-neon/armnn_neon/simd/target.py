@@ -121,11 +121,11 @@ def _arm_features(system: str) -> dict[str, bool]:
         getauxval.argtypes, getauxval.restype = [ctypes.c_ulong], ctypes.c_ulong
         return {x: bool(getauxval(word) >> bit & 1) for x, (word, bit, _) in _ARM_FEATURES.items()}
     if system == "darwin":
-        return {x: _sysctl(name) != 0 for x, (_, _, name) in _ARM_FEATURES.items()}
+        return {x: sysctl(name) != 0 for x, (_, _, name) in _ARM_FEATURES.items()}
     return {}
 
 
-def _sysctl(name: bytes) -> int:
+def sysctl(name: bytes) -> int:
     """An integer that macOS knows by name, or 0."""
     value = ctypes.c_int32()
     size = ctypes.c_size_t(ctypes.sizeof(value))
