@@ -7,9 +7,6 @@ Backend authors import `armnn_core.backend` too.
 """
 
 from . import layers
-from .backend_id import BackendId, Compute
-from .device_spec import BackendReport, DeviceSpec
-from .dynamic_backend import DynamicBackend
 from .exceptions import (
     ArmnnException,
     BackendUnavailableException,
@@ -20,17 +17,20 @@ from .exceptions import (
     ParseException,
     RuntimeException,
 )
-from .limits import Limits
-from .loaded_network import LoadedNetwork
-from .model import Model, load
-from .network import Network
-from .optimizer import OptimizedNetwork, optimize
-from .parsing import parse
-from .placement import Placement
-from .profiling import Profile, ProfileEvent
-from .registry import BackendRegistry
-from .runtime import CreationOptions, Runtime
-from .tensor import Quantization, Tensor, TensorInfo
+from .graph.limits import Limits
+from .graph.network import Network
+from .graph.tensor import Quantization, Tensor, TensorInfo
+from .parsing.reading import parse
+from .planning.optimizer import OptimizedNetwork, optimize
+from .planning.placement import Placement
+from .plugins.backend_id import BackendId, Compute
+from .plugins.device_spec import BackendReport, DeviceSpec
+from .plugins.dynamic_backend import DynamicBackend
+from .plugins.registry import BackendRegistry
+from .running.loaded_network import LoadedNetwork
+from .running.model import Model, load
+from .running.profiling import Profile, ProfileEvent
+from .running.runtime import CreationOptions, Runtime
 
 __all__ = [
     "ArmnnException",

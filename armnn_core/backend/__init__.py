@@ -1,10 +1,10 @@
 """All that a backend is written against, with the layer types in `armnn_core.layers`."""
 
-from ..formula import Term
-from ..graph import Layer, Subgraph
-from ..tensor import Array
+from ..graph.formula import Term
+from ..graph.subgraph import Layer, Subgraph
+from ..graph.tensor import Array
 from .copies import StridedCopy, is_view, strided_copies
-from .disk_cache import cache_directory
+from .disk_cache import DiskCache, cache_directory
 from .functions import FunctionBackend
 from .fusion import fuse
 from .interface import BackendOptions, BackendVersion, IBackendInternal, Timing, Workload
@@ -19,6 +19,7 @@ __all__ = [
     "Array",
     "BackendOptions",
     "BackendVersion",
+    "DiskCache",
     "FunctionBackend",
     "IBackendInternal",
     "ILayerSupport",

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..graph import Layer
+from ..graph.subgraph import Layer
+from ..graph.tensor import Shape, Tensor, constant
 from ..layers.descriptor import with_size
-from ..tensor import Shape, Tensor, constant
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from typing import TypeAlias
 import numpy as np
 
 from ..exceptions import InvalidArgumentException, RuntimeException
-from ..graph import Layer, Subgraph
+from ..graph.subgraph import Layer, Subgraph
+from ..graph.tensor import Array, Tensor
 from ..layers.descriptor import LAYER_TYPES
 from ..layers.structure import EDGE_TYPES
-from ..tensor import Array, Tensor
 from .interface import BackendOptions, IBackendInternal, Timing, Workload
 from .support import ILayerSupport, Support
 
@@ -37,7 +37,7 @@ class FunctionBackend(IBackendInternal):
                 f"{backend_id}: no such layer type: {', '.join(unknown)}"
             )
         self._id = backend_id
-        self._functions = functions
+        self.functions = functions
         self._support = _FunctionSupport(functions, layer_support)
         self._priority = priority
 
@@ -51,7 +51,7 @@ class FunctionBackend(IBackendInternal):
         return self._support
 
     def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload | Support:
-        return _FunctionWorkload(subgraph, self._functions)
+        return _FunctionWorkload(subgraph, self.functions)
 
 
 class _FunctionSupport(ILayerSupport):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from ..graph import Layer, Subgraph
+from ..graph.subgraph import Layer, Subgraph
 from ..layers import Elementwise
 
 MAX_GROUP_LAYERS = 24

@@ -10,8 +10,8 @@ from typing import Any
 
 from packaging.version import Version
 
-from ..graph import Layer, Subgraph
-from ..tensor import Array
+from ..graph.subgraph import Layer, Subgraph
+from ..graph.tensor import Array
 from .support import ILayerSupport, Support
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..formula import Term, clamp, literal
-from ..graph import Layer
+from ..graph.formula import Term, clamp, literal
+from ..graph.subgraph import Layer
+from ..graph.tensor import Array, Tensor, TensorInfo
 from ..layers.elementwise import working_dtype
-from ..tensor import Array, Tensor, TensorInfo
 from .requantization import clamp_bounds
 from .tabulation import all_values, evaluate, in_order
 

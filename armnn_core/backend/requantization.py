@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ..graph import Layer
+from ..graph.subgraph import Layer
+from ..graph.tensor import Array, Tensor
 from ..layers import Activation, Pooling2d
-from ..tensor import Array, Tensor
 
 
 def _scales(tensor: Tensor) -> Array:

@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from ..tensor import Array
+from ..graph.tensor import Array
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import layers
-from ..graph import Layer
+from ..graph.subgraph import Layer
 from ..layers.descriptor import LAYER_TYPES, snake_case
 
 

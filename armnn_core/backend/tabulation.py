@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..formula import Term
-from ..tensor import Array, DType, round_and_saturate
+from ..graph.formula import Term
+from ..graph.tensor import Array, DType, round_and_saturate
 
 
 def in_order(result: Term, known: Iterable[Term] = ()) -> list[Term]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from ..exceptions import LayerValidationException
-from ..tensor import Shape, TensorInfo
+from ..graph.tensor import Shape, TensorInfo
 
 LAYER_TYPES: dict[str, type[Descriptor]] = {}
 

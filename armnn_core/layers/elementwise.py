@@ -12,9 +12,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from .. import formula as f
-from ..formula import Term
-from ..tensor import DType, TensorInfo
+from ..graph import formula as f
+from ..graph.formula import Term
+from ..graph.tensor import DType, TensorInfo
 from .descriptor import Requantizing, broadcast_shapes, real_kind, require, require_choice
 
 # NumPy's letters for the kinds of numbers that a layer takes.

@@ -6,7 +6,7 @@ A negative index counts from the end. One that is out of range makes the run rai
 
 from dataclasses import dataclass
 
-from ..tensor import Shape, TensorInfo
+from ..graph.tensor import Shape, TensorInfo
 from .descriptor import Descriptor, require, require_choice, require_same_type, require_shape
 
 

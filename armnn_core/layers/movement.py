@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Self
 
-from ..tensor import Shape, TensorInfo
+from ..graph.tensor import Shape, TensorInfo
 from .descriptor import (
     Descriptor,
     broadcast_shapes,

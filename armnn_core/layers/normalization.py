@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-from ..tensor import TensorInfo
+from ..graph.tensor import TensorInfo
 from .descriptor import (
     Requantizing,
     require,

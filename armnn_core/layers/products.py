@@ -13,7 +13,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from ..tensor import Shape, TensorInfo
+from ..graph.tensor import Shape, TensorInfo
 from .descriptor import (
     Requantizing,
     broadcast_shapes,

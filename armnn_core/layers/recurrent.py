@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from ..tensor import Shape, TensorInfo
+from ..graph.tensor import Shape, TensorInfo
 from .descriptor import (
     Descriptor,
     require,

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from ..tensor import Shape, TensorInfo
+from ..graph.tensor import Shape, TensorInfo
 from .descriptor import (
     Descriptor,
     Requantizing,

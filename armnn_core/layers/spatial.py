@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ..tensor import Array, Shape, TensorInfo
+from ..graph.tensor import Array, Shape, TensorInfo
 from .descriptor import (
     Descriptor,
     Requantizing,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..tensor import Array, TensorInfo
+from ..graph.tensor import Array, TensorInfo
 from .descriptor import Descriptor
 
 EDGE_TYPES = ("Input", "Output", "Constant", "MemCopy")

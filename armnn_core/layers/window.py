@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from ..tensor import Shape
+from ..graph.tensor import Shape
 from .descriptor import require, require_integers, require_pairs
 
 Padding: TypeAlias = tuple[tuple[int, int], ...]

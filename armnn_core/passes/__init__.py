@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..graph import Layer, Subgraph
+from ..graph.subgraph import Layer, Subgraph
 from .affine import fold_affine_layers
 from .dead_layers import remove_dead_layers
 from .dilation import restore_dilation

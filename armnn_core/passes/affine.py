@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..backend import shared
-from ..graph import Layer, Subgraph
-from ..tensor import Array, Tensor, constant
+from ..graph.subgraph import Layer, Subgraph
+from ..graph.tensor import Array, Tensor, constant
 from .rewriter import Rewriter, apply_rules
 
 # Layers that end in `weights * ... + bias`, and the axis of the weights that is the output channel.

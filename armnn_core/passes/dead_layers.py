@@ -1,6 +1,6 @@
 """Drops the layers that no output needs."""
 
-from ..graph import Subgraph
+from ..graph.subgraph import Subgraph
 
 
 def remove_dead_layers(graph: Subgraph) -> Subgraph:

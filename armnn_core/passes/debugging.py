@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from .. import layers
-from ..graph import Layer, Subgraph
-from ..tensor import Array, Tensor
+from ..graph.subgraph import Layer, Subgraph
+from ..graph.tensor import Array, Tensor
 from .rewriter import Rewriter, apply_rules
 
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..graph import Layer, Subgraph
+from ..graph.subgraph import Layer, Subgraph
+from ..graph.tensor import Tensor
 from ..layers.window import NO_PADDING, Padding
-from ..tensor import Tensor
 from .rewriter import Rewriter, apply_rules
 
 

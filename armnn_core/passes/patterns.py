@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from .. import layers
-from ..graph import Layer, Subgraph
-from ..tensor import Tensor, constant
+from ..graph.subgraph import Layer, Subgraph
+from ..graph.tensor import Tensor, constant
 from .rewriter import Rewriter, apply_rules
 
 

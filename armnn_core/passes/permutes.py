@@ -10,8 +10,8 @@ from dataclasses import replace
 from typing import TypeVar
 
 from .. import layers
-from ..graph import Layer, Subgraph
-from ..tensor import Shape, Tensor, constant
+from ..graph.subgraph import Layer, Subgraph
+from ..graph.tensor import Shape, Tensor, constant
 from .rewriter import Rewriter, apply_rules
 
 T = TypeVar("T")

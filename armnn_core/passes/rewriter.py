@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeAlias
 
-from ..builder import Builder
-from ..graph import Layer, Subgraph
+from ..graph.builder import Builder
+from ..graph.subgraph import Layer, Subgraph
+from ..graph.tensor import Tensor
 from ..layers import Descriptor
-from ..tensor import Tensor
 from .dead_layers import remove_dead_layers
 
 

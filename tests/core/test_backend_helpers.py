@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from armnn_core import layers
 from armnn_core.backend import Program, Subgraph, fuse, plan_memory, rewrite, shared, strided_copies
 from armnn_core.backend.tabulation import evaluate
-from armnn_core.formula import Term
+from armnn_core.graph.formula import Term
 from armnn_tools.conformance import CASES, disagreement
 from tests.support.direct import run_layers
 

@@ -5,7 +5,7 @@ import pytest
 
 import armnn_core as armnn
 from armnn_core import layers
-from armnn_core.model import MAX_PLANS
+from armnn_core.running.model import MAX_PLANS
 from tests.support.backends import load_on
 from tests.support.models import ROOT
 from tests.support.plugins import Partial, chain, small_cnn

@@ -8,7 +8,7 @@ import pytest
 from flatbuffers import flexbuffers
 
 import armnn_core as armnn
-from armnn_core.source import ParseOptions
+from armnn_core.parsing import ParseOptions
 from armnn_tflite import read_model
 from tests.support.backends import load_on
 from tests.support.litert import (

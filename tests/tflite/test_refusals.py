@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import armnn_core as armnn
-from armnn_core.source import ParseOptions
+from armnn_core.parsing import ParseOptions
 from armnn_tflite import read_model
 from armnn_tflite.operators import REFUSED
 from tests.support.litert import (

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from ...builder import Builder, redirect
-from ...graph import Layer
-from ...tensor import Tensor
+from ...graph.builder import Builder, redirect
+from ...graph.subgraph import Layer
+from ...graph.tensor import Tensor
 from . import blocks, convolutions, normalizations, recurrences
 
 # A rule adds layers and returns the tensors that stand for the outputs, or None if it cannot.

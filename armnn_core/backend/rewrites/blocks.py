@@ -1,9 +1,9 @@
 """Moves between space and batch, as a reshape and a permute."""
 
 from ... import layers
-from ...builder import Builder
-from ...graph import Layer
-from ...tensor import Tensor
+from ...graph.builder import Builder
+from ...graph.subgraph import Layer
+from ...graph.tensor import Tensor
 
 
 def space_to_batch(builder: Builder, layer: Layer) -> Tensor:

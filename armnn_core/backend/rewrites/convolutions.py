@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from ... import layers
-from ...builder import Builder
-from ...graph import Layer
-from ...tensor import Array, Quantization, Tensor, constant
+from ...graph.builder import Builder
+from ...graph.subgraph import Layer
+from ...graph.tensor import Array, Quantization, Tensor, constant
 from ..sharing import shared
 
 # Spreading a kernel out multiplies its size; past this, a backend had better decline.

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from ... import layers
-from ...builder import Builder
-from ...graph import Layer
-from ...tensor import Tensor
+from ...graph.builder import Builder
+from ...graph.subgraph import Layer
+from ...graph.tensor import Tensor
 from .real import from_real, to_real
 
 

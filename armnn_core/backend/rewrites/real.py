@@ -3,9 +3,9 @@
 import numpy as np
 
 from ... import layers
-from ...builder import Builder
+from ...graph.builder import Builder
+from ...graph.tensor import Tensor, TensorInfo, constant
 from ...layers.elementwise import working_dtype
-from ...tensor import Tensor, TensorInfo, constant
 from ..sharing import shared
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from ... import layers
-from ...builder import Builder
-from ...graph import Layer
-from ...tensor import Tensor, constant
+from ...graph.builder import Builder
+from ...graph.subgraph import Layer
+from ...graph.tensor import Tensor, constant
 from .normalizations import standardize
 from .real import from_real, to_real
 

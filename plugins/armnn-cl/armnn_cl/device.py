@@ -10,8 +10,7 @@ import pyopencl as cl
 from pyopencl.characterize import nv_compute_capability
 
 from armnn_core import ClRuntimeUnavailableException
-from armnn_core.backend import Array
-from armnn_core.backend.disk_cache import DiskCache
+from armnn_core.backend import Array, DiskCache
 
 from .faults import abandon, driver_call, enter_driver, out_of_memory
 from .options import Options

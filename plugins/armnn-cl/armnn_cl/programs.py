@@ -8,7 +8,7 @@ from functools import lru_cache
 import pyopencl as cl
 from pyopencl import invoker
 
-from armnn_core.backend.disk_cache import DiskCache
+from armnn_core.backend import DiskCache
 
 _PROGRAMS_KEPT = 1024
 

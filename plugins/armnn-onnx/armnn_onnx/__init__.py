@@ -1,6 +1,6 @@
 """The .onnx parser."""
 
-from armnn_core.source import ModelSource, ParseOptions
+from armnn_core.parsing import ModelSource, ParseOptions
 
 
 def read_model(data: bytes, options: ParseOptions) -> ModelSource:

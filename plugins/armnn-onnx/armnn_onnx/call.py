@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from armnn_core import ParseException, TensorInfo
-from armnn_core.tensor import Array, DType
+from armnn_core.parsing import Array, DType
 
 from .graph import Graph, Node, Unsupported
 from .tensors import element_type

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from armnn_core import ParseException, TensorInfo
-from armnn_core.tensor import Array, DType
+from armnn_core.parsing import Array, DType
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from armnn_core import ParseException, Tensor, layers
-from armnn_ref.folding import FoldingNetwork
+from armnn_core.parsing import FoldingNetwork
 
 from .call import Call, Rule
 from .graph import DeclaredType, Function, Graph, Node, OnnxFile, Reference

@@ -17,10 +17,8 @@ from numpy.typing import DTypeLike
 
 from armnn_core import LayerValidationException, Quantization, Tensor, TensorInfo, layers
 from armnn_core.backend import shared
-from armnn_core.graph import infer_outputs
-from armnn_core.layers.descriptor import Descriptor, Requantizing
-from armnn_core.layers.products import Product
-from armnn_core.tensor import Array, DType, constant
+from armnn_core.layers import Descriptor
+from armnn_core.parsing import Array, DType, Product, Requantizing, constant, infer_outputs
 
 from .values import Emitter, Value
 

@@ -9,7 +9,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from armnn_core import Limits, ParseException
-from armnn_core.source import ParseOptions
+from armnn_core.parsing import ParseOptions
 
 from .graph import DeclaredType, Function, Graph, Node, OnnxFile, Reference, Unsupported
 from .tensors import TensorReader, element_type, text

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from armnn_core import InvalidArgumentException, Network, ParseException, TensorInfo
-from armnn_core.source import ModelSource, ParseOptions
-from armnn_core.tensor import Array, Shape
-from armnn_ref.folding import FoldingNetwork
+from armnn_core.parsing import Array, FoldingNetwork, ModelSource, ParseOptions, Shape
+from armnn_ref import BackendFactory
 
 from .graph import DeclaredType, Graph, OnnxFile
 from .lowering import Lowering
@@ -31,7 +30,7 @@ class OnnxSource(ModelSource):
         self.outputs = {name: _output_info(graph, name) for name in graph.outputs}
 
     def build(self, shapes: Mapping[str, Shape], values: Mapping[str, Array]) -> Network:
-        network = FoldingNetwork(values, limits=self._limits)
+        network = FoldingNetwork(BackendFactory(), values, limits=self._limits)
         symbols = {
             symbol: size
             for name, declared in self._input_types.items()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from armnn_core import Limits, ParseException, TensorInfo
-from armnn_core.tensor import Array, DType
+from armnn_core.parsing import Array, DType
 
 from .graph import Unsupported
 

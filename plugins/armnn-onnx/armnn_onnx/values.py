@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from armnn_core import Tensor, TensorInfo, layers
-from armnn_core.layers.descriptor import Descriptor
-from armnn_core.tensor import Array, DType, Shape, constant
-from armnn_ref.folding import FoldingNetwork
+from armnn_core.layers import Descriptor
+from armnn_core.parsing import Array, DType, FoldingNetwork, Shape, constant
 
 Operand: TypeAlias = "Value | float"
 

@@ -1,6 +1,6 @@
 """CpuRef: every layer in plain NumPy, as the readable definition of what it means."""
 
-from armnn_core.backend import IBackendInternal
+from armnn_core.backend import FunctionBackend
 
 
 def GetBackendId() -> str:
@@ -11,7 +11,7 @@ def GetVersion() -> tuple[int, int]:
     return (1, 0)
 
 
-def BackendFactory() -> IBackendInternal:
+def BackendFactory() -> FunctionBackend:
     from .backend import RefBackend
 
     return RefBackend()

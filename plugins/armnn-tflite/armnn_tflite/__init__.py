@@ -1,6 +1,6 @@
 """The `.tflite` parser of Arm NN for Python. `armnn_core.load` finds it by its entry point."""
 
-from armnn_core.source import ModelSource, ParseOptions
+from armnn_core.parsing import ModelSource, ParseOptions
 
 from .source import TfliteSource
 

@@ -10,7 +10,7 @@ import tflite
 from flatbuffers import number_types
 
 from armnn_core import Limits, ParseException
-from armnn_core.tensor import Array, Shape
+from armnn_core.parsing import Array, Shape
 
 from .options import custom_options, option_getters
 from .records import ABSENT, Compression, Graph, OperatorRecord, Signature, Sparsity, TensorRecord

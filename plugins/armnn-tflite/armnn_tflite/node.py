@@ -8,9 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from tflite import ActivationFunctionType
 
 from armnn_core import ParseException, Quantization, Tensor, TensorInfo, layers
-from armnn_core.layers.descriptor import resolve_axis
-from armnn_core.tensor import Array, Shape
-from armnn_ref.folding import FoldingNetwork
+from armnn_core.parsing import Array, FoldingNetwork, Shape, resolve_axis
 
 from .records import ABSENT, OperatorRecord, TensorRecord
 from .tensors import quantization_of

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from armnn_core.tensor import Array, Shape
+from armnn_core.parsing import Array, Shape
 
 ABSENT = -1
 """In the place of a tensor index: an optional operand that is left out."""

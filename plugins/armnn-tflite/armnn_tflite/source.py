@@ -16,9 +16,8 @@ from armnn_core import (
     Tensor,
     TensorInfo,
 )
-from armnn_core.source import ModelSource, ParseOptions, ValuesNeeded
-from armnn_core.tensor import Array, Shape
-from armnn_ref.folding import FoldingNetwork
+from armnn_core.parsing import Array, FoldingNetwork, ModelSource, ParseOptions, Shape, ValuesNeeded
+from armnn_ref import BackendFactory
 
 from .composites import inline_composites
 from .flatbuffer import ModelFile
@@ -66,7 +65,7 @@ class TfliteSource(ModelSource):
         return TfliteSource, (self._data, self._options)
 
     def build(self, shapes: Mapping[str, Shape], values: Mapping[str, Array]) -> Network:
-        network = FoldingNetwork(values, limits=self._options.limits)
+        network = FoldingNetwork(BackendFactory(), values, limits=self._options.limits)
         scope = Scope(network, self._graph.tensors, self._declared)
         for name, index in self._inputs.items():
             scope.add_input(name, index, shapes[name])

@@ -12,7 +12,7 @@ from armnn_core import (
     Tensor,
     TensorInfo,
 )
-from armnn_core.tensor import DTYPES, Array, DType
+from armnn_core.parsing import DTYPES, Array, DType
 
 from .records import TensorRecord
 from .sparse import densify

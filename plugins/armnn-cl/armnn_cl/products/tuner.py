@@ -7,7 +7,7 @@ from itertools import islice
 import pyopencl as cl
 
 from armnn_core import RuntimeException
-from armnn_core.backend.disk_cache import DiskCache
+from armnn_core.backend import DiskCache
 
 from ..binding import bind, place
 from ..launch import Launch

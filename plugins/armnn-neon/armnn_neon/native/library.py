@@ -14,7 +14,7 @@ import llvmlite
 from llvmlite import binding
 
 from armnn_core import BackendUnavailableException
-from armnn_core.backend.disk_cache import DiskCache
+from armnn_core.backend import DiskCache
 from armnn_neon.native.compiler import Body, object_code, trace
 from armnn_neon.simd.target import processor
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from armnn_core import layers
-from armnn_core.layers.window import Padding
+from armnn_core.parsing import Padding
 
 from ..call import Call, Rule
 from ..values import Value, concatenate

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from armnn_core import TensorInfo, layers
-from armnn_core.layers.descriptor import Descriptor
+from armnn_core.layers import Descriptor
 
 from ..call import Call, Rule
 from ..values import Value

@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from armnn_core import layers
-from armnn_core.layers.descriptor import Descriptor, with_size
+from armnn_core.layers import Descriptor
+from armnn_core.parsing import with_size
 
 from ..call import Call, Rule
 from ..values import Value

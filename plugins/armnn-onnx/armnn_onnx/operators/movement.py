@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from armnn_core import layers
-from armnn_core.layers.descriptor import broadcast_shapes, with_size
+from armnn_core.parsing import broadcast_shapes, with_size
 
 from ..call import Call, Rule
 from ..values import Value, concatenate

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from armnn_core import layers
-from armnn_core.tensor import Shape
+from armnn_core.parsing import Shape
 
 from ..call import Call, Rule
 from ..values import Value

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from armnn_core import layers
-from armnn_core.tensor import Array
+from armnn_core.parsing import Array
 
 from ..call import Call, Rule
 from ..values import Value

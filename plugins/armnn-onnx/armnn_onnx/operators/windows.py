@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from armnn_core.layers.window import Padding, same_padding, window_positions
-from armnn_core.tensor import Array, Shape
+from armnn_core.parsing import Array, Padding, Shape, same_padding, window_positions
 
 from ..call import Call
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from armnn_core import Tensor, layers
-from armnn_core.layers.descriptor import broadcast_shapes, resolve_axis
+from armnn_core.parsing import broadcast_shapes, resolve_axis
 
 from ..node import Node, Rule, require
 

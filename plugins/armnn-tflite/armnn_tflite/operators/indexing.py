@@ -7,8 +7,7 @@ from functools import partial
 import numpy as np
 
 from armnn_core import Tensor, layers
-from armnn_core.layers.descriptor import resolve_axis
-from armnn_core.tensor import Shape
+from armnn_core.parsing import Shape, resolve_axis
 
 from ..node import Node, Rule, require
 from .generation import zeros

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import tflite
 
 from armnn_core import Tensor, layers
-from armnn_core.layers.descriptor import require_integers, resolve_axis, with_size
-from armnn_core.tensor import Shape
+from armnn_core.parsing import Shape, require_integers, resolve_axis, with_size
 
 from ..node import Node, Rule, require
 

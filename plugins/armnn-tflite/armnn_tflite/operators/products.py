@@ -6,9 +6,7 @@ import numpy as np
 import tflite
 
 from armnn_core import Quantization, Tensor, TensorInfo, layers
-from armnn_core.layers.descriptor import require_integers
-from armnn_core.layers.window import SAME, Padding, same_padding
-from armnn_core.tensor import Shape
+from armnn_core.parsing import SAME, Padding, Shape, require_integers, same_padding
 
 from ..node import Node, Rule, require
 from .movement import spread

@@ -7,7 +7,7 @@ from typing import Literal
 
 import armnn_core as armnn
 from armnn_core.backend import Array
-from armnn_ref.backend import evaluate
+from armnn_ref import BackendFactory
 
 from .agreement import disagreement
 from .cases import CASES
@@ -126,7 +126,9 @@ def _first_disagreement(
 ) -> str | None:
     values = dict(zip(network.inputs.values(), inputs))
     for layer in network.layers:
-        expected = evaluate(layer, *(values[x] if x.data is None else x.data for x in layer.inputs))
+        expected = BackendFactory().functions[layer.type](
+            layer, *(values[x] if x.data is None else x.data for x in layer.inputs)
+        )
         seen = [found.get(tensor, array) for tensor, array in zip(layer.outputs, expected)]
         if problem := disagreement(layer, seen, expected, tolerance):
             return f"{layer.type}: {problem}"

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from .exceptions import GraphValidationException
+from ..exceptions import GraphValidationException
 from .tensor import TensorInfo
 
 

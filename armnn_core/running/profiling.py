@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from .backend_id import BackendId
-from .tensor import Array
+from ..graph.tensor import Array
+from ..plugins.backend_id import BackendId
 
 
 @dataclass(frozen=True)

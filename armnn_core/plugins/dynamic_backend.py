@@ -3,9 +3,9 @@
 from types import ModuleType
 from typing import Any
 
-from .backend import BackendVersion, IBackendInternal
+from ..backend import BackendVersion, IBackendInternal
+from ..exceptions import BackendUnavailableException, InvalidArgumentException, RuntimeException
 from .backend_id import UNKNOWN, BackendId
-from .exceptions import BackendUnavailableException, InvalidArgumentException, RuntimeException
 from .registry import Factory
 
 _SYMBOLS = ("GetBackendId", "GetVersion", "BackendFactory")

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .exceptions import InvalidArgumentException, LayerValidationException
-from .graph import Layer, infer_outputs
-from .layers.descriptor import Descriptor, require
+from ..exceptions import InvalidArgumentException, LayerValidationException
+from ..layers.descriptor import Descriptor, require
+from .subgraph import Layer, infer_outputs
 from .tensor import Quantization, Tensor, TensorInfo, constant
 
 

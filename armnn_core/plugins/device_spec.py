@@ -4,9 +4,9 @@ import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from .backend import BackendOptions, BackendVersion, IBackendInternal, ILayerSupport
+from ..backend import BackendOptions, BackendVersion, IBackendInternal, ILayerSupport
+from ..exceptions import InvalidArgumentException
 from .backend_id import BackendId, BackendName, backend_ids
-from .exceptions import InvalidArgumentException
 
 logger = logging.getLogger("armnn")
 

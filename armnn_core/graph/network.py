@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from ..exceptions import GraphValidationException, InvalidArgumentException
+from ..layers import Constant, Input, Output
 from .builder import Builder
-from .exceptions import GraphValidationException, InvalidArgumentException
-from .graph import Layer
-from .layers import Constant, Input, Output
 from .limits import Limits
+from .subgraph import Layer
 from .tensor import Array, Quantization, Tensor, TensorInfo
 
 

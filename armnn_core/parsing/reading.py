@@ -8,13 +8,13 @@ from typing import TypeAlias
 
 import importlib_metadata
 
-from .exceptions import ArmnnException, InvalidArgumentException, ParseException
+from ..exceptions import ArmnnException, InvalidArgumentException, ParseException
+from ..graph.limits import Limits
+from ..graph.network import Network
+from ..graph.signature import by_input_name
+from ..graph.tensor import Array, Shape, TensorInfo
 from .file_types import recognise
-from .limits import Limits
-from .network import Network
-from .signature import by_input_name
 from .source import ModelSource, ParseOptions
-from .tensor import Array, Shape, TensorInfo
 
 ModelFile: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 InputShapes: TypeAlias = Mapping[str, Sequence[int | None]]

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from enum import Enum
 from typing import Self, TypeAlias
 
-from .exceptions import InvalidArgumentException
+from ..exceptions import InvalidArgumentException
 
 UNKNOWN = "Unknown"
 

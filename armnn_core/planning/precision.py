@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from . import layers
-from .backend import shared
-from .backend_id import BackendId
-from .device_spec import StartedBackend
-from .graph import Layer, Subgraph
-from .passes.dead_layers import remove_dead_layers
+from .. import layers
+from ..backend import shared
+from ..graph.subgraph import Layer, Subgraph
+from ..graph.tensor import Tensor, TensorInfo, constant
+from ..passes.dead_layers import remove_dead_layers
+from ..plugins.backend_id import BackendId
+from ..plugins.device_spec import StartedBackend
 from .placement import Placement, ask
-from .tensor import Tensor, TensorInfo, constant
 
 # The dtypes of these layers are their meaning, or are fixed by someone else.
 _KEPT = frozenset(

@@ -12,16 +12,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from .backend import Support, Workload, plan_memory
-from .backend_id import BackendId
-from .device_spec import logger
-from .exceptions import ArmnnException, RuntimeException
-from .graph import Subgraph
-from .optimizer import OptimizedNetwork
-from .placement import some
+from ..backend import Support, Workload, plan_memory
+from ..exceptions import ArmnnException, RuntimeException
+from ..graph.signature import bind_inputs
+from ..graph.subgraph import Subgraph
+from ..graph.tensor import Array, Tensor
+from ..planning.optimizer import OptimizedNetwork
+from ..planning.placement import some
+from ..plugins.backend_id import BackendId
+from ..plugins.device_spec import logger
 from .profiling import Profile, ProfileEvent
-from .signature import bind_inputs
-from .tensor import Array, Tensor
 
 _CONTIGUOUS_AND_ALIGNED = 0x101  # Bits of `ndarray.flags.num`.
 _EXIT_PATIENCE_SECONDS = 10

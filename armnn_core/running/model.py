@@ -9,19 +9,26 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from .backend_id import BackendName, backend_ids
-from .exceptions import ArmnnException, InvalidArgumentException, RuntimeException
-from .limits import Limits
+from ..exceptions import ArmnnException, InvalidArgumentException, RuntimeException
+from ..graph.limits import Limits
+from ..graph.network import Network
+from ..graph.signature import bind_inputs
+from ..graph.tensor import Array, Shape, TensorInfo
+from ..parsing.reading import (
+    InputShapes,
+    ModelFile,
+    build_network,
+    known_shapes,
+    read_source,
+    with_shapes,
+)
+from ..parsing.source import ModelSource, NetworkSource, ValuesNeeded
+from ..planning.optimizer import check_precision, optimize
+from ..planning.placement import Placement
+from ..plugins.backend_id import BackendName, backend_ids
 from .loaded_network import LoadedNetwork
-from .network import Network
-from .optimizer import check_precision, optimize
-from .parsing import InputShapes, ModelFile, build_network, known_shapes, read_source, with_shapes
-from .placement import Placement
 from .profiling import Profile
 from .runtime import CreationOptions, Runtime
-from .signature import bind_inputs
-from .source import ModelSource, NetworkSource, ValuesNeeded
-from .tensor import Array, Shape, TensorInfo
 
 MAX_PLANS = 16
 

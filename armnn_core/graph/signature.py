@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .exceptions import InvalidArgumentException
+from ..exceptions import InvalidArgumentException
 from .network import Network
 from .tensor import Array, Tensor, TensorInfo
 

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .exceptions import InvalidArgumentException
+from ..exceptions import InvalidArgumentException
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]

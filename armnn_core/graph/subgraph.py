@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
 
-from .exceptions import InvalidArgumentException, LayerValidationException
-from .layers.descriptor import Descriptor, require
+from ..exceptions import InvalidArgumentException, LayerValidationException
+from ..layers.descriptor import Descriptor, require
 from .tensor import Tensor, TensorInfo
 
 

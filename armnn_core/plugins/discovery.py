@@ -12,7 +12,7 @@ from types import ModuleType
 
 import importlib_metadata
 
-from .exceptions import RuntimeException
+from ..exceptions import RuntimeException
 
 PATH_VARIABLE = "ARMNN_DYNAMIC_BACKENDS_PATH"
 

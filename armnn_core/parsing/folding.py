@@ -4,12 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from armnn_core import Limits, Network, ParseException, Tensor
-from armnn_core.backend import Array, Layer, shared
-from armnn_core.source import ValuesNeeded
-from armnn_core.tensor import constant
-
-from .backend import FUNCTIONS, evaluate
+from ..backend import FunctionBackend, shared
+from ..exceptions import ParseException
+from ..graph.limits import Limits
+from ..graph.network import Network
+from ..graph.subgraph import Layer
+from ..graph.tensor import Array, Tensor, constant
+from .source import ValuesNeeded
 
 # An input that decides a shape becomes part of a plan's key, so it must be small.
 _MAX_DECIDING_ELEMENTS = 1024
@@ -18,11 +19,19 @@ _MAX_DECIDING_ELEMENTS = 1024
 class FoldingNetwork(Network):
     """`add` returns a constant, and keeps no layer, if all inputs are constants.
 
-    `values` are the arrays of those inputs that `value_of` has asked for.
+    `reference` is CpuRef, which computes them. `values` are the arrays of those inputs that
+    `value_of` has asked for.
     """
 
-    def __init__(self, values: Mapping[str, Array], *, limits: Limits | None = None) -> None:
+    def __init__(
+        self,
+        reference: FunctionBackend,
+        values: Mapping[str, Array],
+        *,
+        limits: Limits | None = None,
+    ) -> None:
         super().__init__(limits=limits)
+        self._functions = reference.functions
         self._values = values
         self._known: dict[Tensor, Array] = {}
 
@@ -43,10 +52,10 @@ class FoldingNetwork(Network):
             raise ValuesNeeded(missing)
         self._known.update({source: self._values[source.name] for source in sources})
         for layer in layers:
-            if layer.type not in FUNCTIONS:
+            if layer.type not in self._functions:
                 raise ParseException(f"{purpose} depends on {layer}, which is not supported")
             arrays = [self._known[x] if x.data is None else x.data for x in layer.inputs]
-            self._known.update(zip(layer.outputs, evaluate(layer, *arrays)))
+            self._known.update(zip(layer.outputs, self._functions[layer.type](layer, *arrays)))
         return self._known[tensor]
 
     def _ancestry(self, tensor: Tensor) -> tuple[list[Layer], list[Tensor]]:
@@ -74,15 +83,17 @@ class FoldingNetwork(Network):
 
     def _append(self, layer: Layer) -> tuple[Tensor, ...]:
         arrays = [x.data for x in layer.inputs if x.data is not None]
-        if len(arrays) < len(layer.inputs) or layer.type not in FUNCTIONS:
+        if len(arrays) < len(layer.inputs) or layer.type not in self._functions:
             return super()._append(layer)
         for tensor in layer.outputs:
             self.limits.check_tensor(tensor.name, tensor.info)
         if len(layer.outputs) == 1:
             key = (layer.descriptor, *(x.info for x in layer.inputs + layer.outputs))
-            results = (shared(lambda: evaluate(layer, *arrays)[0], *arrays, key=key),)
+            results = (
+                shared(lambda: self._functions[layer.type](layer, *arrays)[0], *arrays, key=key),
+            )
         else:
-            results = evaluate(layer, *arrays)  # type: ignore[assignment]
+            results = self._functions[layer.type](layer, *arrays)  # type: ignore[assignment]
         return tuple(
             constant(np.asarray(array), tensor.quantization, tensor.name)
             for tensor, array in zip(layer.outputs, results)

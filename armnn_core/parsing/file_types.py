@@ -2,7 +2,7 @@
 
 import re
 
-from .exceptions import ParseException
+from ..exceptions import ParseException
 
 _EXPORT = "export the model as .tflite or .onnx"
 _NOT_MODELS = {

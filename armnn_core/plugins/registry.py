@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeAlias
 
-from .backend import IBackendInternal
+from ..backend import IBackendInternal
+from ..exceptions import InvalidArgumentException
 from .backend_id import BackendId, BackendName
-from .exceptions import InvalidArgumentException
 
 Factory: TypeAlias = Callable[[], IBackendInternal]
 

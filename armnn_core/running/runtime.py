@@ -6,20 +6,20 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from .backend import BackendOptions, IBackendInternal
-from .backend_id import BackendId, BackendName, backend_ids
-from .device_spec import BackendReport, DeviceSpec, StartedBackend, logger
-from .discovery import Candidate, discover
-from .dynamic_backend import DynamicBackend, checked_backend
-from .exceptions import (
+from ..backend import BackendOptions, IBackendInternal
+from ..exceptions import (
     ArmnnException,
     BackendUnavailableException,
     InvalidArgumentException,
     RuntimeException,
 )
+from ..planning.optimizer import OptimizedNetwork
+from ..plugins.backend_id import BackendId, BackendName, backend_ids
+from ..plugins.device_spec import BackendReport, DeviceSpec, StartedBackend, logger
+from ..plugins.discovery import Candidate, discover
+from ..plugins.dynamic_backend import DynamicBackend, checked_backend
+from ..plugins.registry import BackendRegistry, Factory
 from .loaded_network import LoadedNetwork
-from .optimizer import OptimizedNetwork
-from .registry import BackendRegistry, Factory
 
 
 @dataclass(frozen=True, kw_only=True)

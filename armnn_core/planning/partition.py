@@ -4,8 +4,8 @@ import heapq
 from collections.abc import Mapping
 from typing import TypeAlias
 
-from .backend_id import BackendId
-from .graph import Layer, Subgraph
+from ..graph.subgraph import Layer, Subgraph
+from ..plugins.backend_id import BackendId
 
 _Run: TypeAlias = tuple[BackendId, list[Layer]]
 

@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from . import layers
-from .backend_id import BackendId, BackendName
-from .device_spec import DeviceSpec, StartedBackend
-from .exceptions import GraphValidationException, InvalidArgumentException
-from .graph import Layer, Subgraph
-from .network import Network
+from .. import layers
+from ..exceptions import GraphValidationException, InvalidArgumentException
+from ..graph.network import Network
+from ..graph.signature import Signature
+from ..graph.subgraph import Layer, Subgraph
+from ..graph.tensor import Array, Tensor
+from ..passes import run_passes
+from ..passes.debugging import insert_debug_layers
+from ..plugins.backend_id import BackendId, BackendName
+from ..plugins.device_spec import DeviceSpec, StartedBackend
 from .partition import partition
-from .passes import run_passes
-from .passes.debugging import insert_debug_layers
 from .placement import Placement, ask, place, some
 from .precision import halve_precision
-from .signature import Signature
-from .tensor import Array, Tensor
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from . import layers
-from .backend import Support
-from .backend_id import BackendId
-from .device_spec import StartedBackend
-from .exceptions import InvalidArgumentException
-from .graph import Layer, Subgraph
-from .layers.structure import EDGE_TYPES
+from .. import layers
+from ..backend import Support
+from ..exceptions import InvalidArgumentException
+from ..graph.subgraph import Layer, Subgraph
+from ..layers.structure import EDGE_TYPES
+from ..plugins.backend_id import BackendId
+from ..plugins.device_spec import StartedBackend
 
 _NAMES_SHOWN = 3
 

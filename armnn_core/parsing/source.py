@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
 
-from .exceptions import ParseException
-from .limits import Limits
-from .network import Network
-from .tensor import Array, Shape, TensorInfo
+from ..exceptions import ParseException
+from ..graph.limits import Limits
+from ..graph.network import Network
+from ..graph.tensor import Array, Shape, TensorInfo
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,1 @@
+"""Tensors, sizes, layers in order, and what builds them."""

@@ -1,0 +1,46 @@
+"""The parser protocol: all that a parser, or the `armnn` command, uses beyond the public names.
+
+It is not public. The distributions that import it pin this one's version.
+"""
+
+from ..graph.subgraph import infer_outputs
+from ..graph.tensor import DTYPES, Array, DType, Shape, constant
+from ..layers.descriptor import (
+    LAYER_TYPES,
+    Requantizing,
+    broadcast_shapes,
+    require_integers,
+    resolve_axis,
+    with_size,
+)
+from ..layers.elementwise import ACTIVATIONS
+from ..layers.products import Product
+from ..layers.window import NO_PADDING, SAME, Padding, same_padding, window_positions
+from .folding import FoldingNetwork
+from .source import ModelSource, ParseOptions, ValuesNeeded
+
+__all__ = [
+    "ACTIVATIONS",
+    "DTYPES",
+    "LAYER_TYPES",
+    "NO_PADDING",
+    "SAME",
+    "Array",
+    "DType",
+    "FoldingNetwork",
+    "ModelSource",
+    "Padding",
+    "ParseOptions",
+    "Product",
+    "Requantizing",
+    "Shape",
+    "ValuesNeeded",
+    "broadcast_shapes",
+    "constant",
+    "infer_outputs",
+    "require_integers",
+    "resolve_axis",
+    "same_padding",
+    "window_positions",
+    "with_size",
+]

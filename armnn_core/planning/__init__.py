@@ -1,0 +1,1 @@
+"""From a network to a program: placement, partition and compilation."""

@@ -1,0 +1,1 @@
+"""The plugin host: it finds, checks and starts the backends."""

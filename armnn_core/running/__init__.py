@@ -1,0 +1,1 @@
+"""Models and their sessions, which run programs."""
