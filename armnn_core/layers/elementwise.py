@@ -291,7 +291,11 @@ class ConvertFp16ToFp32(Elementwise):
 
 @dataclass(frozen=True)
 class ConvertFp32ToFp16(Elementwise):
-    """Rounds float32 to the nearest float16."""
+    """Rounds float32 to the nearest float16. Unlike Cast, it keeps a finite value finite."""
+
+    def formula(self, *operands: Term) -> Term:
+        x, largest = operands[0], float(np.finfo(np.float16).max)
+        return f.select(abs(x) < math.inf, f.clamp(x, -largest, largest), x)
 
     def _check_values(self, *values: TensorInfo) -> TensorInfo:
         require(values[0].dtype == np.float32, f"it takes float32, not {values[0]}")

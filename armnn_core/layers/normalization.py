@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-from ..graph.tensor import TensorInfo
+from ..graph.tensor import Quantization, TensorInfo
 from .descriptor import (
     Requantizing,
     require,
@@ -90,7 +90,7 @@ class Softmax(Requantizing):
 
     def can_produce(self, inferred: TensorInfo, wanted: TensorInfo) -> bool:
         """Probabilities of an 8-bit input may have 16 bits."""
-        finer = TensorInfo(inferred.shape, "int16", inferred.quantization)
+        finer = TensorInfo(inferred.shape, "int16", inferred.quantization and Quantization(1))
         return super().can_produce(inferred, wanted) or super().can_produce(finer, wanted)
 
 

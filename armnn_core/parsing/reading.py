@@ -53,12 +53,12 @@ def read_source(
 ) -> ModelSource:
     """Read a model with the parser for its content, whatever the file is called."""
     if isinstance(model, bytes | bytearray | memoryview):
-        data, folder, label = bytes(model), None, "the model"
+        data, path, label = bytes(model), None, "the model"
     elif isinstance(model, str | os.PathLike):
         path = Path(model)
         if path.exists() and not path.is_file():
             raise ParseException(f"{path} is not a file; pass a .tflite or .onnx file")
-        data, folder, label = path.read_bytes(), path.absolute().parent, str(path)
+        data, path, label = path.read_bytes(), path.absolute(), str(path)
     else:
         raise InvalidArgumentException(f"a model is a path or bytes, not {type(model).__name__}")
 
@@ -70,9 +70,7 @@ def read_source(
             f"(pip install ./plugins/armnn-{file_format}, in a clone of the project)"
         )
     names = (outputs,) if isinstance(outputs, str) else None if outputs is None else tuple(outputs)
-    options = ParseOptions(
-        outputs=names, signature=signature, limits=limits or Limits(), folder=folder
-    )
+    options = ParseOptions(outputs=names, signature=signature, limits=limits or Limits(), path=path)
     read_model = parsers[file_format].load().read_model
     with _as_parse_errors(label):
         return read_model(data, options)

@@ -22,8 +22,8 @@ class ParseOptions:
     """The tensors to return instead of the model's outputs."""
     signature: str | None = None
     limits: Limits = field(default_factory=Limits)
-    folder: Path | None = None
-    """Where the file lies; None for a model given as bytes."""
+    path: Path | None = None
+    """The file, with its links unresolved; None for a model given as bytes."""
 
 
 class ValuesNeeded(ParseException):

@@ -7,9 +7,10 @@ from .affine import fold_affine_layers
 from .dead_layers import remove_dead_layers
 from .dilation import restore_dilation
 from .no_ops import remove_no_ops
-from .padding import fold_padding
+from .padding import fold_padding, split_padding
 from .patterns import recognise_patterns
 from .permutes import cancel_permutes
+from .wide_sums import widen_sums
 
 # Patterns are sought twice: moving permutes hides some layer normalizations, and reveals others.
 PASSES = (
@@ -21,6 +22,8 @@ PASSES = (
     restore_dilation,
     fold_affine_layers,
     fold_padding,
+    split_padding,
+    widen_sums,
 )
 
 

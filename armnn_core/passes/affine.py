@@ -1,4 +1,11 @@
-"""Folds batch normalization, and other constant scales and offsets, into the layer before."""
+"""Folds batch normalization, and other constant scales and offsets, into the layer before.
+
+A fold rounds differently: 81 weights of 1 / 81 sum to less than 1. So none is made where a step
+function follows.
+"""
+
+from collections.abc import Container
+from functools import partial
 
 import numpy as np
 
@@ -6,6 +13,7 @@ from ..backend import shared
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Array, Tensor, constant
 from .rewriter import Rewriter, apply_rules
+from .steps import before_step_functions
 
 # Layers that end in `weights * ... + bias`, and the axis of the weights that is the output channel.
 _CHANNEL_AXES = {
@@ -19,15 +27,17 @@ _CHANNEL_AXES = {
 
 
 def fold_affine_layers(graph: Subgraph) -> Subgraph:
-    return apply_rules(graph, _fold)
+    return apply_rules(graph, partial(_fold, before_step_functions(graph)))
 
 
-def _fold(rewriter: Rewriter, layer: Layer) -> Tensor | None:
+def _fold(delicate: Container[Tensor], rewriter: Rewriter, layer: Layer) -> Tensor | None:
     variables = [x for x in layer.inputs if x.data is None]
     if len(variables) != 1 or variables[0].dtype != np.float32 or len(layer.outputs) != 1:
         return None
     host = rewriter.sole_producer(variables[0], *_CHANNEL_AXES)
     if host is None or host.output.info != layer.output.info:
+        return None
+    if layer.output in delicate and host.type != "LayerNormalization":  # That is never exact.
         return None
     x, weights, *biases = host.inputs
     if (data := weights.data) is None or any(bias.data is None for bias in biases):

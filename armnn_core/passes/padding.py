@@ -1,17 +1,38 @@
-"""Moves zero padding of rows and columns into the convolution or average that follows."""
+"""Moves zero padding into the convolution or average that follows, and splits costly padding."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from ..exceptions import LayerValidationException
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Tensor
 from ..layers.window import NO_PADDING, Padding
 from .rewriter import Rewriter, apply_rules
 
+# Borders that repeat the input take 3 ** axes copies: 27 for a volume, 59,049 for ten axes.
+_MOST_AXES_AT_ONCE = 3
+
 
 def fold_padding(graph: Subgraph) -> Subgraph:
     return apply_rules(graph, _absorb_pad)
+
+
+def split_padding(graph: Subgraph) -> Subgraph:
+    return apply_rules(graph, _pad_axis_by_axis)
+
+
+def _pad_axis_by_axis(rewriter: Rewriter, layer: Layer) -> Tensor | None:
+    if layer.type != "Pad" or layer.descriptor.mode == "constant":
+        return None
+    x, padding = layer.inputs[0], layer.descriptor.padding
+    axes = [axis for axis, pair in enumerate(padding) if any(pair)]
+    if len(axes) <= _MOST_AXES_AT_ONCE:
+        return None
+    for axis in reversed(axes):  # Inner axes have the shortest runs, so they go while x is small.
+        only = tuple(pair if other == axis else (0, 0) for other, pair in enumerate(padding))
+        x = rewriter.add(replace(layer.descriptor, padding=only), x)
+    return x
 
 
 def _absorb_pad(rewriter: Rewriter, layer: Layer) -> Tensor | None:
@@ -27,7 +48,10 @@ def _absorb_pad(rewriter: Rewriter, layer: Layer) -> Tensor | None:
     widened = replace(
         descriptor, **{field: _sum(getattr(descriptor, field), added) for field in fields}
     )
-    return rewriter.add_like(layer, widened, pad.inputs[0], *layer.inputs[1:])
+    try:
+        return rewriter.add_like(layer, widened, pad.inputs[0], *layer.inputs[1:])
+    except LayerValidationException:  # A window takes less padding than a Pad layer does.
+        return None
 
 
 def _adds_spatial_zeros(pad: Layer) -> bool:

@@ -10,17 +10,10 @@ from ..backend import shared
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Tensor, TensorInfo, constant
 from ..passes.dead_layers import remove_dead_layers
+from ..passes.float16 import halvable_layers
 from ..plugins.backend_id import BackendId
 from ..plugins.device_spec import StartedBackend
 from .placement import Placement, ask
-
-# The dtypes of these layers are their meaning, or are fixed by someone else.
-_KEPT = frozenset(
-    [
-        *("Bitcast", "Cast", "ConvertFp16ToFp32", "ConvertFp32ToFp16", "Dequantize", "Quantize"),
-        *("Debug", "DetectionPostProcess", "StandIn"),
-    ]
-)
 
 
 def halve_precision(
@@ -31,10 +24,11 @@ def halve_precision(
     written: set[Tensor] = set()
     placements: dict[Layer, Placement] = {}
     origins: dict[Layer, Layer] = {}
+    halvable = halvable_layers(graph)
     for layer in graph.layers:
         home = placed[layer]
         steps = [layer]
-        if _can_halve(layer):
+        if layer in halvable:
             twins = _in_half(layer, halves, written)
             if all(ask(backends[home.backend], twin) for twin in twins):
                 steps = twins
@@ -46,20 +40,6 @@ def halve_precision(
             )
             origins[step] = layer
     return remove_dead_layers(graph.with_layers(placements)), placements, origins
-
-
-def _can_halve(layer: Layer) -> bool:
-    floats = [x for x in layer.inputs if x.dtype == np.float32]
-    if layer.type in _KEPT or not floats or any(x.quantization for x in layer.inputs):
-        return False
-    return all(x.data is None or _fits_half(x.data) for x in floats)
-
-
-def _fits_half(values: np.ndarray) -> bool:
-    """Whether float16 holds a constant: its largest magnitude neither overflows nor fades away."""
-    limits = np.finfo(np.float16)
-    peak = np.abs(values).max(initial=0, where=np.isfinite(values))
-    return bool(peak == 0 or limits.smallest_normal <= peak <= limits.max)
 
 
 def _in_half(layer: Layer, halves: dict[Tensor, Tensor], written: set[Tensor]) -> list[Layer]:

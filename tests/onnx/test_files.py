@@ -175,3 +175,17 @@ def test_a_broken_file_is_refused_with_the_cause(cause):
 @pytest.mark.parametrize("name", HUGE)
 def test_a_huge_tensor_is_refused_before_it_is_made(name):
     assert "max_tensor_bytes" in refusal(HUGE[name], armnn.GraphValidationException)
+
+
+@pytest.mark.parametrize("data_is_linked", [True, False])
+def test_a_linked_model_finds_its_data(tmp_path, data_is_linked):
+    """The first is the layout of Hugging Face's cache."""
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshot"
+    blobs.mkdir()
+    snapshot.mkdir()
+    onnx.save(adder(), blobs / "1", save_as_external_data=True, location="data", size_threshold=0)
+    (snapshot / "model.onnx").symlink_to("../blobs/1")
+    if data_is_linked:
+        (snapshot / "data").symlink_to((blobs / "data").rename(blobs / "2"))
+    actual = load_on("CpuRef", snapshot / "model.onnx").run(X)["y"]
+    np.testing.assert_array_equal(actual, X["x"] + WEIGHTS)

@@ -7,7 +7,16 @@ import numpy as np
 import pytest
 
 from tests.support.backends import load_on
-from tests.support.litert import LiteRT, Operator, computed, constant, fed, options, write_model
+from tests.support.litert import (
+    LiteRT,
+    ModelWriter,
+    Operator,
+    computed,
+    constant,
+    fed,
+    options,
+    write_model,
+)
 from tests.tflite.cases.operands import VALID, random
 from tests.tflite.cases.products import window
 
@@ -151,3 +160,33 @@ def test_an_uncopied_transpose_passes_through(backend):
     with load_on(backend, data) as model:
         (y,) = model.run(x.data.transpose(0, 2, 3, 1)).values()
     assert y.ravel().tolist() == [0, 4, 1, 5, 2, 6, 3, 7]
+
+
+@pytest.mark.parametrize(
+    ("indices", "names"),
+    [([2, 3], ["t0", "t1"]), ([0, 99], ["a", "t1"]), ([0, 0], ["a", "t1"])],
+)
+def test_a_stale_signature_gives_way_to_the_graph(backend, indices, names):
+    difference = Operator("SUB", [fed([5.0]), fed([3.0])], [computed()])
+    writer = ModelWriter().subgraph([difference], signature="s", names="aby")
+    (signature,) = writer.model.signatureDefs
+    for port, index in zip(signature.inputs + signature.outputs, [*indices, 0]):
+        port.tensorIndex = index
+    with load_on(backend, writer.to_bytes(), alone=True) as model:
+        assert list(model.inputs) == names
+        assert model.run(*writer.feeds)["t2"].tolist() == [2]
+
+
+def test_zeros_with_a_scale_of_zero(backend):
+    x, real = fed(ramp(1, 1, 1, 2, dtype=np.int8), scale=0.5), fed(ramp(1, 1, 1, 2))
+    zeros, bias = constant(np.zeros((1, 1, 1, 2), np.int8), scale=0), constant([0], scale=0)
+    y, conv = computed(np.int8, 0.5, 3), window("Conv2D", VALID, (1, 1))
+    operators = [
+        Operator("CONV_2D", [x, zeros, bias], [y], conv),
+        Operator("CONV_2D", [real, zeros, [7.0]], [computed()], conv),
+        Operator("FULLY_CONNECTED", [x, constant([[0, 0]], np.int8, 0), bias], [y.like()]),
+        Operator("ADD", [x, zeros], [y.like()]),
+        Operator("DEQUANTIZE", [zeros], [computed()]),
+    ]
+    actual = [result.ravel().tolist() for result in run(backend, *operators)]
+    assert actual == [[3], [7], [3], [3, 4], [0, 0]]

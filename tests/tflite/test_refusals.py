@@ -49,7 +49,7 @@ DAMAGE = [
     ("model", {"subgraphs": []}, "subgraph 0, but there are 0"),
     ("graph", {"outputs": [9]}, "tensor 9, but there are 5"),
     ("graph", {"inputs": [-1]}, "tensor -1"),
-    ("graph", {"inputs": [1]}, '"x" is not an input'),
+    ("graph", {"inputs": [1]}, '"t0" has no data, and no operator computes it'),
     ("operator", {"opcodeIndex": 7}, "operator code 7"),
     ("operator", {"inputs": [0, 1, 99]}, "CONV_2D refers to tensor 99"),
     ("operator", {"inputs": [0, -2]}, "CONV_2D refers to tensor -2"),

@@ -6,6 +6,7 @@ from ...graph.builder import Builder, redirect
 from ...graph.subgraph import Layer
 from ...graph.tensor import Tensor
 from . import blocks, convolutions, normalizations, recurrences
+from .budget import element_budget
 
 # A rule adds layers and returns the tensors that stand for the outputs, or None if it cannot.
 _RULES: dict[str, Callable[[Builder, Layer], Tensor | tuple[Tensor, ...] | None]] = {
@@ -32,7 +33,8 @@ def rewrite(layer: Layer) -> list[Layer] | None:
     """
     builder = Builder(layer.name)
     results = _RULES[layer.type](builder, layer) if layer.type in _RULES else None
-    if results is None:
+    sizes = [tensor.info.size for part in builder.layers for tensor in part.outputs]
+    if results is None or max(sizes, default=0) > element_budget(layer):
         return None
     results = results if isinstance(results, tuple) else (results,)
     return redirect(builder.layers, dict(zip(results, layer.outputs)))

@@ -10,6 +10,7 @@ from ...graph.builder import Builder
 from ...graph.subgraph import Layer
 from ...graph.tensor import Array, Quantization, Tensor, constant
 from ..sharing import shared
+from .budget import element_budget
 
 # Spreading a kernel out multiplies its size; past this, a backend had better decline.
 _MAX_SPREAD_ELEMENTS = 2**26
@@ -45,11 +46,15 @@ def convolution3d(builder: Builder, layer: Layer) -> Tensor | None:
 def transpose_convolution(builder: Builder, layer: Layer) -> Tensor | None:
     """One convolution computes all sub-pixel phases as channels, which are then interleaved."""
     (x, weights, *bias), output, descriptor = layer.inputs, layer.output, layer.descriptor
-    strides, groups = descriptor.strides, descriptor.groups
     spans = [(taps - 1) * gap + 1 for taps, gap in zip(weights.shape[1:3], descriptor.dilations)]
+    # A single pixel takes no stride, so it needs no more phases than the kernel has taps.
+    axes = zip(x.shape[1:3], descriptor.strides, spans)
+    strides = tuple(stride if size > 1 else min(stride, span) for size, stride, span in axes)
+    descriptor, groups = replace(descriptor, strides=strides), descriptor.groups
     taps = [-(-span // stride) for span, stride in zip(spans, strides)]
     spread = weights.shape[0] * weights.shape[3] * math.prod((*taps, *strides))
-    if any(tensor.data is None for tensor in (weights, *bias)) or spread > _MAX_SPREAD_ELEMENTS:
+    affordable = min(_MAX_SPREAD_ELEMENTS, element_budget(layer))
+    if any(tensor.data is None for tensor in (weights, *bias)) or spread > affordable:
         return None
 
     # The convolution covers whole cells of `strides` pixels, from the first that is needed.
@@ -64,7 +69,7 @@ def transpose_convolution(builder: Builder, layer: Layer) -> Tensor | None:
     by_group = np.arange(weights.shape[0]).reshape(groups, 1, -1)
     channels = np.repeat(by_group, math.prod(strides), axis=1).ravel()
     key = ("sub-pixel", replace(descriptor, crops=()), weights.quantization)
-    kernel = shared(lambda: _phase_kernels(layer, taps), weights.data, key=key)
+    kernel = shared(lambda: _phase_kernels(descriptor, weights, taps), weights.data, key=key)
     operands = [x, constant(kernel, _of_channels(weights.quantization, channels))]
     operands += [constant(np.asarray(tensor.data)[channels]) for tensor in bias]
     phases = layers.Convolution2d(padding=tuple(padding), groups=groups)
@@ -77,8 +82,9 @@ def transpose_convolution(builder: Builder, layer: Layer) -> Tensor | None:
     return builder.add(layers.StridedSlice((0, *begin, 0), output.shape, (1, 1, 1, 1)), x)
 
 
-def _phase_kernels(layer: Layer, taps: list[int]) -> Array:
-    weights, descriptor = layer.inputs[1], layer.descriptor
+def _phase_kernels(
+    descriptor: layers.TransposeConvolution2d, weights: Tensor, taps: list[int]
+) -> Array:
     (outputs, height, width, depth), (down, across) = weights.shape, descriptor.strides
     spread = np.empty((outputs, taps[0] * down, taps[1] * across, depth), weights.dtype)
     zero_points = weights.quantization.zero_points if weights.quantization else (0,)

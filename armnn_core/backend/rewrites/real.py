@@ -24,4 +24,4 @@ def from_real(builder: Builder, x: Tensor, like: TensorInfo) -> Tensor:
     """`x` with the dtype and quantization of `like`."""
     if like.quantization:
         return builder.add(layers.Quantize(), x, dtype=like.dtype, quantization=like.quantization)
-    return builder.add(layers.ConvertFp32ToFp16(), x) if like.dtype == np.float16 else x
+    return builder.add(layers.Cast(), x, dtype=np.float16) if like.dtype == np.float16 else x

@@ -18,7 +18,15 @@ from numpy.typing import DTypeLike
 from armnn_core import LayerValidationException, Quantization, Tensor, TensorInfo, layers
 from armnn_core.backend import shared
 from armnn_core.layers import Descriptor
-from armnn_core.parsing import Array, DType, Product, Requantizing, constant, infer_outputs
+from armnn_core.parsing import (
+    Array,
+    DType,
+    Product,
+    Requantizing,
+    constant,
+    infer_outputs,
+    sums_fit_int32,
+)
 
 from .values import Emitter, Value
 
@@ -158,11 +166,18 @@ class Deferred(Value):
 
     @cached_property
     def tensor(self) -> Tensor:
-        if not isinstance(self._descriptor, Product) or not (sums := self.on_integers(SUMS)):
+        if not self._sums_fit() or not (sums := self.on_integers(SUMS)):
             return self._add(*(x.tensor for x in self._operands))
         network, scales = self.emitter.network, constant(_accumulator_scales(self._operands))
         real = network.add(layers.Cast(), sums, name=self._name, dtype=np.float32)
         return network.add(layers.Multiplication(), real, scales, name=self._name)
+
+    def _sums_fit(self) -> bool:
+        """Whether this is a product whose every sum int32 holds."""
+        if not isinstance(self._descriptor, Product):
+            return False
+        stored = _product_operands(self._operands, SUMS)
+        return bool(stored) and sums_fit_int32(self._descriptor, *stored)
 
     def _add(self, *inputs: Tensor, storage: Storage | None = None) -> Tensor:
         dtype, quantization = (storage.dtype, storage.quantization) if storage else (None, None)

@@ -41,7 +41,7 @@ def read_file(data: bytes, options: ParseOptions) -> OnnxFile:
         raise ParseException("the ONNX file has no graph; it may be truncated")
     if not model.opset_import:
         raise ParseException("the ONNX file imports no operator set; it may be truncated")
-    tensors, opsets = TensorReader(options.limits, options.folder), _opsets(model)
+    tensors, opsets = TensorReader(options.limits, options.path), _opsets(model)
     functions = {
         (_domain(proto), text(proto.name), text(proto.overload)): read_function(
             proto, options.limits, tensors, opsets

@@ -70,11 +70,15 @@ def text(field: str | bytes) -> str:
 
 
 class TensorReader:
-    """Turns TensorProtos into arrays. `folder` is the only place for external data."""
+    """Turns TensorProtos into arrays. External data must lie in the folder of the `model` file.
 
-    def __init__(self, limits: Limits, folder: Path | None = None) -> None:
+    A model that is a link has two folders: in Hugging Face's cache, the model and its data are
+    links in one folder to files in another.
+    """
+
+    def __init__(self, limits: Limits, model: Path | None = None) -> None:
         self._limits = limits
-        self._folder = folder
+        self._folders = [model.parent.resolve(), model.resolve().parent] if model else []
         self._files: dict[Path, bytes] = {}
 
     def dense(self, proto: Any) -> Array | Unsupported:
@@ -129,15 +133,16 @@ class TensorReader:
     def _external(self, name: str, entries: Any, size: int) -> memoryview:
         fields = {text(entry.key): text(entry.value) for entry in entries}
         where = f'tensor "{name}" keeps its data in "{fields.get("location", "")}"'
-        if self._folder is None:
+        if not self._folders:
             raise ParseException(f"{where}: load the model from its path, not from bytes")
         try:
             start, length = int(fields.get("offset", 0)), int(fields.get("length", size))
-            path = (self._folder / fields.get("location", "")).resolve()
-            if not path.is_relative_to(self._folder.resolve()):
+            places = [(folder / fields.get("location", "")).resolve() for folder in self._folders]
+            path = next(filter(Path.is_file, places), places[0])
+            if not any(map(path.is_relative_to, self._folders)):
                 raise ParseException(f"{where}, which is outside the model's folder")
             if not path.is_file():
-                raise ParseException(f"{where}, but there is no such file in {self._folder}")
+                raise ParseException(f"{where}, but there is no such file in {self._folders[0]}")
             if not 0 <= start <= start + length <= path.stat().st_size:
                 raise ParseException(f"{where}, which has no {length} bytes at offset {start}")
             if path not in self._files:

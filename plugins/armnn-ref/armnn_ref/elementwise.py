@@ -65,11 +65,16 @@ def _fake_quantize(descriptor: layers.FakeQuantization, x: Array) -> Array:
     return np.floor((np.clip(x, low, high) - low) * (1 / step) + 0.5) * step + low
 
 
+def _within_float16(x: Array) -> Array:
+    limits = np.finfo(np.float16)
+    return np.where(np.isinf(x), x, np.clip(x, limits.min, limits.max))
+
+
 _WITH_PARAMETERS: dict[str, Callable[..., Array]] = {
     "Activation": activate,
     "FakeQuantization": _fake_quantize,
 }
-_CONVERSIONS = ("Cast", "Quantize", "Dequantize", "ConvertFp16ToFp32", "ConvertFp32ToFp16")
+_CONVERSIONS = ("Cast", "Quantize", "Dequantize", "ConvertFp16ToFp32")
 _PLAIN: dict[str, Callable[..., Any]] = {
     "Addition": np.add,
     "Subtraction": np.subtract,
@@ -112,6 +117,7 @@ _PLAIN: dict[str, Callable[..., Any]] = {
     "Sin": np.sin,
     "Cos": np.cos,
     "Select": np.where,
+    "ConvertFp32ToFp16": _within_float16,
     **dict.fromkeys(_CONVERSIONS, np.asarray),
 }
 

@@ -11,6 +11,8 @@ from armnn_core.backend import Array, Layer, product_scales
 
 from .real import centred, requantize, to_real
 
+Shape = tuple[int, ...]
+
 
 def _accumulating(sums_of: Callable[..., Array]) -> Callable[..., Array]:
     """Turn `sums_of(descriptor, x, weights, output shape)` into a layer function."""
@@ -24,29 +26,35 @@ def _accumulating(sums_of: Callable[..., Array]) -> Callable[..., Array]:
             total = sums if bias is None else sums + to_real(layer.inputs[2], bias)
             return total.astype(output.dtype, copy=False)
         total = sums.astype(np.int64) + (0 if bias is None else bias)
-        if x.itemsize == 1:
-            total = total.astype(np.int32)
-        return requantize(output, total, product_scales(layer)) if output.quantization else total
+        if output.quantization:
+            return requantize(output, total, product_scales(layer))
+        return total.astype(output.dtype)
 
     return layer_function
 
 
 def _taps(
-    descriptor: Any, x: Array, kernel: tuple[int, ...], positions: tuple[int, ...]
-) -> Iterator[tuple[Any, Array]]:
-    """Each cell of the kernel, with the input that it meets at every output position."""
-    padded = np.pad(x, ((0, 0), *descriptor.padding, (0, 0)))
+    descriptor: Any,
+    kernel: Shape,
+    margins: tuple[tuple[int, int], ...],
+    positions: Shape,
+    sizes: Shape,
+) -> Iterator[tuple[Shape, tuple[slice, ...], tuple[slice, ...]]]:
+    """Each cell of the kernel, the window `positions` at which it is on a pixel, and those pixels.
+
+    The image has `sizes` inside its `margins`. Those are never allocated, as they may be vast.
+    """
     for tap in np.ndindex(*kernel):
-        yield tap, padded[:, *_grid(descriptor, tap, positions)]
-
-
-def _grid(descriptor: Any, tap: tuple[int, ...], counts: tuple[int, ...]) -> list[slice]:
-    return [
-        slice(index * dilation, index * dilation + (count - 1) * stride + 1, stride)
-        for index, count, stride, dilation in zip(
-            tap, counts, descriptor.strides, descriptor.dilations
-        )
-    ]
+        windows, pixels = [], []
+        for index, gap, stride, (before, _), count, size in zip(
+            tap, descriptor.dilations, descriptor.strides, margins, positions, sizes
+        ):
+            start = index * gap - before
+            first, stop = max(-(start // stride), 0), min(-((start - size) // stride), count)
+            windows.append(slice(first, stop))
+            pixels.append(slice(start + first * stride, start + (stop - 1) * stride + 1, stride))
+        if all(window.start < window.stop for window in windows):
+            yield tap, tuple(windows), tuple(pixels)
 
 
 def _grouped_product(x: Array, weights: Array, groups: int) -> Array:
@@ -60,8 +68,10 @@ def _grouped_product(x: Array, weights: Array, groups: int) -> Array:
 @_accumulating
 def convolution(descriptor: Any, x: Array, weights: Array, shape: tuple[int, ...]) -> Array:
     sums = np.zeros(shape, x.dtype)
-    for tap, inputs in _taps(descriptor, x, weights.shape[1:-1], shape[1:-1]):
-        sums += _grouped_product(inputs, weights[:, *tap], getattr(descriptor, "groups", 1))
+    kernel, groups = weights.shape[1:-1], getattr(descriptor, "groups", 1)
+    taps = _taps(descriptor, kernel, descriptor.padding, shape[1:-1], x.shape[1:-1])
+    for tap, windows, pixels in taps:
+        sums[:, *windows] += _grouped_product(x[:, *pixels], weights[:, *tap], groups)
     return sums
 
 
@@ -70,9 +80,9 @@ def depthwise_convolution(
     descriptor: layers.DepthwiseConvolution, x: Array, weights: Array, shape: tuple[int, ...]
 ) -> Array:
     sums = np.zeros(shape, x.dtype)
-    x = np.repeat(x, shape[3] // x.shape[3], axis=3)
-    for tap, inputs in _taps(descriptor, x, weights.shape[:2], shape[1:3]):
-        sums += inputs * weights[tap]
+    taps = _taps(descriptor, weights.shape[:2], descriptor.padding, shape[1:3], x.shape[1:3])
+    for tap, windows, pixels in taps:
+        sums[:, *windows] += np.repeat(x[:, *pixels], shape[3] // x.shape[3], axis=3) * weights[tap]
     return sums
 
 
@@ -80,14 +90,12 @@ def depthwise_convolution(
 def transpose_convolution(
     descriptor: layers.TransposeConvolution2d, x: Array, weights: Array, shape: tuple[int, ...]
 ) -> Array:
-    sizes = [size + sum(crops) for size, crops in zip(shape[1:3], descriptor.crops)]
-    full = np.zeros((shape[0], *sizes, shape[3]), x.dtype)
-    for tap in np.ndindex(*weights.shape[1:3]):
-        products = _grouped_product(x, weights[:, *tap], descriptor.groups)
-        full[:, *_grid(descriptor, tap, x.shape[1:3])] += products
-    crops = np.array(((0, 0), *descriptor.crops, (0, 0)))
-    top, left = np.maximum(crops[1:3, 0], 0)
-    return np.pad(full, np.maximum(-crops, 0))[:, top : top + shape[1], left : left + shape[2]]
+    """Each input pixel is a window's position on the output."""
+    sums = np.zeros(shape, x.dtype)
+    taps = _taps(descriptor, weights.shape[1:3], descriptor.crops, x.shape[1:3], shape[1:3])
+    for tap, windows, pixels in taps:
+        sums[:, *pixels] += _grouped_product(x[:, *windows], weights[:, *tap], descriptor.groups)
+    return sums
 
 
 @_accumulating

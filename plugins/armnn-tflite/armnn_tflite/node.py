@@ -114,7 +114,20 @@ class Node:
         return position < len(self.operator.inputs) and self.operator.inputs[position] != ABSENT
 
     def input(self, position: int = 0) -> Tensor:
-        return self.scope.read(self._index(position))
+        x = self.scope.read(self._index(position))
+        is_narrow = x.dtype in ("int8", "uint8", "int16")
+        if is_narrow and x.data is not None and not x.quantization and self._is_on_real_values():
+            return self._with_scale(x, position)
+        return x
+
+    def _is_on_real_values(self) -> bool:
+        indices = {*self.operator.inputs, *self.operator.outputs} - {ABSENT}
+        tensors = (self.scope.declared[index] for index in indices)
+        return any(x.quantization or x.dtype.kind == "f" for x in tensors)
+
+    def _with_scale(self, x: Tensor, position: int) -> Tensor:
+        record = self.scope.records[self._index(position)]
+        return self.relabel(x, quantization_of(record, is_real=x.data is not None))
 
     def inputs(self) -> list[Tensor]:
         require(self.operator.inputs, "it has no inputs")
@@ -137,7 +150,7 @@ class Node:
         x = self.input(position)
         if x.dtype.kind != "i" or x.quantization:
             return x
-        return self.relabel(x, quantization_of(self.scope.records[self._index(position)]))
+        return self._with_scale(x, position)
 
     def declared(self, position: int) -> TensorInfo:
         """What the file says of an input, whose shape may be another one here."""

@@ -37,10 +37,10 @@ class TfliteSource(ModelSource):
         self._graph = graph = inline_composites(
             subgraph(signature.subgraph), subgraph, options.limits
         )
-        self._inputs = _name_ports(graph, graph.inputs, signature.inputs, "input")
-        if len(self._inputs) != len(set(graph.inputs)):
-            raise ParseException("the signature gives one input two names")
-        self._outputs = _name_ports(graph, graph.outputs, signature.outputs, "output")
+        names = _name_ports(graph, graph.inputs, signature.inputs)
+        first_names = {index: name for name, index in reversed(names.items())}
+        self._inputs = {name: index for name, index in names.items() if first_names[index] == name}
+        self._outputs = _name_ports(graph, graph.outputs, signature.outputs)
         if options.outputs is not None:
             self._outputs = _find_tensors(graph, options.outputs, self._inputs | self._outputs)
         if not self._outputs:
@@ -51,10 +51,9 @@ class TfliteSource(ModelSource):
 
         self.inputs = {name: self._open_info(index) for name, index in self._inputs.items()}
         self.outputs = {name: self._open_info(index) for name, index in self._outputs.items()}
+        names = {graph.tensors[index].name: index for index in graph.inputs} | names
         self.aliases = {
-            graph.tensors[index].name: name
-            for name, index in self._inputs.items()
-            if graph.tensors[index].name not in self._inputs
+            name: first_names[index] for name, index in names.items() if name not in self._inputs
         }
         self.default_shapes = self._usable_default_shapes()
         self.unknown_operators = tuple(
@@ -137,20 +136,18 @@ def _choose_signature(signatures: dict[str, Signature], key: str | None) -> Sign
     return signatures[key]
 
 
-def _name_ports(graph: Graph, indices: Shape, named: dict[str, int], kind: str) -> dict[str, int]:
-    """Inputs or outputs in the graph's order, by their signature names where they have one."""
+def _name_ports(graph: Graph, indices: Shape, named: dict[str, int]) -> dict[str, int]:
+    """Inputs or outputs in the graph's order, by their signature names where they have one.
+
+    Tools that edit a graph leave its signature as it was. So names of other tensors are ignored,
+    and if the rest clash with the tensors' own names, all are.
+    """
     names = defaultdict(list)
-    known = set(indices)
     for name, index in named.items():
-        if index not in known:
-            raise ParseException(f'the signature\'s "{name}" is not an {kind} of the graph')
         names[index].append(name)
-    ports: dict[str, int] = {}
-    for index in dict.fromkeys(indices):
-        for name in names[index] or [graph.tensors[index].name]:
-            if ports.setdefault(name, index) != index:
-                raise ParseException(f'the model has two {kind}s named "{name}"')
-    return ports
+    own = {graph.tensors[index].name: index for index in indices}
+    ports = [(name, index) for tensor, index in own.items() for name in names[index] or [tensor]]
+    return dict(ports) if len(dict(ports)) == len(ports) else own
 
 
 def _find_tensors(graph: Graph, names: Iterable[str], ports: dict[str, int]) -> dict[str, int]:

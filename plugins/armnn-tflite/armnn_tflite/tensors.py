@@ -17,6 +17,8 @@ from armnn_core.parsing import DTYPES, Array, DType
 from .records import TensorRecord
 from .sparse import densify
 
+LEAST_SCALE = np.finfo(np.float32).tiny
+
 _DTYPES: dict[str, DType] = {dtype.name.upper(): dtype for dtype in DTYPES}
 # Types that only constants may have, with the dtype that holds their values.
 _WIDENED: dict[str, DType] = {"INT4": np.dtype(np.int8), "BFLOAT16": np.dtype(np.float32)}
@@ -34,12 +36,13 @@ def declared_tensor(record: TensorRecord, limits: Limits) -> Tensor:
         raise ParseException(f'tensor "{record.name}": {error}') from None
 
 
-def quantization_of(record: TensorRecord) -> Quantization | None:
+def quantization_of(record: TensorRecord, *, is_real: bool = False) -> Quantization | None:
+    """A lone scale of 0 marks plain integers, unless the tensor is known to hold real values."""
     scales = record.scales
-    if not scales.size or (scales.size == 1 and scales[0] == 0):
+    if not scales.size or (scales.size == 1 and scales[0] == 0 and not is_real):
         return None
-    # Converters give the scale 0 to a channel of zeros, and a bias the axis of its weights.
-    scales = np.where(scales == 0, np.finfo(np.float32).tiny, scales)
+    # Converters give the scale 0 to weights that are all zero, and a bias the axis of its weights.
+    scales = np.where(scales == 0, LEAST_SCALE, scales)
     axis = 0 if len(record.shape) == 1 else record.quantized_axis
     return Quantization(scales, record.zero_points if record.zero_points.size else 0, axis=axis)
 

@@ -87,6 +87,8 @@ def _treats_images_alike(layer: Layer) -> bool:
     shape = layer.output.shape
     if len(shape) != 4 or not layer.output.info.size:
         return False
+    if any(x.quantization and x.quantization.axis == 0 for x in (layer.inputs[0], layer.output)):
+        return False
     if isinstance(layer.descriptor, Elementwise):
         batches = [x.shape[0] if x.info.rank == 4 else 1 for x in layer.inputs]
         return batches == [shape[0] if x.data is None else 1 for x in layer.inputs]

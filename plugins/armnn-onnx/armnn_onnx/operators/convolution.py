@@ -122,11 +122,12 @@ def _transposed_as_convolution(
         range(2, x.rank), window.strides, window.spans, window.padding
     ):
         size = x.shape[axis]
-        x = x.unsqueeze(axis + 1).pad_axis(axis + 1, 0, stride - 1)
+        step = stride if size > 1 else 1
+        x = x.unsqueeze(axis + 1).pad_axis(axis + 1, 0, step - 1)
         x = x.flatten(axis, axis + 2)
-        before, after = span - 1 - crops[0], span - stride - crops[1]
+        before, after = span - 1 - crops[0], span - step - crops[1]
         x = x.pad_axis(axis, max(before, 0), max(after, 0))
-        x = x.part(axis, max(-before, 0), max(before, 0) + size * stride + after)
+        x = x.part(axis, max(-before, 0), max(before, 0) + size * step + after)
         weights = weights.flip(axis)
     dense = replace(window.unpadded(), strides=(1,) * len(window.strides))
     return convolve(x, weights, bias, dense, groups)

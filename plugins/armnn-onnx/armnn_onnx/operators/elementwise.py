@@ -11,6 +11,7 @@ from armnn_core.layers import Descriptor
 
 from ..call import Call, Rule
 from ..values import Value
+from .widening import in_float32
 
 _UNARY = {
     "Abs": layers.Abs(),
@@ -52,7 +53,7 @@ _BINARY = {
     "Sub": layers.Subtraction(),
     "Xor": layers.Xor(),
 }
-_VARIADIC = {"Max": layers.Maximum(), "Min": layers.Minimum(), "Sum": layers.Addition()}
+_VARIADIC = {"Max": layers.Maximum(), "Min": layers.Minimum()}
 
 
 def _cosh(x: Value) -> Value:
@@ -111,16 +112,22 @@ def _formula(function: Callable[[Value], Value]) -> Rule:
     return lambda call, x: function(x.widened()).cast(x.dtype)
 
 
+@in_float32
+def sum_(call: Call, first: Value, *others: Value) -> Value:
+    return sum(others, first)
+
+
+@in_float32
 def mean(call: Call, first: Value, *others: Value) -> Value:
     return sum(others, first) / (1 + len(others))
 
 
+@in_float32
 def power(call: Call, base: Value, exponent: Value) -> Value:
     if exponent.rank <= base.rank and (known := exponent.scalar) in (1, 2, 3):
         return base if known == 1 else base.square() if known == 2 else base.square() * base
     if base.dtype.kind == "f":
-        wide = base if exponent.dtype == base.dtype else base.widened()
-        return (wide ** exponent.cast(wide.dtype)).cast(base.dtype)
+        return base ** exponent.cast(base.dtype)
     real = base.cast(np.float64) ** exponent.cast(np.float64)
     return (real if exponent.dtype.kind == "f" else real.round()).cast(base.dtype)
 
@@ -150,6 +157,7 @@ def gelu(call: Call, x: Value) -> Value:
     return x.activate("gelu" if exact else "gelu_tanh")
 
 
+@in_float32
 def selu(call: Call, x: Value) -> Value:
     alpha, gamma = (
         call.number("alpha", 1.6732631921768188),
@@ -163,6 +171,7 @@ def celu(call: Call, x: Value) -> Value:
     return (wide.maximum(0) + (_expm1(wide / alpha) * alpha).minimum(0)).cast(x.dtype)
 
 
+@in_float32
 def swish(call: Call, x: Value) -> Value:
     alpha = call.number("alpha", 1)
     return x.activate("silu") if alpha == 1 else x * (x * alpha).activate("sigmoid")
@@ -217,7 +226,8 @@ RULES: dict[str, Rule] = {
     "Mod": modulo,
     "Pow": power,
     "Selu": selu,
+    "Sum": sum_,
     "Swish": swish,
-    "ThresholdedRelu": lambda call, x: (x > call.number("alpha", 1)).select(x, 0),
+    "ThresholdedRelu": lambda call, x: (x.widened() > call.number("alpha", 1)).select(x, 0),
     "Where": lambda call, condition, a, b: condition.select(a, b),
 }

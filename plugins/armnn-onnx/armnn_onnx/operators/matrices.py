@@ -11,6 +11,7 @@ from armnn_core import layers
 
 from ..call import Call, Rule
 from ..values import Value
+from .widening import in_float32
 
 
 def mat_mul(call: Call, a: Value, b: Value) -> Value:
@@ -31,12 +32,17 @@ def gemm(call: Call, a: Value, b: Value, c: Value | None = None) -> Value:
     alpha, beta = call.number("alpha", 1), call.number("beta", 1)
     a = a.move_axis(-1, -2) if call.flag("transA") and a.rank > 1 else a
     b = b.permute(1, 0) if call.flag("transB") else b
-    c = _scaled(c, beta) if c and beta else None
+    c = c if beta else None
     is_bias = c and c.is_constant and c.shape[-1:] == (c.size,) == b.shape[1:]
-    if c and is_bias and alpha == 1 and b.is_constant:
-        return a.apply(layers.FullyConnected(), b.permute(1, 0), c.flatten())
-    product = _scaled(mat_mul(call, a, b), alpha)
-    return product + c if c else product
+    if c and is_bias and alpha == 1 and b.is_constant and (beta == 1 or c.dtype != np.float16):
+        return a.apply(layers.FullyConnected(), b.permute(1, 0), _scaled(c, beta).flatten())
+    return _scaled_sum(call, a, b, c) if c or alpha != 1 else mat_mul(call, a, b)
+
+
+@in_float32
+def _scaled_sum(call: Call, a: Value, b: Value, c: Value | None) -> Value:
+    product = _scaled(mat_mul(call, a, b), call.number("alpha", 1))
+    return product + _scaled(c, call.number("beta", 1)) if c else product
 
 
 def _scaled(x: Value, factor: float) -> Value:
@@ -95,6 +101,7 @@ def _contract(call: Call, a: _Labelled, b: _Labelled, needed: str) -> _Labelled:
     return _Labelled(product.reshape(*shape), batch + rows + columns)
 
 
+@in_float32
 def einsum(call: Call, first: Value, *others: Value) -> Value:
     equation, operands = call.attribute("equation", str).replace(" ", ""), (first, *others)
     fault = f'equation "{equation}" does not fit shapes {[x.shape for x in operands]}'

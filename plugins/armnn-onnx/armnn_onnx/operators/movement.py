@@ -49,8 +49,11 @@ def transpose(call: Call, x: Value) -> Value:
 
 
 def concat(call: Call, first: Value, *others: Value) -> Value:
-    axis = call.axis(call.integer("axis"), first.rank)
-    return concatenate([x for x in (first, *others) if x.size] or [first, *others], axis)
+    """Exporters start a list with an empty tensor of any rank, so those have no say in the axis."""
+    operands = first, *others
+    rank = max(x.rank for x in operands)
+    parts = [x for x in operands if x.size] or [x for x in operands if x.rank == rank]
+    return concatenate(parts, call.axis(call.integer("axis"), parts[0].rank))
 
 
 def split(call: Call, x: Value, sizes: Value | None = None) -> list[Value]:

@@ -10,6 +10,7 @@ from armnn_core import layers
 
 from ..call import Call, Rule
 from ..values import Value
+from .widening import in_float32
 
 
 def _epsilon(call: Call) -> float:
@@ -35,21 +36,32 @@ def _standardized(call: Call, x: Value) -> Value:
 def batch_normalization(
     call: Call, x: Value, scale: Value, bias: Value, mean: Value, variance: Value
 ) -> list[Value]:
-    call.require_rank(x, 2)
+    call.require_rank(x, 1)
+    if x.rank == 1:  # A batch of one channel.
+        y, *running = batch_normalization(call, x.unsqueeze(1), scale, bias, mean, variance)
+        return [y.squeeze(1), *running]
     running = []
     if call.flag("training_mode"):
         momentum = call.number("momentum", 0.9)
         current = _moments(x.widened(), (0, *range(2, x.rank)))
         running = [
-            old * momentum + new.flatten().cast(old.dtype) * (1 - momentum)
-            for old, new in zip((mean, variance), current)
+            _blended(old, new.flatten(), momentum) for old, new in zip((mean, variance), current)
         ]
         mean, variance = current
-    parameters = [p.flatten().cast(x.dtype) for p in (mean, variance, scale, bias)]
+    # The parameters have types of their own, and a variance often needs the wider one.
+    statistics = mean, variance, scale, bias
+    wide = x.cast(np.result_type(x.dtype, *(p.dtype for p in statistics)))
+    parameters = [p.flatten().cast(wide.dtype) for p in statistics]
     descriptor = layers.BatchNormalization(epsilon=_epsilon(call))
     if not call.flag("spatial", True):
-        return [x.flatten(1).apply(descriptor, *parameters).reshape(*x.shape)]
-    return [x.move_axis(1, -1).apply(descriptor, *parameters).move_axis(-1, 1), *running]
+        return [wide.flatten(1).apply(descriptor, *parameters).cast(x.dtype).reshape(*x.shape)]
+    y = wide.move_axis(1, -1).apply(descriptor, *parameters)
+    return [y.cast(x.dtype).move_axis(-1, 1), *running]
+
+
+def _blended(old: Value, new: Value, momentum: float) -> Value:
+    wide = old.widened()
+    return (wide * momentum + new.cast(wide.dtype) * (1 - momentum)).cast(old.dtype)
 
 
 def instance_normalization(call: Call, x: Value, scale: Value, bias: Value) -> Value:
@@ -60,6 +72,7 @@ def instance_normalization(call: Call, x: Value, scale: Value, bias: Value) -> V
     return ((pixels - mean) * factor + bias.widened()).cast(x.dtype).move_axis(-1, 1)
 
 
+@in_float32
 def group_normalization(call: Call, x: Value, scale: Value, bias: Value) -> Value:
     call.require_rank(x, 2)
     groups = call.integer("num_groups")
@@ -81,7 +94,8 @@ def layer_normalization(
         y = rows.apply(layers.LayerNormalization(epsilon=_epsilon(call)), *parameters)
         y = y.reshape(*x.shape)
     else:
-        y = _standardized(call, rows).reshape(*x.shape) * scale + bias
+        y = _standardized(call, rows.widened()).reshape(*x.shape)
+        y = (y * scale.widened() + bias.widened()).cast(x.dtype)
     if not call.wants(1) and not call.wants(2):
         return [y]
     mean, variance = _moments(x.cast(call.dtype("stash_type", np.float32)), range(axis, x.rank))
@@ -91,7 +105,8 @@ def layer_normalization(
 def rms_normalization(call: Call, x: Value, scale: Value) -> Value:
     axis, wide = call.axis(call.integer("axis", -1), x.rank), x.widened()
     factor = _inverse_deviation(call, wide.square().reduce("mean", range(axis, x.rank)))
-    return (wide * factor).cast(scale.dtype) * scale
+    gain = scale.widened()
+    return ((wide * factor).cast(gain.dtype) * gain).cast(scale.dtype)
 
 
 def lp_normalization(call: Call, x: Value) -> Value:

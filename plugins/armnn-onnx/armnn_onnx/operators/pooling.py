@@ -11,6 +11,7 @@ from armnn_core.parsing import Array, Shape
 
 from ..call import Call, Rule
 from ..values import Value
+from .widening import in_float32
 from .windows import Window, auto_pad
 
 
@@ -73,7 +74,8 @@ def average_pool(call: Call, x: Value) -> Value:
             "dilations with ceil_mode and count_include_pad are not supported: "
             "ONNX's own tests and ONNX Runtime disagree on the last window's divisor"
         )
-    return _pool(x, "average", extended, counted)
+    wide = x.widened() if x.rank > 4 else x  # More than two axes take several layers.
+    return _pool(wide, "average", extended, counted).cast(x.dtype)
 
 
 def _order(call: Call) -> int:
@@ -139,6 +141,7 @@ def max_unpool(call: Call, x: Value, indices: Value, shape: Value | None = None)
     return zeros.apply(layers.ScatterElements(), indices.flatten(), x.flatten()).reshape(*sizes)
 
 
+@in_float32
 def col2im(call: Call, x: Value, image_shape: Value, block_shape: Value) -> Value:
     call.require_rank(x, 3, 3)
     sizes, kernel = call.integers("image shape", image_shape), call.integers("block", block_shape)

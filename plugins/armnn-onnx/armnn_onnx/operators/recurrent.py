@@ -13,6 +13,7 @@ from armnn_core import layers
 
 from ..call import Call, Rule
 from ..values import Value, concatenate, stack
+from .widening import in_float32
 
 Function = Callable[[Value], Value]
 
@@ -226,6 +227,7 @@ def _recur(
 
 
 def _with_one_state(cell: _Cell) -> Rule:
+    @in_float32
     def rule(
         call: Call,
         x: Value,
@@ -240,6 +242,7 @@ def _with_one_state(cell: _Cell) -> Rule:
     return rule
 
 
+@in_float32
 def lstm(
     call: Call,
     x: Value,

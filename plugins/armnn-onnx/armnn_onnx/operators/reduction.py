@@ -11,6 +11,7 @@ from armnn_core.parsing import Shape
 
 from ..call import Call, Rule
 from ..values import Value
+from .widening import in_float32
 
 Reducer = Callable[[Value, Shape, bool], Value]
 
@@ -31,6 +32,11 @@ def _unchanged(x: Value) -> Value:
     return x
 
 
+def _sum_of_squares(x: Value, axes: Shape, keep_dims: bool) -> Value:
+    wide = x.widened() if x.dtype.kind == "f" else x
+    return wide.square().reduce("sum", axes, keep_dims=keep_dims).cast(x.dtype)
+
+
 def _log_sum_exp(x: Value, axes: Shape, keep_dims: bool) -> Value:
     peak = x.reduce("max", axes)
     peak = (abs(peak) < math.inf).select(peak, 0)
@@ -48,7 +54,7 @@ _REDUCERS = {
     "ReduceMin": _plain("min"),
     "ReduceProd": _plain("product"),
     "ReduceSum": _plain("sum"),
-    "ReduceSumSquare": _around_sum(Value.square, _unchanged),
+    "ReduceSumSquare": _sum_of_squares,
 }
 
 
@@ -87,6 +93,7 @@ def cumulative_sum(call: Call, x: Value, axis: Value) -> Value:
     return x.apply(descriptor)
 
 
+@in_float32
 def cumulative_product(call: Call, x: Value, axis: Value) -> Value:
     """Each step doubles the number of factors that an element has taken in."""
     along, reverse = call.axis(call.known_integer(axis, "axis"), x.rank), call.flag("reverse")

@@ -12,6 +12,9 @@ from armnn_core.parsing import Array
 from ..call import Call, Rule
 from ..values import Value
 
+# How near a coordinate must be to a tie to count as one. It is ONNX Runtime's margin.
+_TIE_MARGIN = 1e-6
+
 
 @dataclass(frozen=True)
 class _Axis:
@@ -40,7 +43,7 @@ def _crop(x: Array, axis: _Axis) -> Array:
     return (axis.start + fraction * (axis.end - axis.start)) * (axis.source - 1)
 
 
-# Where output index `x` lies in the input. In float32, which decides ties as ONNX Runtime does.
+# Where output index `x` lies in the input.
 _COORDINATES: dict[str, Callable[[Array, _Axis], Array]] = {
     "half_pixel": _half_pixel,
     "half_pixel_symmetric": lambda x, axis: (
@@ -53,8 +56,8 @@ _COORDINATES: dict[str, Callable[[Array, _Axis], Array]] = {
     "tf_crop_and_resize": _crop,
 }
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
-    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
-    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
+    "round_prefer_floor": lambda x: np.ceil(x - 0.5 - _TIE_MARGIN),
+    "round_prefer_ceil": lambda x: np.floor(x + 0.5 + _TIE_MARGIN),
     "floor": np.floor,
     "ceil": np.ceil,
 }
@@ -80,13 +83,13 @@ def resize(
     region = region or [0.0] * len(chosen) + [1.0] * len(chosen)
     fits = len(region) == 2 * len(chosen) and all(abs(bound) < 2**31 for bound in region)
     call.require(fits, f"roi {region} does not fit axes {chosen}")
-    if sizes and sizes.size:
+    if by_sizes := bool(sizes and sizes.size):
         targets, factors = _from_sizes(call, sources, call.integers("sizes", sizes))
     else:
         factors = _floats(call, scales, "scales")
         targets = _from_scales(call, sources, factors)
     axes = map(_Axis, sources, targets, factors, region, region[len(chosen) :])
-    return _resample(call, x, dict(zip(chosen, axes)), transform)
+    return _resample(call, x, dict(zip(chosen, axes)), transform, by_sizes=by_sizes)
 
 
 def upsample(call: Call, x: Value, scales: Value | None = None) -> Value:
@@ -111,10 +114,13 @@ def _from_sizes(
     if policy == "stretch":
         return list(sizes), factors
     factor = min(factors) if policy == "not_larger" else max(factors)
-    return [int(factor * source + 0.5) for source in sources], [factor] * len(sources)
+    targets = [int(factor * source + 0.5 + _TIE_MARGIN) for source in sources]
+    return targets, [factor] * len(sources)
 
 
-def _resample(call: Call, x: Value, axes: dict[int, _Axis], transform: str) -> Value:
+def _resample(
+    call: Call, x: Value, axes: dict[int, _Axis], transform: str, *, by_sizes: bool = False
+) -> Value:
     shape = [axes[i].target if i in axes else size for i, size in enumerate(x.shape)]
     call.require_size(shape, np.float64)
     if 0 in shape:
@@ -130,7 +136,7 @@ def _resample(call: Call, x: Value, axes: dict[int, _Axis], transform: str) -> V
     outside = []
     for index, axis in sorted(changed.items(), key=lambda item: item[1].scale):
         place = order.index(index)
-        centres = _COORDINATES[transform](np.arange(axis.target, dtype=np.float32), axis)
+        centres = _centres(transform, axis, exact=by_sizes and mode == "nearest")
         if mode == "nearest":
             y = y.take(np.clip(_nearest(call, centres, axis), 0, axis.source - 1), place)
         else:
@@ -144,10 +150,18 @@ def _resample(call: Call, x: Value, axes: dict[int, _Axis], transform: str) -> V
     return y.cast(x.dtype).permute(*map(order.index, range(x.rank)))
 
 
+def _centres(transform: str, axis: _Axis, *, exact: bool) -> Array:
+    """Sizes give exact ratios, which must not miss a pixel's edge. Scales are only float32."""
+    if not exact:
+        return _COORDINATES[transform](np.arange(axis.target, dtype=np.float32), axis)
+    centres = _COORDINATES[transform](np.arange(axis.target, dtype=np.float64), axis)
+    return np.where(np.abs(centres - np.rint(centres)) < _TIE_MARGIN, np.rint(centres), centres)
+
+
 def _nearest(call: Call, centres: Array, axis: _Axis) -> Array:
     if call.opset < 11:
         return np.ceil(centres) if axis.scale < 1 else np.floor(centres)
-    return _ROUNDINGS[call.choice("nearest_mode", _ROUNDINGS)](centres)
+    return _ROUNDINGS[call.choice("nearest_mode", _ROUNDINGS)](centres.astype(np.float64))
 
 
 def _as_bilinear(call: Call, x: Value, changed: dict[int, _Axis], transform: str) -> Value | None:

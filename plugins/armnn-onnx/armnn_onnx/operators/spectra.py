@@ -6,6 +6,7 @@ from armnn_core import layers
 
 from ..call import Call, Rule
 from ..values import Value, concatenate
+from .widening import in_float32
 
 
 def _complex(call: Call, x: Value) -> Value:
@@ -39,10 +40,12 @@ def dft(call: Call, x: Value, length: Value | None = None, axis: Value | None = 
     return y.move_axis(-2, along)
 
 
+@in_float32
 def stft(
     call: Call, x: Value, step: Value, window: Value | None = None, length: Value | None = None
 ) -> Value:
-    call.require_rank(x, 3, 3)
+    call.require_rank(x, 2, 3)
+    x = x.unsqueeze(2) if x.rank == 2 else x  # Exporters leave that axis off a real signal.
     stride, total = call.known_integer(step, "frame step"), x.shape[1]
     count = (
         call.known_integer(length, "frame length") if length else window.size if window else total

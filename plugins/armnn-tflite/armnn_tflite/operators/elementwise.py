@@ -74,7 +74,9 @@ def one_layer(descriptor: layers.Descriptor, node: Node) -> Tensor:
 
 
 def add_n(node: Node) -> Tensor:
-    return functools.reduce(lambda a, b: node.add(layers.Addition(), a, b), node.inputs())
+    terms = [node.real(x) if x.dtype == np.float16 else x for x in node.inputs()]
+    total = functools.reduce(lambda a, b: node.add(layers.Addition(), a, b), terms)
+    return node.cast(total, np.float16) if node.result.dtype == np.float16 else total
 
 
 def power(node: Node) -> Tensor:
@@ -119,7 +121,7 @@ def fake_quant(node: Node) -> Tensor:
 def bucketize(node: Node) -> Tensor:
     """A value's bucket is the number of boundaries that it has reached."""
     x = node.input()
-    x = x if x.dtype.kind == "f" else node.cast(x, np.float32)
+    x = x if x.dtype == np.float64 else node.cast(x, np.float32)
     boundaries = np.array(node.options.boundaries or (), x.dtype)
     below = node.add(layers.Less(), node.reshape(x, (*x.shape, 1)), boundaries)
     return node.add(layers.Reduce("sum", (-1,)), node.cast(node.add(layers.Not(), below), np.int32))

@@ -9,6 +9,7 @@ from armnn_core import Quantization, Tensor, TensorInfo, layers
 from armnn_core.parsing import SAME, Padding, Shape, require_integers, same_padding
 
 from ..node import Node, Rule, require
+from ..tensors import LEAST_SCALE
 from .movement import spread
 
 
@@ -44,6 +45,7 @@ def product(
         bias = [node.convert(values, x.info) for values in bias]
     elif x.quantization and weights.quantization and not _is_native(x.info, result):
         scales = x.quantization.scale * np.array(weights.quantization.scales)
+        scales = np.maximum(scales, LEAST_SCALE)
         bias = [node.relabel(values, Quantization(scales, axis=0)) for values in bias]
         real = node.add(descriptor, *map(node.real, (x, weights, *bias)))
         return node.activate(node.convert(real, result))
