@@ -11,6 +11,18 @@ nox.options.sessions = ["tests"]
 
 PYPROJECT = nox.project.load_toml("pyproject.toml")
 PLUGINS = sorted(path.name.removeprefix("armnn-") for path in Path("plugins").glob("armnn-*"))
+EDITABLE = ["--editable=.", *(f"--editable=plugins/armnn-{name}" for name in PLUGINS)]
+FLOOR_TOOLS = ["ai-edge-litert", "hypothesis", "onnxruntime", "pytest"]
+# Between them these use every dependency: each backend, both parsers, pyarmnn and the command.
+FLOOR_TESTS = [
+    "tests/core/test_discovery.py",
+    "tests/onnx/test_files.py",
+    "tests/pyarmnn/test_interface.py",
+    "tests/tflite/test_models.py::test_lstms_read_all_digits",
+    "tests/tools/test_cli.py",
+    "tests/tools/test_pictures.py",
+    "tests/tools/test_run.py",
+]
 
 
 def install(session, *requirements, plugins=PLUGINS, group="test"):
@@ -40,6 +52,19 @@ def tests(session):
     session.run("ruff", "format", "--check")
     session.run("mypy")
     session.run("pytest", "--numprocesses=logical", "--dist=worksteal", *session.posargs)
+
+
+@nox.session(python="3.11", venv_backend="uv", reuse_venv=False)
+def floors(session):
+    """Test with the oldest Python, and the lowest version that each dependency allows."""
+    session.install("--resolution=lowest-direct", *EDITABLE)
+    frozen = session.run("uv", "pip", "freeze", "--exclude-editable", silent=True, stderr=None)
+    lowest = Path(session.create_tmp(), "lowest.txt")
+    lowest.write_text(frozen)
+    session.install(f"--constraint={lowest}", *FLOOR_TOOLS)
+    session.env["ORT_DISABLE_TELEMETRY"] = "1"
+    session.run("python", "examples/demo.py")
+    session.run("pytest", *(session.posargs or FLOOR_TESTS))
 
 
 @nox.session
