@@ -9,6 +9,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 from armnn_tools import terminal
 from armnn_tools.labels import labels_for, read_labels
+from armnn_tools.report import CommandError
 from tests.support.models import model_path
 
 REF = ("-c", "CpuRef")
@@ -216,3 +217,43 @@ def test_progress_shows_on_a_screen(monkeypatch):
     with terminal.progress("Running", 3) as advance:
         advance()
     assert "1/3" in screen.getvalue()
+
+
+@pytest.mark.parametrize("classes", [1000, 1001])
+def test_an_imagenet_file_with_a_line_lost_or_added_is_refused(classes):
+    labels = read_labels(model_path("inputs/imagenet_labels.txt"))
+    for damaged, message in [
+        (labels[:-1], "lost a line"),
+        (labels[:100] + labels[101:], "lost a line"),
+        (["Names", *labels[1:-1]], "lost a line"),
+        ([*labels[1:], "end"], "one too many"),
+    ]:
+        with pytest.raises(CommandError, match=message):
+            labels_for(damaged, classes)
+
+
+def test_other_labels_are_shifted_only_with_a_warning(caplog):
+    labels = [f"Klasse {number}" for number in range(1000)]
+    assert labels_for(labels, 1000) == labels_for(["background", *labels], 1000) == labels
+    assert not caplog.text
+    assert labels_for(labels, 1001)[1:] == labels
+    assert "taken for a background class" in caplog.text
+    with pytest.raises(CommandError, match="lost a line"):
+        labels_for(["background", *labels[1:]], 1001)
+
+
+def test_nan_scores_are_reported_and_never_best(armnn, onnx_file):
+    model = onnx_file({"x": [1, 3]}, ("Sqrt", ["x"], "y"))
+    np.save("some", np.float32([-1, 4, 9]))
+    np.save("all", np.full(3, np.nan))
+    outcome = armnn("run", model, "some.npy", "all.npy", "--top", 3, "--json", *REF)
+    tops = [run["outputs"][0]["top"][0] for run in outcome.json["runs"]]
+    assert [[x["index"] for x in top] for top in tops] == [[2, 1], []]
+    some, every = outcome.err.splitlines()
+    assert some.startswith('armnn: warning: some.npy: 1 of the 3 values of output "y" are NaN')
+    assert "the input has such values too" in every
+
+
+def test_nan_cannot_be_quantized(armnn):
+    np.save("x", np.full(640, np.nan))
+    assert "has NaN" in armnn("run", model_path("mlperf_ad_int8.tflite"), "x.npy", *REF).error

@@ -1,5 +1,7 @@
 """Class names, and the best classes of an output."""
 
+import logging
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,7 +10,11 @@ import numpy as np
 from armnn_core.backend import Array
 
 from .inputs.text import read_lines
-from .report import Document
+from .report import CommandError, Document
+
+_IMAGENET_CLASSES = 1000
+_FIRST_CLASS = re.compile(r"(?i)\btench\b|n01440764")
+_BACKGROUND = re.compile(r"(?i)background|dummy|\?\?\?")
 
 
 def read_labels(path: Path) -> list[str]:
@@ -18,11 +24,33 @@ def read_labels(path: Path) -> list[str]:
 
 def labels_for(labels: Sequence[str], classes: int) -> Sequence[str] | None:
     """A label for each class, or None. ImageNet comes with and without a background class."""
-    if (len(labels), classes) == (1001, 1000):
-        return labels[1:]
-    if (len(labels), classes) == (1000, 1001):
-        return ["background", *labels]
+    if {len(labels), classes} <= {_IMAGENET_CLASSES, _IMAGENET_CLASSES + 1}:
+        return _imagenet_labels(labels, classes)
     return labels if len(labels) == classes else None
+
+
+def _imagenet_labels(labels: Sequence[str], classes: int) -> Sequence[str]:
+    """The count alone cannot tell a file without the background from one that has lost a line."""
+    first = next((i for i, label in enumerate(labels[:3]) if _FIRST_CLASS.search(label)), None)
+    if first is None and len(labels) != classes:
+        if _BACKGROUND.search(labels[0]):
+            first = 1
+        else:
+            first = len(labels) - _IMAGENET_CLASSES
+            logging.getLogger("armnn").warning(
+                "there are %d labels for %d classes, so the first of the %d is taken for a "
+                "background class; if a line is missing or extra instead, the names are wrong",
+                *(len(labels), classes, _IMAGENET_CLASSES + 1),
+            )
+    if first is None:
+        return labels
+    if (found := len(labels) - first) != _IMAGENET_CLASSES:
+        fault = "lost a line" if found < _IMAGENET_CLASSES else "one too many"
+        raise CommandError(
+            f'there are {found} labels from "{labels[first]}" on, but {_IMAGENET_CLASSES} such '
+            f"classes; the label file has {fault}"
+        )
+    return ["background", *labels][-classes:]
 
 
 def score_rows(output: Array) -> Array | None:
@@ -33,7 +61,9 @@ def score_rows(output: Array) -> Array | None:
 
 
 def best_classes(scores: Array, count: int, labels: Sequence[str] | None) -> list[Document]:
-    best = np.argsort(-scores.astype(np.float64), stable=True)[:count].tolist()
+    """A score of NaN is never among them."""
+    order = np.argsort(-scores.astype(np.float64), stable=True)
+    best = order[~np.isnan(scores[order])][:count].tolist()
     return [
         {"index": index, "score": scores[index].item(), "label": labels[index] if labels else None}
         for index in best

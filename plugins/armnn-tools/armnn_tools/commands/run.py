@@ -1,5 +1,6 @@
 """`armnn run`: files in, outputs or best classes out."""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -67,10 +68,20 @@ def run_files(
 
 
 def _run(model: Model, arrays: dict[str, Array], files: Sequence[Path]) -> dict[str, Array]:
+    source = ", ".join(map(str, files))
     try:
-        return model.run(arrays)
+        outputs = model.run(arrays)
     except ArmnnException as error:
-        raise CommandError(f"{', '.join(map(str, files))}: {error}") from error
+        raise CommandError(f"{source}: {error}") from error
+    for name, values in outputs.items():
+        if values.dtype.kind in "fc" and (count := np.count_nonzero(~np.isfinite(values))):
+            finite = all(np.isfinite(x).all() for x in arrays.values())
+            logging.getLogger("armnn").warning(
+                '%s: %d of the %d values of output "%s" are NaN or infinite; %s',
+                *(source, count, values.size, name),
+                "check the input's range" if finite else "the input has such values too",
+            )
+    return outputs
 
 
 def _targets(groups: Sequence[Sequence[Path]], output: Path | None) -> Sequence[Path | None]:

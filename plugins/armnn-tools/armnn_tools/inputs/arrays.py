@@ -53,6 +53,8 @@ def fit_array(array: Array, info: TensorInfo, path: Path) -> Array:
 
 def quantize(real: Array, info: TensorInfo, path: Path) -> Array:
     """Real values as `info` stores them, with a warning if many do not fit."""
+    if info.quantization and np.isnan(real).any():
+        raise CommandError(f"{path} has NaN values, which the quantized input cannot hold")
     stored = info.quantize(real)
     if info.quantization:
         clipped = np.abs(info.dequantize(stored) - real) > 2 * max(info.quantization.scales)

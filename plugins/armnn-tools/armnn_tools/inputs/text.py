@@ -12,10 +12,9 @@ from armnn_core import TensorInfo
 from armnn_core.backend import Array
 
 from ..report import CommandError
-from .arrays import fit_array
+from .tables import Table
 
 _WORD = re.compile(r'[^\s,;"]+')
-_COMMA_BETWEEN_DIGITS = re.compile(r"\d,\d")
 
 
 def read_lines(path: Path) -> list[str]:
@@ -33,20 +32,14 @@ def read_numbers(path: Path, info: TensorInfo, *, real: bool) -> Array:
     floats = info.dtype.kind in "fc" or (real and info.quantization is not None)
     parse: Callable[[str], float] = _float if floats else _integer_parser(info)
     lines = read_lines(path)
-    numbers: list[float] = []
+    rows: list[list[float]] = []
     for line_number, line in enumerate(lines, 1):
         try:
-            numbers += map(parse, _WORD.findall(line))
+            rows.append(list(map(parse, _WORD.findall(line))))
         except ValueError as error:
             raise CommandError(f"{path}, line {line_number}: {error}") from None
-    array = np.array(numbers, np.float64 if floats else info.dtype)
-    if not any(map(_COMMA_BETWEEN_DIGITS.search, lines)):
-        return fit_array(array, info, path)
-    # "1,5" may be one number. Only a known count tells, so open dimensions cannot stretch.
-    try:
-        return fit_array(array, info.with_shape(size or 1 for size in info.shape), path)
-    except CommandError as error:
-        raise CommandError(f"{error}; leave no cell empty, and write 1.5, not 1,5") from None
+    table = Table(path, lines, [row for row in rows if row])
+    return table.fit(info, np.dtype(np.float64) if floats else info.dtype)
 
 
 def _float(word: str) -> float:
