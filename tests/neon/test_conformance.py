@@ -4,19 +4,23 @@ import pytest
 
 from armnn_tools.conformance import CASES
 from tests.neon.guards import check_guarded
+from tests.support.backends import runtime_with
 
 LEFT_TO_CPUREF = (
-    *("TopK/", "Fft/", "DetectionPostProcess/", "BatchMatMul/qint16/"),
-    *(
-        f"{product}/{what}"
-        for product in ("Convolution2d", "DepthwiseConvolution", "FullyConnected", "BatchMatMul")
-        for what in ("float16/", "float32/variable weights")
-    ),
+    *("TopK/", "Fft/", "DetectionPostProcess/", "BatchMatMul/qint16/batched"),
+    *("Convolution2d/float32/variable weights", "DepthwiseConvolution/float32/variable weights"),
 )
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_case(case):
     result = check_guarded(case)
-    allowed = ["passed", "declined"] if case.name.startswith(LEFT_TO_CPUREF) else ["passed"]
-    assert result.status in allowed, result.detail
+    expected = "declined" if case.name.startswith(LEFT_TO_CPUREF) else "passed"
+    assert result.status == expected, result.detail
+
+
+def test_no_case_passes_with_help_from_cpuref():
+    support = runtime_with("CpuAcc").device_spec.get_backend("CpuAcc").get_layer_support()
+    for case in CASES:
+        taken = {bool(support.is_layer_supported(layer)) for layer in case.build()[0].layers}
+        assert taken == {not case.name.startswith(LEFT_TO_CPUREF)}, case

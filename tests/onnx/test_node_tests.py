@@ -6,6 +6,7 @@ import pytest
 import armnn_core as armnn
 from tests.onnx.node_tests import PASSING, as_array, collect
 from tests.support.backends import BACKENDS, load_on
+from tests.support.placement import assert_placed
 
 
 @pytest.fixture(scope="module")
@@ -21,6 +22,7 @@ def check(case, backend):
                 np.testing.assert_allclose(
                     actual, expected, case.rtol, case.atol, err_msg=case.name, strict=True
                 )
+            assert_placed(model, backend)
 
 
 @pytest.mark.parametrize("name", PASSING)

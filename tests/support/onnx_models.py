@@ -7,6 +7,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from .backends import load_on
+from .placement import assert_placed
 
 IR_VERSION = 10
 
@@ -92,7 +93,9 @@ def serialized(model):
 
 def run_on(backend, model, feeds, **options):
     with load_on(backend, serialized(model), **options) as loaded:
-        return list(loaded.run(feeds).values())
+        results = list(loaded.run(feeds).values())
+        assert_placed(loaded, backend)
+    return results
 
 
 def assert_agrees(backend, model, feeds, *, steps=0, **options):

@@ -17,6 +17,7 @@ from tests.support.litert import (
     options,
     write_model,
 )
+from tests.support.placement import assert_placed
 from tests.tflite.cases.operands import VALID, random
 from tests.tflite.cases.products import window
 
@@ -29,7 +30,9 @@ def run(backend, *operators):
     """The output of each operator, all from one model."""
     data, feeds = write_model(*operators, outputs=[operator.outputs[0] for operator in operators])
     with load_on(backend, data) as model:
-        return list(model.run(*feeds).values())
+        results = list(model.run(*feeds).values())
+        assert_placed(model, backend)
+    return results
 
 
 def assert_same(actual, expected):

@@ -16,6 +16,8 @@ from tests.support.models import model_names, model_path
 MODELS = [name for name in model_names("*.tflite") if not name.startswith("unsupported")]
 INTEGER_MODELS = [name for name in MODELS if "int8" in name or "int16" in name]
 FLOAT_MODELS = set(MODELS) - {*INTEGER_MODELS, "mlperf_kws_float.tflite"}  # That is dynamic range.
+# LiteRT's own kernel sets differ by 0.3 on this model, so three times that would allow anything.
+NOISY_DETECTOR = "ssd_mobilenet_v3_int8.tflite"
 # Our backends may round these differently, by one step.
 INEXACT = {"SOFTMAX", "RESIZE_BILINEAR", "UNIDIRECTIONAL_SEQUENCE_LSTM"}
 
@@ -76,7 +78,7 @@ def distance(info, actual, expected):
     return relative_distance(*real)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [name for name in MODELS if name != NOISY_DETECTOR])
 def test_model_agrees_with_litert(name, backend):
     outputs, infos, _ = whole_run(name, backend)
     oracles = litert_outputs(name, "reference"), litert_outputs(name, "default")
@@ -86,14 +88,34 @@ def test_model_agrees_with_litert(name, backend):
             assert distance(info, actual, default) <= 1e-4
         else:
             nearer = min(distance(info, actual, reference), distance(info, actual, default))
-            assert nearer <= max(3 * distance(info, default, reference), 0.05)
+            assert nearer <= max(3 * distance(info, default, reference), 0.05) <= 0.3
+
+
+@pytest.mark.parametrize("file", ["cat.jpg", "coffee.jpg", "rocket.jpg"])
+def test_the_noisy_detector_finds_what_both_of_litert_s_kernel_sets_find(file, backend):
+    with load_on(backend, read(NOISY_DETECTOR)) as model:
+        image = picture(file, *model.inputs.values())
+        results = [model.run(image).values()]
+    results += [LiteRT(read(NOISY_DETECTOR), x).run(image) for x in ("reference", "default")]
+    real = [[info.dequantize(x)[0] for info, x in zip(model.outputs.values(), y)] for y in results]
+    (scores, *their_scores), (boxes, *their_boxes) = zip(*real)
+    low, high = np.min(their_scores, 0), np.max(their_scores, 0)
+
+    found = low > 0.25  # For each anchor and class.
+    anchors = found.any(1)
+    assert found.sum() >= 10
+    assert np.all(scores[found] > low[found] - 0.125)
+    assert np.all(scores < high + 0.15)
+    for ours, theirs in (scores, their_scores), (boxes[anchors], [x[anchors] for x in their_boxes]):
+        nearer = min(relative_distance(ours, x) for x in theirs)
+        assert nearer <= 1.5 * relative_distance(*theirs) < 0.5
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_only_detection_and_the_integer_lstm_fall_back(name, backend):
+def test_only_the_detection_post_process_falls_back(name, backend):
     _, _, placement = whole_run(name, backend)
-    allowed = {"MemCopy", "DetectionPostProcess", *["Lstm"] * (name in INTEGER_MODELS)}
-    assert [p for p in placement if p.backend != backend and p.type not in allowed] == []
+    elsewhere = [p.type for p in placement if p.backend != backend and p.type != "MemCopy"]
+    assert elsewhere == ["DetectionPostProcess"] * ("postprocess" in name and backend != "CpuRef")
 
 
 @pytest.mark.parametrize("name", [name for name in MODELS if name.startswith("mobilenet_")])

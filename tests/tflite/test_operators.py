@@ -6,6 +6,7 @@ import pytest
 from armnn_tflite.operators import OPERATORS, REFUSED
 from tests.support.backends import load_on
 from tests.support.litert import LiteRT, schema, steps_apart
+from tests.support.placement import assert_placed
 from tests.tflite.cases import CASES
 
 ARM_NN_OPERATORS = """
@@ -37,6 +38,7 @@ def check(case, backend):
                     np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-5 * largest)
                 else:
                     assert steps_apart(actual, expected) <= (output.scale is not None) * case.steps
+        assert_placed(model, backend)
 
 
 @every_case

@@ -1,0 +1,45 @@
+"""Exactly which layers the accelerated backends leave to CpuRef. A new kernel shortens this."""
+
+from armnn_core.backend import is_view
+
+_NO_KERNEL = {"DetectionPostProcess", "Fft", "TopK"}
+
+
+def assert_placed(model, backend):
+    """Each layer of the latest run was on `backend`, unless it is known to decline that layer."""
+    computing = [place for place in model.placement if place.type != "MemCopy"]
+    expected = ["CpuRef" if _DECLINES[backend](x.layer) else backend for x in computing]
+    wrong = [
+        (x.layer, x.backend, x.declined) for x, id in zip(computing, expected) if x.backend != id
+    ]
+    assert wrong == []
+
+
+def _varies(tensors):
+    return any(tensor.data is None for tensor in tensors)
+
+
+def _both_decline(layer):
+    return layer.type in _NO_KERNEL or ("Convolution" in layer.type and _varies(layer.inputs[1:]))
+
+
+def _cpuacc_declines(layer):
+    if layer.type in ("BatchMatMul", "FullyConnected"):
+        a, b = layer.inputs[:2]
+        return b.dtype not in ("float16", "float32", "int8", "uint8") or 0 in (*a.shape, *b.shape)
+    if layer.type == "Cast":
+        return (layer.inputs[0].dtype, layer.output.dtype) == ("float64", "float16")
+    return _both_decline(layer)
+
+
+def _gpuacc_declines(layer):
+    if any(tensor.dtype == "float64" for tensor in (*layer.inputs, *layer.outputs)):
+        return not is_view(layer)
+    if layer.type == "FullyConnected":
+        return _varies(layer.inputs[2:])
+    if layer.type in ("Gru", "Lstm"):
+        return _varies(layer.inputs[4:] if layer.type == "Gru" else layer.inputs[5:6])
+    return _both_decline(layer)
+
+
+_DECLINES = {"CpuRef": lambda layer: False, "CpuAcc": _cpuacc_declines, "GpuAcc": _gpuacc_declines}
