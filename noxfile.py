@@ -15,7 +15,7 @@ EDITABLE = ["--editable=.", *(f"--editable=plugins/armnn-{name}" for name in PLU
 FLOOR_TOOLS = ["ai-edge-litert", "hypothesis", "onnxruntime", "pytest"]
 # Between them these use every dependency: each backend, both parsers, pyarmnn and the command.
 FLOOR_TESTS = [
-    "tests/core/test_discovery.py",
+    "tests/core/test_runtime.py",
     "tests/onnx/test_files.py",
     "tests/pyarmnn/test_interface.py",
     "tests/tflite/test_models.py::test_lstms_read_all_digits",
