@@ -71,10 +71,13 @@ def _result(layer: Layer, operands: list[Term]) -> Term:
     """The stored value of a layer's output, from those of its inputs."""
     source = _table_source(layer, operands)
     bounds = clamp_bounds(layer) if layer.output.quantization else None
-    if bounds and operands[0].primitive != "lookup":
-        return clamp(operands[0], *bounds)
-    real = layer.descriptor.formula(*map(_load, operands, (x.info for x in layer.inputs)))
-    result = _store(real, layer.output.info)
+    if bounds:
+        result = clamp(operands[0], *bounds)
+        if operands[0].primitive != "lookup":
+            return result
+    else:
+        real = layer.descriptor.formula(*map(_load, operands, (x.info for x in layer.inputs)))
+        result = _store(real, layer.output.info)
     if source is None:
         return result
     return Term(
@@ -111,5 +114,6 @@ def _store(real: Term, info: TensorInfo) -> Term:
         return real.cast(info.dtype)
     with np.errstate(over="ignore"):
         reciprocal = float(np.float32(1) / np.float32(info.quantization.scale))
-    scaled = real.cast(np.float32) * reciprocal
+    real = real.cast(np.float32)
+    scaled = real * reciprocal if np.isfinite(reciprocal) else real / info.quantization.scale
     return Term("quantize", (scaled,), info.dtype, info.quantization.zero_point)

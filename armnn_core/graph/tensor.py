@@ -127,7 +127,10 @@ class TensorInfo:
             if self.quantization is None:
                 return np.asarray(real).astype(self.dtype, copy=False)
             scales, zero_points = self._parameters(self.quantization)
-            scaled = np.asarray(real, np.float32) * (np.float32(1) / scales)
+            values, reciprocals = np.asarray(real, np.float32), np.float32(1) / scales
+            scaled = values * reciprocals
+            if np.isinf(reciprocals).any():  # Scales below 3e-39 have none, and so divide.
+                scaled = np.where(np.isinf(reciprocals), values / scales, scaled)
             return round_and_saturate(scaled, zero_points, self.dtype)
 
     def dequantize(self, stored: ArrayLike) -> Array:

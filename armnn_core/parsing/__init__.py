@@ -16,7 +16,7 @@ from ..layers.descriptor import (
 from ..layers.elementwise import ACTIVATIONS
 from ..layers.products import Product
 from ..layers.window import NO_PADDING, SAME, Padding, same_padding, window_positions
-from ..passes.wide_sums import sums_fit_int32
+from ..passes.wide_sums import wide_sums
 from .folding import FoldingNetwork
 from .source import ModelSource, ParseOptions, ValuesNeeded
 
@@ -42,7 +42,7 @@ __all__ = [
     "require_integers",
     "resolve_axis",
     "same_padding",
-    "sums_fit_int32",
+    "wide_sums",
     "window_positions",
     "with_size",
 ]

@@ -17,7 +17,7 @@ def run(backend, network, y, x):
         return model.run(x)["y"]
 
 
-@pytest.mark.parametrize("scale", [1e-45, 2e-39, 1e-37])
+@pytest.mark.parametrize("scale", [1e-45, 2e-39, 1e38])
 @pytest.mark.parametrize("source_scale", [0.5, None])
 @pytest.mark.parametrize(
     "descriptor",
@@ -42,6 +42,21 @@ def test_backends_agree_where_a_scale_has_no_reciprocal(backend, descriptor, sou
         return run(backend, network, y, LEVELS)
 
     np.testing.assert_array_equal(result(backend), result("CpuRef"))
+
+
+@pytest.mark.parametrize("scale", [1e-45, 2e-39, 1e38])
+def test_a_clamp_keeps_the_levels_of_any_scale(backend, scale):
+    network = Network()
+    x = network.input("x", LEVELS.shape, np.int8, quantization=Quantization(scale, 3))
+    y = network.add(layers.Activation("relu"), x)
+    np.testing.assert_array_equal(run(backend, network, y, LEVELS), np.maximum(LEVELS, 3))
+
+
+def test_quantizing_to_a_subnormal_scale(backend):
+    network, quantization = Network(), Quantization(2**-140)
+    x = network.input("x", LEVELS.shape)
+    y = network.add(layers.Quantize(), x, dtype=np.int8, quantization=quantization)
+    np.testing.assert_array_equal(run(backend, network, y, LEVELS * np.float32(2**-140)), LEVELS)
 
 
 def test_a_batch_with_a_scale_for_each_image(backend):

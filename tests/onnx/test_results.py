@@ -117,6 +117,7 @@ def test_positions_keep_their_digits_in_fp16(backend):
         ("Gemm", 16, 2_147_268_921),
         ("Conv", 16, 2_147_268_921),
         ("Gemm", 120_000, 5),
+        ("Conv", 120_000, 5),
     ],
 )
 def test_sums_do_not_wrap(backend, operator, depth, bias, quantized):
@@ -136,7 +137,7 @@ def test_sums_do_not_wrap(backend, operator, depth, bias, quantized):
     ]
     feeds, expected = {"x": np.full(shape, 200, np.uint8)}, (depth * 200 * 100 + bias) * 2e-9
     (actual,) = run_on(backend, model_of(nodes, feeds, constants=constants), feeds, alone=True)
-    assert actual.item() == (round(expected / 0.05) if quantized else pytest.approx(expected, 1e-3))
+    assert actual.item() == (round(expected / 0.05) if quantized else pytest.approx(expected, 1e-6))
 
 
 @pytest.mark.parametrize("side", [7, 9, 11])

@@ -15,7 +15,7 @@ from .operators import (
     reductions,
     spatial,
 )
-from .operators.operands import wide_quantization
+from .operators.operands import reciprocal_refusal
 from .products import convolution, epilogue, matmul
 
 
@@ -50,13 +50,13 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("Permute", "StridedSlice", "BroadcastTo"), Rule(copies.lower)),
     **dict.fromkeys(("Merger", "Splitter", "Pad"), Rule(copies.lower)),
     "Pooling2d": Rule(spatial.pooling, spatial.pooling_refusal),
-    "ResizeBilinear": Rule(spatial.resize_bilinear, wide_quantization),
+    "ResizeBilinear": Rule(spatial.resize_bilinear, reciprocal_refusal),
     **dict.fromkeys(("Mean", "Reduce"), Rule(reductions.lower, reductions.refusal)),
     "ArgMinMax": Rule(reductions.arg_min_max),
     "CumulativeSum": Rule(reductions.cumulative_sum),
-    **dict.fromkeys(("Softmax", "LogSoftmax"), Rule(normalizations.softmax, wide_quantization)),
-    "LayerNormalization": Rule(normalizations.layer_normalization, wide_quantization),
-    "L2Normalization": Rule(normalizations.l2_normalization, wide_quantization),
+    **dict.fromkeys(("Softmax", "LogSoftmax"), Rule(normalizations.softmax, reciprocal_refusal)),
+    "LayerNormalization": Rule(normalizations.layer_normalization, reciprocal_refusal),
+    "L2Normalization": Rule(normalizations.l2_normalization, reciprocal_refusal),
     **dict.fromkeys(("Gather", "GatherNd", "GatherElements"), Rule(indexing.gather)),
     "ScatterNd": Rule(indexing.scatter, indexing.scatter_refusal),
     "ScatterElements": Rule(indexing.scatter, indexing.scatter_refusal),

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -25,7 +25,7 @@ from armnn_core.parsing import (
     Requantizing,
     constant,
     infer_outputs,
-    sums_fit_int32,
+    wide_sums,
 )
 
 from .values import Emitter, Value
@@ -166,18 +166,12 @@ class Deferred(Value):
 
     @cached_property
     def tensor(self) -> Tensor:
-        if not self._sums_fit() or not (sums := self.on_integers(SUMS)):
+        descriptor, add = self._descriptor, partial(self.emitter.network.add, name=self._name)
+        if not isinstance(descriptor, Product) or not (sums := self.on_integers(SUMS)):
             return self._add(*(x.tensor for x in self._operands))
-        network, scales = self.emitter.network, constant(_accumulator_scales(self._operands))
-        real = network.add(layers.Cast(), sums, name=self._name, dtype=np.float32)
-        return network.add(layers.Multiplication(), real, scales, name=self._name)
-
-    def _sums_fit(self) -> bool:
-        """Whether this is a product whose every sum int32 holds."""
-        if not isinstance(self._descriptor, Product):
-            return False
-        stored = _product_operands(self._operands, SUMS)
-        return bool(stored) and sums_fit_int32(self._descriptor, *stored)
+        sums = wide_sums(add, descriptor, *_product_operands(self._operands, SUMS)) or sums
+        real = add(layers.Cast(), sums, dtype=np.float32)
+        return add(layers.Multiplication(), real, constant(_accumulator_scales(self._operands)))
 
     def _add(self, *inputs: Tensor, storage: Storage | None = None) -> Tensor:
         dtype, quantization = (storage.dtype, storage.quantization) if storage else (None, None)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from armnn_core import layers
-from armnn_core.backend import Array, Layer, lookup_table
+from armnn_core.backend import Array, Layer, clamp_bounds, lookup_table
 
 from .real import to_real
 
@@ -132,6 +132,8 @@ def _truncate_and_saturate(x: Array, dtype: np.dtype[Any]) -> Array:
 
 def elementwise(layer: Layer, *inputs: Array) -> Array:
     output = layer.output
+    if output.quantization and (bounds := clamp_bounds(layer)):
+        return np.clip(inputs[0], *bounds)
     if (table := lookup_table(layer)) is not None:
         x = next(x for tensor, x in zip(layer.inputs, inputs) if tensor.data is None or x.size > 1)
         return table[x.astype(np.intp) - np.iinfo(x.dtype).min].reshape(output.shape)

@@ -13,7 +13,14 @@ from armnn_core.backend import Layer, Program
 from ..formulas import APPROXIMATE, translate
 from ..launch import Divisor, Launch
 from ..plan import Plan
-from .operands import constant, derived_layer, lanes, reciprocal, wide_quantization
+from .operands import (
+    constant,
+    derived_layer,
+    lanes,
+    reciprocal,
+    reciprocal_refusal,
+    wide_quantization,
+)
 
 _MOST_OPERANDS = 16
 # Far outside any 32-bit range, and far inside that of int64.
@@ -32,7 +39,7 @@ def refusal(layer: Layer) -> str | None:
         for term in Program.of([layer]).terms:
             if term.primitive in APPROXIMATE:
                 return f"OpenCL's {term.primitive} is not exact enough for quantized tensors"
-    return wide_quantization(layer)
+    return reciprocal_refusal(layer) if is_per_axis(layer) else wide_quantization(layer)
 
 
 def is_per_axis(layer: Layer) -> bool:

@@ -45,6 +45,15 @@ def wide_quantization(layer: Layer) -> str | None:
     return None
 
 
+def reciprocal_refusal(layer: Layer) -> str | None:
+    """The refusal of kernels that quantize by multiplying with ``reciprocal``."""
+    if any(
+        y.quantization and np.isinf(reciprocal(min(y.quantization.scales))) for y in layer.outputs
+    ):
+        return "the scale of its output has no float32 reciprocal"
+    return wide_quantization(layer)
+
+
 def constant(data: Array) -> Tensor:
     return Tensor("constant", TensorInfo(data.shape, data.dtype), data)
 

@@ -13,7 +13,7 @@ from ..plan import Plan
 from ..products import matmul
 from ..traits import DeviceClass
 from . import elementwise
-from .operands import constant, derived_layer, quantization_values, wide_quantization
+from .operands import constant, derived_layer, quantization_values, reciprocal_refusal
 
 # A work-group reads all of these at each step. Beyond this, whole launches for a step are faster.
 _MOST_RECURRENT_WEIGHTS = 2**19
@@ -35,7 +35,7 @@ def refusal(layer: Layer) -> str | None:
         return f"GpuAcc takes a long {layer.type} of up to {_MOST_RECURRENT_WEIGHTS:,} weights"
     if math.prod(layer.inputs[0].shape[:2]) * input_weights.shape[0] > 2**30:
         return f"GpuAcc cannot index the gates of all steps of this {layer.type}"
-    return wide_quantization(layer)
+    return reciprocal_refusal(layer)
 
 
 def lstm(plan: Plan, layer: Layer) -> None:

@@ -37,6 +37,9 @@ def refusal(layer: Layer) -> str | None:
     """Why an elementwise layer has no kernel."""
     if layer.inputs[0].dtype == np.float64 and layer.output.dtype == np.float16:
         return "it cannot round float64 to float16 in one step"
+    quantization = layer.output.quantization
+    if quantization and _is_per_axis(layer) and min(quantization.scales) <= 2**-128:
+        return "one of its scales has no float32 reciprocal"
     return None
 
 

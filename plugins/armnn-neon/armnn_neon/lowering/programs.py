@@ -117,7 +117,9 @@ def from_real(real: Term, info: TensorInfo) -> Term:
     if info.quantization is None:
         return real.cast(info.dtype)
     with np.errstate(over="ignore"):
-        return from_steps(real * float(1 / np.float32(info.quantization.scale)), info)
+        reciprocal = float(1 / np.float32(info.quantization.scale))
+    steps = real * reciprocal if math.isfinite(reciprocal) else real / info.quantization.scale
+    return from_steps(steps, info)
 
 
 def stream(context: Context, tensor: Tensor, term: Term | None = None) -> Stream:
