@@ -83,7 +83,7 @@ def x86(session):
 
 @nox.session
 def arm(session):
-    """Test CpuAcc as NEON, with and without dot products. Needs Debian's qemu-user-static."""
+    """Test CpuAcc on three emulated Arm processors. Needs Debian's qemu-user-static."""
     install(session)
     slow_tests(session, "tests/neon", "-k", "emulated", "--numprocesses=auto")
 

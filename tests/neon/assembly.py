@@ -6,13 +6,13 @@ python tests/neon/assembly.py TRIPLE PROCESSOR FEATURES
 import json
 import re
 import sys
+from functools import partial
 
 import numpy as np
 from llvmlite import binding
 
 import armnn_core as armnn
 from armnn_core import layers
-from armnn_core.backend import Subgraph
 from armnn_neon.simd import target
 
 # A label, and all up to a jump back to it, with no label in between.
@@ -35,8 +35,16 @@ def product(descriptor, input_shape, weights_shape, dtype):
     network, quantization = armnn.Network(), armnn.Quantization(0.5) if dtype == "int8" else None
     x = network.input("x", input_shape, dtype, quantization=quantization)
     weights = network.constant(np.ones(weights_shape, dtype), quantization=quantization)
-    y = network.add(descriptor, x, weights)
-    return Subgraph((network.layers[-1],), (x,), (y,))
+    network.output("y", network.add(descriptor, x, weights))
+    return network
+
+
+# A row is a function that makes a network. Its label starts with the type that is multiplied.
+ROWS = {
+    f"{dtype} {label}": partial(product, *row, dtype)
+    for dtype in ("float32", "int8")
+    for label, row in PRODUCTS.items()
+}
 
 
 def compile_to_text(module, machine):
@@ -52,8 +60,7 @@ def main(triple, name, features):
     processor = target.Processor(triple, name, frozenset(re.findall(r"\+(\w+)", features)))
     target.processor = lambda: processor
     target.instruction_set.cache_clear()
-    from armnn_neon.lowering.rules import lower
-    from armnn_neon.native import compiler, kernel
+    from armnn_neon.native import compiler, library
 
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
@@ -61,16 +68,16 @@ def main(triple, name, features):
     machine.set_asm_verbosity(True)
     loops = {}
 
-    def collect(symbol, variant, body):
-        text = compile_to_text(compiler.trace(body, symbol), machine)
-        list(loops.values())[-1].extend(match.group() for match in LOOP.finditer(text))
-        return 0
+    def collect(name, symbol, body):
+        if name not in ("run", "serve"):
+            text = compile_to_text(compiler.trace(body, symbol), machine)
+            list(loops.values())[-1].extend(match.group() for match in LOOP.finditer(text))
 
-    kernel.function_address = collect
-    for dtype in "float32", "int8":
-        for label, row in PRODUCTS.items():
-            loops[f"{dtype} {label}"] = []
-            lower(product(*row, dtype), threads=1)
+    library._code, library._link = collect, lambda symbol, code: 1  # Nothing is run.
+    for label, network in ROWS.items():
+        loops[label] = []
+        library._addresses.clear()
+        armnn.load(network(), backends=["CpuAcc"], threads=1)
     json.dump(loops, sys.stdout)
 
 

@@ -17,7 +17,13 @@ from pathlib import Path
 from armnn_core.backend import cache_directory
 
 PROJECT = Path(__file__).resolve().parents[2]
-FEATURES = {"cortex-a76": "+neon,+dotprod", "cortex-a53": "+neon"}
+# For each of qemu's processors, a part number and features for /proc/cpuinfo. That of `max` is the
+# Neoverse V1's.
+PROCESSORS = {
+    "cortex-a53": ("0xd03", "fp asimd"),
+    "cortex-a76": ("0xd0b", "fp asimd asimddp"),
+    "max": ("0xd40", "fp asimd asimddp i8mm"),
+}
 PYTHON = "3.11"
 DEBIAN_PACKAGES = [
     *(f"python{PYTHON}-minimal", f"libpython{PYTHON}-minimal", f"libpython{PYTHON}-stdlib"),
@@ -61,9 +67,22 @@ def prepared_root():
     return root
 
 
+def board(root, processor):
+    """A folder whose files qemu shows in place of the host's, which would describe an x86."""
+    folder = root / "boards" / processor
+    (folder / "proc").mkdir(parents=True, exist_ok=True)
+    part, features = PROCESSORS[processor]
+    lines = ["processor\t: 0", f"Features\t: {features}", "CPU implementer\t: 0x41"]
+    (folder / "proc/cpuinfo").write_text("\n".join([*lines, f"CPU part\t: {part}", ""]))
+    for name in "lib", "usr":
+        if not (folder / name).exists():
+            (folder / name).symlink_to(root / name)
+    return folder
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("processor", choices=FEATURES)
+    parser.add_argument("processor", choices=PROCESSORS)
     parser.add_argument("pytest_arguments", nargs=argparse.REMAINDER)
     arguments, root = parser.parse_args(), prepared_root()
     paths = [root / "wheels", PROJECT, *(PROJECT / "plugins" / name for name in PLUGINS)]
@@ -71,12 +90,12 @@ def main():
     environment = os.environ | {
         "ARMNN_DYNAMIC_BACKENDS_PATH": os.pathsep.join(map(str, backends)),
         "CI": "1",  # An unavailable backend then fails its tests instead of skipping them.
-        "NUMBA_CPU_NAME": arguments.processor,
-        "NUMBA_CPU_FEATURES": FEATURES[arguments.processor],
         "PYTHONHOME": str(root / "usr"),
         "PYTHONPATH": os.pathsep.join(map(str, paths)),
     }
-    qemu = ["qemu-aarch64-static", "-cpu", arguments.processor, "-L", root]
+    # Pointer authentication is very slow to emulate.
+    cpu = {"max": "max,pauth=off"}.get(arguments.processor, arguments.processor)
+    qemu = ["qemu-aarch64-static", "-cpu", cpu, "-L", board(root, arguments.processor)]
     pytest = [root / f"usr/bin/python{PYTHON}", "-m", "pytest", "-p", "no:cacheprovider"]
     return subprocess.call([*qemu, *pytest, *arguments.pytest_arguments], env=environment)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.neon.test_cache import PROGRAM
 from tests.support.models import unavailable
 
 HERE = Path(__file__).parent
@@ -23,6 +24,8 @@ LAYER_TESTS = [HERE / f"test_{x}.py" for x in ("conformance", "functions", "laye
     ("target", "instructions"),
     [
         ((ARM, "cortex-a76", "+neon,+dotprod"), {"float32": "fmla", "int8": "sdot"}),
+        # Depthwise layers have no two rows that share weights.
+        ((ARM, "neoverse-v1", "+dotprod,+i8mm,-sve"), {"float32": "fmla", "int8": "smmla|sdot"}),
         ((X86, "znver4", AVX512), {"float32": "vfmadd.*zmm", "int8": "vpdpbusd.*zmm"}),
         pytest.param(
             (ARM, "cortex-a53", "+neon"), {"float32": "fmla", "int8": "mla"}, marks=pytest.mark.slow
@@ -34,7 +37,7 @@ LAYER_TESTS = [HERE / f"test_{x}.py" for x in ("conformance", "functions", "laye
             marks=pytest.mark.slow,
         ),
     ],
-    ids=["neon-dot", "avx512-vnni", "neon", "avx2"],
+    ids=["neon-dot", "neon-i8mm", "avx512-vnni", "neon", "avx2"],
 )
 def test_inner_loops_use_the_intended_instructions_and_do_not_spill(target, instructions):
     listing = subprocess.check_output([sys.executable, HERE / "assembly.py", *target])
@@ -58,10 +61,24 @@ def test_layers_as_portable_code():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("processor", ["cortex-a76", "cortex-a53"])
+@pytest.mark.parametrize("processor", ["max", "cortex-a76", "cortex-a53"])
 def test_layers_on_emulated_arm(processor):
     if platform.machine() == "aarch64":
         pytest.skip("the default suite runs NEON here")
     if not shutil.which("qemu-aarch64-static"):
         unavailable("qemu-aarch64-static is missing: apt-get install qemu-user-static")
-    run_layer_tests(HERE / "emulated.py", processor)
+    run_layer_tests(HERE / "emulated.py", processor, HERE / "test_target.py")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "identity", ["", ",family=25,vendor=SomeoneElse1"], ids=["nocona", "unknown"]
+)
+def test_a_product_on_an_emulated_virtual_machine_whose_name_misleads(identity):
+    if platform.machine() != "x86_64" or not shutil.which("qemu-x86_64-static"):
+        unavailable("it needs x86 and qemu-user-static")
+    cpu = f"kvm64,+ssse3,+sse4.1,+sse4.2,+popcnt,+xsave,+avx,+avx2,+fma{identity}"
+    program = f"{PROGRAM}from armnn_neon.simd import *; print(instruction_set().name)"
+    command = ["qemu-x86_64-static", "-cpu", cpu, sys.executable, "-c", program]
+    value, _, name = subprocess.check_output(command, text=True).split()
+    assert (value, name) == ("32.0", "avx2")

@@ -2,8 +2,8 @@
 
     python tests/platforms/wine.py -m pytest tests/neon/test_conformance.py
 
-It needs Wine and micromamba. The first run puts conda-forge's Python for Windows, the Windows wheels
-of what the tests import, and our own distributions into the cache folder.
+It needs Wine and micromamba. The first run puts conda-forge's Python for Windows, the Windows
+wheels of what the tests import, and our own distributions into the cache folder.
 """
 
 import hashlib

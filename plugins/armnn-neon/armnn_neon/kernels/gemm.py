@@ -8,6 +8,7 @@ Weights are packed in blocks of `tile.columns` columns, each laid out as
 do not divide into tiles, the last tile overlaps the one before.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -228,10 +229,11 @@ def multiply(
             for row, values in zip(initial, sums_alone)
         ]
     zero = constant(0, "float64" if tile.wide else product.sum, lanes)
-    sums = [
-        [Variable((initial[i] + start).load(lanes) if initial else zero) for start in starts]
+    rows = [
+        [(initial[i] + start).load(lanes) if initial else zero for start in starts]
         for i in range(tile.rows)
     ]
+    sums = [list(map(Variable, row)) for row in product.as_accumulated(rows)]
     cursor = Variable(weights)
     for first in _segments(depth, offset.to(np.int64)):
         end = first + depth.length
@@ -245,8 +247,8 @@ def multiply(
                 for total, part in zip(totals, row):
                     total.value += part.value.to(np.float64)
     return [
-        [product.by_column(x.value)[: tile.columns - start] for x, start in zip(row, starts)]
-        for row in sums
+        [product.by_column(x)[: tile.columns - start] for x, start in zip(row, starts)]
+        for row in product.as_rows([[x.value for x in row] for row in sums], tile.rows)
     ]
 
 
@@ -271,6 +273,9 @@ def _accumulate(
     size = product.columns * product.group
     for position in loop(end, start=first, step=product.group * tile.unroll, nonempty=True):
         ahead()
+        if product.holds_inputs:
+            _stream_weights(tile, sums, [row + position for row in inputs], cursor)
+            continue
         for step in range(tile.unroll):
             weights = [
                 (cursor.value + vector * size).load(size).to(product.weight)
@@ -282,6 +287,27 @@ def _accumulate(
                 repeated = product.broadcast(row + position + offset)
                 for total, weight in zip(totals, weights):
                     total.value = in_order(product.accumulate(total.value, repeated, weight))
+
+
+def _stream_weights(
+    tile: Tile,
+    sums: list[list[Variable[Value]]],
+    inputs: Sequence[Pointer],
+    cursor: Variable[Pointer],
+) -> None:
+    """The unrolled steps, with the inputs held in registers and the weights passing through two."""
+    product, width = tile.product, len(sums[0])
+    size = product.columns * product.group // product.rows
+    steps = math.gcd(tile.unroll, product.steps_per_load)
+    loads = ((cursor.value + i * size).load(size) for i in range(tile.unroll * width))
+    following = next(loads)  # One load ahead, for cores that run in order.
+    for first in range(0, tile.unroll, steps):
+        for operands in product.operands([row + first * product.group for row in inputs], steps):
+            for column in zip(*sums):
+                weights, following = following.to(product.weight), next(loads, following)
+                for total, operand in zip(column, operands):
+                    total.value = in_order(product.accumulate(total.value, operand, weights))
+    cursor.value += tile.unroll * width * size
 
 
 @exact_kernel

@@ -10,7 +10,7 @@ from armnn_neon.kernels.gemm import Tile
 from armnn_neon.lowering.operands import bias_of, largest_sum, zero_point
 from armnn_neon.lowering.tiles import float_products
 from armnn_neon.native.memory import Storage, aligned_bytes
-from armnn_neon.simd import Product, instruction_set, integer_product
+from armnn_neon.simd import Product, instruction_set, integer_product, matrix_product
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def choose_arithmetic(layer: Layer, weights: Array, groups: int) -> Arithmetic:
     offset = max(greatest - 127, 0) + min(least + 128, 0)
     # An offset costs one more register of columns, and words cost twice the time of bytes.
     can_offset = greatest - least <= 255 and groups == 1 and len(weights) > instruction_set().lanes
-    product = integer_product(bytes_suffice=can_offset or fits_int8(weights))
+    product = matrix_product(bytes_suffice=can_offset or fits_int8(weights))
     if product.input == "int16":
         return Arithmetic([product])
     shift = np.iinfo(product.input).min - np.iinfo(x.dtype).min

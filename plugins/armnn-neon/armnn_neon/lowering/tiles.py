@@ -12,6 +12,7 @@ _GEMM_TILES = {
     16: ((6, 2), (5, 2), (4, 3), (3, 3), (8, 1), (4, 2), (2, 4), (1, 8)),
     32: ((6, 4), (5, 4), (8, 3), (7, 3), (8, 2), (8, 1), (4, 4), (2, 8), (1, 8)),
 }
+_PAIRED_TILES = ((4, 6), (6, 3))  # Also these, where rows are multiplied two at a time.
 
 MOST_STRIP_PIXELS = 8  # In a depthwise tile: enough to hide the latency of two multipliers.
 _MOST_UNROLLED_STEPS = 12
@@ -33,14 +34,15 @@ def choose_tile(
 
 def _tiles(product: Product, rows: int, columns: int, length: int) -> Iterator[Tile]:
     registers, steps = instruction_set().registers, -(-length // product.group)
-    unroll, overlap = next(count for count in (2, 3, 5, 1) if steps % count == 0), 0
+    unrolls = max(product.steps_per_load, 2), 2, 3, 5, 1
+    unroll, overlap = next(count for count in unrolls if steps % count == 0), 0
     if product.input == "float32" and length % product.group:
         # Floats cannot be padded with zero weights, which would turn an infinity into NaN.
         unroll, overlap = steps, -length % product.group
         if not 2 <= steps <= _MOST_UNROLLED_STEPS:
             return
-    for height, width in _GEMM_TILES[registers]:
-        if height == 1 or height * width + width + 1 + product.temporaries <= registers:
+    for height, width in _GEMM_TILES[registers] + (_PAIRED_TILES if product.rows == 2 else ()):
+        if height == 1 or product.registers(height, width) <= registers:
             shape = min(height, rows), min(width * product.columns, columns)
             yield Tile(product, *shape, unroll, overlap)
 
@@ -48,6 +50,8 @@ def _tiles(product: Product, rows: int, columns: int, length: int) -> Iterator[T
 def gemm_cycles(tile: Tile, rows: int, columns: int, length: int, segments: int = 1) -> float:
     """An estimate for a core that multiplies twice and loads twice a cycle."""
     product, sums, loads = tile.product, tile.rows * tile.vectors, tile.rows + tile.vectors
+    if product.rows == 2:  # A pair of rows takes a shuffle, and weights take two registers.
+        sums, loads = -(-tile.rows // 2) * (2 * tile.vectors + 1), loads + tile.vectors
     step = max(sums / 2, loads / 2, 2 if product.temporaries else 4) + loads / 10
     steps = segments * -(-length // product.group)
     ending = 10 + sums * (1.5 + 2 * math.log2(instruction_set().lanes / product.columns))

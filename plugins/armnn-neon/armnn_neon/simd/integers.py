@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,6 +11,7 @@ from armnn_neon.simd.arithmetic import (
     at_least,
     at_most,
     clamp,
+    concatenate,
     elementwise,
     in_order,
     multiply_add,
@@ -18,7 +19,9 @@ from armnn_neon.simd.arithmetic import (
     widened,
 )
 from armnn_neon.simd.target import instruction_set
-from armnn_neon.simd.values import Operand, Pointer, Value, alike, call_symbol, llvm_type
+from armnn_neon.simd.values import Operand, Pointer, Value, alike, call_symbol, constant, llvm_type
+
+T = TypeVar("T")
 
 _INT32 = np.dtype(np.int32)
 
@@ -37,6 +40,8 @@ class Product:
     group: int
     temporaries: int = 0
     """The registers that it needs beside its operands."""
+    rows: int = 1
+    """2 for a product of matrices, whose register of sums is two rows by two columns."""
 
     @property
     def sum(self) -> str:
@@ -47,6 +52,51 @@ class Product:
     def columns(self) -> int:
         """The columns in one register."""
         return instruction_set().lanes // (self.group if self.input == "float32" else 1)
+
+    @property
+    def holds_inputs(self) -> bool:
+        """Whether a tile keeps its inputs in registers, rather than its weights.
+
+        Arm multiplies by one element of a register, and there a load that repeats a value takes
+        a multiplier's place. On x86 that load is free.
+        """
+        return instruction_set().family == "arm" and self.columns == instruction_set().lanes
+
+    @property
+    def steps_per_load(self) -> int:
+        """How many consecutive groups of a row's inputs one register supplies, in turn."""
+        return 4 if self.holds_inputs and self.rows == 1 else 1
+
+    def registers(self, rows: int, vectors: int) -> int:
+        """The registers that a tile needs: for its sums, its operands and the instruction."""
+        if self.holds_inputs:
+            return (rows + -rows % self.rows) * (vectors + 1) + 2
+        return (rows + 1) * vectors + 1 + self.temporaries
+
+    def operands(self, inputs: Sequence[Pointer], steps: int) -> Iterator[list[Value]]:
+        """For each of `steps` groups, the inputs for each row of sums, from one load a row."""
+        whole = f"i{self.group * inputs[0].dtype.itemsize}" if self.group > 1 else self.input
+        held = [row.view(whole).load(steps) for row in inputs]
+        if self.rows == 2:
+            yield [in_order(concatenate(pair)).view(self.input) for pair in _pairs(held)]
+            return
+        if steps == 1:  # As one lane among zeros, it is not turned into a load that repeats.
+            held = [in_order(x.shuffle([0, 1, 1, 1], constant(0, whole))) for x in held]
+        for step in range(steps):
+            yield [x.shuffle([step] * self.columns).view(self.input) for x in held]
+
+    def as_accumulated(self, sums: list[list[Value]]) -> list[list[Value]]:
+        """Rows of registers, in the layout that `accumulate` keeps."""
+        if self.rows == 1:
+            return sums
+        return [[x for pair in zip(*rows) for x in _swap_halves(*pair)] for rows in _pairs(sums)]
+
+    def as_rows(self, sums: list[list[Value]], count: int) -> list[list[Value]]:
+        """The `count` rows of registers that `as_accumulated` was given."""
+        if self.rows == 1:
+            return sums
+        pairs = (zip(*map(_swap_halves, row[::2], row[1::2])) for row in sums)
+        return [list(row) for pair in pairs for row in pair][:count]
 
     def broadcast(self, inputs: Pointer) -> Value:
         """One group of inputs for every column."""
@@ -67,6 +117,8 @@ class Product:
         if inputs.lanes == total.lanes:
             return multiply_add(inputs.to(self.sum), weights.to(self.sum), total)
         bits = 32 * total.lanes
+        if self.rows == 2:
+            return _call("aarch64.neon.smmla.v4i32.v16i8", total, total, inputs, weights)
         if instruction_set().family == "arm":
             return _call("aarch64.neon.sdot.v4i32.v16i8", total, total, weights, inputs)
         if self.temporaries:
@@ -76,10 +128,22 @@ class Product:
         return _call(name, total, total, inputs.view(_INT32), weights.view(_INT32))
 
 
+def _pairs(rows: Sequence[T]) -> Iterator[tuple[T, T]]:
+    """Rows two at a time. An odd last one is paired with itself."""
+    return zip(rows[::2], [*rows[1::2], rows[-1]])
+
+
+def _swap_halves(first: Value, second: Value) -> tuple[Value, Value]:
+    """The low halves of two registers of four lanes, and their high halves."""
+    return first.shuffle([0, 1, 4, 5], second), first.shuffle([2, 3, 6, 7], second)
+
+
 FLOAT_PRODUCT = Product("float32", "float32", 1)
 _WIDENING = Product("int16", "int16", 1)
 _PAIRS = Product("int16", "int16", 2, temporaries=1)
 _VNNI = (Product("uint8", "int8", 4), Product("int16", "int16", 2))
+_SDOT = (Product("int8", "int8", 4), _WIDENING)
+_SMMLA = Product("int8", "int8", 8, rows=2)
 
 # For each instruction set, the product of bytes and that of 16-bit words. AVX2's own product of
 # bytes, vpmaddubsw, saturates, so there bytes are widened.
@@ -88,7 +152,8 @@ _INTEGER_PRODUCTS = {
     "avx512": (_PAIRS, _PAIRS),
     "avx2-vnni": _VNNI,
     "avx2": (_PAIRS, _PAIRS),
-    "neon-dot": (Product("int8", "int8", 4), _WIDENING),
+    "neon-i8mm": _SDOT,
+    "neon-dot": _SDOT,
     "neon": (_WIDENING, _WIDENING),
     "portable": (_WIDENING, _WIDENING),
 }
@@ -98,6 +163,13 @@ def integer_product(*, bytes_suffice: bool) -> Product:
     """The fastest exact product, for operands that fit in bytes or for those that need words."""
     of_bytes, of_words = _INTEGER_PRODUCTS[instruction_set().name]
     return of_bytes if bytes_suffice else of_words
+
+
+def matrix_product(*, bytes_suffice: bool) -> Product:
+    """As `integer_product`, for a kernel in which all rows meet the same weights."""
+    if bytes_suffice and instruction_set().name == "neon-i8mm":
+        return _SMMLA
+    return integer_product(bytes_suffice=bytes_suffice)
 
 
 def stack_bytes(rows: Sequence[Value]) -> list[Value]:
@@ -168,20 +240,38 @@ def quantize(
     kind = np.dtype(dtype)
     zero_point, low, high = (x.to(_INT32) for x in alike(zero_point, low, high))
     floor, ceiling = ((bound - zero_point).to(np.float32) for bound in (low, high))
-    if instruction_set().family != "x86" or kind.itemsize > 1:
+    family, lanes = instruction_set().family, instruction_set().lanes
+    if family == "any" or kind.itemsize > 1:
         return [(round_to_int32(clamp(x, floor, ceiling)) + zero_point).to(kind) for x in values]
     # What is too negative converts to the least int32, and the saturating packs keep it least.
-    lanes = instruction_set().lanes
+    # Arm's conversion saturates at the top too.
+    fit_int32 = fit_int32 or family == "arm"
+    pack = _narrow_bytes if family == "arm" else _pack_bytes
     bounded = values if fit_int32 else [at_most(value, ceiling) for value in values]
     rounded = [round_to_int32(widened(value, lanes)) for value in bounded]
     results = []
     for first in range(0, len(values), 4):
         four = (rounded[first : first + 4] * 4)[:4]
-        packed = at_least(_pack_bytes(four, kind, zero_point), low.to(kind))
+        packed = at_least(pack(four, kind, zero_point), low.to(kind))
         packed = at_most(packed, high.to(kind)) if fit_int32 else packed
         for position, value in enumerate(values[first : first + 4]):
             results.append(packed[position * lanes : position * lanes + value.lanes])
     return results
+
+
+def _narrow_bytes(four: list[Value], dtype: np.dtype[Any], zero_point: Value) -> Value:
+    """Four Arm registers of int32, plus the zero point, saturated into one of bytes."""
+
+    def narrow(instruction: str, halves: Sequence[Value], result: DTypeLike) -> Value:
+        half = constant(0, result, halves[0].lanes)
+        name = f"aarch64.neon.{instruction}.{type_suffix(half)}"
+        return concatenate([_call(name, half, x) for x in halves])
+
+    words = [
+        elementwise("sadd.sat", narrow("sqxtn", pair, np.int16), zero_point.to(np.int16))
+        for pair in (four[:2], four[2:])
+    ]
+    return narrow("sqxtn" if dtype.kind == "i" else "sqxtun", words, dtype)
 
 
 def _pack_bytes(four: list[Value], dtype: np.dtype[Any], zero_point: Value) -> Value:

@@ -30,6 +30,7 @@ INSTRUCTION_SETS = (
     InstructionSet("avx512", "x86", _AVX512, lanes=16, registers=32),
     InstructionSet("avx2-vnni", "x86", _AVX2 | {"avxvnni"}, lanes=8, registers=16),
     InstructionSet("avx2", "x86", _AVX2, lanes=8, registers=16),
+    InstructionSet("neon-i8mm", "arm", frozenset({"dotprod", "i8mm"}), lanes=4, registers=32),
     InstructionSet("neon-dot", "arm", frozenset({"dotprod"}), lanes=4, registers=32),
     InstructionSet("neon", "arm", frozenset(), lanes=4, registers=32),
     InstructionSet("portable", "any", frozenset(), lanes=4, registers=16),

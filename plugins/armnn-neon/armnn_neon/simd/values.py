@@ -16,6 +16,8 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import DTypeLike
 
+from armnn_neon.simd.target import instruction_set
+
 BUILDER: ContextVar[ir.IRBuilder] = ContextVar("builder")
 ADDRESS = ir.PointerType()
 INDEX = np.dtype(np.int64)
@@ -245,6 +247,8 @@ class Pointer:
         if value.dtype != self.dtype:
             raise TypeError(f"a {value.dtype} value is stored through a {self.dtype} pointer")
         stored = value.to(np.uint8) if value.dtype == BOOL else value
+        if instruction_set().family == "arm" and (stored.dtype.itemsize, stored.lanes) == (1, 4):
+            stored = stored.view(np.int32)  # LLVM takes so short a vector apart byte by byte.
         builder().store(stored.ir, self.ir, align=1)
 
     def field(self, name: str) -> Pointer:
