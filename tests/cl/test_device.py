@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import armnn_core as armnn
 from armnn_cl import device as devices
+from armnn_cl import driver
 from armnn_cl.launch import Divisor
 from armnn_cl.options import Options
 from armnn_cl.programs import Programs
@@ -53,7 +54,15 @@ def machine(monkeypatch, tmp_path):
 
     def handle(platform, name, kind, unified):
         platform = SimpleNamespace(name=platform)
-        return FakeHandle(platform=platform, name=name, type=kind, host_unified_memory=unified)
+        return FakeHandle(
+            platform=platform,
+            name=name,
+            type=kind,
+            host_unified_memory=unified,
+            profile="FULL_PROFILE",
+            extensions="",
+            single_fp_config=-1,
+        )
 
     class FakeDevice:
         def __init__(self, handle):
@@ -109,6 +118,17 @@ def test_a_device_that_cannot_compile_is_passed_over(machine):
 
 
 @pytest.mark.parametrize(
+    ("lack", "reason"),
+    [({"profile": "EMBEDDED_PROFILE"}, "64-bit integers"), ({"single_fp_config": 4}, "no NaN")],
+)
+def test_a_device_without_the_arithmetic_is_passed_over(machine, lack, reason):
+    vars(devices._listed_devices()[1, 1]).update(lack)
+    assert devices.open_device().name == "Acme Small"
+    with pytest.raises(armnn.ClRuntimeUnavailableException, match=f"Acme Large: .*{reason}"):
+        devices.open_device("large")
+
+
+@pytest.mark.parametrize(
     "settings",
     [
         {"tuned": True},
@@ -155,12 +175,12 @@ def cache(monkeypatch, tmp_path):
 
 def test_programs_come_from_binaries_and_survive_stale_ones(cache, monkeypatch):
     device = devices.open_device()
-    from_source, make_program = [], cl.Program
+    from_source, create_program = [], driver.create_program
     keys, put = [], cache.put
 
-    def spy(context, *arguments):
-        from_source.append(len(arguments) == 1)
-        return make_program(context, *arguments)
+    def spy(context, source):
+        from_source.append(source)
+        return create_program(context, source)
 
     def answer():
         kernel = cl.Kernel(Programs(device.context, cache).get(SOURCE), "answer")
@@ -173,10 +193,10 @@ def test_programs_come_from_binaries_and_survive_stale_ones(cache, monkeypatch):
         cl.enqueue_copy(queue, result, memory)
         return result[0]
 
-    monkeypatch.setattr(cl, "Program", spy)
+    monkeypatch.setattr(driver, "create_program", spy)
     monkeypatch.setattr(cache, "put", lambda key, content: keys.append(key) or put(key, content))
     assert [answer(), answer()] == [42, 42]
-    assert from_source == [True, False]
+    assert len(from_source) == 1
     put(keys[0], b"what another driver wrote" * 10)
     assert answer() == 42
-    assert from_source[-1]
+    assert len(from_source) == 2

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from armnn_core import BackendUnavailableException
 from armnn_core.backend import (
     BackendOptions,
     IBackendInternal,
@@ -13,8 +14,10 @@ from armnn_core.backend import (
 )
 
 from . import GetBackendId
+from .binding import fitted
+from .capabilities import layer_refusal
 from .device import Device, open_device
-from .faults import driver_call
+from .faults import driver_call, enter_driver
 from .lowering import lower, refusal
 from .options import Options
 from .plan import Plan
@@ -32,8 +35,11 @@ class Context:
 
 
 class LayerSupport(ILayerSupport):
+    def __init__(self, traits: Traits) -> None:
+        self._traits = traits
+
     def is_layer_supported(self, layer: Layer) -> Support:
-        reason = refusal(layer)
+        reason = refusal(layer) or layer_refusal(layer, self._traits)
         return Support.no(reason) if reason else Support.yes()
 
 
@@ -56,10 +62,17 @@ class GpuAccBackend(IBackendInternal):
         return self.context.device.name
 
     def get_layer_support(self) -> ILayerSupport:
-        return LayerSupport()
+        return LayerSupport(self.context.traits)
 
-    def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload:
-        with driver_call("compiling"):
-            plan = Plan(self.context.device, self.context.traits, tune=self.context.tune)
+    def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload | Support:
+        def workload(traits: Traits) -> Workload:
+            plan = Plan(self.context.device, traits, tune=self.context.tune)
             lower(subgraph, plan)
             return DeviceWorkload(plan, subgraph)
+
+        enter_driver()
+        try:
+            with driver_call("compiling"):
+                return fitted(workload, self.context.traits)
+        except BackendUnavailableException as error:
+            return Support.no(str(error))

@@ -1,17 +1,20 @@
 """Choosing an OpenCL device, and what a process keeps for each one it opens."""
 
 import os
+import sys
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import accumulate
 
 import numpy as np
 import pyopencl as cl
 from pyopencl.characterize import nv_compute_capability
 
-from armnn_core import ClRuntimeUnavailableException
+from armnn_core import ArmnnException, ClRuntimeUnavailableException
 from armnn_core.backend import Array, DiskCache
 
+from .capabilities import device_refusal, rounds_to_nearest
 from .faults import abandon, driver_call, enter_driver, out_of_memory
 from .options import Options
 from .programs import Programs
@@ -24,6 +27,9 @@ _WHAT_TO_INSTALL = (
     "install your GPU's OpenCL driver, or a CPU driver such as Debian's pocl-opencl-icd"
 )
 _PROBE = "__kernel void probe(__global float *x) { x[0] = rint(x[get_global_id(0)]); }"
+_KHRONOS_PROBE = (
+    "__kernel void probe(__global int *x) { x[0] = dot_4x8packed_ss_int((uint)x[1], (uint)x[2]); }"
+)
 _POCL = "Portable Computing Language"
 
 
@@ -40,14 +46,26 @@ class Device:
         self._queue = cl.CommandQueue(self.context)
         # PoCL keeps its own cache, and asking it for a binary compiles each kernel once more.
         binaries = DiskCache("gpuacc/programs", self.identity)
-        self.programs = Programs(self.context, None if handle.platform.name == _POCL else binaries)
+        self._binaries = None if handle.platform.name == _POCL else binaries
+        self.programs = Programs(self.context, self._binaries)
+        self._dot_product = _vendors_dot_product(handle)
 
     def check_compiler(self) -> None:
-        """Build a small program, once per driver: a listed device may be unable to."""
+        """Build small programs, once per driver: it may be unable to do what it lists."""
+        self._probe(self.programs, _PROBE)
+        extended = "cl_khr_integer_dot_product" in self.handle.extensions.split()
+        if extended and self._dot_product is DotProduct.PORTABLE:
+            # Compilers declare the extension's functions only from OpenCL C 2.0 on.
+            programs = Programs(self.context, self._binaries, language="3.0")
+            with suppress(ArmnnException):
+                self._probe(programs, _KHRONOS_PROBE)
+                self.programs, self._dot_product = programs, DotProduct.KHRONOS
+
+    def _probe(self, programs: Programs, source: str) -> None:
         passed = DiskCache("gpuacc/probes", self.identity)
-        if passed.get(_PROBE) is None:
-            self.programs.get(_PROBE)
-            passed.put(_PROBE, b"")
+        if passed.get(source) is None:
+            programs.get(source)
+            passed.put(source, b"")
 
     def traits(self, options: Options) -> Traits:
         handle = self.handle
@@ -58,7 +76,8 @@ class Device:
             compute_units=handle.max_compute_units,
             max_work_group_size=_capped(group_size, options.max_work_group_size),
             local_memory=_capped(handle.local_mem_size, options.max_local_memory),
-            dot_product=DotProduct.PTX if capability >= (6, 1) else _dot_product(handle),
+            dot_product=self._dot_product,
+            rounds_to_nearest=rounds_to_nearest(handle),
             tensor_cores=capability >= (8, 0),
         )
 
@@ -98,7 +117,8 @@ class Device:
 
 _opened: dict[cl.Device, Device] = {}
 _opening = threading.Lock()
-os.register_at_fork(after_in_child=lambda: abandon(_opened))
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=lambda: abandon(_opened))
 
 
 def open_device(wanted: str | None = None) -> Device:
@@ -108,15 +128,17 @@ def open_device(wanted: str | None = None) -> Device:
     with _opening:
         for handle in sorted(_candidates(wanted), key=_preference):
             try:
+                if reason := device_refusal(handle):
+                    raise ClRuntimeUnavailableException(reason)
                 if handle not in _opened:
                     device = Device(handle)
                     device.check_compiler()
                     _opened[handle] = device
                 return _opened[handle]
-            except cl.Error as error:
+            except (cl.Error, ArmnnException) as error:
                 failures.append(f"{handle.name.strip()}: {error}")
     raise ClRuntimeUnavailableException(
-        f"no OpenCL device can build a program; {_WHAT_TO_INSTALL}\n" + "\n".join(failures)
+        f"no OpenCL device is usable; {_WHAT_TO_INSTALL}\n" + "\n".join(failures)
     )
 
 
@@ -175,12 +197,11 @@ def _device_class(handle: cl.Device) -> DeviceClass:
     return DeviceClass.MOBILE if handle.host_unified_memory else DeviceClass.DISCRETE
 
 
-def _dot_product(handle: cl.Device) -> DotProduct:
-    extensions = handle.extensions.split()
-    if "cl_arm_integer_dot_product_int8" in extensions:
+def _vendors_dot_product(handle: cl.Device) -> DotProduct:
+    if (nv_compute_capability(handle) or (0, 0)) >= (6, 1):
+        return DotProduct.PTX
+    if "cl_arm_integer_dot_product_int8" in handle.extensions.split():
         return DotProduct.ARM
-    if "cl_khr_integer_dot_product" in extensions:
-        return DotProduct.KHRONOS
     return DotProduct.PORTABLE
 
 

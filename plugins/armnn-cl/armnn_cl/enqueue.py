@@ -5,40 +5,31 @@ the cost of a launch, and small networks spend most of their time on launches.
 """
 
 import ctypes
-import sys
 from collections.abc import Callable, Sequence
 
 import pyopencl as cl
 
 from .binding import BoundKernel
-from .faults import failure
+from .driver import check, library
 
-# Symbols are looked up through PyOpenCL's extension module, to find the very library that it uses.
-_library = ctypes.CDLL("OpenCL" if sys.platform == "win32" else cl._cl.__file__)
+_enqueue = library.clEnqueueNDRangeKernel
 
 
 def enqueuer(queue: cl.CommandQueue, kernels: Sequence[BoundKernel]) -> Callable[[], None]:
     """A function that enqueues the kernels in order. The caller keeps them and the queue alive."""
-    enqueue = _library.clEnqueueNDRangeKernel
-    calls = [
-        (
-            ctypes.c_void_p(queue.int_ptr),
-            ctypes.c_void_p(kernel.int_ptr),
-            len(size),
-            None,  # No offset.
-            (ctypes.c_size_t * len(size))(*size),
-            (ctypes.c_size_t * len(group))(*group),
-            0,  # No events to wait for, and none to make.
-            None,
-            None,
-        )
-        for kernel, size, group in kernels
-    ]
+    calls = [(*kernel.launch_arguments(queue, *shape), None) for kernel, *shape in kernels]
 
     def enqueue_all() -> None:
         for arguments in calls:
-            if status := enqueue(*arguments):
-                name = cl.status_code.to_string(status, "status %d")
-                raise failure("running", status, f"clEnqueueNDRangeKernel failed: {name}")
+            if status := _enqueue(*arguments):
+                check(status, "clEnqueueNDRangeKernel", "running")
 
     return enqueue_all
+
+
+def enqueue_timed(queue: cl.CommandQueue, bound: BoundKernel) -> cl.Event:
+    """Enqueue one kernel, and return its event."""
+    event = ctypes.c_void_p()
+    arguments = bound.kernel.launch_arguments(queue, bound.size, bound.group)
+    check(_enqueue(*arguments, ctypes.byref(event)), "clEnqueueNDRangeKernel", "running")
+    return cl.Event.from_int_ptr(event.value, retain=False)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pyopencl as cl
 
-from armnn_core import ClRuntimeUnavailableException, RuntimeException
+from armnn_core import ArmnnException, ClRuntimeUnavailableException, RuntimeException
 
 _OUT_OF_MEMORY = {
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
@@ -46,10 +46,12 @@ def out_of_memory(doing: str, detail: str) -> RuntimeException:
     )
 
 
-def failure(doing: str, status: int, detail: str) -> RuntimeException:
+def failure(doing: str, status: int, detail: str) -> ArmnnException:
+    """A driver that fails before a run leaves the layers to the next backend."""
     if status in _OUT_OF_MEMORY:
         return out_of_memory(doing, detail)
-    return RuntimeException(f"GpuAcc failed while {doing}: {detail}")
+    kind = RuntimeException if doing == "running" else ClRuntimeUnavailableException
+    return kind(f"GpuAcc failed while {doing}: {detail}")
 
 
 @contextmanager

@@ -1,34 +1,29 @@
 """Building OpenCL programs, once per process and once per machine."""
 
 import threading
-import warnings
 from contextlib import suppress
 from functools import lru_cache
 
 import pyopencl as cl
-from pyopencl import invoker
 
-from armnn_core.backend import DiskCache
+from armnn_core import ArmnnException
+from armnn_core.backend.disk_cache import DiskCache
+
+from . import driver
 
 _PROGRAMS_KEPT = 1024
-
-# NVIDIA's compiler logs a remark for every program, even with -w.
-warnings.filterwarnings("ignore", "Non-empty compiler output", cl.CompilerWarning)
-
-# For every kernel object, PyOpenCL generates a Python module whose source it never frees, in a time
-# that grows with their number. The module depends only on the arguments, so one serves them all.
-if generate := getattr(invoker, "_generate_enqueue_and_set_args_module", None):
-    invoker._generate_enqueue_and_set_args_module = lru_cache(_PROGRAMS_KEPT)(generate)
 
 
 class Programs:
     """The built programs of one device, by source text."""
 
-    def __init__(self, context: cl.Context, binaries: DiskCache | None) -> None:
+    def __init__(
+        self, context: cl.Context, binaries: DiskCache | None, language: str = "1.2"
+    ) -> None:
         self._context = context
         self._binaries = binaries
         # Never a relaxed-math option: integer layers must give CpuRef's bits.
-        self._options = ["-w", "-cl-std=CL1.2"]
+        self._options = f"-w -cl-std=CL{language}"
         self._built = lru_cache(_PROGRAMS_KEPT)(self._load_or_build)
         self._building = threading.Lock()
 
@@ -38,18 +33,13 @@ class Programs:
             return self._built(source)
 
     def _load_or_build(self, source: str) -> cl.Program:
-        if self._binaries is None:
-            return self._build(cl.Program(self._context, source))
         key = f"{self._options}\n{source}"
-        if binary := self._binaries.get(key):
+        if self._binaries and (binary := self._binaries.get(key)):
             # A driver may refuse what an earlier build of it wrote.
-            with suppress(cl.Error):
-                return self._build(cl.Program(self._context, self._context.devices, [binary]))
-        program = self._build(cl.Program(self._context, source))
-        self._binaries.put(key, program.binaries[0])
-        return program
-
-    def _build(self, program: cl.Program) -> cl.Program:
-        # False turns off PyOpenCL's own cache, which waits on lock files.
-        program.build(self._options, cache_dir=False)
+            with suppress(cl.Error, ArmnnException):
+                program = cl.Program(self._context, self._context.devices, [binary])
+                return driver.build(program, self._options)
+        program = driver.build(driver.create_program(self._context, source), self._options)
+        if self._binaries:
+            self._binaries.put(key, program.binaries[0])
         return program

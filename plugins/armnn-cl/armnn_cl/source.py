@@ -15,10 +15,15 @@ import pyopencl as cl
 
 from .launch import C_TYPES, Divisor, Launch, Region, Specialized, Storage, Value
 
+_POINTER_SIZE = 8
+
 
 class Call(NamedTuple):
     source: str
-    arguments: list[cl.Buffer | bytes]
+    memories: list[cl.Buffer]
+    packed: bytes
+    by_value: bool
+    """Whether the last argument is the struct itself, or a buffer that holds it."""
 
 
 class _Field(NamedTuple):
@@ -28,7 +33,8 @@ class _Field(NamedTuple):
     content: bytes
 
 
-def call_of(launch: Launch, placed: Mapping[Storage, Region], specialize: bool) -> Call:
+def call_of(launch: Launch, placed: Mapping[Storage, Region], specialize: bool, room: int) -> Call:
+    """``room`` is the most bytes of arguments that the device takes."""
     lines = [f"#define {name} {_macro_text(text)}" for name, text in launch.defines.items()]
     memories: dict[tuple[str, cl.Buffer], str] = {}
     fields: list[_Field] = []
@@ -61,10 +67,14 @@ def call_of(launch: Launch, placed: Mapping[Storage, Region], specialize: bool) 
     ]
 
     pointers = "".join(f"{space} uchar *restrict {base}, " for (space, _), base in memories.items())
-    opening = [f"__kernel void {launch.kernel}({pointers}const packed_arguments packed) {{"]
+    if by_value := _POINTER_SIZE * len(memories) + len(packed) <= room:
+        last = "const packed_arguments packed) {"
+    else:
+        last = "__constant packed_arguments *kept) { const packed_arguments packed = *kept;"
+    opening = [f"__kernel void {launch.kernel}({pointers}{last}"]
     opening += [f"{c_type} {name} = {value};" for name, (c_type, value) in declarations.items()]
     source = "\n".join(parts).replace(f"KERNEL({launch.kernel}) {{", "\n".join(opening))
-    return Call(source, [*(memory for _, memory in memories), packed])
+    return Call(source, [memory for _, memory in memories], packed, by_value)
 
 
 def _struct(fields: list[_Field]) -> tuple[str, bytes]:
@@ -73,6 +83,8 @@ def _struct(fields: list[_Field]) -> tuple[str, bytes]:
     members = " ".join(f"{field.c_type} {field.name};" for field in ordered)
     content = b"".join(field.content for field in ordered)
     padding = bytes(-len(content) % ordered[0].alignment)
+    if padding:  # Mesa 22 leaves a struct's own padding out of its size, and refuses the argument.
+        members += "".join(f" uchar padding{index};" for index in range(len(padding)))
     return f"typedef struct {{ {members} }} packed_arguments;", content + padding
 
 

@@ -31,6 +31,7 @@ class Traits:
     local_memory: int
     dot_product: DotProduct = DotProduct.PORTABLE
     tensor_cores: bool = False
+    rounds_to_nearest: bool = True
 
     @property
     def group_size(self) -> int:

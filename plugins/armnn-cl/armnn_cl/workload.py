@@ -1,6 +1,7 @@
 """A compiled subgraph: one arena, bound kernels, and a run of upload, enqueue, download."""
 
 import os
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from itertools import islice
@@ -12,7 +13,7 @@ from armnn_core import InvalidArgumentException
 from armnn_core.backend import Array, Subgraph, Timing, Workload
 
 from .binding import bind, place
-from .enqueue import enqueuer
+from .enqueue import enqueue_timed, enqueuer
 from .faults import abandon, driver_call
 from .launch import Storage
 from .plan import Plan
@@ -24,7 +25,8 @@ _NO_FAULT = np.zeros(1, np.int32)
 
 # What a forked child inherits, and must never hand back to the driver.
 _open_workloads: "weakref.WeakSet[DeviceWorkload]" = weakref.WeakSet()
-os.register_at_fork(after_in_child=lambda: abandon([dict(vars(w)) for w in _open_workloads]))
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=lambda: abandon([dict(vars(w)) for w in _open_workloads]))
 
 
 class DeviceWorkload(Workload):
@@ -51,16 +53,16 @@ class DeviceWorkload(Workload):
     def profile(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Sequence[Timing]:
         events: list[cl.Event] = []
 
-        def enqueue_timed() -> None:
+        def enqueue_each() -> None:
             queue = self._plan.device.profiling_queue()
             events.append(cl.enqueue_marker(queue))
             self._queue.finish()
             try:
-                events.extend(cl.enqueue_nd_range_kernel(queue, *bound) for bound in self._kernels)
+                events.extend(enqueue_timed(queue, bound) for bound in self._kernels)
             finally:
                 queue.finish()
 
-        self._run(inputs, outputs, enqueue_timed)
+        self._run(inputs, outputs, enqueue_each)
         origin = end = events[0].profile.end
         timings, remaining = [], iter(events[1:])
         for step in self._plan.steps:

@@ -42,7 +42,7 @@ INLINE int dot_bytes(int a, int b, int sum) {
 #elif defined(DOT_ARM)
 #pragma OPENCL EXTENSION cl_arm_integer_dot_product_int8 : enable
 #define dot_bytes(a, b, sum) (arm_dot(as_char4(a), as_char4(b)) + (sum))
-#elif defined(DOT_KHRONOS) && defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
+#elif defined(DOT_KHRONOS)
 #define dot_bytes(a, b, sum) (dot_4x8packed_ss_int(as_uint(a), as_uint(b)) + (sum))
 #endif
 #endif

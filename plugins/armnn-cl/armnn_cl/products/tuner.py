@@ -4,12 +4,10 @@ import math
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
-import pyopencl as cl
-
-from armnn_core import RuntimeException
 from armnn_core.backend import DiskCache
 
-from ..binding import bind, place
+from ..binding import TooLarge, bind, place
+from ..enqueue import enqueue_timed
 from ..launch import Launch
 from ..plan import Plan
 from .problem import Problem, Variant
@@ -44,11 +42,9 @@ def nanoseconds(plan: Plan, trials: Sequence[Sequence[Launch]]) -> list[float]:
     def best_time(trial: Sequence[Launch]) -> float:
         try:
             kernels = bind(device, plan.traits, trial, placed)
-        except RuntimeException:  # Its work-groups are too large for its registers.
+        except TooLarge:
             return math.inf
-        rounds = [
-            [cl.enqueue_nd_range_kernel(queue, *bound) for bound in kernels] for _ in range(_ROUNDS)
-        ]
+        rounds = [[enqueue_timed(queue, bound) for bound in kernels] for _ in range(_ROUNDS)]
         queue.finish()
         return min(events[-1].profile.end - events[0].profile.start for events in rounds)
 
