@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from .. import layers
 from ..backend import shared
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Array, Tensor, constant
@@ -34,6 +35,8 @@ def _fold(delicate: Container[Tensor], rewriter: Rewriter, layer: Layer) -> Tens
     variables = [x for x in layer.inputs if x.data is None]
     if len(variables) != 1 or variables[0].dtype != np.float32 or len(layer.outputs) != 1:
         return None
+    if layer.output in delicate and layer.type == "BatchNormalization":
+        return _as_defined(rewriter, layer)
     host = rewriter.sole_producer(variables[0], *_CHANNEL_AXES)
     if host is None or host.output.info != layer.output.info:
         return None
@@ -58,6 +61,17 @@ def _fold(delicate: Container[Tensor], rewriter: Rewriter, layer: Layer) -> Tens
     # The same values give the same array, so that backends can share what they pack from it.
     bias = constant(shared(lambda: offset, data, key=("bias", offset.tobytes())))
     return rewriter.add(host.descriptor, x, weights, bias, name=host.name)
+
+
+def _as_defined(rewriter: Rewriter, layer: Layer) -> Tensor | None:
+    """A batch normalization with its division, which backends would fold into gamma."""
+    x, mean, variance, gamma, beta = layer.inputs
+    if variance.data is None:
+        return None
+    with np.errstate(invalid="ignore"):
+        deviation = constant(np.sqrt(variance.data + layer.descriptor.epsilon))
+    x = rewriter.add(layers.Division(), rewriter.add(layers.Subtraction(), x, mean), deviation)
+    return rewriter.add(layers.Addition(), rewriter.add(layers.Multiplication(), x, gamma), beta)
 
 
 def _scale_and_offset(layer: Layer, x: Tensor) -> tuple[Array, Array] | None:

@@ -86,6 +86,8 @@ def _grows(layer: Layer) -> bool:
     match layer.descriptor:
         case layers.Reduce(function=function):
             return function in ("sum", "product")
+        case layers.ScatterElements(reduction=reduction) | layers.ScatterNd(reduction=reduction):
+            return reduction in ("sum", "product")
         case layers.Elementwise():
             squares = layer.type == "Multiplication" and len(set(layer.inputs)) == 1
             return squares or layer.type in _GROWING or not _constants_fit(layer)
@@ -99,7 +101,7 @@ def _shrinks(layer: Layer) -> bool:
 
 
 def _before_delicate_layers(graph: Subgraph) -> set[Layer]:
-    """Those layers, and the elementwise ones that lead to them, back to attention's scores."""
+    """Those layers, and the elementwise ones that lead to them, back to the scores' product."""
     found: set[Layer] = set()
     needed: set[Tensor] = set()
     for layer in reversed(graph.layers):
@@ -108,6 +110,6 @@ def _before_delicate_layers(graph: Subgraph) -> set[Layer]:
         if layer.type in _DELICATE or is_step_function(layer) or (leads_there and is_local):
             found.add(layer)
             needed.update(layer.inputs)
-        elif leads_there and layer.type == "BatchMatMul":
+        elif leads_there and layer.type in ("BatchMatMul", "FullyConnected"):
             found.add(layer)
     return found

@@ -59,6 +59,14 @@ def operators(real):
         ),
         "Mean": (one_node("Mean", large, large), [60000]),
         "Sum": (one_node("Sum", large, large, -large), [60000]),
+        "ScatterElements": (
+            one_node("ScatterElements", large, [0, 0], real([60000, -60000]), reduction="add"),
+            [60000],
+        ),
+        "LayerNormalization": (
+            one_node("LayerNormalization", real(WIDE), Fixed(single([1, 1]))),
+            [-1, 1],
+        ),
         "ReduceL2": (one_node("ReduceL2", real([300, 400])), [500]),
         "ReduceSumSquare": (one_node("ReduceSumSquare", np.full(4096, 2**-13, real)), [2**-14]),
         "LpNormalization": (one_node("LpNormalization", real([300, 400])), [0.6, 0.8]),
@@ -87,6 +95,12 @@ def test_a_fully_masked_row_is_not_nan(backend, score, penalty):
     nodes, feeds = [node("Mul", "m,c", "p"), *masking], {"x": x, "m": single([1, 1])}
     assert in_fp16(backend, nodes, feeds, c=single(penalty)).tolist() == [0.5, 0.5]
     assert in_fp16(backend, masking, {"x": x, "p": single([penalty] * 2)}).tolist() == [0.5, 0.5]
+
+
+def test_large_logits_are_not_nan_in_fp16(backend):
+    nodes = [node("MatMul", "x,w", "logits"), node("Softmax", "logits", "y")]
+    actual = in_fp16(backend, nodes, {"x": single([300])}, w=single([[300, 400]]))
+    assert actual.tolist() == [0, 1]
 
 
 def test_narrowing_saturates_finite_values(backend):
@@ -157,6 +171,12 @@ def test_no_fold_rounds_before_a_step_function(backend, side, step):
     nodes = [node("Conv", "x,w", "sum"), node("Div", "sum,area", "mean"), *step]
     (actual,) = run_on(backend, model_of(nodes, feeds, constants=constants), feeds, alone=True)
     assert actual.item() == 1
+
+
+def test_batch_normalization_divides_before_a_step_function(backend):
+    nodes = [node("BatchNormalization", "x,a,b,b,v", "n", epsilon=0.0), node("Floor", "n", "y")]
+    feeds, constants = {"x": single([[41]])}, dict(zip("abv", single([[1], [0], [41 * 41]])))
+    assert run_on(backend, model_of(nodes, feeds, constants=constants), feeds)[0].item() == 1
 
 
 ROUNDINGS = {

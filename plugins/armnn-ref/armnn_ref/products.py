@@ -39,7 +39,7 @@ def _taps(
     margins: tuple[tuple[int, int], ...],
     positions: Shape,
     sizes: Shape,
-) -> Iterator[tuple[Shape, tuple[slice, ...], tuple[slice, ...]]]:
+) -> Iterator[tuple[Any, tuple[slice, ...], tuple[slice, ...]]]:
     """Each cell of the kernel, the window `positions` at which it is on a pixel, and those pixels.
 
     The image has `sizes` inside its `margins`. Those are never allocated, as they may be vast.

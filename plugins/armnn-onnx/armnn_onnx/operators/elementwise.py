@@ -122,12 +122,16 @@ def mean(call: Call, first: Value, *others: Value) -> Value:
     return sum(others, first) / (1 + len(others))
 
 
-@in_float32
 def power(call: Call, base: Value, exponent: Value) -> Value:
-    if exponent.rank <= base.rank and (known := exponent.scalar) in (1, 2, 3):
-        return base if known == 1 else base.square() if known == 2 else base.square() * base
+    known = exponent.scalar if exponent.rank <= base.rank else None
+    if known in (1, 2):
+        return base if known == 1 else base.square()
     if base.dtype.kind == "f":
-        return base ** exponent.cast(base.dtype)
+        wide = base.widened()
+        real = wide.square() * wide if known == 3 else wide ** exponent.cast(wide.dtype)
+        return real.cast(base.dtype)
+    if known == 3:
+        return base.square() * base
     real = base.cast(np.float64) ** exponent.cast(np.float64)
     return (real if exponent.dtype.kind == "f" else real.round()).cast(base.dtype)
 

@@ -21,7 +21,10 @@ def _scatter(
 ) -> Value:
     reduction = call.choice("reduction", (*_REDUCTIONS, "mean"))
     if reduction != "mean":
-        return x.apply(layer(reduction=_REDUCTIONS[reduction]), indices, updates)
+        descriptor = layer(reduction=_REDUCTIONS[reduction])
+        if x.dtype == np.float16 and reduction in ("add", "mul"):  # The layer rounds each update.
+            return x.widened().apply(descriptor, indices, updates.widened()).cast(x.dtype)
+        return x.apply(descriptor, indices, updates)
     is_float = x.dtype.kind == "f"
     wide = (
         x.widened().dtype if is_float else np.dtype(np.uint64 if x.dtype.kind == "u" else np.int64)

@@ -89,7 +89,7 @@ def layer_normalization(
     axis = call.axis(call.integer("axis", -1), x.rank)
     rows, shape = x.flatten(axis), x.shape[axis:]
     bias = bias or call.full(shape, 0, x.dtype)
-    if max(scale.rank, bias.rank) <= len(shape):
+    if max(scale.rank, bias.rank) <= len(shape) and x.dtype == scale.dtype == bias.dtype:
         parameters = [p.broadcast_to(shape).flatten() for p in (scale, bias)]
         y = rows.apply(layers.LayerNormalization(epsilon=_epsilon(call)), *parameters)
         y = y.reshape(*x.shape)
