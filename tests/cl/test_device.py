@@ -133,6 +133,7 @@ def test_a_device_without_the_arithmetic_is_passed_over(machine, lack, reason):
     [
         {"tuned": True},
         {"tune": "yes"},
+        {"winograd": 0},
         {"device": 0},
         {"max_work_group_size": 0},
         {"max_local_memory": 1.5},

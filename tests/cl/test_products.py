@@ -8,6 +8,7 @@ import pytest
 from armnn_cl.device import open_device
 from armnn_cl.lowering import refusal
 from armnn_cl.options import Options
+from armnn_cl.plan import Plan
 from armnn_cl.products import choice, convolution, separable, tuner
 from armnn_cl.products.dense import Direct, Staged
 from armnn_cl.products.depthwise import Depthwise
@@ -78,6 +79,16 @@ def test_split_reductions(device, traits, force, variant, types):
     results = convolutions(net)
     # A reduction too short to split would need one more program.
     net.check(device, traits, results[1], *results[3:])
+
+
+@pytest.mark.parametrize("options", [{}, {"winograd": False}])
+def test_winograd_is_the_default_for_large_layers_unless_turned_off(device, options):
+    traits = as_class(device.traits(Options(**options)), DeviceClass.DISCRETE)
+    net = Products("float32")
+    net.convolution(net.variable((32, 28, 28, 128)), 128, (3, 3), padding=SAME)
+    problem = convolution.problem_of(Plan(device, traits, tune=False), net.layers[0])
+    chosen = [isinstance(x, Winograd) for x in choice.dense_variants(problem, traits)]
+    assert chosen[0] == any(chosen) == (not options)
 
 
 def test_winograd_keeps_nan_and_infinity_in_their_windows(device, traits, force):

@@ -79,6 +79,7 @@ class Device:
             dot_product=self._dot_product,
             rounds_to_nearest=rounds_to_nearest(handle),
             tensor_cores=capability >= (8, 0),
+            winograd=options.winograd,
         )
 
     def allocate(self, size: int, purpose: str) -> cl.Buffer:

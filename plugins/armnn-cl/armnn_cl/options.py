@@ -11,12 +11,13 @@ SMALLEST_WORK_GROUP = 16
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Which device to use, how much of it, and whether to time kernel variants at load."""
+    """Which device to use, how much of it, and how to choose among kernel variants."""
 
     device: str | None = None
     max_work_group_size: int | None = None
     max_local_memory: int | None = None
     tune: bool = False
+    winograd: bool = True
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
@@ -33,8 +34,9 @@ class Options:
             raise _refusal(
                 "device", self.device, 'a part of a device\'s name, or "platform:device"'
             )
-        if not isinstance(self.tune, bool):
-            raise _refusal("tune", self.tune, "True or False")
+        for name in "tune", "winograd":
+            if not isinstance(getattr(self, name), bool):
+                raise _refusal(name, getattr(self, name), "True or False")
         for name, least in ("max_work_group_size", SMALLEST_WORK_GROUP), ("max_local_memory", 0):
             value = getattr(self, name)
             if value is not None and (type(value) is not int or value < least):

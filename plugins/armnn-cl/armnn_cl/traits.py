@@ -32,6 +32,8 @@ class Traits:
     dot_product: DotProduct = DotProduct.PORTABLE
     tensor_cores: bool = False
     rounds_to_nearest: bool = True
+    winograd: bool = True
+    """Whether the caller allows Winograd's algorithm."""
 
     @property
     def group_size(self) -> int:

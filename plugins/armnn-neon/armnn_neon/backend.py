@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from armnn_core import BackendUnavailableException, InvalidArgumentException
+from armnn_core import BackendUnavailableException
 from armnn_core.backend import (
     BackendOptions,
     IBackendInternal,
@@ -12,6 +12,7 @@ from armnn_core.backend import (
     Support,
     Workload,
 )
+from armnn_neon.options import Options
 
 
 class CpuAccBackend(IBackendInternal, ILayerSupport):
@@ -31,9 +32,7 @@ class CpuAccBackend(IBackendInternal, ILayerSupport):
     def create_backend_context(self, options: BackendOptions) -> None:
         if find_spec("numba") is None:
             raise BackendUnavailableException("CpuAcc needs Numba: pip install numba")
-        if options.settings:
-            names = ", ".join(map(repr, options.settings))
-            raise InvalidArgumentException(f"CpuAcc has no backend options, but was given {names}")
+        Options.parse(options.settings)
         from armnn_neon.native.library import check_executable_memory
 
         check_executable_memory()
@@ -51,6 +50,6 @@ class CpuAccBackend(IBackendInternal, ILayerSupport):
         from armnn_neon.workload import NativeWorkload
 
         try:
-            return NativeWorkload(subgraph, options.threads)
+            return NativeWorkload(subgraph, options.threads, Options.parse(options.settings))
         except BackendUnavailableException as error:
             return Support.no(str(error))

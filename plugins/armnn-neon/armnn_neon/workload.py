@@ -6,13 +6,14 @@ from time import perf_counter
 from armnn_core.backend import Array, Subgraph, Timing, Workload
 from armnn_neon.lowering.rules import lower
 from armnn_neon.native.cores import thread_count
+from armnn_neon.options import Options
 
 
 class NativeWorkload(Workload):
     """Threads beyond the usable cores could only take turns, so `threads` is capped at those."""
 
-    def __init__(self, subgraph: Subgraph, threads: int | None) -> None:
-        self._schedule = lower(subgraph, thread_count(threads))
+    def __init__(self, subgraph: Subgraph, threads: int | None, options: Options) -> None:
+        self._schedule = lower(subgraph, thread_count(threads), options)
         self._run = self._schedule.runner()
         vars(self)["run"] = self._run  # It hides the method, and so saves a Python frame.
 

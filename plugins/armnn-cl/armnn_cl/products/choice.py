@@ -66,7 +66,7 @@ def _with_winograd(
     tiled: list[Staged | TensorCores], problem: Problem, traits: Traits
 ) -> list[Variant]:
     """``tiled``, with the best few forms of Winograd's method before or after the first."""
-    if not winograd.suits(problem):
+    if not (traits.winograd and winograd.suits(problem)):
         return [*tiled]
     middle = winograd.middle_problem(problem)
     ranked = [variant for variant in _ranked(middle, traits) if isinstance(variant, Staged)]

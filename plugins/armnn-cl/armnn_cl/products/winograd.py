@@ -1,4 +1,13 @@
-"""3x3 convolutions by Winograd's F(4x4, 3x3), with a quarter of the multiplications."""
+"""3x3 convolutions by Winograd's F(4x4, 3x3), with a quarter of the multiplications.
+
+The transforms spread the rounding error of a patch's largest values over all its outputs. Two
+more points, which are multiplied like the other 36, find the outputs to sum again directly:
+
+| Point | Of the input | Of the weights | Their product, summed over the channels |
+|---|---|---|---|
+| Magnitude | The least sum of abs(x) in a window | The least abs(w) | At most any sum of abs(w x) |
+| Energy | The sum of the points' squares | The mean square | The products' likely size, squared |
+"""
 
 from dataclasses import dataclass, replace
 
@@ -12,9 +21,19 @@ from .dense import Staged
 from .packing import Filter, pack_dense
 from .problem import Arithmetic, Epilogue, Geometry, Problem, ceil_div, unrolling
 
-_POINTS = 36
-_FILTER_TRANSFORM = (
-    np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+_POINTS = 38
+_TOLERANCE = 1e-4  # Of an output, as a share of the sum of abs(weight * input) and abs(bias).
+_LEAST_ENERGY = 2.0**-52  # Stands for smaller squares, so that a product of two cannot underflow.
+_ROOT = 2**0.5
+_FILTER_TRANSFORM = np.array(
+    [
+        [1, 0, 0],
+        [-2 / 3, -_ROOT / 3, -1 / 3],
+        [-2 / 3, _ROOT / 3, -1 / 3],
+        [_ROOT / 3, 2 / 3, 2 * _ROOT / 3],
+        [_ROOT / 3, -2 / 3, 2 * _ROOT / 3],
+        [0, 0, 1],
+    ]
 )
 
 
@@ -31,7 +50,11 @@ class Winograd:
         geometry, middle = problem.geometry, middle_problem(problem)
         y, x, patches = geometry.y, geometry.x, middle.geometry.rows
         plain = problem.constants(pack_dense, Arithmetic.FLOAT)
-        defines = {"ARITHMETIC": Arithmetic.FLOAT.name, "EACH_SUM": unrolling(traits.specializes)}
+        defines = {
+            "ARITHMETIC": Arithmetic.FLOAT.name,
+            "EACH_SUM": unrolling(traits.specializes),
+            "POINTS": str(_POINTS),
+        }
 
         def transform(kernel: str, channels: int, /, **values: Value) -> Launch:
             values |= {
@@ -41,6 +64,8 @@ class Winograd:
                 "patches_down": Divisor(ceil_div(y.out_size, 4)),
                 "height": y.size,
                 "width": x.size,
+                "out_height": y.out_size,
+                "out_width": x.out_size,
                 "pad_y": y.pad,
                 "pad_x": x.pad,
             }
@@ -48,18 +73,18 @@ class Winograd:
             return Launch(kernel=kernel, files=(kernel,), size=size, values=values, defines=defines)
 
         first = replace(
-            transform("winograd_input", geometry.channels),
+            transform("winograd_input", geometry.channels, least_energy=_LEAST_ENERGY),
             files=("products", "winograd_input"),
             reads={"input": problem.input},
             writes={"output": middle.input},
         )
-        sizes = {"channels": geometry.channels, "out_height": y.out_size, "out_width": x.out_size}
         last = replace(
-            transform("winograd_output", geometry.out_channels, **sizes),
+            transform("winograd_output", geometry.out_channels, channels=geometry.channels),
             reads={
                 "products": middle.epilogue.output,
                 "input": problem.input,
                 "weights": plain["weights"],
+                **problem.constants(_pack_risks, Arithmetic.FLOAT),
             },
         )
         return [
@@ -101,7 +126,32 @@ def _middle_geometry(geometry: Geometry) -> Geometry:
 
 def _pack(filter: Filter, geometry: Geometry, arithmetic: Arithmetic) -> dict[str, Array]:
     by_tap = filter.weights.transpose(1, 2, 0, 3).reshape(9, -1)
+    both_ways = np.kron(_FILTER_TRANSFORM, _FILTER_TRANSFORM).astype(np.float32)
+    by_point = np.empty((_POINTS, by_tap.shape[1]), np.float32)
     with np.errstate(all="ignore"):
-        by_point = np.kron(_FILTER_TRANSFORM, _FILTER_TRANSFORM).astype(np.float32) @ by_tap
+        np.matmul(both_ways, by_tap, out=by_point[:36])
+        by_point[36] = np.abs(by_tap).min(axis=0)
+        by_point[37] = np.square(by_tap).mean(axis=0) + _LEAST_ENERGY * by_tap.any(axis=0)
     transformed = Filter(by_point.reshape(-1, geometry.channels), None, filter.input_dtype)
     return pack_dense(transformed, _middle_geometry(geometry), arithmetic)
+
+
+def _pack_risks(filter: Filter, geometry: Geometry, arithmetic: Arithmetic) -> dict[str, Array]:
+    """The squared error, in tolerances, for each unit of energy and of the products' squares.
+
+    Independent roundings add up as the root of their number, and twice that is six standard
+    deviations. But equal terms round alike, as in a convolution of ones, and then the errors add
+    up as their number. The 16 is for the transforms' own roundings.
+    """
+    roundings, unit = geometry.channels + 16, 2 * 2.0**-24 / _TOLERANCE
+    alike = roundings * _repeated_share(filter.weights.reshape(-1, 9, geometry.channels))
+    risks = np.stack([np.full_like(alike, roundings), roundings + alike**2]) * unit**2
+    return {"risks": risks.astype(np.float32)}
+
+
+def _repeated_share(taps: Array) -> Array:
+    """For each column, the share of channels whose 3x3 weights are a multiple of another's."""
+    probe = np.cos(np.arange(9, dtype=np.float32))  # Any numbers without a pattern would do.
+    with np.errstate(all="ignore"):  # Weights of 0 give NaN, which is close to nothing.
+        directions = np.sort(np.abs(probe @ taps) / np.abs(taps).max(axis=1))
+        return np.asarray((np.diff(directions) < 2.0**-16).sum(axis=1) / taps.shape[2])

@@ -3,17 +3,28 @@
 A patch of the output takes one product for each point of a transformed patch of the input: 16 or
 36 in the place of 36 or 144. Weights are packed as for the matrix product, with the points as
 segments.
+
+The transforms spread the rounding error of a patch's largest values over all its outputs. Two
+more points, which are multiplied like the others, find the outputs where that matters:
+
+| Point | Of the input | Of the weights | Their product, summed over the channels |
+|---|---|---|---|
+| Magnitude | The least sum of abs(x) in a window | The least abs(w) | At most any sum of abs(w x) |
+| Energy | The sum of the points' squares | The mean square | The products' likely size, squared |
+
+An output whose error could be too large for its own window is summed again directly.
 """
 
 import operator
-from collections.abc import Callable, Sequence
-from types import SimpleNamespace
+from collections.abc import Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from armnn_neon.kernels.epilogue import Epilogue, store_tile
 from armnn_neon.kernels.gemm import Depth, Lookahead, Tile, multiply, store_sums
+from armnn_neon.kernels.winograd_transforms import TRANSFORMS
 from armnn_neon.native.kernel import exact_kernel
 from armnn_neon.simd import (
     Pointer,
@@ -23,83 +34,46 @@ from armnn_neon.simd import (
     branch,
     constant,
     covering,
-    fold_lanes,
+    elementwise,
     instruction_set,
     loop,
     multiply_add,
     opaque,
     prefetch,
+    select,
     select_pointer,
     stack_array,
     when,
-    widened,
 )
+from armnn_neon.simd.permutes import any_true
 
-TASK = np.dtype([(name, np.int64) for name in ("first", "count", "first_block", "end_block")])
-PATCH = np.dtype([(name, np.int64) for name in ("image", "y", "x")])
+LEAST_ENERGY = 2.0**-52
+"""Stands for smaller squares of inputs and of weights, so that their product cannot underflow."""
 
-Transform = Callable[..., Sequence[Value]]
-
-
-def _input_of_2(a: Value, b: Value, c: Value, d: Value) -> Sequence[Value]:
-    return a - c, b + c, c - b, b - d
+RUN_CHANNELS = 64
+"""So many channels are summed apart, so that the error does not grow with the depth."""
 
 
-def _output_of_2(a: Value, b: Value, c: Value, d: Value) -> Sequence[Value]:
-    return a + b + c, b - c - d
-
-
-def _input_of_4(a: Value, b: Value, c: Value, d: Value, e: Value, f: Value) -> Sequence[Value]:
-    even, odd = multiply_add(c, -4, e), multiply_add(b, -4, d)
-    near, far = e - c, d - b
-    return (
-        multiply_add(a - c, 4, near),
-        even + odd,
-        even - odd,
-        multiply_add(far, 2, near),
-        multiply_add(far, -2, near),
-        multiply_add(far, -4, f - d),
-    )
-
-
-def _output_of_4(a: Value, b: Value, c: Value, d: Value, e: Value, f: Value) -> Sequence[Value]:
-    even, odd, even_2, odd_2 = b + c, b - c, d + e, d - e
-    return (
-        a + even + even_2,
-        multiply_add(odd_2, 2, odd),
-        multiply_add(even_2, 4, even),
-        multiply_add(odd_2, 8, odd) + f,
-    )
-
-
-class Transforms(NamedTuple):
-    """The three transforms along one axis."""
-
-    input: Transform
-    output: Transform
-    weights: Any
-
-
-TRANSFORMS = {
-    2: Transforms(
-        _input_of_2, _output_of_2, np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]]) / 2
-    ),
-    4: Transforms(
-        _input_of_4,
-        _output_of_4,
-        np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24,
-    ),
-}
+def point_count(size: int) -> int:
+    """The points of a transformed patch, with the magnitude and the energy as the last two."""
+    return (size + 2) ** 2 + 2
 
 
 class Images(NamedTuple):
-    """The sizes of a tensor, and how far the windows start before it."""
+    """A tensor, with its sizes."""
 
     height: Any
     width: Any
     channels: Any
-    top: Any = None
-    left: Any = None
+    memory: Any = None
+
+
+class Padding(NamedTuple):
+    """How far the windows start before the input, and as many zeros as a row of a patch has."""
+
+    top: Any
+    left: Any
+    zeros: Any
 
 
 class Points(NamedTuple):
@@ -109,127 +83,262 @@ class Points(NamedTuple):
     stride: Any
 
 
+class Tasks(NamedTuple):
+    """The patches are cut into `passes` of whole tiles, and the blocks of columns into `splits`."""
+
+    patches: Any
+    passes: Any
+    splits: Any
+
+
+class Risk(NamedTuple):
+    """A factor of the energy, and for each column one of the products' squares.
+
+    The root of their sum is the least sum of abs(w x) for which the error is tolerable.
+    """
+
+    of_energy: Any
+    of_products: Any
+
+
+class _Patch(NamedTuple):
+    """`size` by `size` outputs, of which `height` by `width` exist."""
+
+    size: int
+    height: Value
+    width: Value
+    first_pixel: Value
+    left: Value
+    """The input's column at which its windows start."""
+    rows: Sequence[Pointer]
+    """The rows of the input, or of padding, from that column on."""
+
+
 @exact_kernel
 def winograd(
     index: Value,
-    tasks: Pointer,
-    patches: Pointer,
-    source: Pointer,
-    zeros: Pointer,
+    tasks: Tasks,
     inputs: Images,
+    padding: Padding,
     outputs: Images,
     transformed: Points,
     products: Points,
     weights: Pointer,
+    direct_weights: Pointer,
     lookahead: Lookahead,
+    risk: Risk,
     bias: Pointer,
-    block_columns: Pointer,
     epilogue: Epilogue,
-    not_finite: Pointer,
     *,
     tile: Tile,
     size: int,
     lanes: int,
 ) -> None:
-    """Compute a task's patches of `size` by `size` pixels, for its blocks of columns.
-
-    The transforms spread an infinity or a NaN too far, so one in a result sets `not_finite`.
-    """
-    task = (tasks + index).record()
-    depth, points = inputs.channels, (size + 2) ** 2
-    for row in loop(task.count, nonempty=True):
-        patch = (patches + task.first + row).record()
+    """Compute a task's patches of `size` by `size` pixels, for its blocks of columns."""
+    depth, points = inputs.channels, point_count(size)
+    tiles = (tasks.patches + tile.rows - 1) // tile.rows
+    blocks = (outputs.channels + tile.columns - 1) // tile.columns
+    first_tile, end_tile = _share(tiles, index % tasks.passes, tasks.passes)
+    first_block, end_block = _share(blocks, index // tasks.passes, tasks.splits)
+    first = first_tile * tile.rows
+    count = at_most(end_tile * tile.rows, tasks.patches) - first
+    for row in loop(count):
+        patch = _locate(first + row, inputs, padding, outputs, size)
         target = transformed._replace(memory=transformed.memory + row * depth)
-        _transform_input(patch, source, zeros, inputs, target, size, lanes)
-    for block in loop(task.end_block, start=task.first_block, nonempty=True):
+        _transform_input(patch, inputs, target, lanes)
+    for block in loop(end_block, start=first_block):
         for point in loop(points):
             packed = weights + (block * points + point) * depth * tile.padded_columns
-            ahead = lookahead.start(packed + depth * tile.padded_columns)
             left = transformed.memory + point * transformed.stride
             result = products.memory + point * products.stride
-            for row in covering(task.count, tile.rows):
-                rows = [left + (row + i) * depth for i in range(tile.rows)]
-                sums = multiply(tile, rows, constant(0), Depth(depth), packed, None, ahead)
-                store_sums(
-                    sums, [result + (row + i) * tile.padded_columns for i in range(tile.rows)]
-                )
+            _multiply_point(tile, left, count, depth, packed, lookahead, result)
         width = min(tile.columns, instruction_set().lanes)
-        poison = Variable(constant(0, np.float32, width))
-        for row in loop(task.count, nonempty=True):
-            patch = (patches + task.first + row).record()
+        first_column = at_most(block * tile.columns, outputs.channels - tile.columns)
+        taps = direct_weights + block * 9 * depth * tile.padded_columns
+        for row in loop(count):
+            patch = _locate(first + row, inputs, padding, outputs, size)
             for start in covering(constant(tile.columns), width):
                 own = products._replace(memory=products.memory + row * tile.padded_columns + start)
-                column = block_columns[block] + start
-                _transform_output(patch, own, bias, column, outputs, epilogue, poison, size)
-        is_nan = widened(poison.value.differs(0), instruction_set().lanes)
-        with when(fold_lanes(is_nan, operator.or_)):
-            not_finite[0] = 1
+                direct = _Direct(inputs, padding.zeros, taps + start, tile.padded_columns, width)
+                column = first_column + start
+                _transform_output(patch, own, direct, risk, bias, column, outputs, epilogue)
 
 
-def _transform_input(
-    patch: SimpleNamespace,
-    source: Pointer,
-    zeros: Pointer,
-    inputs: Images,
-    target: Points,
-    size: int,
-    lanes: int,
+def _multiply_point(
+    tile: Tile,
+    left: Pointer,
+    count: Value,
+    depth: Value,
+    weights: Pointer,
+    lookahead: Lookahead,
+    result: Pointer,
 ) -> None:
-    """Down the columns of a patch, and then along its rows. `zeros` is a row of padding."""
-    side, transform = size + 2, TRANSFORMS[size].input
+    """The products of one point for `count` patches. The last tile repeats the last patch."""
+    ahead = lookahead.start(weights + depth * tile.padded_columns)
+    run = RUN_CHANNELS // tile.unroll * tile.unroll
+    for row in loop(count, step=tile.rows):
+        rows = [left + at_most(row + i, count - 1) * depth for i in range(tile.rows)]
+        kept = [result + (row + i) * tile.padded_columns for i in range(tile.rows)]
+        for start in loop(depth, step=run, nonempty=True):
+            part, packed = Depth(at_most(depth - start, run)), weights + start * tile.padded_columns
+            sums = multiply(tile, rows, start, part, packed, None, ahead)
+            for is_first in branch(start.equals(0)):
+                store_sums(sums if is_first else list(map(_added, kept, sums)), kept)
+
+
+def _added(memory: Pointer, values: Sequence[Value]) -> list[Value]:
+    lanes = instruction_set().lanes
+    return [x + (memory + i * lanes).load(x.lanes) for i, x in enumerate(values)]
+
+
+def _share(count: Value, part: Value, parts: Value) -> tuple[Value, Value]:
+    return count * part // parts, count * (part + 1) // parts
+
+
+def _locate(number: Value, inputs: Images, padding: Padding, outputs: Images, size: int) -> _Patch:
+    down, across = ((length + size - 1) // size for length in (outputs.height, outputs.width))
+    image, y, x = number // across // down, number // across % down * size, number % across * size
+    left, rows = x - padding.left, []
+    for row in (y - padding.top + i for i in range(size + 2)):
+        offset = ((image * inputs.height + row) * inputs.width + left) * inputs.channels
+        inside = (row >= 0) & (row < inputs.height)
+        rows.append(select_pointer(inside, inputs.memory + offset, padding.zeros))
+    height, width = at_most(outputs.height - y, size), at_most(outputs.width - x, size)
+    return _Patch(size, height, width, (image * outputs.height + y) * outputs.width + x, left, rows)
+
+
+def _transform_input(patch: _Patch, inputs: Images, target: Points, lanes: int) -> None:
+    """Down the columns of a patch, and then along its rows."""
+    size, side, transform = patch.size, patch.size + 2, TRANSFORMS[patch.size].input
+    zero = constant(0, np.float32, lanes)
     halfway = stack_array(np.float32, side * side * lanes)
-    rows = []
-    for y in (patch.y - inputs.top + i for i in range(side)):
-        offset = (patch.image * inputs.height + y) * inputs.width * inputs.channels
-        rows.append(select_pointer((y >= 0) & (y < inputs.height), source + offset, zeros))
+    magnitudes = stack_array(np.float32, size * side * lanes)
     for channel in covering(inputs.channels, lanes):
+        total = Variable(zero)
         for j in range(side):
-            x = patch.x - inputs.left + j
-            for inside in branch((x >= 0) & (x < inputs.width)):
-                values: Sequence[Value] = [constant(0, np.float32, lanes)] * side
+            for inside in branch((patch.left + j >= 0) & (patch.left + j < inputs.width)):
+                values: Sequence[Value] = [zero] * side
+                sums = [zero] * size
                 if inside:
-                    offset = opaque(x * inputs.channels + channel)
-                    values = transform(*((row + offset).load(lanes) for row in rows))
-                    for row in rows if j >= side - size else ():  # What the next patch adds.
+                    offset = opaque(j * inputs.channels + channel)
+                    pixels = [(row + offset).load(lanes) for row in patch.rows]
+                    values = transform(*pixels)
+                    sums = _sums_of_three([elementwise("fabs", x) for x in pixels])
+                    total.value += sums[0] + sums[-1]
+                    for row in patch.rows if j >= side - size else ():  # What the next patch adds.
                         prefetch(row + opaque(offset + size * inputs.channels))
-                for i, value in enumerate(values):
-                    (halfway + (i * side + j) * lanes).store(value)
+                for memory, column in (halfway, values), (magnitudes, sums):
+                    for i, value in enumerate(column):
+                        (memory + (i * side + j) * lanes).store(value)
         point = Variable(target.memory + channel)
-        for first in loop(side * side * lanes, step=side * lanes):
-            for value in transform(
-                *((halfway + first + j * lanes).load(lanes) for j in range(side))
-            ):
+        energy = Variable(select(total.value > 0, LEAST_ENERGY, zero))
+        for line in loop(side):
+            values = transform(*_row(halfway, line, side, lanes))
+            energy.value += _sum_of_squares(values)
+            for value in values:
                 point.value.store(value)
                 point.value = opaque(point.value + target.stride)
+        point.value.store(_least_window(patch, magnitudes, lanes))
+        (point.value + target.stride).store(energy.value)
+
+
+def _least_window(patch: _Patch, magnitudes: Pointer, lanes: int) -> Value:
+    """The least sum over the window of an output that exists, from the sums down its columns."""
+    minima = [Variable(constant(np.inf, np.float32, lanes)) for _ in range(patch.size)]
+    for i in loop(patch.height, nonempty=True):
+        for least, total in zip(minima, _sums_of_three(_row(magnitudes, i, patch.size + 2, lanes))):
+            least.value = at_most(total, least.value)
+    for j, least in enumerate(minima[1:], 1):
+        with when(patch.width > j):
+            minima[0].value = at_most(least.value, minima[0].value)
+    return minima[0].value
+
+
+class _Direct(NamedTuple):
+    """The plain sums for `lanes` columns, whose weights are [tap][channel], `stride` apart."""
+
+    inputs: Images
+    zeros: Pointer
+    weights: Pointer
+    stride: int
+    lanes: int
+
+    def sums(self, patch: _Patch, x: Value) -> list[Value]:
+        """Column `x` of a patch. Each tap is summed apart, which keeps the error small."""
+        depth, zero = self.inputs.channels, constant(0, np.float32, self.lanes)
+        totals = [Variable(zero) for _ in range(patch.size)]
+        for j in loop(3):
+            inside = (patch.left + x + j >= 0) & (patch.left + x + j < self.inputs.width)
+            offset = (x + j) * depth
+            pixels = [select_pointer(inside, row + offset, self.zeros) for row in patch.rows]
+            parts = [[Variable(zero) for _ in totals] for _ in range(3)]
+            for channel in loop(depth, nonempty=True):
+                for i, of_tap in enumerate(parts):
+                    weights = self.weights + ((3 * i + j) * depth + channel) * self.stride
+                    weight = weights.load(self.lanes)
+                    for part, pixel in zip(of_tap, pixels[i:]):
+                        part.value = multiply_add(pixel[channel], weight, part.value)
+            for total, top, middle, bottom in zip(totals, *parts):
+                total.value += top.value + middle.value + bottom.value
+        return [total.value for total in totals]
 
 
 def _transform_output(
-    patch: SimpleNamespace,
+    patch: _Patch,
     sums: Points,
+    direct: _Direct,
+    risk: Risk,
     bias: Pointer,
     column: Value,
     outputs: Images,
     epilogue: Epilogue,
-    poison: Variable[Value],
-    size: int,
 ) -> None:
-    """Along the rows of a patch, and then down its columns. `poison` turns NaN or stays 0."""
-    side, transform, lanes = size + 2, TRANSFORMS[size].output, poison.value.lanes
+    """Along the rows of a patch, and then down its columns."""
+    size, side, lanes = patch.size, patch.size + 2, direct.lanes
+    transform = TRANSFORMS[size].output
     halfway = stack_array(np.float32, side * size * lanes)
-    point = sums.memory
+    point, squares = sums.memory, constant(0, np.float32, lanes)
     for i in range(side):
         values = []
         for _ in range(side):
             values.append(point.load(lanes))
             point = opaque(point + sums.stride)
+        squares += _sum_of_squares(values)
         for j, value in enumerate(transform(*values)):
             (halfway + (j * side + i) * lanes).store(value)
+    magnitude, energy = point.load(lanes), (point + sums.stride).load(lanes)
     offsets = (bias + column).load(lanes)
-    corner = (patch.image * outputs.height + patch.y) * outputs.width + patch.x
-    for x in loop(at_most(outputs.width - patch.x, size), nonempty=True):
-        pixels = transform(*((halfway + (x * side + i) * lanes).load(lanes) for i in range(side)))
-        poison.value = multiply_add(sum(pixels[1:], pixels[0]), 0, poison.value)
-        for i, value in enumerate(pixels):
-            with when(patch.y + i < outputs.height):
-                first = (corner + i * outputs.width + x) * outputs.channels
-                store_tile(epilogue, [[value + offsets]], first, 0, column)
+    squares *= (risk.of_products + column).load(lanes)
+    needed = elementwise("sqrt", multiply_add(energy, risk.of_energy, squares))
+    needed -= elementwise("fabs", offsets)
+    doubtful = ~(magnitude - needed >= 0)  # An infinity or a NaN in the patch makes this true.
+    any_doubtful = any_true(doubtful)
+    for x in loop(patch.width, nonempty=True):
+        pixels = [Variable(value) for value in transform(*_row(halfway, x, side, lanes))]
+        with when(any_doubtful):
+            # A sum's own size is a second lower bound on the sum of its terms' sizes.
+            risky = [
+                doubtful & ~(elementwise("fabs", pixel.value) > needed) & (patch.height > i)
+                for i, pixel in enumerate(pixels)
+            ]
+            with when(any_true(reduce(operator.or_, risky))):
+                for pixel, replaced, value in zip(pixels, risky, direct.sums(patch, x)):
+                    pixel.value = select(replaced, value, pixel.value)
+        for i, pixel in enumerate(pixels):
+            with when(patch.height > i):
+                first = (patch.first_pixel + i * outputs.width + x) * outputs.channels
+                store_tile(epilogue, [[pixel.value + offsets]], first, 0, column)
+
+
+def _row(memory: Pointer, row: Value, length: int, lanes: int) -> list[Value]:
+    return [(memory + (row * length + j) * lanes).load(lanes) for j in range(length)]
+
+
+def _sums_of_three(values: Sequence[Value]) -> list[Value]:
+    """The sums of each three neighbours. Two sums share the pair that they have in common."""
+    pairs = [values[i] + values[i + 1] for i in range(1, len(values) - 1, 2)]
+    return [pair + values[2 * i + end] for i, pair in enumerate(pairs) for end in (0, 3)]
+
+
+def _sum_of_squares(values: Sequence[Value]) -> Value:
+    return reduce(lambda total, x: multiply_add(x, x, total), values[1:], values[0] * values[0])

@@ -59,7 +59,7 @@ def lower_in_parts(
         if whole.is_output(x) or any(user not in layers for user in whole.users(x))
     ]
     part = Subgraph(tuple(layers.values()), (), tuple(map(part_of, outputs)))
-    inner = Context(part, context.plan)
+    inner = Context(part, context.plan, context.options)
     windows = [Storage(x.info.nbytes // parts, host=context.buffer(x)) for x in (*inputs, *outputs)]
     for x, window in zip((*inputs, *outputs), windows):
         inner.alias(part_of(x), Buffer(window, x.dtype))

@@ -7,14 +7,16 @@ from armnn_core import Tensor
 from armnn_core.backend import Layer, Subgraph, shared
 from armnn_neon.native.memory import Buffer
 from armnn_neon.native.plan import Plan
+from armnn_neon.options import Options
 
 
 class Context:
     """The plan that is being written for a subgraph, and where its tensors lie."""
 
-    def __init__(self, subgraph: Subgraph, plan: Plan) -> None:
+    def __init__(self, subgraph: Subgraph, plan: Plan, options: Options) -> None:
         self.subgraph = subgraph
         self.plan = plan
+        self.options = options
         self._buffers = {x: self.plan.input(x.dtype, x.info.size) for x in subgraph.inputs}
 
     def buffer(self, tensor: Tensor) -> Buffer:

@@ -12,7 +12,7 @@ from armnn_neon.lowering.geometry import Geometry
 def _lower(context: Context, layer: Layer, epilogue: Epilogue) -> None:
     weights = operands.centred(layer.inputs[1], 0)
     geometry = Geometry.of(layer, weights.shape[1:3], layer.descriptor.groups)
-    if layout := winograd.best_layout(layer, geometry):
+    if context.options.winograd and (layout := winograd.best_layout(layer, geometry)):
         winograd.add_winograd(context, layer, geometry, layout, epilogue)
     else:
         add_constant_product(context, layer, geometry, weights, epilogue)

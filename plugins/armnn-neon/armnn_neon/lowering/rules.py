@@ -21,6 +21,7 @@ from armnn_neon.lowering import (
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.substitutes import substitute
 from armnn_neon.native.plan import Plan, Schedule
+from armnn_neon.options import Options
 
 # "Elementwise" stands for all the types of that family.
 RULES: dict[str, Rule] = {
@@ -55,10 +56,10 @@ def refusal(layer: Layer) -> str | None:
     return next(filter(None, map(refusal, parts)), None)
 
 
-def lower(subgraph: Subgraph, threads: int) -> Schedule:
+def lower(subgraph: Subgraph, threads: int, options: Options) -> Schedule:
     """The steps that compute a subgraph of accepted layers."""
     subgraph = subgraph.with_layers(_rewritten(subgraph.layers))
-    context = Context(subgraph, Plan(threads))
+    context = Context(subgraph, Plan(threads), options)
     groups = fuse(subgraph, lambda layer, group: _rule(layer).fuses(layer, group))
     for stretch, parts in batches.stretches(groups, threads):
         if parts > 1:

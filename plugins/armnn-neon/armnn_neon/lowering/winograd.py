@@ -1,6 +1,6 @@
 """When and how a convolution runs by Winograd's algorithm."""
 
-import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,31 +8,41 @@ import numpy as np
 from armnn_core.backend import Array, Layer
 from armnn_neon.kernels.epilogue import Epilogue
 from armnn_neon.kernels.gemm import Tile
-from armnn_neon.kernels.winograd import PATCH, TASK, TRANSFORMS, Images, Points, winograd
+from armnn_neon.kernels.winograd import (
+    LEAST_ENERGY,
+    RUN_CHANNELS,
+    Images,
+    Padding,
+    Points,
+    Risk,
+    Tasks,
+    point_count,
+    winograd,
+)
+from armnn_neon.kernels.winograd_transforms import TRANSFORMS
 from armnn_neon.lowering import operands, packing
-from armnn_neon.lowering.constant_weights import add_constant_product
 from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.gemm import lookahead
 from armnn_neon.lowering.geometry import Geometry
-from armnn_neon.lowering.partition import ranges, tiled_ranges
 from armnn_neon.lowering.tiles import choose_tile, float_products, gemm_cycles
 from armnn_neon.native.memory import Buffer, Scratch, Storage
 from armnn_neon.simd import FLOAT_PRODUCT, instruction_set, lanes_within
 from armnn_neon.simd.target import processor
 
 _FLOAT = np.dtype(np.float32)
+_TOLERANCE = 1e-4  # Of an output, as a share of the sum of abs(weight * input) and abs(bias).
 _TRANSFORMED_BYTES = 192 * 1024
-_CYCLES_PER_POINT = 3.0  # To transform one register of one point, either way.
+_CYCLES_PER_POINT = 4.0  # To transform and check one register of one point, either way.
 _CACHED_WEIGHT_BYTES = 1024 * 1024
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Patches of `size` by `size` outputs, `at_once` of them in a task."""
+    """Patches of `size` by `size` outputs, at most `at_once` of them in a task."""
 
     size: int
-    patches: int
     at_once: int
+    usually_at_once: int
     tile: Tile
     cycles: float
 
@@ -57,9 +67,8 @@ def _reading_cycles(weights: int) -> float:
 
 
 def _layout(geometry: Geometry, columns: int, size: int) -> Layout:
-    depth, points = geometry.channels, (size + 2) ** 2
-    patches = geometry.batch * -(-geometry.vertical.outputs // size)
-    patches *= -(-geometry.horizontal.outputs // size)
+    depth, points = geometry.channels, point_count(size)
+    patches = _patches(geometry, size)
     tile = choose_tile([FLOAT_PRODUCT], patches, columns, depth)
     # Weights that do not stay in the cache are worth more patches to a pass.
     room = max(_TRANSFORMED_BYTES // (4 * points * depth), min(columns // 2, 64), tile.rows)
@@ -68,71 +77,106 @@ def _layout(geometry: Geometry, columns: int, size: int) -> Layout:
     products = points * gemm_cycles(tile, patches, columns, depth)
     transforms = points * patches * (registers * _CYCLES_PER_POINT + 1)
     cycles = max(products, _reading_cycles(points * depth * columns)) + transforms
-    return Layout(size, patches, room // tile.rows * tile.rows, tile, cycles)
+    at_once = room // tile.rows * tile.rows
+    passes = -(-patches // at_once)
+    return Layout(size, at_once, -(-patches // passes), tile, cycles)
+
+
+def _patches(geometry: Geometry, size: int) -> int:
+    down, across = (-(-axis.outputs // size) for axis in (geometry.vertical, geometry.horizontal))
+    return geometry.batch * down * across
 
 
 def add_winograd(
     context: Context, layer: Layer, geometry: Geometry, layout: Layout, epilogue: Epilogue
 ) -> None:
-    """Add the steps, and after them the direct product for results that are not finite."""
+    """Add the step."""
     weights = operands.centred(layer.inputs[1], 0)
     size, tile, columns, depth = layout.size, layout.tile, len(weights), geometry.channels
     vertical, horizontal = geometry.vertical, geometry.horizontal
+    taps = weights.reshape(columns, 9, depth)
     starts = packing.block_starts(columns, tile.columns)
-    storage = operands.shared_packing(
-        layer, lambda: _pack(weights, starts, layout), "winograd", size, tile.columns
-    )
-    corners = np.mgrid[: geometry.batch, : vertical.outputs : size, : horizontal.outputs : size]
-    patches = np.rec.fromarrays(corners.reshape(3, -1), PATCH).view(np.ndarray).view(PATCH)
-    tasks = _tasks(layout, len(starts), context.plan.threads_for(layout.cycles), storage.nbytes)
-    most = int(tasks["count"].max())
-    not_finite = Buffer.empty(np.int64, 1)
-    context.plan.copy(Buffer.of(np.int64(0)), not_finite, not_finite.dtype.itemsize)
+
+    def packed(name: str, segments: Callable[[], Array]) -> Buffer:
+        storage = operands.shared_packing(
+            layer, lambda: packing.pack(segments(), starts, tile, _FLOAT), name, tile.columns
+        )
+        return Buffer(storage, _FLOAT)
+
+    points = packed(f"Winograd {size}", lambda: _transform_weights(taps, size))
+    nbytes = points.storage.nbytes
+    threads = context.plan.threads_for(layout.cycles)
+    tasks = _tasks(_patches(geometry, size), layout, len(starts), threads, nbytes)
     context.plan.add(
         winograd,
-        len(tasks),
+        tasks.passes * tasks.splits,
         layout.cycles,
         tasks=tasks,
-        patches=patches,
-        source=context.buffer(layer.inputs[0]),
-        zeros=np.zeros(horizontal.size * depth, _FLOAT),
-        inputs=Images(vertical.size, horizontal.size, depth, vertical.before, horizontal.before),
+        inputs=Images(vertical.size, horizontal.size, depth, context.buffer(layer.inputs[0])),
+        padding=Padding(vertical.before, horizontal.before, np.zeros((size + 2) * depth, _FLOAT)),
         outputs=Images(vertical.outputs, horizontal.outputs, columns),
-        transformed=_points(size, most * depth),
-        products=_points(size, most * tile.padded_columns),
-        weights=Buffer(storage, _FLOAT),
-        lookahead=lookahead(tile, most, _FLOAT, storage.nbytes),
+        transformed=_points(size, layout.at_once * depth),
+        products=_points(size, layout.at_once * tile.padded_columns),
+        weights=points,
+        direct_weights=packed("direct", lambda: taps),
+        lookahead=lookahead(tile, layout.usually_at_once, _FLOAT, nbytes),
+        risk=_risk(layer, taps),
         bias=operands.bias_of(layer),
-        block_columns=starts,
         epilogue=epilogue,
-        not_finite=not_finite,
         tile=tile,
         size=size,
         lanes=lanes_within(depth),
     )
-    with context.plan.only_if(not_finite):
-        add_constant_product(context, layer, geometry, weights, epilogue)
+
+
+def _risk(layer: Layer, taps: Array) -> Risk:
+    """The error of the sums, as a multiple of the tolerance.
+
+    Independent roundings add up as the root of their number, and twice that is six standard
+    deviations. But equal terms round alike, as in a convolution of ones, and then the errors add
+    up as their number. The 16 is for the transforms' own roundings.
+    """
+    depth = taps.shape[2]
+    roundings = min(depth, RUN_CHANNELS) + depth // RUN_CHANNELS + 16
+    unit = 2 * 2.0**-24 / _TOLERANCE
+
+    def of_products() -> Storage:
+        factors = (roundings + (roundings * _repeated_share(taps)) ** 2) * unit**2
+        return Buffer.of(factors.astype(_FLOAT)).storage
+
+    storage = operands.shared_packing(layer, of_products, "Winograd's risk")
+    return Risk(roundings * unit**2, Buffer(storage, _FLOAT))
+
+
+def _repeated_share(taps: Array) -> Array:
+    """For each column, the share of channels whose 3x3 weights are a multiple of another's."""
+    probe = np.cos(np.arange(9, dtype=_FLOAT))  # Any numbers without a pattern would do.
+    with np.errstate(all="ignore"):  # Weights of 0 give NaN, which is close to nothing.
+        directions = np.sort(np.abs(probe @ taps) / np.abs(taps).max(axis=1))
+        return np.asarray((np.diff(directions) < 2.0**-16).sum(axis=1) / taps.shape[2])
 
 
 def _points(size: int, elements: int) -> Points:
     """An odd number of cache lines to a point spreads the points over the sets of the cache."""
     stride = (-(-elements // 16) | 1) * 16
-    return Points(Scratch(_FLOAT, (size + 2) ** 2 * stride), stride)
+    return Points(Scratch(_FLOAT, point_count(size) * stride), stride)
 
 
-def _pack(weights: Array, starts: Array, layout: Layout) -> Storage:
-    one_way = TRANSFORMS[layout.size].weights
-    both_ways = np.kron(one_way, one_way).astype(_FLOAT)
+def _transform_weights(taps: Array, size: int) -> Array:
+    """Weights [column, tap, channel] as [column, point, channel]."""
+    one_way = TRANSFORMS[size].weights
+    points = np.empty((len(taps), point_count(size), taps.shape[2]), _FLOAT)
     with np.errstate(all="ignore"):
-        transformed = both_ways @ weights.reshape(len(weights), 9, -1)
-    return packing.pack(transformed, starts, layout.tile, _FLOAT)
+        np.matmul(np.kron(one_way, one_way).astype(_FLOAT), taps, out=points[:, :-2])
+        points[:, -2] = np.abs(taps).min(axis=1)
+        points[:, -1] = np.square(taps).mean(axis=1) + LEAST_ENERGY * taps.any(axis=1)
+    return points
 
 
-def _tasks(layout: Layout, blocks: int, threads: int, weight_bytes: int) -> Array:
+def _tasks(patches: int, layout: Layout, blocks: int, threads: int, weight_bytes: int) -> Tasks:
     """Threads share large weights by columns, though each must then transform the same input."""
-    passes = -(-layout.patches // layout.at_once)
+    passes = max(1, -(-patches // layout.at_once))
     splits = min(-(-threads // passes), blocks) if weight_bytes > _TRANSFORMED_BYTES else 1
-    passes += -passes % -(-threads // splits)
-    groups = tiled_ranges(layout.patches, layout.tile.rows, passes)
-    pairs = itertools.product(ranges(blocks, splits), groups)
-    return np.array([(first, end - first, *block) for block, (first, end) in pairs], TASK)
+    sharing = -(-threads // splits)
+    passes = min(-(-passes // sharing) * sharing, -(-patches // layout.tile.rows))
+    return Tasks(patches, passes, splits)

@@ -34,7 +34,6 @@ class _Step:
     threads: int
     exact: bool
     label: object
-    condition: Buffer | None
     occupied: Sequence[Buffer]
     """What must have its own memory during this step."""
 
@@ -52,7 +51,6 @@ class Plan:
         """What the steps added from now on are reported as."""
         self.checks: list[Callable[[], None]] = []
         """Called after each run, to raise what its kernels have reported."""
-        self._condition: Buffer | None = None
         self._steps: list[_Step] = []
         self._inputs: list[Storage] = []
 
@@ -79,12 +77,9 @@ class Plan:
         if tasks:
             function, fields = kernel.bind(arguments)
             threads = min(tasks, self.threads_for(cycles))
-            condition = self._condition
-            buffers = [field for field in (*fields, condition) if isinstance(field, Buffer)]
+            buffers = [field for field in fields if isinstance(field, Buffer)]
             self._steps.append(
-                _Step(
-                    function, fields, tasks, threads, kernel.exact, self.label, condition, buffers
-                )
+                _Step(function, fields, tasks, threads, kernel.exact, self.label, buffers)
             )
 
     @contextmanager
@@ -110,13 +105,6 @@ class Plan:
             for turn in range(1, count)
             for step in steps
         ]
-
-    @contextmanager
-    def only_if(self, flag: Buffer) -> Iterator[None]:
-        """The steps added in this block run only when `flag`, an int64 in the arena, is not 0."""
-        self._condition = flag
-        yield
-        self._condition = None
 
     def copy(self, source: Buffer, target: Buffer, nbytes: int) -> None:
         """Add a step that copies consecutive bytes."""
@@ -197,8 +185,7 @@ class Schedule:
         rows, bindings = [], []
         for step, (offsets, _) in zip(steps, scratch_offsets):
             row = (step.function, base + 8 * used, step.tasks, step.threads)
-            condition = addresses[step.condition.storage] if step.condition else 0
-            rows.append((*row, scratch.ctypes.data, scratch_stride, condition))
+            rows.append((*row, scratch.ctypes.data, scratch_stride))
             for index, field in enumerate(step.fields, used):
                 if isinstance(field, Scratch):
                     records[index] = offsets[field]

@@ -44,8 +44,7 @@ def words(*names: str, itemsize: int | None = None) -> np.dtype[np.void]:
     return np.dtype({"names": names, "formats": formats, "itemsize": itemsize or 8 * len(names)})
 
 
-STEP = words("function", "arguments", "tasks", "threads", "scratch", "scratch_stride", "condition")
-"""A step is skipped if `condition` is the address of a zero word."""
+STEP = words("function", "arguments", "tasks", "threads", "scratch", "scratch_stride")
 
 # Words that different threads write are kept in different cache lines.
 _LINE = 128

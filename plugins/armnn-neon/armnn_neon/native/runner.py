@@ -54,16 +54,12 @@ def _run_steps(steps: Pointer, count: Value, workers: Value) -> None:
         helped.value = pool.take(workers)
     for index in loop(count):
         step = (steps + index).record()
-        wanted = Variable(step.condition.equals(0))
-        with when(~wanted.value):
-            wanted.value = Pointer.at(step.condition, np.int64).load().differs(0)
-        with when(wanted.value):
-            for shared in branch(helped.value & (step.threads > 1)):
-                if shared:
-                    pool.share(workers, steps + index)
-                else:
-                    for task in loop(step.tasks):
-                        pool.run_task(step, task, 0)
+        for shared in branch(helped.value & (step.threads > 1)):
+            if shared:
+                pool.share(workers, steps + index)
+            else:
+                for task in loop(step.tasks):
+                    pool.run_task(step, task, 0)
     with when(helped.value):
         pool.give_back(workers)
 

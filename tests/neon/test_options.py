@@ -1,0 +1,34 @@
+"""CpuAcc's backend options."""
+
+import numpy as np
+import pytest
+
+import armnn_core as armnn
+from armnn_core import layers
+
+
+def convolve(x, weights, **options):
+    network = armnn.Network()
+    convolution = layers.Convolution2d(padding=layers.SAME)
+    network.output("y", network.add(convolution, network.input("x", x.shape), weights))
+    with armnn.load(network, backends=["CpuAcc"], backend_options={"CpuAcc": options}) as model:
+        return model.run(x)["y"]
+
+
+def test_winograd_is_the_default_and_can_be_turned_off():
+    """Direct sums of small integers are exact, and those of F(4x4) are not."""
+    random = np.random.default_rng(0)
+    x = np.float32(random.integers(1, 9, (1, 32, 32, 64)))
+    weights = np.float32(random.integers(1, 9, (64, 3, 3, 64)))
+    default, direct = convolve(x, weights), convolve(x, weights, winograd=False)
+    assert (default % 1).any()
+    np.testing.assert_array_equal(default.round(), direct)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"winograd": "no"}, "takes True or False"), ({"tune": True}, "no option 'tune'; it has")],
+)
+def test_bad_options_are_named(options, message):
+    with pytest.raises(armnn.InvalidArgumentException, match=message):
+        convolve(np.ones((1, 4, 4, 1), np.float32), np.ones((1, 3, 3, 1), np.float32), **options)
