@@ -25,6 +25,13 @@ def test_winograd_is_the_default_and_can_be_turned_off():
     np.testing.assert_array_equal(default.round(), direct)
 
 
+def test_pruned_weights_are_summed_directly():
+    random = np.random.default_rng(0)
+    x = np.float32(random.integers(1, 9, (1, 32, 32, 64)))
+    weights = np.float32(random.integers(0, 2, (64, 3, 3, 64)))
+    np.testing.assert_array_equal(convolve(x, weights), convolve(x, weights, winograd=False))
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [({"winograd": "no"}, "takes True or False"), ({"tune": True}, "no option 'tune'; it has")],

@@ -59,7 +59,18 @@ def best_layout(layer: Layer, geometry: Geometry) -> Layout | None:
     tile = choose_tile(float_products(), pixels, columns, depth // 3, 3)
     best = min((_layout(geometry, columns, size) for size in TRANSFORMS), key=lambda x: x.cycles)
     direct = max(gemm_cycles(tile, pixels, columns, depth), _reading_cycles(depth * columns))
-    return best if best.cycles < 0.85 * direct else None
+    return best if best.cycles < 0.85 * direct and not _is_pruned(layer) else None
+
+
+def _is_pruned(layer: Layer) -> bool:
+    """Whether so many kernels have a tap near 0 that most patches would be computed twice.
+
+    The least of nine normal weights is on average a sixth of their mean size. With a fifth of
+    them pruned, it is a fortieth. Some 16 columns stand for all.
+    """
+    weights = operands.centred(layer.inputs[1], 0)
+    sizes = np.abs(weights[:: -(-len(weights) // 16)], dtype=np.float64)
+    return bool(sizes.min(axis=(1, 2)).sum() < sizes.mean(axis=(1, 2)).sum() / 40)
 
 
 def _reading_cycles(weights: int) -> float:
