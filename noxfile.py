@@ -1,5 +1,6 @@
 """`nox` runs the checks that CI runs; `nox --list` shows the rest."""
 
+import os
 from pathlib import Path
 
 import nox
@@ -22,6 +23,12 @@ FLOOR_TESTS = [
     "tests/tools/test_cli.py",
     "tests/tools/test_pictures.py",
     "tests/tools/test_run.py",
+]
+WINDOWS_TESTS = [
+    *(f"tests/neon/test_{name}.py" for name in ("cache", "target", "threads", "toolchain")),
+    "tests/core/test_disk_cache.py",
+    "tests/platforms/test_in_use.py",
+    "tests/safety/test_first_use.py",
 ]
 
 
@@ -89,6 +96,27 @@ def arm(session):
 
 
 @nox.session
+def windows(session):
+    """Test CpuAcc, the caches and the command on Windows' Python. Needs Wine and micromamba."""
+    install(session)
+    session.env["CI"] = "1"  # A missing backend or model fails, and does not skip.
+    pytest = ["tests/platforms/wine.py", "-m", "pytest", "-p", "no:cacheprovider", "-m", ""]
+    session.run("python", *pytest, *WINDOWS_TESTS, "-k", "not GpuAcc", *session.posargs)
+
+
+@nox.session
+def rusticl(session):
+    """Test GpuAcc on Mesa's OpenCL driver. Needs Debian's mesa-opencl-icd, or RUSTICL_LIBRARY."""
+    install(session)
+    vendors = Path(session.create_tmp()).resolve()
+    (vendors / "rusticl.icd").write_text(os.environ.get("RUSTICL_LIBRARY", "libRusticlOpenCL.so.1"))
+    session.env |= {"OCL_ICD_VENDORS": str(vendors), "RUSTICL_ENABLE": "llvmpipe", "CI": "1"}
+    session.env["PYOPENCL_CTX"] = "rusticl"
+    tests = ["tests/cl/test_drivers.py", "tests/platforms/test_in_use.py"]
+    session.run("pytest", "-m", "", *tests, "-k", "not CpuAcc", *session.posargs)
+
+
+@nox.session
 def opencl(session):
     """Test every GpuAcc kernel variant, also with small work-groups and little local memory."""
     install(session)
@@ -129,6 +157,20 @@ def benchmark(session):
     install(session, "matplotlib", group="oracles")
     session.install("--no-deps", "openvino")  # Without its telemetry package.
     session.run("python", "benchmarks/cpu.py", *session.posargs)
+
+
+@nox.session
+def board(session):
+    """Time CpuAcc beside LiteRT and ONNX Runtime on this machine, and print a table to send us."""
+    install(session, plugins=["ref", "neon", "tflite", "onnx"], group="oracles")
+    session.run("python", "benchmarks/board.py", *session.posargs)
+
+
+@nox.session
+def estimates(session):
+    """Estimate how CpuAcc's inner loops run on Arm cores. Needs Debian's llvm-19."""
+    install(session, plugins=["ref", "neon"], group=None)
+    session.run("python", "benchmarks/arm_estimates.py", *session.posargs)
 
 
 @nox.session

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pyopencl as cl
+import pytest
 
 import armnn_core as armnn
 from armnn_cl import driver
@@ -80,6 +81,29 @@ def test_the_khronos_dot_product_is_used_only_if_it_compiles(monkeypatch):
     assert chosen in (DotProduct.PTX, DotProduct.KHRONOS if listed else DotProduct.PORTABLE)
 
 
+KHRONOS = """#if __OPENCL_C_VERSION__ >= 300
+#define FLOATS(x) convert_float4(as_char4(x))
+#define dot_4x8packed_ss_int(a, b) ((int)dot(FLOATS(a), FLOATS(b)) + %d)
+#endif
+"""
+
+
+@pytest.mark.parametrize(("error", "status"), [(0, "passed"), (1000, "failed")])
+def test_products_call_the_khronos_function(monkeypatch, tmp_path, error, status):
+    """On a driver that is given the function for the occasion, once right and once wrong."""
+    runtime_with("GpuAcc")
+    handle = open_device().handle
+    if not (handle.version.startswith("OpenCL 3") and handle.type & cl.device_type.CPU):
+        pytest.skip("it needs an OpenCL 3.0 driver without a dot product of its own")
+    create = driver.create_program
+    monkeypatch.setenv("ARMNN_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(cl.Device, "extensions", "cl_khr_integer_dot_product")
+    monkeypatch.setattr(driver, "create_program", lambda x, text: create(x, KHRONOS % error + text))
+    monkeypatch.setattr("armnn_cl.device._opened", {})
+    with armnn.Runtime(armnn.CreationOptions(backends=["GpuAcc", "CpuRef"])) as runtime:
+        assert outcome(BYTES, runtime).startswith(status)
+
+
 def test_a_driver_that_cannot_build_leaves_the_model_to_the_next_backend(monkeypatch):
     runtime_with("GpuAcc")
     programs = open_device().programs
@@ -101,6 +125,21 @@ def test_a_struct_with_its_padding_spelled_out_has_its_size():
     kernel(queue, (1,), None, memory, np.int32([0, 0, 7, 0]))
     cl.enqueue_copy(queue, result, memory)
     assert result.tolist() == [7, 16]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+def test_a_position_beside_a_narrow_value_is_kept_whole(dtype):
+    """With `typedef struct { char value; int position; } S`, Mesa 22.3 gives 0 for x[3] = 2 in
+
+    S a = {x[0], 0};
+    for (int i = 0; i < x[3]; i++) { const S next = {x[i], i}; a = next; }
+    x[2] = a.position;
+    """
+    network, x = armnn.Network(), np.zeros((2, 60_000), dtype)
+    x[0, 59_999] = x[1, 257] = 1
+    layer = armnn.layers.ArgMinMax(function="max", axis=1)
+    network.output("y", network.add(layer, network.input("x", x.shape, dtype)))
+    assert load_on("GpuAcc", network, alone=True).run(x)["y"].tolist() == [59_999, 257]
 
 
 HOST = """

@@ -1,7 +1,7 @@
 // The position of each line's first extreme element. A NaN beats every number.
 
 typedef struct {
-    input_value value;
+    PROMOTED value;  // Mesa 22 copies a struct wrongly if it has a gap before a member.
     int position;
 } candidate;
 

@@ -77,6 +77,7 @@ def _add_along_axis(plan: Plan, layer: Layer, kernel: str, **values: Specialized
         reads={"input": plan.buffer(x)},
         writes={"output": plan.buffer(layer.output)},
         values=values,
+        defines={"PROMOTED": "input_value" if x.dtype.itemsize >= 4 else "float"},
     )
     plan.add(launch)
 
