@@ -26,11 +26,12 @@ from .planning.placement import Placement
 from .plugins.backend_id import BackendId, Compute
 from .plugins.device_spec import BackendReport, DeviceSpec
 from .plugins.dynamic_backend import DynamicBackend
+from .plugins.options import CreationOptions
 from .plugins.registry import BackendRegistry
 from .running.loaded_network import LoadedNetwork
 from .running.model import Model, load
 from .running.profiling import Profile, ProfileEvent
-from .running.runtime import CreationOptions, Runtime
+from .running.runtime import Runtime
 
 __all__ = [
     "ArmnnException",

@@ -1,5 +1,6 @@
 """All that a backend is written against, with the layer types in `armnn_core.layers`."""
 
+from ..graph import sizes
 from ..graph.formula import Term
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Array
@@ -42,6 +43,7 @@ __all__ = [
     "product_scales",
     "rewrite",
     "shared",
+    "sizes",
     "strided_copies",
     "sum_scales",
 ]

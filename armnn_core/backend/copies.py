@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..graph.sizes import equal, select
 from ..graph.subgraph import Layer
 from ..graph.tensor import Shape, Tensor, constant
 from ..layers.descriptor import with_size
@@ -18,7 +19,7 @@ class StridedCopy:
     """`target[target_offset + i . target_strides] = source[source_offset + i . source_strides]`.
 
     `i` runs over `shape`, which has at least one axis and as few as possible. Offsets and strides
-    count elements; source strides may be zero or negative.
+    count elements; source strides may be zero or negative. Any of them may be an open size.
     """
 
     source: Tensor
@@ -36,7 +37,7 @@ def strided_copies(layer: Layer) -> list[StridedCopy] | None:
     That covers Permute, StridedSlice, BroadcastTo, Merger, Splitter and Pad.
     """
     rule = _RULES.get(layer.type)
-    return [copy for copy in rule(layer) if all(copy.shape)] if rule else None
+    return [copy for copy in rule(layer) if 0 not in copy.shape] if rule else None
 
 
 def is_view(layer: Layer) -> bool:
@@ -92,9 +93,16 @@ def _strided_slice(layer: Layer) -> Iterator[StridedCopy]:
 
 def _broadcast(layer: Layer) -> Iterator[StridedCopy]:
     x, output = layer.inputs[0], layer.output
-    source = _region(x, steps=[size != 1 for size in x.shape])
+    source = _region(
+        x, steps=[_step(size, full) for size, full in zip(x.shape, output.shape[-x.info.rank :])]
+    )
     strides = (0,) * (output.info.rank - x.info.rank) + source.strides
     yield _copy(source._replace(strides=strides), _region(output), output.shape)
+
+
+def _step(size: int, full: int) -> int:
+    """An open size may be 1 in one run, and the output's in the next."""
+    return 0 if size == 1 else 1 if size == full else select(equal(size, 1), 0, 1)
 
 
 def _parts(whole: Tensor, parts: Sequence[Tensor], axis: int) -> Iterator[tuple[Tensor, _Region]]:
@@ -140,7 +148,7 @@ def _pad_from_input(layer: Layer) -> Iterator[StridedCopy]:
         }[mode]
         # Runs along this axis: length, source start, source step, target start.
         runs = (before, head, step, 0), (size, 0, 1, before), (after, tail, step, before + size)
-        axes.append([run for run in runs if run[0]])
+        axes.append([run for run in runs if run[0] != 0])
     for block in itertools.product(*axes):
         shape, begin, steps, corner = ([run[field] for run in block] for field in range(4))
         yield _copy(_region(x, begin, steps), _region(layer.output, corner), shape)

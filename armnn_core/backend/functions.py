@@ -1,5 +1,6 @@
 """A whole backend from one Python function per layer type."""
 
+import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from time import perf_counter
 from typing import TypeAlias
@@ -7,12 +8,13 @@ from typing import TypeAlias
 import numpy as np
 
 from ..exceptions import InvalidArgumentException, RuntimeException
+from ..graph.sizes import Values
 from ..graph.subgraph import Layer, Subgraph
-from ..graph.tensor import Array, Tensor
+from ..graph.substitution import Substitution
+from ..graph.tensor import Array
 from ..layers.descriptor import LAYER_TYPES
-from ..layers.structure import EDGE_TYPES
 from .interface import BackendOptions, IBackendInternal, Timing, Workload
-from .support import ILayerSupport, Support
+from .support import FunctionSupport, ILayerSupport, Support
 
 LayerFunction: TypeAlias = Callable[..., Array | tuple[Array, ...]]
 
@@ -22,6 +24,9 @@ class FunctionBackend(IBackendInternal):
 
     A function returns the output array, or a tuple of them, and leaves its inputs alone. The
     backend takes each layer that has a function, if `layer_support`, where given, agrees.
+
+    With `takes_open_sizes`, only `layer_support` sees open sizes, and several threads may call the
+    functions at once.
     """
 
     def __init__(
@@ -38,7 +43,7 @@ class FunctionBackend(IBackendInternal):
             )
         self._id = backend_id
         self.functions = functions
-        self._support = _FunctionSupport(functions, layer_support)
+        self._support = FunctionSupport(functions, layer_support)
         self._priority = priority
 
     def get_id(self) -> str:
@@ -51,22 +56,8 @@ class FunctionBackend(IBackendInternal):
         return self._support
 
     def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload | Support:
-        return _FunctionWorkload(subgraph, self.functions)
-
-
-class _FunctionSupport(ILayerSupport):
-    def __init__(self, functions: Mapping[str, LayerFunction], refined: ILayerSupport | None):
-        self._functions = functions
-        self._refined = refined
-
-    def is_layer_supported(self, layer: Layer) -> Support | bool:
-        answer = self._refined.is_layer_supported(layer) if self._refined else True
-        if answer and layer.type not in self._functions and layer.type not in EDGE_TYPES:
-            return Support.no(f"it has no function for {layer.type} layers")
-        return answer
-
-    def _wants_to_be_asked(self, layer_type: str) -> bool:
-        return self._refined is not None and self._refined._wants_to_be_asked(layer_type)
+        kind = _SharedWorkload if self.takes_open_sizes else _FunctionWorkload
+        return kind(subgraph, self.functions)
 
 
 class _FunctionWorkload(Workload):
@@ -74,6 +65,11 @@ class _FunctionWorkload(Workload):
         self._subgraph = subgraph
         self._functions = functions
         self._last_user = {tensor: layer for layer in subgraph.layers for tensor in layer.inputs}
+        self._constants = {x: x.data for x in self._last_user if x.is_constant}
+        self._sized = subgraph.layers
+
+    def resize(self, values: Values) -> None:
+        self._sized = Substitution.at(values)(self._subgraph.layers)
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         for _ in self._steps(inputs, outputs):
@@ -92,10 +88,10 @@ class _FunctionWorkload(Workload):
         """Run the layers, yielding each when it is done."""
         values = dict(zip(self._subgraph.inputs, inputs))
         targets = dict(zip(self._subgraph.outputs, outputs))
-        for layer in self._subgraph.layers:
-            arrays = [values[x] if x.data is None else x.data for x in layer.inputs]
-            result = self._functions[layer.type](layer, *arrays)
-            for tensor, array in _checked(layer, result):
+        for layer, sized in zip(self._subgraph.layers, self._sized):
+            arrays = [values[x] if x in values else self._constants[x] for x in layer.inputs]
+            result = self._functions[layer.type](sized, *arrays)
+            for tensor, array in zip(layer.outputs, _checked(sized, result)):
                 values[tensor] = array
                 if tensor in targets:
                     targets[tensor][...] = array
@@ -105,7 +101,12 @@ class _FunctionWorkload(Workload):
             yield layer
 
 
-def _checked(layer: Layer, result: Array | tuple[Array, ...]) -> Iterator[tuple[Tensor, Array]]:
+class _SharedWorkload(_FunctionWorkload):
+    def clone(self) -> Workload:
+        return copy.copy(self)
+
+
+def _checked(layer: Layer, result: Array | tuple[Array, ...]) -> list[Array]:
     arrays = list(map(np.asarray, result if isinstance(result, tuple) else (result,)))
     found = [(array.dtype, array.shape) for array in arrays]
     if found != [(tensor.dtype, tensor.shape) for tensor in layer.outputs]:
@@ -113,4 +114,4 @@ def _checked(layer: Layer, result: Array | tuple[Array, ...]) -> Iterator[tuple[
             f"the function of {layer} gave {', '.join(f'{d}{list(s)}' for d, s in found)} "
             f"for {', '.join(str(tensor.info) for tensor in layer.outputs)}"
         )
-    return zip(layer.outputs, arrays)
+    return arrays

@@ -10,6 +10,7 @@ from typing import Any
 
 from packaging.version import Version
 
+from ..graph.sizes import Values
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Array
 from .support import ILayerSupport, Support
@@ -65,6 +66,19 @@ class Workload(ABC):
         self.run(inputs, outputs)
         return [Timing((), 0.0, perf_counter() - start)]
 
+    def resize(self, values: Values) -> None:  # noqa: B027
+        """API 1.1, with `takes_open_sizes`: the next runs have these values for the symbols.
+
+        It is called before the first run, also if nothing is open, and whenever they change.
+        """
+
+    def clone(self) -> Workload:
+        """API 1.1: another workload that shares this one's weights, and may run beside it.
+
+        It can be called while this one runs. Unless it is overridden, a model's callers take turns.
+        """
+        raise NotImplementedError
+
     def close(self) -> None:  # noqa: B027
         """Release what the workload holds."""
 
@@ -78,10 +92,12 @@ class IBackendInternal(ABC):
     """False if tensors are copied to a device; placement then shows MemCopy layers."""
     integer_tolerance: int = 0
     """1 declares that integer results may be one step from CpuRef's, without bias."""
+    takes_open_sizes: bool = False
+    """API 1.1: True if layers may have expressions for sizes. Else each shape is compiled anew."""
 
     @staticmethod
     def get_api_version() -> BackendVersion:
-        return BackendVersion(1, 0)
+        return BackendVersion(1, 1)
 
     @abstractmethod
     def get_id(self) -> str: ...

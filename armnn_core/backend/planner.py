@@ -6,6 +6,8 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from ..graph.sizes import ceil_divide, is_open, maximum, typical
+
 Key = TypeVar("Key", bound=Hashable)
 
 
@@ -23,7 +25,7 @@ def plan_memory(
     """Place the buffers of `sizes` so that those in use at one time never overlap.
 
     Each of `steps` lists the buffers that it reads or writes. A buffer lives from its first step
-    to its last. Those that have no size, or no step, are left out.
+    to its last. Those that have no size, or no step, are left out. Open sizes give open offsets.
     """
     first: dict[Key, int] = {}
     last: dict[Key, int] = {}
@@ -33,8 +35,41 @@ def plan_memory(
                 first.setdefault(key, step)
                 last[key] = step
 
-    # Largest first, each into the lowest gap between the placed buffers that live beside it.
-    order = sorted(first, key=lambda key: -sizes[key])
+    fixed = _pack([key for key in first if not is_open(sizes[key])], sizes, first, last, alignment)
+    offsets, size = fixed.offsets, fixed.size
+    for slot in _slots([key for key in first if is_open(sizes[key])], sizes, first, last):
+        offsets.update(dict.fromkeys(slot, size))
+        room = maximum(*dict.fromkeys(sizes[key] for key in slot), 0)
+        size += ceil_divide(room, alignment) * alignment
+    return MemoryPlan(offsets, size)
+
+
+def _slots(
+    keys: list[Key], sizes: Mapping[Key, int], first: Mapping[Key, int], last: Mapping[Key, int]
+) -> list[list[Key]]:
+    """Groups of buffers that never live at one time. Each group has the room of its largest."""
+    slots: list[list[Key]] = []
+    busy: list[int] = []  # For each slot, one bit for each step.
+    for key in sorted(keys, key=lambda key: -typical(sizes[key])):
+        life = (2 << last[key]) - (1 << first[key])
+        index = next((i for i, steps in enumerate(busy) if not steps & life), len(busy))
+        if index == len(busy):
+            slots.append([])
+            busy.append(0)
+        slots[index].append(key)
+        busy[index] |= life
+    return slots
+
+
+def _pack(
+    keys: list[Key],
+    sizes: Mapping[Key, int],
+    first: Mapping[Key, int],
+    last: Mapping[Key, int],
+    alignment: int,
+) -> MemoryPlan[Key]:
+    """Largest first, each into the lowest gap between the placed buffers that live beside it."""
+    order = sorted(keys, key=lambda key: -sizes[key])
     born = np.array([first[key] for key in order], np.int32)
     dies = np.array([last[key] for key in order], np.int32)
     starts, ends = np.zeros((2, len(order)), np.int64)

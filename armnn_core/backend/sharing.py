@@ -1,34 +1,95 @@
-"""What outlives one plan: values derived from weights."""
+"""What outlives one program: values derived from constants."""
 
 import weakref
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from ..graph.tensor import Array
+from ..graph.tensor import Array, Tensor, TensorInfo, constant, view_of, viewing
+from ..graph.weights import SMALL_BYTES, Layout, Lineage, View, Weight
 
 T = TypeVar("T")
+Source = Tensor | Array | None
 
-# Each entry holds its source arrays, so that no other array can come to lie at their addresses.
-_derived: dict[Hashable, tuple[weakref.ref[Any], tuple[Array | None, ...]]] = {}
+# An entry holds the sources that are known by address, so that no other array takes their place.
+_derived: dict[Hashable, tuple[weakref.ref[Any], list[Array]]] = {}
 
 
-def shared(make: Callable[[], T], *sources: Array | None, key: Hashable) -> T:
-    """`make()`, or its earlier result for the same constant arrays and `key`, if that still lives.
+def shared(
+    make: Callable[[], T],
+    *sources: Source,
+    key: Hashable,
+    restore: Callable[[T], Array] | None = None,
+) -> T:
+    """`make()`, or its earlier result for the same constants and `key`, if that still lives.
 
-    Plans for different shapes see the same constants, so this lets them share packed weights.
-    `key` must hold all else that the result depends on. The result must be a new object that can
-    be weakly referenced (an array is, a tuple is not), and the caller keeps it alive.
+    The programs of a model see the same constants, so this lets them share packed weights. A source
+    is a constant tensor, whose `data` is then not read, or its data. `key` must hold all else that
+    the result depends on. The result must be a new object that can be weakly referenced (an array
+    is, a tuple is not), and the caller keeps it alive.
+
+    `restore(result)` gives the first source's values, bit for bit, and must not refer to that
+    source. The result then becomes their only copy, and reading the tensor's `data` restores them.
     """
-    identity = (key, *map(_address, sources))
+    addressed: list[Array] = []
+    identity = (key, *(_identity(source, addressed) for source in sources))
     entry = _derived.get(identity)
     if entry and (known := entry[0]()) is not None:
         return known
     value = make()
     if not any(value is source for source in sources):
         forget = _derived.pop
-        _derived[identity] = (weakref.ref(value, lambda _: forget(identity, None)), sources)
+        _derived[identity] = (weakref.ref(value, lambda _: forget(identity, None)), addressed)
+        if restore and (view := _view(sources[0])):
+            view.release(lambda: restore(value))
     return value
 
 
-def _address(array: Array | None) -> Hashable:
-    return None if array is None else (array.ctypes.data, array.shape, array.strides, array.dtype)
+class _Remembered(NamedTuple):
+    weight: weakref.ref[Weight]
+    lineage: Lineage
+    layout: Layout
+
+
+def derived_constant(
+    make: Callable[[], Array], *sources: Tensor, key: Hashable, info: TensorInfo, name: str = ""
+) -> Tensor:
+    """A constant of `make()`, which a later program finds without reading `sources` again.
+
+    Only the tensor keeps the values alive. If they have to be made again they keep their identity,
+    so what was derived from them in turn is still found.
+    """
+    if not (origin := next(filter(None, map(view_of, sources)), None)):
+        return constant(make(), info.quantization, name)
+    memory = origin.weight.lineage.derived
+    identity = (key, *(_identity(source, []) for source in sources))
+    known: _Remembered | Array | None = memory.get(identity)
+    if isinstance(known, _Remembered):
+        if weight := known.weight():
+            return viewing(name or "constant", info, View(weight, known.layout))
+    elif known is not None:
+        return constant(known, info.quantization, name)
+    result = constant(make(), info.quantization, name)
+    if not (view := view_of(result)):
+        memory[identity] = result.data
+    else:
+        if isinstance(known, _Remembered) and known.layout == view.layout:
+            view.weight.lineage = known.lineage
+        memory[identity] = _Remembered(weakref.ref(view.weight), view.weight.lineage, view.layout)
+    return result
+
+
+def _view(source: Source) -> View | None:
+    if isinstance(source, Tensor):
+        return view_of(source)
+    return None if source is None else View.find(source)
+
+
+def _identity(source: Source, addressed: list[Array]) -> Hashable:
+    if view := _view(source):
+        return view.weight.lineage, view.layout
+    if (array := source.data if isinstance(source, Tensor) else source) is None:
+        return None
+    if array.nbytes <= SMALL_BYTES:
+        return array.tobytes(), array.shape, array.strides, array.dtype
+    addressed.append(array)
+    return array.ctypes.data, array.shape, array.strides, array.dtype

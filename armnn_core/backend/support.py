@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from typing import Any
 
 from .. import layers
 from ..graph.subgraph import Layer
 from ..layers.descriptor import LAYER_TYPES, snake_case
+from ..layers.structure import EDGE_TYPES
 
 
 @dataclass(frozen=True)
@@ -32,16 +33,14 @@ class Support:
 
 
 class ILayerSupport(ABC):
-    """Answers, layer by layer, whether a backend can run it."""
+    """Answers, layer by layer, whether a backend can run it.
+
+    One that never takes a StandIn may set `is_stand_in_supported = None`. A model with open sizes
+    and an unknown operator is then refused at load, rather than at its first run.
+    """
 
     @abstractmethod
     def is_layer_supported(self, layer: Layer) -> Support | bool: ...
-
-    def _wants_to_be_asked(self, layer_type: str) -> bool:
-        """Whether to ask about Input, Output, Constant or MemCopy, which the core looks after."""
-        name = method_name(layer_type)
-        default = getattr(LayerSupportBase, name)
-        return getattr(type(self), name, default) is not default
 
 
 class LayerSupportBase(ILayerSupport):
@@ -58,6 +57,38 @@ class LayerSupportBase(ILayerSupport):
 
     def is_elementwise_supported(self, layer: Layer) -> Support | bool:
         return _not_implemented(layer.type)
+
+
+class FunctionSupport(ILayerSupport):
+    """Takes `layer_types`, if `refined` agrees."""
+
+    def __init__(self, layer_types: Container[str], refined: ILayerSupport | None) -> None:
+        self.layer_types = layer_types
+        self.refined = refined
+
+    def is_layer_supported(self, layer: Layer) -> Support | bool:
+        answer = self.refined.is_layer_supported(layer) if self.refined else True
+        if answer and layer.type not in self.layer_types and layer.type not in EDGE_TYPES:
+            return Support.no(f"it has no function for {layer.type} layers")
+        return answer
+
+
+def has_own_method(support: ILayerSupport, layer_type: str) -> bool:
+    """Whether to ask about Input, Output, Constant or MemCopy, which the core looks after."""
+    if isinstance(support, FunctionSupport):
+        return support.refined is not None and has_own_method(support.refined, layer_type)
+    default = getattr(LayerSupportBase, name := method_name(layer_type))
+    return getattr(type(support), name, None) not in (None, default)
+
+
+def may_take_stand_ins(support: ILayerSupport) -> bool:
+    if isinstance(support, FunctionSupport):
+        refined = support.refined
+        return "StandIn" in support.layer_types and (not refined or may_take_stand_ins(refined))
+    if getattr(support, "is_stand_in_supported", True) is None:
+        return False
+    dispatches = type(support).is_layer_supported is LayerSupportBase.is_layer_supported
+    return not dispatches or has_own_method(support, "StandIn")
 
 
 def method_name(layer_type: str) -> str:

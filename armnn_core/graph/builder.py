@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..exceptions import InvalidArgumentException, LayerValidationException
 from ..layers.descriptor import Descriptor, require
 from .subgraph import Layer, infer_outputs
-from .tensor import Quantization, Tensor, TensorInfo, constant
+from .tensor import Quantization, Tensor, TensorInfo, alike, constant
+from .weights import View
 
 
 class Builder:
@@ -49,9 +50,9 @@ class Builder:
     def constant(
         self, data: ArrayLike, *, name: str = "", quantization: Quantization | None = None
     ) -> Tensor:
-        """A constant. A writeable array is copied, so that changing it later changes nothing."""
+        """A constant. The array is copied, so that changing it later changes nothing."""
         array = np.asarray(data)
-        if array.flags.writeable or not array.dtype.isnative:
+        if not View.find(array) or not array.dtype.isnative:
             array = array.astype(array.dtype.newbyteorder("="), order="C")
         return constant(array, quantization, name)
 
@@ -107,7 +108,7 @@ def _retyped(
 
 def redirect(layers: Sequence[Layer], targets: dict[Tensor, Tensor]) -> list[Layer]:
     """`layers`, with each tensor of `targets` swapped for one of the same type."""
-    assert all(old.info == new.info for old, new in targets.items()), targets
+    assert all(alike(old.info, new.info) for old, new in targets.items()), targets
     return [
         Layer(
             layer.name,

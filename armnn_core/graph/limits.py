@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 
 from ..exceptions import GraphValidationException
+from .scope import holds
+from .sizes import maximum
 from .tensor import TensorInfo
 
 
@@ -16,18 +18,26 @@ class Limits:
     max_layers: int = 200_000
     max_nesting: int = 32
     """How deep functions and branches of a model file may contain each other."""
+    max_iterations: int = 1_000_000
+    """How often one loop may run its body before the run fails."""
 
     def check_tensor(self, name: str, info: TensorInfo) -> None:
         self.check("max_rank", info.rank, f'the rank of tensor "{name}"')
         # An empty tensor counts as if it had one index there: its other axes still size things.
-        extent = math.prod([size or 1 for size in info.shape]) * info.dtype.itemsize
-        if extent > self.max_tensor_bytes:
+        extent = math.prod(
+            [size or 1 if type(size) is int else maximum(size, 1) for size in info.shape],
+            start=info.dtype.itemsize,
+        )
+        if (extent <= self.max_tensor_bytes) is not True:
             self.check("max_tensor_bytes", extent, f'the size in bytes of tensor "{name}", {info},')
 
     def check(self, limit: str, amount: int, what: str) -> None:
         """Refuse an `amount` of `what` that is over the field named `limit`."""
-        if amount > getattr(self, limit):
-            raise GraphValidationException(
-                f"{what} is {amount}, over the limit of {getattr(self, limit)}; "
-                f"if the model is trusted, pass limits=Limits({limit}=...)"
-            )
+        if (fits := amount <= getattr(self, limit)) is True:
+            return
+        problem = (
+            f"{what} is {amount}, over the limit of {getattr(self, limit)}; "
+            f"if the model is trusted, pass limits=Limits({limit}=...)"
+        )
+        if not holds(fits, problem):
+            raise GraphValidationException(problem)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -11,7 +12,7 @@ from ..layers import Constant, Input, Output
 from .builder import Builder
 from .limits import Limits
 from .subgraph import Layer
-from .tensor import Array, Quantization, Tensor, TensorInfo
+from .tensor import Array, Quantization, Tensor, TensorInfo, alike, view_of
 
 
 @dataclass
@@ -40,7 +41,6 @@ class Network(Builder):
         self.inputs: dict[str, Tensor] = {}
         self.outputs: dict[str, Tensor] = {}
         self.states: dict[str, State] = {}
-        self._aliases: dict[str, str] = {}
         self._producers: dict[Tensor, Layer | None] = {}
 
     def input(
@@ -78,7 +78,7 @@ class Network(Builder):
             raise InvalidArgumentException(f'the network has no state "{name}"')
         self._require_known(tensor, f'state "{name}"')
         expected = self.states[name].tensor.info
-        if tensor.info != expected:
+        if not alike(tensor.info, expected):
             raise GraphValidationException(f'state "{name}" is {expected}, not {tensor.info}')
         self.states[name].update = tensor
 
@@ -111,8 +111,9 @@ class Network(Builder):
     def _require_known(self, tensor: Tensor, reader: object) -> None:
         if not isinstance(tensor, Tensor):
             raise InvalidArgumentException(f"{reader} needs a Tensor, not {type(tensor).__name__}")
-        if tensor.data is not None:
-            if (tensor.data.shape, tensor.data.dtype) != (tensor.shape, tensor.dtype):
+        if tensor.is_constant:
+            stored: Any = view.layout if (view := view_of(tensor)) else tensor.data
+            if (stored.shape, stored.dtype) != (tensor.shape, tensor.dtype):
                 raise GraphValidationException(f"the data of {tensor} is not of that type")
             self.limits.check_tensor(tensor.name, tensor.info)
         elif tensor not in self._producers:

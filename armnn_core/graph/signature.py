@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ..exceptions import InvalidArgumentException
 from .network import Network
+from .sizes import is_open
 from .tensor import Array, Tensor, TensorInfo
 
 
@@ -29,39 +30,61 @@ class Signature:
         states = network.states.values()
         return cls(
             {name: tensor.info for name, tensor in network.inputs.items()},
-            {name: tensor.info for name, tensor in network.outputs.items()},
-            network._aliases,
+            {name: _shown(tensor.info) for name, tensor in network.outputs.items()},
+            getattr(network, "aliases", {}),
             tuple(state.initial for state in states),
             (*network.inputs.values(), *(state.tensor for state in states)),
             (*network.outputs.values(), *(state.update for state in states)),
         )
 
 
-def bind_inputs(
-    expected: Mapping[str, TensorInfo], aliases: Mapping[str, str], given: Sequence[Any]
-) -> list[Array]:
-    """Clean arrays in the order of `expected`, from arrays in order or one dict by name."""
-    if len(given) == 1 and isinstance(given[0], Mapping):
-        named = by_input_name(expected, aliases, given[0])
-        if missing := [name for name in expected if name not in named]:
+def _shown(info: TensorInfo) -> TensorInfo:
+    return info.with_shape(None if is_open(size) else size for size in info.shape)
+
+
+@dataclass(frozen=True)
+class Ports:
+    """What a caller may give."""
+
+    inputs: Mapping[str, TensorInfo]
+    aliases: Mapping[str, str]
+    optional: Mapping[str, TensorInfo] = field(default_factory=dict)
+    """Inputs with a default, which can be given by name."""
+    unranked: frozenset[str] = frozenset()
+
+    def bind(self, given: Sequence[Any]) -> dict[str, Array]:
+        """Clean arrays in the order of the inputs, from arrays in order or one dict by name."""
+        expected = self.inputs
+        if len(given) == 1 and isinstance(given[0], Mapping):
+            named = by_input_name(expected, self.aliases, given[0], self.optional)
+            if missing := [name for name in expected if name not in named]:
+                raise InvalidArgumentException(
+                    f'input "{missing[0]}" is missing; the model takes {_listed(expected)}'
+                )
+            if len(named) > len(expected):
+                expected = {**expected, **{x: y for x, y in self.optional.items() if x in named}}
+            given = [named[name] for name in expected]
+        if len(given) != len(expected):
             raise InvalidArgumentException(
-                f'input "{missing[0]}" is missing; the model takes {_listed(expected)}'
+                f"run got {len(given)} input(s); "
+                f"the model takes {len(expected)}: {_listed(expected)}"
             )
-        given = [named[name] for name in expected]
-    if len(given) != len(expected):
-        raise InvalidArgumentException(
-            f"run got {len(given)} input(s); the model takes {len(expected)}: {_listed(expected)}"
-        )
-    return [_as_input(name, info, value) for (name, info), value in zip(expected.items(), given)]
+        return {
+            name: _as_input(name, info, value, any_shape=name in self.unranked)
+            for (name, info), value in zip(expected.items(), given)
+        }
 
 
 def by_input_name(
-    expected: Mapping[str, TensorInfo], aliases: Mapping[str, str], given: Mapping[str, Any]
+    expected: Mapping[str, TensorInfo],
+    aliases: Mapping[str, str],
+    given: Mapping[str, Any],
+    optional: Container[str] = (),
 ) -> dict[str, Any]:
     """`given`, with each key checked and each alias replaced."""
     named = {}
     for key, value in given.items():
-        name = key if key in expected else aliases.get(key)
+        name = key if key in expected or key in optional else aliases.get(key)
         if name is None:
             raise InvalidArgumentException(
                 f'there is no input "{key}"; the model takes {_listed(expected)}'
@@ -76,21 +99,28 @@ def _listed(expected: Mapping[str, TensorInfo]) -> str:
     return ", ".join(f'"{name}" ({info})' for name, info in expected.items()) or "no input"
 
 
-def _as_input(name: str, info: TensorInfo, value: Any) -> Array:
+def _as_input(name: str, info: TensorInfo, value: Any, *, any_shape: bool) -> Array:
     try:
         array = np.asarray(value)
     except (TypeError, ValueError) as error:
         raise InvalidArgumentException(f'input "{name}" is not an array: {error}') from None
     if array.dtype != info.dtype:
         _check_convertible(name, info, array, typed=hasattr(value, "dtype"))
-    if array.ndim != info.rank or any(
-        wanted not in (None, size) for wanted, size in zip(info.shape, array.shape)
-    ):
+    if not (any_shape or _has_shape(array, info)):
         raise InvalidArgumentException(
             f'input "{name}" has shape {array.shape}; the model takes {info.shape}'
         )
+    if array.dtype == info.dtype and (flags := array.flags).c_contiguous and flags.aligned:
+        return array
     with np.errstate(over="ignore"):
         return np.require(array, info.dtype, ["C_CONTIGUOUS", "ALIGNED"])
+
+
+def _has_shape(array: Array, info: TensorInfo) -> bool:
+    for wanted, size in zip(info.shape, array.shape):
+        if wanted != size and wanted is not None:
+            return False
+    return array.ndim == len(info.shape)
 
 
 def _check_convertible(name: str, info: TensorInfo, array: Array, *, typed: bool) -> None:

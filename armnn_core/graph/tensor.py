@@ -12,6 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ..exceptions import InvalidArgumentException
+from .expressions import Expression
+from .scope import holds
+from .sizes import is_open
+from .weights import SMALL_BYTES, View
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
@@ -79,8 +83,8 @@ class Quantization:
 class TensorInfo:
     """The type of a tensor.
 
-    Shapes are static inside a network. Only `Model.inputs` and `Model.outputs` may hold `None`,
-    for an open dimension.
+    Only `Model.inputs` and `Model.outputs` may hold `None`, for an open dimension. A backend that
+    takes open sizes sees expressions in their place; everybody else sees plain integers.
     """
 
     shape: Shape
@@ -94,12 +98,15 @@ class TensorInfo:
         quantization: Quantization | None = None,
     ) -> None:
         try:
-            sizes = tuple([None if size is None else operator.index(size) for size in shape])
+            sizes = tuple([size if type(size) is int else _as_size(size) for size in shape])
             dtype = np.dtype(dtype)
         except TypeError as error:
             raise InvalidArgumentException(f"not a shape and a dtype: {error}") from None
-        if any(size is not None and size < 0 for size in sizes):
-            raise InvalidArgumentException(f"shape {sizes} has a negative dimension")
+        for size in sizes:
+            if size is None or (fits := size >= 0) is True:
+                continue
+            if not holds(fits, problem := f"shape {sizes} has a negative dimension"):
+                raise InvalidArgumentException(problem)
         if dtype not in DTYPES:
             raise InvalidArgumentException(f"tensors of dtype {dtype} are not supported")
         if quantization is not None:
@@ -154,6 +161,18 @@ class TensorInfo:
         return f"{'quantized ' if self.quantization else ''}{self.dtype}[{sizes}]"
 
 
+def _as_size(size: Any) -> Any:
+    return size if size is None or isinstance(size, Expression) else operator.index(size)
+
+
+def alike(a: TensorInfo, b: TensorInfo) -> bool:
+    """Whether two types are the same but for how their open sizes are spelled."""
+    return a == b or (
+        (a.rank, a.dtype, a.quantization) == (b.rank, b.dtype, b.quantization)
+        and all(m == n or is_open(m, n) for m, n in zip(a.shape, b.shape))
+    )
+
+
 def round_and_saturate(scaled: Array, zero_point: ArrayLike, dtype: DType) -> Array:
     """The last step of all quantization: `clip(round_half_even(scaled) + zero_point)`."""
     limits = np.iinfo(dtype)
@@ -177,16 +196,39 @@ def _check_quantization(
         raise InvalidArgumentException(f"{count} scales do not fit axis {axis} of shape {shape}")
 
 
-@dataclass(frozen=True, eq=False)
+class _DataOfView:
+    """`Tensor.data` for a large constant. Other tensors have the attribute itself."""
+
+    def __get__(self, tensor: Tensor | None, _: object) -> Array | None:
+        return None if tensor is None else vars(tensor)["view"].array()
+
+
+@dataclass(frozen=True, eq=False, init=False)
 class Tensor:
     """A value in a network, equal only to itself.
 
-    A constant holds its read-only `data`, which may be a strided or unaligned view.
+    A constant has read-only `data`, which may be a strided or unaligned view. Reading it can be
+    slow, if a backend has packed the values and they must be unpacked: `is_constant` is not.
     """
 
     name: str
     info: TensorInfo
-    data: Array | None = None
+    data: Array | None = cast(None, _DataOfView())  # noqa: RUF009
+
+    def __init__(self, name: str, info: TensorInfo, data: Array | None = None) -> None:
+        if not isinstance(data, np.ndarray):
+            vars(self).update(name=name, info=info, data=data)
+        elif data.nbytes > SMALL_BYTES:
+            vars(self).update(name=name, info=info, view=View.of(data))
+        else:  # A small part of a weight must not keep all of it in memory.
+            vars(self).update(name=name, info=info, data=_detached(data))
+
+    @property
+    def is_constant(self) -> bool:
+        return vars(self).get("data", True) is not None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tensor, (self.name, self.info, self.data)
 
     @property
     def shape(self) -> Shape:
@@ -201,7 +243,25 @@ class Tensor:
         return self.info.quantization
 
     def __repr__(self) -> str:
-        return f"<{'Tensor' if self.data is None else 'Constant'} {self.name!r} {self.info}>"
+        return f"<{'Constant' if self.is_constant else 'Tensor'} {self.name!r} {self.info}>"
+
+
+def _detached(data: Array) -> Array:
+    if data.base is None or not View.find(data):
+        return data
+    (copy := data.copy()).flags.writeable = False
+    return copy
+
+
+def view_of(tensor: Tensor) -> View | None:
+    """Where the values of a large constant lie."""
+    return vars(tensor).get("view")
+
+
+def viewing(name: str, info: TensorInfo, view: View) -> Tensor:
+    """A constant that shows `view`, made without reading it."""
+    vars(tensor := object.__new__(Tensor)).update(name=name, info=info, view=view)
+    return tensor
 
 
 def constant(data: ArrayLike, quantization: Quantization | None = None, name: str = "") -> Tensor:

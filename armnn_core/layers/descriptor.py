@@ -5,11 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
 
 from ..exceptions import LayerValidationException
+from ..graph.expressions import Expression
+from ..graph.scope import holds, simpler
+from ..graph.sizes import equal, is_open, select
 from ..graph.tensor import Shape, TensorInfo
 
 LAYER_TYPES: dict[str, type[Descriptor]] = {}
@@ -85,7 +88,7 @@ def snake_case(layer_type: str) -> str:
 
 
 def require(condition: object, problem: str) -> None:
-    if not condition:
+    if condition is not True and not holds(condition, problem):
         raise LayerValidationException(problem)
 
 
@@ -101,9 +104,12 @@ def require_integers(field: str, values: object, count: int, least: int) -> None
         and len(values) == count
         and all(isinstance(value, int) and least <= value < 2**31 for value in values)
     ):
-        raise LayerValidationException(
-            f"{field} must be {count} integers of at least {least}, not {values}"
-        )
+        problem = f"{field} must be {count} integers of at least {least}, not {values}"
+        require(isinstance(values, tuple) and len(values) == count, problem)
+        for value in cast(Shape, values):
+            require(isinstance(value, int | Expression), problem)
+            require(value >= least, problem)
+            require(is_open(value) or value < 2**31, problem)
 
 
 def require_pairs(field: str, pairs: object, count: int, least: int = 0) -> None:
@@ -122,7 +128,14 @@ def require_rank(what: str, info: TensorInfo, rank: int) -> None:
 
 def require_shape(what: str, info: TensorInfo, shape: Shape) -> None:
     if info.shape != shape:
-        raise LayerValidationException(f"the {what} must have shape {shape}, not {info.shape}")
+        require_equal(info.shape, shape, f"the {what} must have shape {shape}, not {info.shape}")
+
+
+def require_equal(first: Sequence[int], second: Sequence[int], problem: str) -> None:
+    """Two lists of sizes must have the same values."""
+    require(len(first) == len(second), problem)
+    for a, b in zip(first, second):
+        require(equal(a, b), problem)
 
 
 def require_real(*inputs: TensorInfo) -> None:
@@ -151,14 +164,34 @@ def resolve_axis(axis: int, rank: int) -> int:
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
+    if shapes.count(shapes[0]) == len(shapes):
+        return shapes[0]
     rank = max(map(len, shapes))
     result = []
-    for sizes in zip(*[(1,) * (rank - len(shape)) + shape for shape in shapes]):
-        stretched = set(sizes) - {1}
-        if len(stretched) > 1:
-            raise LayerValidationException(f"shapes {shapes} do not broadcast together")
-        result.append(stretched.pop() if stretched else 1)
+    for size, *others in zip(*[(1,) * (rank - len(shape)) + shape for shape in shapes]):
+        for other in others:
+            if other not in (1, size):
+                problem = "" if size == 1 else f"shapes {shapes} do not broadcast together"
+                size = _broadcast_sizes(size, other, problem) if problem else other
+        result.append(size)
     return tuple(result)
+
+
+def _broadcast_sizes(a: Any, b: Any, problem: str) -> int:
+    """Open sizes that are equal in the sample are taken to stay so, for a simpler graph."""
+    require(is_open(a, b), problem)
+    scope = (a if is_open(a) else b).scope
+    first, second = (getattr(size, "sample", size) for size in (a, b))
+    sampled = None not in (first, second) and not scope.assumptions.conditional
+    if scope.knows_equal(a, b) or (sampled and first == second):
+        require(equal(a, b), problem)
+        return cast(int, simpler(a, b))
+    for small, large, sample in (a, b, first), (b, a, second):
+        if not is_open(large) or (sampled and sample == 1 and is_open(small)):
+            require(equal(small, 1) | equal(small, large), problem)
+            return large
+    require(equal(a, 1) | equal(b, 1) | equal(a, b), problem)
+    return select(equal(a, 1), b, a)
 
 
 def with_size(shape: Shape, axis: int, *sizes: int) -> Shape:

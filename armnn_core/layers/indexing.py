@@ -7,7 +7,14 @@ A negative index counts from the end. One that is out of range makes the run rai
 from dataclasses import dataclass
 
 from ..graph.tensor import Shape, TensorInfo
-from .descriptor import Descriptor, require, require_choice, require_same_type, require_shape
+from .descriptor import (
+    Descriptor,
+    require,
+    require_choice,
+    require_equal,
+    require_same_type,
+    require_shape,
+)
 
 
 def _check_indices(indices: TensorInfo) -> None:
@@ -18,28 +25,25 @@ def _check_indices(indices: TensorInfo) -> None:
 
 
 def _check_batch(x: TensorInfo, indices: TensorInfo, batch_dims: int, most: int) -> None:
-    require(
-        0 <= batch_dims <= most and x.shape[:batch_dims] == indices.shape[:batch_dims],
-        f"shapes {x.shape} and {indices.shape} do not share {batch_dims} batch axes",
-    )
+    problem = f"shapes {x.shape} and {indices.shape} do not share {batch_dims} batch axes"
+    require(0 <= batch_dims <= most, problem)
+    require_equal(x.shape[:batch_dims], indices.shape[:batch_dims], problem)
 
 
 def _addressed_shape(x: TensorInfo, indices: TensorInfo, batch_dims: int) -> Shape:
     """The shape of all the slices of `x` that the rows of `indices` point at."""
     _check_indices(indices)
     _check_batch(x, indices, batch_dims, indices.rank - 1)
-    depth = batch_dims + indices.shape[-1]
+    depth = batch_dims + int(indices.shape[-1])
     require(batch_dims < depth <= x.rank, f"indices {indices.shape} do not fit {x.shape}")
     return indices.shape[:-1] + x.shape[depth:]
 
 
 def _check_elements(x: TensorInfo, indices: TensorInfo, axis: int) -> None:
     _check_indices(indices)
-    require(
-        indices.rank == x.rank
-        and all(i == axis or indices.shape[i] <= x.shape[i] for i in range(x.rank)),
-        f"indices {indices.shape} do not fit {x.shape}",
-    )
+    require(indices.rank == x.rank, problem := f"indices {indices.shape} do not fit {x.shape}")
+    for i in range(x.rank):
+        require(i == axis or indices.shape[i] <= x.shape[i], problem)
 
 
 def _check_updates(x: TensorInfo, updates: TensorInfo, shape: Shape, reduction: str) -> None:

@@ -1,16 +1,18 @@
 """Layers that move values without changing them, so outputs keep the input's quantization."""
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Self
+from typing import Any, Self
 
+from ..graph.sizes import ceil_divide, equal, is_open, maximum, minimum, select
 from ..graph.tensor import Shape, TensorInfo
 from .descriptor import (
     Descriptor,
-    broadcast_shapes,
     require,
     require_choice,
+    require_equal,
     require_integers,
     require_pairs,
     require_same_type,
@@ -32,7 +34,7 @@ class Reshape(Descriptor):
         return replace(self, shape=with_size(self.shape, self.shape.index(-1), missing))
 
     def infer(self, x: TensorInfo) -> TensorInfo:
-        require(math.prod(self.shape) == x.size, f"shape {x.shape} cannot become {self.shape}")
+        require(equal(math.prod(self.shape), x.size), f"shape {x.shape} cannot become {self.shape}")
         return x.with_shape(self.shape)
 
 
@@ -45,7 +47,7 @@ class Bitcast(Descriptor):
     info: TensorInfo
 
     def infer(self, x: TensorInfo) -> TensorInfo:
-        require(x.nbytes == self.info.nbytes, f"{x} and {self.info} differ in size")
+        require(equal(x.nbytes, self.info.nbytes), f"{x} and {self.info} differ in size")
         require(self.info.dtype != bool or x.dtype == bool, f"the bytes of {x} are not bool")
         return self.info
 
@@ -78,13 +80,9 @@ class StridedSlice(Descriptor):
         """The layer that does `x[slices]` to a tensor of `shape`, by Python's rules."""
         require(len(slices) <= len(shape), f"{len(slices)} slices do not fit shape {shape}")
         require(all(part.step != 0 for part in slices), "a stride must not be 0")
-        ranges = [range(size)[part] for size, part in zip(shape, slices)]
-        ranges += map(range, shape[len(slices) :])
-        return cls(
-            tuple(indices.start if indices else 0 for indices in ranges),
-            tuple(map(len, ranges)),
-            tuple(indices.step if len(indices) > 1 else 1 for indices in ranges),
-        )
+        parts = [*slices, *[slice(None)] * (len(shape) - len(slices))]
+        runs = list(map(_run_of, shape, parts))
+        return cls(*(tuple(run[field] for run in runs) for field in range(3)))
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         require_integers("begin", self.begin, x.rank, 0)
@@ -92,11 +90,32 @@ class StridedSlice(Descriptor):
         require_integers("strides", self.strides, x.rank, -(2**31))
         for size, first, count, stride in zip(x.shape, self.begin, self.shape, self.strides):
             require(stride, "a stride must not be 0")
+            last = first + (count - 1) * stride
             require(
-                not count or (first < size and 0 <= first + (count - 1) * stride < size),
+                equal(count, 0) | ((first < size) & (last >= 0) & (last < size)),
                 f"{count} steps of {stride} from {first} leave an axis of size {size}",
             )
         return x.with_shape(self.shape)
+
+
+def _run_of(size: int, part: slice) -> tuple[int, int, int]:
+    """The first index, the count and the stride of `range(size)[part]`."""
+    step = 1 if part.step is None else operator.index(part.step)
+    low, high = (0, size) if step > 0 else (-1, size - 1)
+
+    def clamped(index: Any, default: int) -> int:
+        if index is None:
+            return default
+        if not is_open(index):  # Exporters write "to the end" as a huge number.
+            index = operator.index(index)
+            if abs(index) >= 2**31 - 1:
+                return high if index > 0 else low
+        return select(index < 0, maximum(index + size, low), minimum(index, high))
+
+    first = clamped(part.start, low if step > 0 else high)
+    stop = clamped(part.stop, high if step > 0 else low)
+    count = maximum(ceil_divide(stop - first if step > 0 else first - stop, abs(step)), 0)
+    return 0 if count == 0 else maximum(first, 0), count, 1 if count in (0, 1) else step
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,10 +127,10 @@ class Merger(Descriptor):
     def infer(self, first: TensorInfo, *others: TensorInfo) -> TensorInfo:
         require_same_type(first, *others)
         for other in others:
-            require(
-                other.rank == first.rank
-                and with_size(other.shape, self.axis) == with_size(first.shape, self.axis),
-                f"shapes {first.shape} and {other.shape} do not join along axis {self.axis}",
+            problem = f"shapes {first.shape} and {other.shape} do not join along axis {self.axis}"
+            require(other.rank == first.rank, problem)
+            require_equal(
+                with_size(other.shape, self.axis), with_size(first.shape, self.axis), problem
             )
         total = sum(x.shape[self.axis] for x in (first, *others))
         return first.with_shape(with_size(first.shape, self.axis, total))
@@ -127,7 +146,7 @@ class Splitter(Descriptor):
 
     def infer(self, x: TensorInfo) -> tuple[TensorInfo, ...]:
         require(
-            self.sizes and sum(self.sizes) == x.shape[self.axis],
+            self.sizes and equal(sum(self.sizes), x.shape[self.axis]),
             f"sizes {self.sizes} do not add up to axis {self.axis} of {x.shape}",
         )
         return tuple(x.with_shape(with_size(x.shape, self.axis, size)) for size in self.sizes)
@@ -140,10 +159,10 @@ class BroadcastTo(Descriptor):
     shape: Shape
 
     def infer(self, x: TensorInfo) -> TensorInfo:
-        require(
-            broadcast_shapes(x.shape, self.shape) == self.shape,
-            f"shape {x.shape} does not broadcast to {self.shape}",
-        )
+        problem = f"shape {x.shape} does not broadcast to {self.shape}"
+        require(x.rank <= len(self.shape), problem)
+        for size, wanted in zip(x.shape[::-1], self.shape[::-1]):
+            require(equal(size, 1) | equal(size, wanted), problem)
         return x.with_shape(self.shape)
 
 
@@ -167,9 +186,11 @@ class Pad(Descriptor):
             require(value.size == 1, f"the value must be one element, not {value}")
             require_same_type(x, value)
         for size, pair in zip(x.shape, self.padding):
-            if self.mode != "constant" and max(pair):
+            if self.mode != "constant" and pair != (0, 0):
+                most = maximum(*pair)
+                needed = 1 if self.mode == "edge" else most + (self.mode == "reflect")
                 require(
-                    size if self.mode == "edge" else max(pair) <= size - (self.mode == "reflect"),
+                    equal(most, 0) | (size >= needed),
                     f'padding {pair} in mode "{self.mode}" is too much for an axis of size {size}',
                 )
         return x.with_shape(size + sum(pair) for size, pair in zip(x.shape, self.padding))
@@ -191,8 +212,9 @@ class SpaceToBatchNd(Descriptor):
     def infer(self, x: TensorInfo) -> TensorInfo:
         _check_blocks(x, self.block_shape, "padding", self.padding)
         padded = [size + sum(pair) for size, pair in zip(x.shape[1:], self.padding)]
-        require(
-            not any(size % block for size, block in zip(padded, self.block_shape)),
+        require_equal(
+            [size % block for size, block in zip(padded, self.block_shape)],
+            [0] * len(padded),
             f"block_shape {self.block_shape} does not divide the padded sizes {padded}",
         )
         sizes = [size // block for size, block in zip(padded, self.block_shape)]
@@ -210,7 +232,10 @@ class BatchToSpaceNd(Descriptor):
     def infer(self, x: TensorInfo) -> TensorInfo:
         _check_blocks(x, self.block_shape, "crops", self.crops)
         batch, rest = divmod(x.shape[0], math.prod(self.block_shape))
-        require(not rest, f"block_shape {self.block_shape} does not divide a batch of {x.shape[0]}")
+        require(
+            equal(rest, 0),
+            f"block_shape {self.block_shape} does not divide a batch of {x.shape[0]}",
+        )
         axes = zip(x.shape[1:], self.block_shape, self.crops)
         sizes = [size * block - sum(pair) for size, block, pair in axes]
         return x.with_shape((batch, *sizes, *x.shape[1 + len(sizes) :]))

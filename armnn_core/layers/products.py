@@ -13,11 +13,13 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from ..graph.sizes import equal, maximum, minimum
 from ..graph.tensor import Shape, TensorInfo
 from .descriptor import (
     Requantizing,
     broadcast_shapes,
     require,
+    require_equal,
     require_integers,
     require_pairs,
     require_rank,
@@ -31,7 +33,7 @@ MAX_PADDED_ELEMENTS = 2**31 - 1
 
 def _is_affordable(padded: int, needed: int) -> bool:
     """Backends allocate padded images, so a large one must be near the size of real tensors."""
-    return padded <= min(max(2**26, 64 * needed), MAX_PADDED_ELEMENTS)
+    return padded <= minimum(maximum(2**26, 64 * needed), MAX_PADDED_ELEMENTS)
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ class Convolution(Product, abstract=True):
 def _check_groups(x: TensorInfo, weights: TensorInfo, groups: int) -> None:
     require_integers("groups", (groups,), 1, 1)
     require(
-        x.shape[-1] == weights.shape[-1] * groups and weights.shape[0] % groups == 0,
+        equal(x.shape[-1], weights.shape[-1] * groups) & equal(weights.shape[0] % groups, 0),
         f"weights {weights.shape} in {groups} group(s) do not fit {x.shape[-1]} input channels",
     )
 
@@ -135,7 +137,7 @@ class DepthwiseConvolution(Convolution):
         require_rank("input", x, 4)
         require_rank("weights", weights, 3)
         require(
-            x.shape[3] and weights.shape[2] % x.shape[3] == 0,
+            (channels := int(x.shape[3])) and weights.shape[2] % channels == 0,
             f"weights {weights.shape} do not fit {x.shape[3]} input channels",
         )
         _check_operands(x, weights, 2, bias)
@@ -193,10 +195,9 @@ class TransposeConvolution2d(Product):
             _is_affordable(planes * math.prod(full), x.size + planes * math.prod(sizes)),
             f"strides {self.strides} and dilations {self.dilations} make the result too large",
         )
-        require(
-            all(max(pair) < size and sum(pair) < size for size, pair in zip(full, self.crops)),
-            f"crops {self.crops} leave nothing of {tuple(full)}",
-        )
+        for size, pair in zip(full, self.crops):
+            problem = f"crops {self.crops} leave nothing of {tuple(full)}"
+            require(maximum(*pair, sum(pair)) < size, problem)
         return x.with_shape((x.shape[0], *sizes, weights.shape[0]))
 
 
@@ -208,8 +209,8 @@ class FullyConnected(Product):
         self, x: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None
     ) -> TensorInfo:
         require_rank("weights", weights, 2)
-        require(
-            x.shape[-1:] == weights.shape[1:], f"weights {weights.shape} do not fit input {x.shape}"
+        require_equal(
+            x.shape[-1:], weights.shape[1:], f"weights {weights.shape} do not fit input {x.shape}"
         )
         _check_operands(x, weights, 0, bias)
         return x.with_shape((*x.shape[:-1], weights.shape[0]))
@@ -230,7 +231,9 @@ class BatchMatMul(Product):
     def infer(self, a: TensorInfo, b: TensorInfo) -> TensorInfo:
         require(min(a.rank, b.rank) >= 2, f"it needs matrices, not {a.shape} and {b.shape}")
         depth_axis, column_axis = (-1, -2) if self.transpose_b else (-2, -1)
-        require(a.shape[-1] == b.shape[depth_axis], f"it cannot multiply {a.shape} by {b.shape}")
+        require(
+            equal(a.shape[-1], b.shape[depth_axis]), f"it cannot multiply {a.shape} by {b.shape}"
+        )
         _check_operands(a, b, b.rank + column_axis, None)
         batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
         return a.with_shape((*batch, a.shape[-2], b.shape[column_axis]))

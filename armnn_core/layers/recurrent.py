@@ -19,11 +19,11 @@ T = TypeVar("T")
 
 
 def _check_operands(x: TensorInfo, operands: dict[str, tuple[TensorInfo, Shape]]) -> None:
-    require(x.size, f"the sequence {x} is empty")
+    require(x.shape[1] * x.shape[2] > 0, f"the sequence {x} is empty")
     for name, (info, shape) in operands.items():
         require_real(x, info)
         require_shape(name, info, shape)
-        require(info.size, f"the {name} must not be empty")
+        require(info.shape[-1] > 0, f"the {name} must not be empty")
         if x.quantization is None:
             require_same_type(x, info)
 

@@ -69,7 +69,7 @@ class ArgMinMax(Descriptor):
     def infer(self, x: TensorInfo) -> TensorInfo:
         require_choice("function", self.function, ("min", "max"))
         require(x.dtype.kind != "c", f"it cannot order {x}")
-        require(x.shape[self.axis], f"axis {self.axis} is empty")
+        require(x.shape[self.axis] > 0, f"axis {self.axis} is empty")
         return TensorInfo(with_size(x.shape, self.axis), np.int32)
 
     def can_produce(self, inferred: TensorInfo, wanted: TensorInfo) -> bool:

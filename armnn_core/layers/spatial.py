@@ -52,10 +52,9 @@ class Pooling2d(Requantizing):
         sizes = x.shape[1:3]
         positions = window_positions(sizes, self.size, self.strides, self.dilations, self.padding)
         require_pairs("counted_padding", self.counted_padding, 2)
-        require(
-            np.all(np.less_equal(self.counted_padding, self.padding)),
-            f"counted_padding {self.counted_padding} exceeds padding {self.padding}",
-        )
+        for counted, whole in zip(sum(self.counted_padding, ()), sum(self.padding, ())):
+            problem = f"counted_padding {self.counted_padding} exceeds padding {self.padding}"
+            require(counted <= whole, problem)
         return x.with_shape((x.shape[0], *positions, x.shape[3]))
 
     def can_produce(self, inferred: TensorInfo, wanted: TensorInfo) -> bool:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ..graph.sizes import equal
 from ..graph.tensor import TensorInfo
 from .descriptor import (
     Descriptor,
@@ -45,7 +46,9 @@ class DetectionPostProcess(Descriptor):
         require(coordinates >= 4, f"encodings {encodings.shape} have fewer than 4 coordinates")
         require_shape("anchors", anchors, (count, 4))
         require(
-            scores.shape[:2] == (batch, count) and scores.shape[2] - self.num_classes in (0, 1),
+            equal(scores.shape[0], batch)
+            & equal(scores.shape[1], count)
+            & (int(scores.shape[2]) - self.num_classes in (0, 1)),
             f"scores {scores.shape} do not fit {count} anchors and {self.num_classes} classes",
         )
         rows = (batch, self.max_detections * self.max_classes_per_detection)
@@ -63,7 +66,7 @@ class Fft(Descriptor):
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         require(
-            x.dtype.kind == "f" and x.rank >= 2 and x.shape[-1] == 2 and x.shape[-2],
+            x.dtype.kind == "f" and x.rank >= 2 and equal(x.shape[-1], 2) & (x.shape[-2] > 0),
             f"it takes floats of shape [..., N, 2], not {x}",
         )
         return x

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from ..graph.sizes import ceil_divide, maximum
 from ..graph.tensor import Shape
 from .descriptor import require, require_integers, require_pairs
 
@@ -22,7 +23,7 @@ def same_padding(
     require_integers("strides", strides, len(sizes), 1)
     require_integers("dilations", dilations, len(sizes), 1)
     totals = (
-        max(0, (-(-size // stride) - 1) * stride + (taps - 1) * dilation + 1 - size)
+        maximum(0, (ceil_divide(size, stride) - 1) * stride + (taps - 1) * dilation + 1 - size)
         for size, taps, stride, dilation in zip(sizes, kernel, strides, dilations)
     )
     return tuple((total // 2, total - total // 2) for total in totals)

@@ -3,6 +3,8 @@
 It is not public. The distributions that import it pin this one's version.
 """
 
+from ..backend.sharing import derived_constant
+from ..graph.scope import DependsOnData, Scope, holds
 from ..graph.subgraph import infer_outputs
 from ..graph.tensor import DTYPES, Array, DType, Shape, constant
 from ..layers.descriptor import (
@@ -18,6 +20,7 @@ from ..layers.products import Product
 from ..layers.window import NO_PADDING, SAME, Padding, same_padding, window_positions
 from ..passes.wide_sums import wide_sums
 from .folding import FoldingNetwork
+from .nesting import add_if, add_loop
 from .source import ModelSource, ParseOptions, ValuesNeeded
 
 __all__ = [
@@ -28,16 +31,22 @@ __all__ = [
     "SAME",
     "Array",
     "DType",
+    "DependsOnData",
     "FoldingNetwork",
     "ModelSource",
     "Padding",
     "ParseOptions",
     "Product",
     "Requantizing",
+    "Scope",
     "Shape",
     "ValuesNeeded",
+    "add_if",
+    "add_loop",
     "broadcast_shapes",
     "constant",
+    "derived_constant",
+    "holds",
     "infer_outputs",
     "require_integers",
     "resolve_axis",

@@ -4,6 +4,8 @@ import re
 
 from ..exceptions import ParseException
 
+HEAD_BYTES = 512
+
 _EXPORT = "export the model as .tflite or .onnx"
 _NOT_MODELS = {
     rb"\Z": "empty",
@@ -28,9 +30,8 @@ _MODELS = {
 }
 
 
-def recognise(data: bytes, label: str) -> str:
-    """The name of the parser for `data`, or an error that says what `label` is instead."""
-    head = data[:512]
+def recognise(head: bytes, label: str) -> str:
+    """The parser for a file that starts with `head`, or an error that says what it is instead."""
     if head[4:8] != b"TFL3":
         for pattern, description in _NOT_MODELS.items():
             if re.match(pattern, head):

@@ -1,23 +1,33 @@
-"""A Network for parsers, which computes at once whatever depends on constants alone."""
+"""A Network for parsers, which computes at once whatever depends on constants and sizes alone."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
-from ..backend import FunctionBackend, shared
-from ..exceptions import ParseException
+from .. import layers
+from ..backend import FunctionBackend
+from ..backend.sharing import derived_constant
+from ..graph.expressions import LARGEST_SYMBOL, Bounds, Expression
 from ..graph.limits import Limits
-from ..graph.network import Network
-from ..graph.subgraph import Layer
-from ..graph.tensor import Array, Tensor, constant
+from ..graph.network import Network, State
+from ..graph.scope import DependsOnData, Scope
+from ..graph.sizes import is_open
+from ..graph.subgraph import Layer, Subgraph
+from ..graph.substitution import Substitution, open_sizes
+from ..graph.tensor import Array, Shape, Tensor, TensorInfo, constant
+from ..layers.control import ReadSizes, Require, Sizes
+from .size_arithmetic import MAX_ELEMENTS, apply_to_sizes, as_sizes
 from .source import ValuesNeeded
 
-# An input that decides a shape becomes part of a plan's key, so it must be small.
+# An input that decides a shape becomes part of a program's key, so it must be small.
 _MAX_DECIDING_ELEMENTS = 1024
 
 
 class FoldingNetwork(Network):
-    """`add` returns a constant, and keeps no layer, if all inputs are constants.
+    """`add` keeps no layer if its inputs are all constants, or small tensors of sizes.
 
     `reference` is CpuRef, which computes them. `values` are the arrays of those inputs that
     `value_of` has asked for.
@@ -27,46 +37,137 @@ class FoldingNetwork(Network):
         self,
         reference: FunctionBackend,
         values: Mapping[str, Array],
+        scope: Scope,
         *,
         limits: Limits | None = None,
     ) -> None:
         super().__init__(limits=limits)
-        self._functions = reference.functions
+        self.scope = scope
+        self.aliases: dict[str, str] = {}
+        self._functions = cast(Mapping[str, Callable[..., Sequence[Array]]], reference.functions)
         self._values = values
         self._known: dict[Tensor, Array] = {}
+        self._sizes: dict[Tensor, Array] = {}
+        self._size_tensors: dict[Sizes, Tensor] = {}
+
+    def sizes(self, elements: ArrayLike | Shape, dtype: DTypeLike, name: str = "") -> Tensor:
+        """A tensor of sizes, such as a shape. It is a constant unless some are open."""
+        array = np.array(elements, object)
+        if not is_open(*array.flat):
+            return constant(array.astype(dtype), name=name)
+        descriptor = Sizes(tuple(array.flat), TensorInfo(array.shape, dtype))
+        if descriptor not in self._size_tensors:
+            tensor = Tensor(name or "sizes", descriptor.info)
+            super()._append(Layer(tensor.name, descriptor, (), (tensor,)))
+            self._size_tensors[descriptor], self._sizes[tensor] = tensor, array
+        return self._size_tensors[descriptor]
+
+    def known_sizes(self, tensor: Tensor) -> Array | None:
+        """The elements of a constant, or of a tensor of sizes as an array of objects."""
+        return tensor.data if tensor.is_constant else self._sizes.get(tensor)
+
+    def read_sizes(
+        self, tensor: Tensor, purpose: str, bounds: Bounds = (0, LARGEST_SYMBOL)
+    ) -> Array:
+        """The elements of an integer tensor as sizes: new symbols, if only a run can tell them.
+
+        A run that finds one outside `bounds` fails, and names the `purpose`.
+        """
+        if (known := self.known_sizes(tensor)) is not None:
+            return as_sizes(known)
+        shape = tuple(map(int, tensor.shape))
+        self.limits.check("max_layers", count := int(np.prod(shape)), f"the length of {purpose}")
+        symbols = [self.scope.symbol(tensor.name, bounds=bounds) for _ in range(count)]
+        self.add_many(ReadSizes(frozenset(enumerate(symbols)), purpose), tensor, name=tensor.name)
+        self._sizes[tensor] = np.array(symbols, object).reshape(shape)
+        return self._sizes[tensor]
 
     def value_of(self, tensor: Tensor, purpose: str) -> Array:
-        """The values of a tensor that decides `purpose`, such as 'the shape of Reshape "x"'."""
+        """The plain values of a tensor that decides `purpose`, such as 'the axes of Squeeze "x"'.
+
+        This pins the open sizes that they depend on.
+        """
         if tensor.data is not None:
             return tensor.data
-        layers, sources = self._ancestry(tensor)
+        self.scope.subject = purpose
+        steps, sources = self._ancestry(tensor)
         for source in sources:
             if (
                 self.inputs.get(source.name) is not source
                 or source.info.size > _MAX_DECIDING_ELEMENTS
             ):
-                raise ParseException(
+                raise DependsOnData(
                     f'{purpose} depends on the data in "{source.name}", which is not supported'
                 )
         if missing := [source.name for source in sources if source.name not in self._values]:
             raise ValuesNeeded(missing)
         self._known.update({source: self._values[source.name] for source in sources})
-        for layer in layers:
-            if layer.type not in self._functions:
-                raise ParseException(f"{purpose} depends on {layer}, which is not supported")
-            arrays = [self._known[x] if x.data is None else x.data for x in layer.inputs]
-            self._known.update(zip(layer.outputs, self._functions[layer.type](layer, *arrays)))
+        pinned = Substitution(int)
+        for layer in steps:
+            arrays = [x.data if x.is_constant else self._known[x] for x in layer.inputs]
+            if isinstance(sizes := pinned(layer).descriptor, Sizes):
+                results: Sequence[Array] = [
+                    np.array(sizes.elements, sizes.info.dtype).reshape(sizes.info.shape)
+                ]
+            elif layer.type in self._functions:
+                results = self._functions[layer.type](pinned(layer), *arrays)
+            else:
+                raise DependsOnData(f"{purpose} depends on {layer}, which is not supported")
+            self._known.update(zip(layer.outputs, results))
         return self._known[tensor]
+
+    def body(self, infos: Sequence[TensorInfo], lower: Callable[..., Sequence[Tensor]]) -> Subgraph:
+        """The layers that `lower(*inputs)` adds, as a graph whose captures come last."""
+        self._add_checks("")
+        outer = self.layers, self._producers, self._sizes, self._size_tensors
+        self.layers, self._producers, self._size_tensors = [], dict(self._producers), {}
+        self._sizes = dict(self._sizes)
+        try:
+            with self.scope.conditionally():
+                inputs = [self._source("body input", info) for info in infos]
+                outputs = tuple(lower(*inputs))
+                for tensor in outputs:
+                    self._require_known(tensor, "a body")
+                self._add_checks("")
+                used = [*(x for layer in self.layers for x in layer.inputs), *outputs]
+                captures = dict.fromkeys(x for x in used if x in outer[1])
+                body = Subgraph(tuple(self.layers), (*inputs, *captures), outputs)
+                # The inputs are matched with what is outside, so they keep their spelling.
+                return self._simplification(kept=body.inputs)(body)
+        finally:
+            self.layers, self._producers, self._sizes, self._size_tensors = outer
+
+    def finish(self, aliases: Mapping[str, str]) -> None:
+        """Keep the inputs' other names, and spell alike the sizes that are required to be equal."""
+        self.aliases = dict(aliases)
+        self._add_checks("")
+        if not self.scope.assumptions.simpler:
+            return
+        simple = self._simplification()
+        self.layers = list(map(simple, self.layers))
+        self.inputs = {name: simple(x) for name, x in self.inputs.items()}
+        self.outputs = {name: simple(x) for name, x in self.outputs.items()}
+        for name, state in self.states.items():
+            self.states[name] = State(simple(state.tensor), state.initial, simple(state.update))
+        self._producers = {simple(x): simple(layer) for x, layer in self._producers.items()}
+
+    def _simplification(self, kept: Sequence[Tensor] = ()) -> Substitution:
+        simpler = self.scope.assumptions.simpler
+
+        def simplest(size: Any) -> Any:
+            while size in simpler:
+                size = simpler[size]
+            return size
+
+        return Substitution(simplest, kept)
 
     def _ancestry(self, tensor: Tensor) -> tuple[list[Layer], list[Tensor]]:
         """The layers, in order, and the inputs that `tensor` needs beyond known values."""
-        layers: dict[Layer, None] = {}
+        steps: dict[Layer, None] = {}
         sources: dict[Tensor, None] = {}
 
         def is_settled(x: Tensor) -> bool:
-            return (
-                x.data is not None or x in self._known or x in sources or self.producer(x) in layers
-            )
+            return x.is_constant or x in self._known or x in sources or self.producer(x) in steps
 
         stack = [tensor]
         while stack:
@@ -78,23 +179,73 @@ class FoldingNetwork(Network):
             elif pending := [x for x in producer.inputs if not is_settled(x)]:
                 stack += pending
             else:
-                layers[producer] = None
-        return list(layers), list(sources)
+                steps[producer] = None
+        return list(steps), list(sources)
 
     def _append(self, layer: Layer) -> tuple[Tensor, ...]:
-        arrays = [x.data for x in layer.inputs if x.data is not None]
-        if len(arrays) < len(layer.inputs) or layer.type not in self._functions:
-            return super()._append(layer)
+        if layer.type in self._functions and (folded := self._folded(layer)) is not None:
+            return folded
+        outputs = super()._append(self._stretched(layer))
+        self._add_checks(f"{layer}: ")
+        return outputs
+
+    def _folded(self, layer: Layer) -> tuple[Tensor, ...] | None:
+        if not all(x.is_constant or x in self._sizes for x in layer.inputs):
+            return None
+        if any(True for _ in open_sizes([layer])):
+            return None
         for tensor in layer.outputs:
             self.limits.check_tensor(tensor.name, tensor.info)
-        if len(layer.outputs) == 1:
+        function = self._functions[layer.type]
+        if all(x.is_constant for x in layer.inputs):
+            results = functools.cache(lambda: function(layer, *(x.data for x in layer.inputs)))
             key = (layer.descriptor, *(x.info for x in layer.inputs + layer.outputs))
-            results = (
-                shared(lambda: self._functions[layer.type](layer, *arrays)[0], *arrays, key=key),
+            return tuple(
+                derived_constant(
+                    lambda i=i: results()[i],  # type: ignore[misc]
+                    *layer.inputs,
+                    key=(i, key),
+                    info=x.info,
+                    name=x.name,
+                )
+                for i, x in enumerate(layer.outputs)
             )
-        else:
-            results = self._functions[layer.type](layer, *arrays)  # type: ignore[assignment]
-        return tuple(
-            constant(np.asarray(array), tensor.quantization, tensor.name)
-            for tensor, array in zip(layer.outputs, results)
+        if any(x.info.size > MAX_ELEMENTS for x in layer.inputs + layer.outputs):
+            return None
+        arrays = [cast(Array, self.known_sizes(x)) for x in layer.inputs]
+        if (sizes := apply_to_sizes(layer, arrays, function)) is None:
+            return None
+        return tuple(self.sizes(array, x.dtype, x.name) for array, x in zip(sizes, layer.outputs))
+
+    def _stretched(self, layer: Layer) -> Layer:
+        """A broadcast that may or may not happen becomes a BroadcastTo, the one layer that knows.
+
+        So in any other layer, an operand's size is either always 1 or always that of the output.
+        """
+        if not isinstance(layer.descriptor, layers.Elementwise | layers.BatchMatMul):
+            return layer
+        own = 2 if layer.type == "BatchMatMul" else 0  # The last axes, which do not broadcast.
+        inputs = list(layer.inputs)
+        for position, x in enumerate(inputs):
+            shape = list(x.shape)
+            for axis in range(-x.info.rank, -own):
+                size, wanted = shape[axis], layer.output.shape[axis]
+                if isinstance(size, Expression) and not self.scope.knows_equal(size, wanted):
+                    shape[axis] = wanted
+            if tuple(shape) != x.shape:
+                inputs[position] = self.add(layers.BroadcastTo(tuple(shape)), x, name=layer.name)
+        unchanged = all(a is b for a, b in zip(inputs, layer.inputs))
+        return (
+            layer
+            if unchanged
+            else Layer(layer.name, layer.descriptor, tuple(inputs), layer.outputs)
         )
+
+    def _add_checks(self, prefix: str) -> None:
+        """What has been required of sizes that only a run can tell."""
+        checks = self.scope.assumptions.checks
+        for indicator, problem in checks:
+            self.layers.append(
+                Layer("check", Require(cast(int, indicator), prefix + problem), (), ())
+            )
+        checks.clear()

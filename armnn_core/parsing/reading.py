@@ -1,19 +1,23 @@
 """From a file to a ModelSource, and from that to a Network."""
 
+import io
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import BinaryIO, TypeAlias
 
 import importlib_metadata
 
 from ..exceptions import ArmnnException, InvalidArgumentException, ParseException
 from ..graph.limits import Limits
 from ..graph.network import Network
+from ..graph.scope import Scope
 from ..graph.signature import by_input_name
 from ..graph.tensor import Array, Shape, TensorInfo
-from .file_types import recognise
+from .file_types import HEAD_BYTES, recognise
+from .folding import FoldingNetwork
 from .source import ModelSource, ParseOptions
 
 ModelFile: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
@@ -42,7 +46,7 @@ def parse(
             f'input "{still_open[0]}" has the open shape {inputs[still_open[0]].shape}; '
             "fix it with input_shapes, or use load()"
         )
-    return build_network(source, shapes, {})
+    return build_network(source, shapes, {}, Scope())
 
 
 def read_source(
@@ -52,28 +56,31 @@ def read_source(
     limits: Limits | None,
 ) -> ModelSource:
     """Read a model with the parser for its content, whatever the file is called."""
+    names = (outputs,) if isinstance(outputs, str) else None if outputs is None else tuple(outputs)
+    options = ParseOptions(outputs=names, signature=signature, limits=limits or Limits())
     if isinstance(model, bytes | bytearray | memoryview):
-        data, path, label = bytes(model), None, "the model"
-    elif isinstance(model, str | os.PathLike):
-        path = Path(model)
-        if path.exists() and not path.is_file():
-            raise ParseException(f"{path} is not a file; pass a .tflite or .onnx file")
-        data, path, label = path.read_bytes(), path.absolute(), str(path)
-    else:
+        return _read(io.BytesIO(model), "the model", options)
+    if not isinstance(model, str | os.PathLike):
         raise InvalidArgumentException(f"a model is a path or bytes, not {type(model).__name__}")
+    path = Path(model)
+    if path.exists() and not path.is_file():
+        raise ParseException(f"{path} is not a file; pass a .tflite or .onnx file")
+    with path.open("rb") as file:
+        return _read(file, str(path), replace(options, path=path.absolute()))
 
-    file_format = recognise(data, label)
+
+def _read(file: BinaryIO, label: str, options: ParseOptions) -> ModelSource:
+    file_format = recognise(file.read(HEAD_BYTES), label)
+    file.seek(0)
     parsers = importlib_metadata.entry_points(group="armnn.parsers", name=file_format)
     if not parsers:
         raise ParseException(
             f"{label} is a .{file_format} model; install the distribution armnn-{file_format} "
             f"(pip install ./plugins/armnn-{file_format}, in a clone of the project)"
         )
-    names = (outputs,) if isinstance(outputs, str) else None if outputs is None else tuple(outputs)
-    options = ParseOptions(outputs=names, signature=signature, limits=limits or Limits(), path=path)
     read_model = parsers[file_format].load().read_model
     with _as_parse_errors(label):
-        return read_model(data, options)
+        return read_model(file, options)
 
 
 def with_shapes(source: ModelSource, input_shapes: InputShapes | None) -> dict[str, TensorInfo]:
@@ -101,11 +108,12 @@ def known_shapes(source: ModelSource, inputs: Mapping[str, TensorInfo]) -> dict[
 
 
 def build_network(
-    source: ModelSource, shapes: Mapping[str, Shape], values: Mapping[str, Array]
+    source: ModelSource, shapes: Mapping[str, Shape], values: Mapping[str, Array], scope: Scope
 ) -> Network:
     with _as_parse_errors("the model"):
-        network = source.build(shapes, values)
-    network._aliases = dict(source.aliases)
+        network = source.build(shapes, values, scope)
+    if isinstance(network, FoldingNetwork):
+        network.finish(source.aliases)
     return network
 
 

@@ -1,7 +1,8 @@
 """The protocol between the core and a parser. It is not public yet.
 
 An entry point in the group `armnn.parsers` names a module with one function,
-`read_model(data: bytes, options: ParseOptions) -> ModelSource`.
+`read_model(file: BinaryIO, options: ParseOptions) -> ModelSource`. The file can seek, and is closed
+afterwards.
 """
 
 from abc import ABC, abstractmethod
@@ -13,6 +14,8 @@ from types import MappingProxyType
 from ..exceptions import ParseException
 from ..graph.limits import Limits
 from ..graph.network import Network
+from ..graph.scope import Scope
+from ..graph.signature import Signature
 from ..graph.tensor import Array, Shape, TensorInfo
 
 
@@ -51,14 +54,25 @@ class ModelSource(ABC):
     """Other names of inputs, mapped to those in `inputs`."""
     default_shapes: Mapping[str, Shape] = MappingProxyType({})
     """For inputs with open dimensions: the shapes that the file suggests."""
+    dimension_names: Mapping[str, tuple[str, ...]] = MappingProxyType({})
+    """For inputs and outputs: the file's name for each axis, or ""."""
+    optional_inputs: Mapping[str, TensorInfo] = MappingProxyType({})
+    """Inputs with a default, which are not among `inputs`. A caller may give them by name."""
+    unranked_inputs: frozenset[str] = frozenset()
+    """Those of `inputs` that may have any shape."""
+    metadata: Mapping[str, str | bytes] = MappingProxyType({})
+    """The file's own strings, and the files that are packed into it."""
+    takes_open_sizes: bool = False
     unknown_operators: tuple[str, ...] = ()
     """The operators that become StandIn layers."""
 
     @abstractmethod
-    def build(self, shapes: Mapping[str, Shape], values: Mapping[str, Array]) -> Network:
-        """A network with exactly `inputs`, in order, for these shapes. It may raise `ValuesNeeded`.
+    def build(
+        self, shapes: Mapping[str, Shape], values: Mapping[str, Array], scope: Scope
+    ) -> Network:
+        """A network whose inputs are those of `shapes`, in order. It may raise `ValuesNeeded`.
 
-        Every call uses the same constant arrays.
+        The shapes may hold symbols of `scope`. Every call uses the same constant tensors.
         """
 
 
@@ -68,7 +82,9 @@ class NetworkSource(ModelSource):
     def __init__(self, network: Network) -> None:
         self._network = network
         self.inputs = {name: tensor.info for name, tensor in network.inputs.items()}
-        self.outputs = {name: tensor.info for name, tensor in network.outputs.items()}
+        self.outputs = Signature.of(network).outputs
 
-    def build(self, shapes: Mapping[str, Shape], values: Mapping[str, Array]) -> Network:
+    def build(
+        self, shapes: Mapping[str, Shape], values: Mapping[str, Array], scope: Scope
+    ) -> Network:
         return self._network

@@ -10,9 +10,9 @@ from functools import partial
 import numpy as np
 
 from .. import layers
-from ..backend import shared
+from ..backend.sharing import derived_constant
 from ..graph.subgraph import Layer, Subgraph
-from ..graph.tensor import Array, Tensor, constant
+from ..graph.tensor import Array, Tensor, TensorInfo, constant
 from .rewriter import Rewriter, apply_rules
 from .steps import before_step_functions
 
@@ -32,7 +32,7 @@ def fold_affine_layers(graph: Subgraph) -> Subgraph:
 
 
 def _fold(delicate: Container[Tensor], rewriter: Rewriter, layer: Layer) -> Tensor | None:
-    variables = [x for x in layer.inputs if x.data is None]
+    variables = [x for x in layer.inputs if not x.is_constant]
     if len(variables) != 1 or variables[0].dtype != np.float32 or len(layer.outputs) != 1:
         return None
     if layer.output in delicate and layer.type == "BatchNormalization":
@@ -43,7 +43,7 @@ def _fold(delicate: Container[Tensor], rewriter: Rewriter, layer: Layer) -> Tens
     if layer.output in delicate and host.type != "LayerNormalization":  # That is never exact.
         return None
     x, weights, *biases = host.inputs
-    if (data := weights.data) is None or any(bias.data is None for bias in biases):
+    if not all(tensor.is_constant for tensor in (weights, *biases)):
         return None
     with np.errstate(all="ignore"):
         if (affine := _scale_and_offset(layer, variables[0])) is None:
@@ -51,16 +51,20 @@ def _fold(delicate: Container[Tensor], rewriter: Rewriter, layer: Layer) -> Tens
         scale, offset = (np.broadcast_to(part, layer.output.shape[-1:]) for part in affine)
         offset = (offset + scale * sum(np.asarray(bias.data) for bias in biases)).astype(np.float32)
         if (scale != 1).any():
-            axis = _CHANNEL_AXES[host.type]
-            factors = scale.astype(np.float32).reshape(-1, *[1] * (data.ndim - 1 - axis))
-            weights = constant(shared(lambda: data * factors, data, key=(axis, factors.tobytes())))
+            weights = _scaled(weights, scale.astype(np.float32), _CHANNEL_AXES[host.type])
             if not np.isfinite(np.asarray(weights.data)).all():
                 return None
     if not np.isfinite(offset).all():
         return None
-    # The same values give the same array, so that backends can share what they pack from it.
-    bias = constant(shared(lambda: offset, data, key=("bias", offset.tobytes())))
+    # The same values keep one identity, so that backends can share what they pack from them.
+    key, info = ("bias", offset.tobytes()), TensorInfo(offset.shape)
+    bias = derived_constant(lambda: offset, weights, key=key, info=info)
     return rewriter.add(host.descriptor, x, weights, bias, name=host.name)
+
+
+def _scaled(weights: Tensor, scale: Array, axis: int) -> Tensor:
+    factors, key = scale.reshape(-1, *[1] * (weights.info.rank - 1 - axis)), (axis, scale.tobytes())
+    return derived_constant(lambda: weights.data * factors, weights, key=key, info=weights.info)
 
 
 def _as_defined(rewriter: Rewriter, layer: Layer) -> Tensor | None:

@@ -13,8 +13,6 @@ def insert_debug_layers(graph: Subgraph, callback: Callable[[str, Array], object
 
     def watch(rewriter: Rewriter, layer: Layer) -> tuple[Tensor, ...]:
         debug = layers.Debug(callback)
-        return tuple(
-            rewriter.add(debug, x, name=f"{x.name} debug") for x in rewriter._append(layer)
-        )
+        return tuple(rewriter.add(debug, x, name=f"{x.name} debug") for x in rewriter.keep(layer))
 
     return apply_rules(graph, watch)

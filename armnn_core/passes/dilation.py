@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-import numpy as np
-
+from ..graph.sizes import bounds
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Tensor
 from ..layers.window import NO_PADDING
@@ -25,9 +24,10 @@ def _dilate(rewriter: Rewriter, layer: Layer) -> Tensor | None:
     plain = (window.strides, window.dilations, window.padding) == ((1, 1), (1, 1), NO_PADDING)
     if not plain or len(blocks) != 2 or blocks != spread.descriptor.block_shape:
         return None
-    padding = np.subtract(spread.descriptor.padding, layer.descriptor.crops)
-    if padding.min() < 0:
+    pairs = zip(spread.descriptor.padding, layer.descriptor.crops)
+    padding = tuple((before - head, after - tail) for (before, after), (head, tail) in pairs)
+    if any(bounds(size)[0] < 0 for pair in padding for size in pair):
         return None
-    dilated = replace(window, dilations=blocks, padding=padding.tolist())
+    dilated = replace(window, dilations=blocks, padding=padding)
     operands = spread.inputs[0], *convolution.inputs[1:]
     return rewriter.add_like(layer, dilated, *operands, name=convolution.name)

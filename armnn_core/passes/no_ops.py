@@ -3,6 +3,7 @@
 import numpy as np
 
 from .. import layers
+from ..graph.sizes import is_open
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Tensor, constant
 from .rewriter import Rewriter, apply_rules
@@ -15,7 +16,9 @@ def remove_no_ops(graph: Subgraph) -> Subgraph:
 
 
 def _empty_result(rewriter: Rewriter, layer: Layer) -> tuple[Tensor, ...] | None:
-    if layer.type in ("Debug", "StandIn") or any(x.info.size for x in layer.outputs):
+    if layer.type in ("Debug", "StandIn") or any(
+        0 not in x.shape or is_open(*x.shape) for x in layer.outputs
+    ):
         return None
     return tuple(constant(np.empty(x.shape, x.dtype), x.quantization) for x in layer.outputs)
 
@@ -50,15 +53,16 @@ def _times_one(rewriter: Rewriter, layer: Layer) -> Tensor | None:
     if layer.type != "Multiplication" or layer.output.quantization:
         return None
     for x, factor in layer.inputs, layer.inputs[::-1]:
-        if factor.data is not None and x.info == layer.output.info and (factor.data == 1).all():
+        if x.info == layer.output.info and factor.data is not None and (factor.data == 1).all():
             return x
     return None
 
 
 def _empty_parts(rewriter: Rewriter, layer: Layer) -> Tensor | None:
-    if layer.type != "Merger" or all(x.info.size for x in layer.inputs):
+    if layer.type != "Merger" or all(0 not in x.shape for x in layer.inputs):
         return None
-    return rewriter.add(layer.descriptor, *(x for x in layer.inputs if x.info.size))
+    parts = [x for x in layer.inputs if 0 not in x.shape]
+    return rewriter.add(layer.descriptor, *parts) if parts else None
 
 
 def _reshape_of_reshape(rewriter: Rewriter, layer: Layer) -> Tensor | None:

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from ..exceptions import LayerValidationException
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Tensor
@@ -59,10 +57,10 @@ def _adds_spatial_zeros(pad: Layer) -> bool:
     return (
         pad.descriptor.mode == "constant"
         and pad.descriptor.padding[::3] == NO_PADDING
-        and x.info.size > 0
+        and 0 not in x.shape
         and all(v.data is not None and not v.info.dequantize(v.data).any() for v in values)
     )
 
 
 def _sum(first: Padding, second: Padding) -> Padding:
-    return tuple(map(tuple, np.add(first, second).tolist()))
+    return tuple((a + c, b + d) for (a, b), (c, d) in zip(first, second))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .. import layers
+from ..graph.sizes import is_open
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Tensor, constant
 from .rewriter import Rewriter, apply_rules
@@ -20,7 +21,7 @@ def _is_float(layer: Layer, *layer_types: str) -> bool:
 
 
 def _number(x: Tensor) -> float | None:
-    return float(x.data.item()) if x.data is not None and x.data.size == 1 else None
+    return float(x.data.item()) if x.info.size == 1 and x.data is not None else None
 
 
 def _near(value: float | None, target: float) -> bool:
@@ -77,7 +78,11 @@ def _small_power(rewriter: Rewriter, layer: Layer) -> Tensor | None:
 
 def _layer_normalization(rewriter: Rewriter, layer: Layer) -> Tensor | None:
     """`(x - mean(x)) / sqrt(mean((x - mean(x)) ** 2) + epsilon)`; gamma and beta fold in later."""
-    if not _is_float(layer, "Division") or not layer.output.shape:
+    if (
+        not _is_float(layer, "Division")
+        or not layer.output.shape
+        or is_open(layer.output.shape[-1])
+    ):
         return None
     centred, deviation = layer.inputs
     difference = rewriter.producer(centred, "Subtraction")

@@ -4,14 +4,19 @@ A parser wraps each channels-first operator in two permutes. Most layers between
 operators work in any order of axes, so `layer(permute(x))` can become `permute(layer(x))`.
 """
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+import numpy as np
+
 from .. import layers
+from ..backend.sharing import derived_constant
+from ..graph.sizes import typical
 from ..graph.subgraph import Layer, Subgraph
-from ..graph.tensor import Shape, Tensor, constant
+from ..graph.tensor import Array, Shape, Tensor
 from .rewriter import Rewriter, apply_rules
 
 T = TypeVar("T")
@@ -30,7 +35,9 @@ def cancel_permutes(graph: Subgraph) -> Subgraph:
 def _cost(graph: Subgraph) -> int:
     permutes = (layer for layer in graph.layers if layer.type == "Permute")
     return sum(
-        p.output.info.nbytes for p in permutes if _moves(p.inputs[0].shape, p.descriptor.order)
+        typical(p.output.info.nbytes)
+        for p in permutes
+        if _moves(p.inputs[0].shape, p.descriptor.order)
     )
 
 
@@ -46,6 +53,11 @@ def _inverse(order: Sequence[int]) -> Shape:
 
 def _arranged(values: Sequence[T], order: Sequence[int]) -> tuple[T, ...]:
     return tuple(values[axis] for axis in order)
+
+
+def _rearranged(x: Tensor, shape: Shape, function: Callable[..., Array], argument: Shape) -> Tensor:
+    info, key = x.info.with_shape(shape), (function, argument)
+    return derived_constant(lambda: function(x.data, argument), x, key=key, info=info, name=x.name)
 
 
 def _as_reshape(rewriter: Rewriter, layer: Layer) -> Tensor | None:
@@ -91,7 +103,7 @@ class _Mover:
         self._rewriter = rewriter
         tensors = layer.inputs + layer.outputs
         if any(
-            not x.info.size or (x.quantization and x.quantization.axis is not None) for x in tensors
+            0 in x.shape or (x.quantization and x.quantization.axis is not None) for x in tensors
         ):
             return None
         if layer.type == "Permute":
@@ -117,8 +129,8 @@ class _Mover:
         )
 
     def _permute(self, x: Tensor, order: Shape) -> Tensor:
-        if x.data is not None:
-            return constant(x.data.transpose(order), x.quantization, x.name)
+        if x.is_constant:
+            return _rearranged(x, _arranged(x.shape, order), np.transpose, order)
         x, order = self._through(x, order)
         if list(order) == sorted(order):
             return x
@@ -129,19 +141,19 @@ class _Mover:
     def _is_free(self, x: Tensor, order: Shape) -> bool:
         """Whether permuting `x` adds no copy to a run."""
         x, order = self._through(x, order)
-        return x.data is not None or not _moves(x.shape, order) or (x, order) in self._made
+        return x.is_constant or not _moves(x.shape, order) or (x, order) in self._made
 
     def _with_rank(self, x: Tensor, rank: int) -> Tensor:
         shape = (1,) * (rank - x.info.rank) + x.shape
-        if x.data is not None:
-            return constant(x.data.reshape(shape), x.quantization, x.name)
+        if x.is_constant:
+            return _rearranged(x, shape, np.reshape, shape)
         return x if x.shape == shape else self._rewriter.add(layers.Reshape(shape), x)
 
     def _past_all_inputs(self, layer: Layer) -> Tensor | None:
         rank = layer.output.info.rank
         found = (self._rewriter.producer(x, "Permute") for x in layer.inputs if x.info.rank == rank)
         leader = max(
-            filter(None, found), key=lambda permute: permute.output.info.size, default=None
+            filter(None, found), key=lambda permute: typical(permute.output.info.size), default=None
         )
         if leader is None:
             return None
@@ -224,9 +236,9 @@ def _groups(old: Shape, new: Shape) -> list[tuple[Shape, Shape]]:
         elif j < len(new) and new[j] == 1:
             stops = i, j + 1
         else:
-            stops = i + 1, j + 1
-            while (excess := math.prod(old[i : stops[0]]) - math.prod(new[j : stops[1]])) != 0:
-                stops = stops[0] + (excess < 0), stops[1] + (excess > 0)
+            ends = itertools.product(range(i + 1, len(old) + 1), range(j + 1, len(new) + 1))
+            equal = ((m, n) for m, n in ends if math.prod(old[i:m]) == math.prod(new[j:n]))
+            stops = next(equal, (len(old), len(new)))  # Open sizes may be spelled differently.
         groups.append((tuple(range(i, stops[0])), tuple(range(j, stops[1]))))
         i, j = stops
     return groups

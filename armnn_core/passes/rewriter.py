@@ -1,14 +1,17 @@
 """The walk that all rewriting passes share."""
 
+from __future__ import annotations
+
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
 from ..graph.builder import Builder
 from ..graph.subgraph import Layer, Subgraph
-from ..graph.tensor import Tensor
+from ..graph.tensor import Tensor, alike
 from ..layers import Descriptor
+from ..layers.control import Control
 from .dead_layers import remove_dead_layers
 
 
@@ -37,6 +40,32 @@ class Rewriter(Builder):
         dtype, quantization = layer.output.dtype, layer.output.quantization
         return self.add(descriptor, *inputs, name=name, dtype=dtype, quantization=quantization)
 
+    def keep(self, layer: Layer) -> tuple[Tensor, ...]:
+        """Add a layer as it is."""
+        return self._append(layer)
+
+    def apply(self, rules: Sequence[Rule]) -> Subgraph:
+        moved: dict[Tensor, Tensor] = {}
+        graph = self.graph
+        for layer in graph.layers:
+            if not moved.keys().isdisjoint(layer.inputs):
+                layer = replace(layer, inputs=tuple([moved.get(x, x) for x in layer.inputs]))
+            self._name = layer.name
+            offered = () if isinstance(layer.descriptor, Control) else rules
+            results = next(filter(None, (rule(self, layer) for rule in offered)), None)
+            results = results or self._append(layer)
+            for old, new in zip(
+                layer.outputs, results if isinstance(results, tuple) else [results]
+            ):
+                assert alike(old.info, new.info), (layer, old, new)
+                self._uses[new] += len(graph.users(old)) + graph.is_output(old)
+                if new is not old:
+                    moved[old] = new
+        if not moved:
+            return graph
+        outputs = tuple(moved.get(x, x) for x in graph.outputs)
+        return remove_dead_layers(Subgraph(tuple(self.layers), graph.inputs, outputs))
+
     def _append(self, layer: Layer) -> tuple[Tensor, ...]:
         self._producers.update(dict.fromkeys(layer.outputs, layer))
         return super()._append(layer)
@@ -48,20 +77,4 @@ Rule: TypeAlias = Callable[[Rewriter, Layer], Tensor | tuple[Tensor, ...] | None
 
 def apply_rules(graph: Subgraph, *rules: Rule) -> Subgraph:
     """Offer each layer, in order, to the rules, and drop the layers that this leaves unused."""
-    rewriter = Rewriter(graph)
-    moved: dict[Tensor, Tensor] = {}
-    for layer in graph.layers:
-        if not moved.keys().isdisjoint(layer.inputs):
-            layer = replace(layer, inputs=tuple([moved.get(x, x) for x in layer.inputs]))
-        rewriter._name = layer.name
-        results = next(filter(None, (rule(rewriter, layer) for rule in rules)), None)
-        results = results or rewriter._append(layer)
-        for old, new in zip(layer.outputs, results if isinstance(results, tuple) else (results,)):
-            assert old.info == new.info, (layer, old, new)
-            rewriter._uses[new] += len(graph.users(old)) + graph.is_output(old)
-            if new is not old:
-                moved[old] = new
-    if not moved:
-        return graph
-    outputs = tuple(moved.get(x, x) for x in graph.outputs)
-    return remove_dead_layers(Subgraph(tuple(rewriter.layers), graph.inputs, outputs))
+    return Rewriter(graph).apply(rules)

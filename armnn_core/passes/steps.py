@@ -36,4 +36,5 @@ def before_step_functions(graph: Subgraph) -> set[Tensor]:
 def _is_exact(layer: Layer) -> bool:
     if not isinstance(layer.descriptor, Product) or (weights := layer.inputs[1].data) is None:
         return True
-    return np.array_equal(weights, np.rint(weights))
+    some = weights.flat[:64]  # They nearly always settle it.
+    return all(np.array_equal(x, np.rint(x)) for x in (some, weights))

@@ -75,14 +75,14 @@ def _sums_fit_int32(
     descriptor: Product, x: Tensor, weights: Tensor, bias: Tensor | None = None
 ) -> bool:
     """Whether no values of the variable operands can take a quantized product's sum past int32."""
-    if not weights.info.size:
+    if 0 in weights.shape:
         return True
     if bias and bias.data is None:
         return False
     room = 2**31 - 1 - (np.abs(np.asarray(bias.data, np.int64)) if bias else np.zeros(1, np.int64))
     summed = _summed_axes(descriptor, weights.info.rank)
     depth = math.prod(weights.shape[axis] for axis in summed)
-    if depth * _reach(x) * _reach(weights) <= room.min():
+    if depth * _reach(x) * _reach(weights) <= int(room.min()):
         return True
     if weights.data is None or weights.quantization is None:
         return False

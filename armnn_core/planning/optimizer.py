@@ -1,96 +1,85 @@
-"""From a Network to subgraphs on backends: passes, placement, precision, partition."""
+"""From a Network to subgraphs on backends: passes, then the arrangement of each stage."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 
-from .. import layers
 from ..exceptions import GraphValidationException, InvalidArgumentException
 from ..graph.network import Network
 from ..graph.signature import Signature
 from ..graph.subgraph import Layer, Subgraph
-from ..graph.tensor import Array, Tensor
+from ..graph.tensor import Array
 from ..passes import run_passes
 from ..passes.debugging import insert_debug_layers
 from ..plugins.backend_id import BackendId, BackendName
-from ..plugins.device_spec import DeviceSpec, StartedBackend
-from .partition import partition
-from .placement import Placement, ask, place, some
-from .precision import halve_precision
+from ..plugins.device_spec import DeviceSpec
+from ..plugins.host import Host, host_of
+from .arrangement import Arrangement, Request, Stage
+from .placement import Placement, some
+from .stages import Block
 
 
-@dataclass(frozen=True)
-class _Request:
-    """All that placement starts from."""
+class OptimizedNetwork(ABC):
+    """A network that has been simplified and placed."""
 
-    signature: Signature
-    graph: Subgraph
-    backends: Mapping[BackendId, StartedBackend]
-    hints: Mapping[str, BackendId]
-    precision: str
-    refusals: Mapping[tuple[Layer, BackendId], str] = field(default_factory=dict)
+    @property
+    @abstractmethod
+    def subgraphs(self) -> tuple[tuple[BackendId, Subgraph], ...]:
+        """(backend id, subgraph) pairs, in the order in which they run."""
+
+    @property
+    @abstractmethod
+    def placement(self) -> tuple[Placement, ...]:
+        """Each layer that computes or copies."""
 
 
-class OptimizedNetwork:
-    """A network as `subgraphs`, (backend id, subgraph) pairs that run in order."""
+class Outline(OptimizedNetwork):
+    """A simplified graph in stages. Nothing of it has been compiled."""
 
-    def __init__(self, request: _Request) -> None:
-        self._request = request
-        graph, backends = request.graph, request.backends
-        placed = place(graph, backends, request.hints, request.refusals)
-        self._origins: Mapping[Layer, Layer] = {}
-        if request.precision == "fp16":
-            graph, placed, self._origins = halve_precision(graph, placed, backends)
+    def __init__(self, signature: Signature, graph: Subgraph, request: Request) -> None:
+        self.signature = signature
+        self.request = request
+        self.block = Block.of(graph, lambda part: Stage(part, request))
         self._graph = graph
-        self.subgraphs = tuple(partition(graph, {layer: p.backend for layer, p in placed.items()}))
-        self.placement = tuple(self._with_copies(placed))
 
-    def _with_copies(self, placed: Mapping[Layer, Placement]) -> Iterable[Placement]:
-        """The layers in order, with a MemCopy on the device's side wherever memory changes."""
-        homes: dict[Tensor, BackendId] = {}
-        for id, subgraph in self.subgraphs:
-            for tensor in subgraph.inputs:
-                for side in dict.fromkeys((homes[tensor], id) if tensor in homes else ()):
-                    if not self._request.backends[side].backend.uses_host_memory:
-                        name = f"{tensor.name} from {homes[tensor]} to {id}"
-                        copy = Layer(name, layers.MemCopy(), (tensor,), (tensor,))
-                        yield Placement(name, copy.type, side, {}, copy)
-            yield from (placed[layer] for layer in subgraph.layers)
-            homes.update(dict.fromkeys(subgraph.outputs, id))
+    @classmethod
+    def of(
+        cls, network: Network, request: Request, debug: Callable[[str, Array], object] | None
+    ) -> Outline:
+        if not network.outputs:
+            raise GraphValidationException("the network has no outputs")
+        signature = Signature.of(network)
+        graph = Subgraph(tuple(network.layers), signature.sources, signature.results)
+        if unknown := sorted(request.hints.keys() - set(_names(graph) if request.hints else ())):
+            raise InvalidArgumentException(f"hints name layers that do not exist: {some(unknown)}")
 
-    def _refused(self, id: BackendId, refused: Iterable[Layer], reason: str) -> OptimizedNetwork:
-        """The same network, placed anew with `refused` kept away from backend `id`."""
-        added = {(self._origins.get(layer, layer), id): reason for layer in refused}
-        return OptimizedNetwork(
-            replace(self._request, refusals={**self._request.refusals, **added})
-        )
+        def simplified(graph: Subgraph) -> Subgraph:
+            graph = graph.with_layers(_with_bodies(layer, simplified) for layer in graph.layers)
+            if debug:
+                graph = insert_debug_layers(graph, debug)
+            return run_passes(graph, pinned=[x for x in graph.layers if x.name in request.hints])
 
-    def _with_copies_accepted(self) -> OptimizedNetwork:
-        """Moves the layers on either side of a MemCopy off a backend that declines that copy."""
-        network = self
-        while declined := network._declined_copy():
-            copy, reason = declined
-            tensor = copy.layer.output
-            neighbours = (network._graph.producer(tensor), *network._graph.users(tensor))
-            network = network._refused(copy.backend, filter(None, neighbours), reason)
-        return network
+        return cls(signature, simplified(graph), request)
 
-    def _declined_copy(self) -> tuple[Placement, str] | None:
-        for copy in self.placement:
-            if copy.type == "MemCopy":
-                answer = ask(self._request.backends[copy.backend], copy.layer)
-                if not answer:
-                    return copy, f"it declines the {copy.layer}: {answer.reason}"
-        return None
-
-    def _for_device(self, device_spec: DeviceSpec) -> OptimizedNetwork:
-        """This network for the backends of `device_spec`, which may be another Runtime's."""
-        backends = self._request.backends
-        if all(device_spec._started.get(id) is started for id, started in backends.items()):
+    def on(self, host: Host) -> Outline:
+        """This network for the backends of `host`, which may be another Runtime's."""
+        backends = host.choose(self.request.backends)
+        if backends == self.request.backends:
             return self
-        request = replace(self._request, backends=device_spec._choose(backends))
-        return OptimizedNetwork(request)._with_copies_accepted()
+        return Outline(self.signature, self._graph, replace(self.request, backends=backends))
+
+    def arrangements(self) -> list[Arrangement]:
+        return [stage.arrange({}, {}) for stage in self.block.stages()]
+
+    @property
+    def subgraphs(self) -> tuple[tuple[BackendId, Subgraph], ...]:
+        return tuple(part for x in self.arrangements() for part in x.subgraphs)
+
+    @property
+    def placement(self) -> tuple[Placement, ...]:
+        return tuple(place for x in self.arrangements() for place in x.placement)
 
 
 def optimize(
@@ -111,22 +100,29 @@ def optimize(
     check_precision(precision)
     if not isinstance(network, Network):
         raise InvalidArgumentException(f"optimize takes a Network, not {type(network).__name__}")
-    if not network.outputs:
-        raise GraphValidationException("the network has no outputs")
-    wishes = {name: BackendId(id) for name, id in (hints or {}).items()}
-    if unknown := sorted(wishes.keys() - {layer.name for layer in network.layers}):
-        raise InvalidArgumentException(f"hints name layers that do not exist: {some(unknown)}")
-    chosen = device_spec._choose(backends)
-
-    signature = Signature.of(network)
-    graph = Subgraph(tuple(network.layers), signature.sources, signature.results)
-    if debug:
-        graph = insert_debug_layers(graph, debug)
-    graph = run_passes(graph, pinned=[layer for layer in graph.layers if layer.name in wishes])
-    request = _Request(signature, graph, chosen, wishes, precision)
-    return OptimizedNetwork(request)._with_copies_accepted()
+    chosen = host_of(device_spec).choose(backends)
+    outline = Outline.of(network, Request(chosen, hinted(hints), precision, network.limits), debug)
+    outline.arrangements()  # It raises if no backend takes some layer.
+    return outline
 
 
 def check_precision(precision: str) -> None:
     if precision not in ("fp32", "fp16"):
         raise InvalidArgumentException(f'precision is {precision!r}; choose "fp32" or "fp16"')
+
+
+def hinted(hints: Mapping[str, BackendName] | None) -> dict[str, BackendId]:
+    return {name: BackendId(id) for name, id in (hints or {}).items()}
+
+
+def _names(graph: Subgraph) -> Iterator[str]:
+    for layer in graph.layers:
+        yield layer.name
+        for body in getattr(layer.descriptor, "bodies", ()):
+            yield from _names(body)
+
+
+def _with_bodies(layer: Layer, change: Callable[[Subgraph], Subgraph]) -> Layer:
+    if not (bodies := getattr(layer.descriptor, "bodies", ())):
+        return layer
+    return replace(layer, descriptor=replace(layer.descriptor, bodies=tuple(map(change, bodies))))

@@ -1,10 +1,11 @@
 """Cuts a placed graph into subgraphs of one backend each."""
 
 import heapq
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import TypeAlias
 
 from ..graph.subgraph import Layer, Subgraph
+from ..graph.tensor import Tensor
 from ..plugins.backend_id import BackendId
 
 _Run: TypeAlias = tuple[BackendId, list[Layer]]
@@ -19,7 +20,7 @@ def partition(
         runs = [(next(iter(backends)), list(graph.layers))]
     else:
         runs = min((_schedule(graph, backend_of, first) for first in backends), key=len, default=[])
-    return [(backend, _cut(graph, layers)) for backend, layers in runs]
+    return [(backend, cut(graph, layers)) for backend, layers in runs]
 
 
 def _schedule(
@@ -47,9 +48,10 @@ def _schedule(
     return runs
 
 
-def _cut(graph: Subgraph, layers: list[Layer]) -> Subgraph:
+def cut(graph: Subgraph, layers: list[Layer]) -> Subgraph:
+    """Some layers of a graph. Its own inputs and outputs keep their order."""
     inside = set(layers)
-    read = (x for layer in layers for x in layer.inputs if x.data is None)
+    read = (x for layer in layers for x in layer.inputs if not x.is_constant)
     inputs = dict.fromkeys(x for x in read if graph.producer(x) not in inside)
     outputs = [
         x
@@ -57,4 +59,9 @@ def _cut(graph: Subgraph, layers: list[Layer]) -> Subgraph:
         for x in layer.outputs
         if graph.is_output(x) or any(user not in inside for user in graph.users(x))
     ]
-    return Subgraph(tuple(layers), tuple(inputs), tuple(outputs))
+    return Subgraph(tuple(layers), _ordered(inputs, graph.inputs), _ordered(outputs, graph.outputs))
+
+
+def _ordered(tensors: Collection[Tensor], order: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    found = set(tensors)
+    return tuple(dict.fromkeys([*(x for x in order if x in found), *tensors]))

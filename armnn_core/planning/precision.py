@@ -6,18 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from .. import layers
-from ..backend import shared
+from ..backend.sharing import derived_constant
 from ..graph.subgraph import Layer, Subgraph
-from ..graph.tensor import Tensor, TensorInfo, constant
+from ..graph.tensor import Tensor, TensorInfo
 from ..passes.dead_layers import remove_dead_layers
 from ..passes.float16 import halvable_layers
-from ..plugins.backend_id import BackendId
-from ..plugins.device_spec import StartedBackend
-from .placement import Placement, ask
+from .placement import Interview, Placement
 
 
 def halve_precision(
-    graph: Subgraph, placed: Mapping[Layer, Placement], backends: Mapping[BackendId, StartedBackend]
+    graph: Subgraph, placed: Mapping[Layer, Placement], interview: Interview
 ) -> tuple[Subgraph, dict[Layer, Placement], dict[Layer, Layer]]:
     """The new graph, its placement, and for each of its layers the one that it stands for."""
     halves: dict[Tensor, Tensor] = {}
@@ -30,7 +28,7 @@ def halve_precision(
         steps = [layer]
         if layer in halvable:
             twins = _in_half(layer, halves, written)
-            if all(ask(backends[home.backend], twin) for twin in twins):
+            if all(interview.ask(home.backend, twin) for twin in twins):
                 steps = twins
         for step in steps:
             written.update(step.outputs)
@@ -47,16 +45,18 @@ def _in_half(layer: Layer, halves: dict[Tensor, Tensor], written: set[Tensor]) -
 
     def half(x: Tensor) -> Tensor:
         if x.dtype == np.float32 and x not in halves:
-            if (data := x.data) is None:
-                halves[x] = Tensor(x.name, TensorInfo(x.shape, np.float16))
-            else:
-                halves[x] = constant(shared(lambda: data.astype(np.float16), data, key="fp16"))
+            info = TensorInfo(x.shape, np.float16)
+            halves[x] = (
+                derived_constant(lambda: np.array(x.data, np.float16), x, key="fp16", info=info)
+                if x.is_constant
+                else Tensor(x.name, info)
+            )
         return halves.get(x, x)
 
     narrowing = [
         Layer(f"{x.name} to fp16", layers.ConvertFp32ToFp16(), (x,), (half(x),))
         for x in dict.fromkeys(layer.inputs)
-        if half(x) is not x and x.data is None and half(x) not in written
+        if half(x) is not x and not x.is_constant and half(x) not in written
     ]
     twin = replace(
         layer, inputs=tuple(map(half, layer.inputs)), outputs=tuple(map(half, layer.outputs))

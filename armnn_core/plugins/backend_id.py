@@ -22,6 +22,13 @@ class Compute(Enum):
     def __str__(self) -> str:
         return UNKNOWN if self is Compute.Undefined else self.name
 
+    def __eq__(self, other: object) -> bool:
+        """As in Arm NN, a member equals the id of its name."""
+        return str(self) == str(other) if isinstance(other, str | Compute) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(UNKNOWN if self._name_ == "Undefined" else self._name_)
+
 
 BackendName: TypeAlias = str | Compute
 

@@ -1,7 +1,10 @@
 """The times of one run."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ..backend import Timing
+from ..graph.subgraph import Subgraph
 from ..graph.tensor import Array
 from ..plugins.backend_id import BackendId
 
@@ -24,3 +27,16 @@ class Profile:
     outputs: dict[str, Array]
     duration: float
     events: tuple[ProfileEvent, ...]
+
+
+def events_of(
+    backend: BackendId, subgraph: Subgraph, timings: Sequence[Timing], start: float
+) -> Iterator[ProfileEvent]:
+    """Layers that the backend made up for one of the subgraph's count as that one."""
+    own = set(subgraph.layers)
+    by_name = {layer.name: layer for layer in reversed(subgraph.layers)}
+    for timing in timings:
+        timed = timing.layers or subgraph.layers
+        layers = dict.fromkeys(x if x in own else by_name.get(x.name, x) for x in timed)
+        names, types = zip(*((layer.name, layer.type) for layer in layers))
+        yield ProfileEvent(names, types, backend, start + timing.start, timing.duration)

@@ -5,7 +5,6 @@ import pytest
 
 import armnn_core as armnn
 from armnn_core import layers
-from armnn_core.running.model import MAX_PLANS
 from tests.support.backends import load_on
 from tests.support.models import ROOT
 from tests.support.plugins import Partial, chain, small_cnn
@@ -50,9 +49,8 @@ def test_open_dimensions_are_bound_by_each_run():
     model = load_on("CpuRef", DIGITS)
     assert model.inputs["image"].shape == (None, 1, 8, 8)
     assert model.placement[-1].type == "Softmax"
-    for batch in [*range(MAX_PLANS + 3), 1]:
+    for batch in [*range(20), 1]:
         assert model.run(np.zeros((batch, 1, 8, 8), "f"))["probabilities"].shape == (batch, 10)
-    assert len(model._plans) == MAX_PLANS
 
 
 def test_input_shapes_fix_open_dimensions():

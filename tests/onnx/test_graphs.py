@@ -1,5 +1,6 @@
 """What holds nodes together: functions, branches, names, deciding inputs and unknown operators."""
 
+import io
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ import pytest
 from onnx import helper
 
 import armnn_core as armnn
-from armnn_core.parsing import ParseOptions
+from armnn_core.parsing import ParseOptions, Scope
 from armnn_onnx import read_model
 from tests.support.backends import load_on
 from tests.support.onnx_models import (
@@ -146,8 +147,8 @@ def test_every_build_reads_the_same_weights():
     nodes = [node("Conv", "x,w", "a"), node("MatMul", "a,m", "y")]
     constants = {"w": random(4, 2, 3, 3), "m": random(3, 5)}
     data = model_of(nodes, [declared("x", ["n", 2, 5, 5])], "y", constants).SerializeToString()
-    source = read_model(data, ParseOptions())
-    networks = [source.build({"x": (batch, 2, 5, 5)}, {}) for batch in (1, 2)]
+    source = read_model(io.BytesIO(data), ParseOptions())
+    networks = [source.build({"x": (batch, 2, 5, 5)}, {}, Scope()) for batch in (1, 2)]
     first, second = ([x.inputs[1].data for x in net.layers if x.inputs[1:]] for net in networks)
     assert list(map(np.shares_memory, first, second)) == [True, True]
 

@@ -1,5 +1,6 @@
 """Names, signatures, shapes, chosen outputs, state, pickles and unknown operators."""
 
+import io
 import pickle
 from itertools import pairwise
 
@@ -8,7 +9,8 @@ import pytest
 from flatbuffers import flexbuffers
 
 import armnn_core as armnn
-from armnn_core.parsing import ParseOptions
+from armnn_core.graph.weights import SMALL_BYTES
+from armnn_core.parsing import ParseOptions, Scope
 from armnn_tflite import read_model
 from tests.support.backends import load_on
 from tests.support.litert import (
@@ -205,21 +207,21 @@ def test_a_pickle_keeps_the_signature_and_the_outputs():
 
 def weights_of(source, batch):
     shapes = {name: (batch, *info.shape[1:]) for name, info in source.inputs.items()}
-    network = source.build(shapes, {})
+    network = source.build(shapes, {}, Scope())
     return [layer.inputs[1].data for layer in network.layers if "Convolution" in layer.type]
 
 
 def test_weights_are_views_of_the_file():
     data = model_path("mlperf_vww_int8.tflite").read_bytes()
-    weights = weights_of(read_model(data, ParseOptions()), 1)
+    weights = weights_of(read_model(io.BytesIO(data), ParseOptions()), 1)
     assert len(weights) == 27
     assert all(np.shares_memory(x, np.frombuffer(data, np.uint8)) for x in weights)
 
 
 @pytest.mark.parametrize("name", ["mlperf_kws_float.tflite", "blazeface_fp16.tflite"])
 def test_converted_weights_are_shared_between_builds(name):
-    source = read_model(model_path(name).read_bytes(), ParseOptions())
-    first, second = weights_of(source, 1), weights_of(source, 2)
+    source = read_model(io.BytesIO(model_path(name).read_bytes()), ParseOptions())
+    first, second = ([x for x in weights_of(source, n) if x.nbytes > SMALL_BYTES] for n in (1, 2))
     assert first
     assert all(np.shares_memory(a, b) for a, b in zip(first, second, strict=True))
 

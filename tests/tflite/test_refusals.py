@@ -2,13 +2,14 @@
 
 import contextlib
 import functools
+import io
 import tracemalloc
 
 import numpy as np
 import pytest
 
 import armnn_core as armnn
-from armnn_core.parsing import ParseOptions
+from armnn_core.parsing import ParseOptions, Scope
 from armnn_tflite import read_model
 from armnn_tflite.operators import REFUSED
 from tests.support.litert import (
@@ -31,9 +32,9 @@ LIMITS = armnn.Limits(max_tensor_bytes=2**22, max_layers=2000)
 
 def build(data, limits=LIMITS):
     """Straight through the parser, because the core would wrap a stray exception."""
-    source = read_model(data, ParseOptions(limits=limits))
+    source = read_model(io.BytesIO(data), ParseOptions(limits=limits))
     shapes = {name: [size or 1 for size in info.shape] for name, info in source.inputs.items()}
-    return source.build({name: tuple(shape) for name, shape in shapes.items()}, {})
+    return source.build({name: tuple(shape) for name, shape in shapes.items()}, {}, Scope())
 
 
 def convolution():

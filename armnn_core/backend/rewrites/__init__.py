@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from ...graph.builder import Builder, redirect
+from ...graph.sizes import typical
 from ...graph.subgraph import Layer
 from ...graph.tensor import Tensor
 from . import blocks, convolutions, normalizations, recurrences
@@ -33,7 +34,7 @@ def rewrite(layer: Layer) -> list[Layer] | None:
     """
     builder = Builder(layer.name)
     results = _RULES[layer.type](builder, layer) if layer.type in _RULES else None
-    sizes = [tensor.info.size for part in builder.layers for tensor in part.outputs]
+    sizes = [typical(tensor.info.size) for part in builder.layers for tensor in part.outputs]
     if results is None or max(sizes, default=0) > element_budget(layer):
         return None
     results = results if isinstance(results, tuple) else (results,)

@@ -2,14 +2,16 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ... import layers
 from ...graph.builder import Builder
+from ...graph.sizes import maximum, minimum
 from ...graph.subgraph import Layer
-from ...graph.tensor import Array, Quantization, Tensor, constant
-from ..sharing import shared
+from ...graph.tensor import Array, Quantization, Tensor, TensorInfo, constant
+from ..sharing import derived_constant
 from .budget import element_budget
 
 # Spreading a kernel out multiplies its size; past this, a backend had better decline.
@@ -19,7 +21,7 @@ _MAX_SPREAD_ELEMENTS = 2**26
 def convolution3d(builder: Builder, layer: Layer) -> Tensor | None:
     """The slices under each depth tap are joined along the channels; depth joins the batch."""
     (x, weights, *bias), output, descriptor = layer.inputs, layer.output, layer.descriptor
-    if (data := weights.data) is None:
+    if not weights.is_constant:
         return None
     x = builder.add(layers.Pad(((0, 0), descriptor.padding[0], (0, 0), (0, 0), (0, 0))), x)
     shape, strides = (*output.shape[:2], *x.shape[2:]), (1, descriptor.strides[0], 1, 1, 1)
@@ -31,14 +33,19 @@ def convolution3d(builder: Builder, layer: Layer) -> Tensor | None:
     ]
     x = builder.add(layers.Merger(), *slices)
     x = builder.add(layers.Reshape((-1, *x.shape[2:])), x)
-    flat = (weights.shape[0], *weights.shape[2:4], -1)
-    joined = shared(lambda: np.moveaxis(data, 1, 3).reshape(flat), data, key="depth as channels")
+    flat = (weights.shape[0], *weights.shape[2:4], weights.shape[1] * weights.shape[4])
+    joined = derived_constant(
+        lambda: np.moveaxis(np.asarray(weights.data), 1, 3).reshape(flat),
+        weights,
+        key="depth as channels",
+        info=weights.info.with_shape(flat),
+    )
     planar = layers.Convolution2d(
         strides=descriptor.strides[1:],
         dilations=descriptor.dilations[1:],
         padding=descriptor.padding[1:],
     )
-    operands = x, constant(joined, weights.quantization), *bias
+    operands = x, joined, *bias
     x = builder.add(planar, *operands, dtype=output.dtype, quantization=output.quantization)
     return builder.add(layers.Reshape(output.shape), x)
 
@@ -49,28 +56,30 @@ def transpose_convolution(builder: Builder, layer: Layer) -> Tensor | None:
     spans = [(taps - 1) * gap + 1 for taps, gap in zip(weights.shape[1:3], descriptor.dilations)]
     # A single pixel takes no stride, so it needs no more phases than the kernel has taps.
     axes = zip(x.shape[1:3], descriptor.strides, spans)
-    strides = tuple(stride if size > 1 else min(stride, span) for size, stride, span in axes)
+    strides = tuple(stride if size != 1 else min(stride, span) for size, stride, span in axes)
     descriptor, groups = replace(descriptor, strides=strides), descriptor.groups
     taps = [-(-span // stride) for span, stride in zip(spans, strides)]
     spread = weights.shape[0] * weights.shape[3] * math.prod((*taps, *strides))
     affordable = min(_MAX_SPREAD_ELEMENTS, element_budget(layer))
-    if any(tensor.data is None for tensor in (weights, *bias)) or spread > affordable:
+    if any(not tensor.is_constant for tensor in (weights, *bias)) or spread > affordable:
         return None
 
     # The convolution covers whole cells of `strides` pixels, from the first that is needed.
     padding, begin = [], []
     for axis, (before, _) in enumerate(descriptor.crops):
-        first = min(before // strides[axis], taps[axis] - 1)
+        first = minimum(before // strides[axis], taps[axis] - 1)
         stop = -(-(before + output.shape[1 + axis]) // strides[axis])
-        padding.append((taps[axis] - 1 - first, max(stop - x.shape[1 + axis], 0)))
+        padding.append((taps[axis] - 1 - first, maximum(stop - x.shape[1 + axis], 0)))
         begin.append(before - first * strides[axis])
 
     # Output channels are ordered [group, row phase, column phase, channel in the group].
     by_group = np.arange(weights.shape[0]).reshape(groups, 1, -1)
     channels = np.repeat(by_group, math.prod(strides), axis=1).ravel()
     key = ("sub-pixel", replace(descriptor, crops=()), weights.quantization)
-    kernel = shared(lambda: _phase_kernels(descriptor, weights, taps), weights.data, key=key)
-    operands = [x, constant(kernel, _of_channels(weights.quantization, channels))]
+    shape = (len(channels), *taps, weights.shape[3])
+    info = TensorInfo(shape, weights.dtype, _of_channels(weights.quantization, channels))
+    spread_out = partial(_phase_kernels, descriptor, weights, taps)
+    operands = [x, derived_constant(spread_out, weights, key=key, info=info)]
     operands += [constant(np.asarray(tensor.data)[channels]) for tensor in bias]
     phases = layers.Convolution2d(padding=tuple(padding), groups=groups)
     x = builder.add(phases, *operands, dtype=output.dtype, quantization=output.quantization)

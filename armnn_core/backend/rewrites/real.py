@@ -4,9 +4,9 @@ import numpy as np
 
 from ... import layers
 from ...graph.builder import Builder
-from ...graph.tensor import Tensor, TensorInfo, constant
+from ...graph.tensor import Tensor, TensorInfo
 from ...layers.elementwise import working_dtype
-from ..sharing import shared
+from ..sharing import derived_constant
 
 
 def to_real(builder: Builder, x: Tensor) -> Tensor:
@@ -14,9 +14,13 @@ def to_real(builder: Builder, x: Tensor) -> Tensor:
     dtype = working_dtype(x.info)
     if x.dtype == dtype:
         return x
-    if (data := x.data) is not None:
-        key = ("real", x.quantization)
-        return constant(shared(lambda: x.info.dequantize(data).astype(dtype), data, key=key))
+    if x.is_constant:
+        return derived_constant(
+            lambda: x.info.dequantize(np.asarray(x.data)).astype(dtype),
+            x,
+            key=("real", x.quantization),
+            info=TensorInfo(x.shape, dtype),
+        )
     return builder.add(layers.Dequantize() if x.quantization else layers.ConvertFp16ToFp32(), x)
 
 

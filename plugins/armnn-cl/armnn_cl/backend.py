@@ -35,6 +35,8 @@ class Context:
 
 
 class LayerSupport(ILayerSupport):
+    is_stand_in_supported = None
+
     def __init__(self, traits: Traits) -> None:
         self._traits = traits
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 import pyopencl as cl
 
 from armnn_core import ArmnnException
-from armnn_core.backend.disk_cache import DiskCache
+from armnn_core.backend import DiskCache
 
 from . import driver
 

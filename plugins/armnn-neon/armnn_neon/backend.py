@@ -18,6 +18,8 @@ from armnn_neon.options import Options
 class CpuAccBackend(IBackendInternal, ILayerSupport):
     """Runs each subgraph as one native call."""
 
+    is_stand_in_supported = None
+
     def get_id(self) -> str:
         return "CpuAcc"
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from armnn_core import InvalidArgumentException, Network, ParseException, TensorInfo
-from armnn_core.parsing import Array, FoldingNetwork, ModelSource, ParseOptions, Shape
+from armnn_core.parsing import Array, FoldingNetwork, ModelSource, ParseOptions, Scope, Shape
 from armnn_ref import BackendFactory
 
 from .graph import DeclaredType, Graph, OnnxFile
@@ -29,8 +29,10 @@ class OnnxSource(ModelSource):
         self.inputs = {name: declared.info({}) for name, declared in self._input_types.items()}
         self.outputs = {name: _output_info(graph, name) for name in graph.outputs}
 
-    def build(self, shapes: Mapping[str, Shape], values: Mapping[str, Array]) -> Network:
-        network = FoldingNetwork(BackendFactory(), values, limits=self._limits)
+    def build(
+        self, shapes: Mapping[str, Shape], values: Mapping[str, Array], scope: Scope
+    ) -> Network:
+        network = FoldingNetwork(BackendFactory(), values, scope, limits=self._limits)
         symbols = {
             symbol: size
             for name, declared in self._input_types.items()

@@ -41,6 +41,8 @@ def evaluate(layer: Layer, *inputs: Array) -> tuple[Array, ...]:
 
 
 class RefBackend(FunctionBackend):
+    takes_open_sizes = True
+
     def __init__(self) -> None:
         super().__init__("CpuRef", dict.fromkeys(FUNCTIONS, evaluate), priority=0)
 

@@ -1,10 +1,12 @@
 """The `.tflite` parser of Arm NN for Python. `armnn_core.load` finds it by its entry point."""
 
+from typing import BinaryIO
+
 from armnn_core.parsing import ModelSource, ParseOptions
 
 from .source import TfliteSource
 
 
-def read_model(data: bytes, options: ParseOptions) -> ModelSource:
-    """The model in `data`, checked as far as is possible without input shapes."""
-    return TfliteSource(data, options)
+def read_model(file: BinaryIO, options: ParseOptions) -> ModelSource:
+    """The model in `file`, checked as far as is possible without input shapes."""
+    return TfliteSource(file.read(), options)

@@ -30,7 +30,7 @@ def require(condition: object, problem: str) -> None:
         raise ParseException(problem)
 
 
-class Scope:
+class Tensors:
     """The value of each of the file's tensors, while one network is built."""
 
     def __init__(
@@ -99,7 +99,7 @@ class Options:
 class Node:
     """One operator. All the layers that it adds are named after its first output."""
 
-    def __init__(self, scope: Scope, operator: OperatorRecord) -> None:
+    def __init__(self, scope: Tensors, operator: OperatorRecord) -> None:
         self.scope = scope
         self.operator = operator
         self.options = Options({} if operator.is_custom else operator.options)

@@ -16,12 +16,20 @@ from armnn_core import (
     Tensor,
     TensorInfo,
 )
-from armnn_core.parsing import Array, FoldingNetwork, ModelSource, ParseOptions, Shape, ValuesNeeded
+from armnn_core.parsing import (
+    Array,
+    FoldingNetwork,
+    ModelSource,
+    ParseOptions,
+    Scope,
+    Shape,
+    ValuesNeeded,
+)
 from armnn_ref import BackendFactory
 
 from .composites import inline_composites
 from .flatbuffer import ModelFile
-from .node import Node, Scope
+from .node import Node, Tensors
 from .operators import refusal_of, rule_for, stand_in
 from .records import ABSENT, Graph, OperatorRecord, Signature
 from .tensors import declared_tensor
@@ -63,9 +71,11 @@ class TfliteSource(ModelSource):
     def __reduce__(self) -> tuple[Any, ...]:
         return TfliteSource, (self._data, self._options)
 
-    def build(self, shapes: Mapping[str, Shape], values: Mapping[str, Array]) -> Network:
-        network = FoldingNetwork(BackendFactory(), values, limits=self._options.limits)
-        scope = Scope(network, self._graph.tensors, self._declared)
+    def build(
+        self, shapes: Mapping[str, Shape], values: Mapping[str, Array], sizes: Scope
+    ) -> Network:
+        network = FoldingNetwork(BackendFactory(), values, sizes, limits=self._options.limits)
+        scope = Tensors(network, self._graph.tensors, self._declared)
         for name, index in self._inputs.items():
             scope.add_input(name, index, shapes[name])
         for operator in self._operators:
@@ -102,7 +112,7 @@ class TfliteSource(ModelSource):
         shapes = {name: record.shape for name, record in records.items()}
         if any(axis > 0 for record in records.values() for axis in record.open_axes):
             try:
-                self.build(shapes, {})
+                self.build(shapes, {}, Scope())
             except (LayerValidationException, ParseException):
                 return {}
         return {name: shapes[name] for name, record in records.items() if record.open_axes}

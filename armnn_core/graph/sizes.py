@@ -1,0 +1,159 @@
+"""Arithmetic on sizes that may be open. Every function here also takes plain integers.
+
+`==` on sizes says whether they are spelled alike, so `size == 1` means "always 1". `<` and its
+like give a condition, which `select` turns into a size. Using a condition as a bool, or a size as a
+plain number, makes the program hold only for calls that give the same answer.
+
+To type checkers a size is an `int`, so that code reads the same for fixed and open shapes.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Container, Iterable, Mapping
+from typing import Any, TypeVar, cast
+
+from . import expressions
+from .expressions import Expression, Operation, Polynomial, operation
+
+__all__ = [
+    "Evaluator",
+    "Values",
+    "bounds",
+    "ceil_divide",
+    "computed",
+    "equal",
+    "is_open",
+    "known_factor",
+    "maximum",
+    "minimum",
+    "select",
+    "typical",
+]
+
+T = TypeVar("T")
+
+Values = Mapping[Any, int]
+"""The value of each symbol at one call."""
+
+minimum = cast(Callable[..., int], expressions.minimum)
+maximum = cast(Callable[..., int], expressions.maximum)
+equal = cast(Callable[[int, int], bool], expressions.equal)
+bounds: Callable[[int], tuple[float, float]] = expressions.bounds
+
+
+def is_open(*sizes: object) -> bool:
+    """Whether any of these is an expression, or a condition on one."""
+    return any(isinstance(size, Expression | expressions.Condition) for size in sizes)
+
+
+def typical(size: int) -> int:
+    """A likely value, for decisions about speed alone: 1 for an open batch, 256 for other axes."""
+    return max(size.typical, 1) if isinstance(size, Expression) else size
+
+
+def known_factor(size: int) -> int:
+    """A number that divides every value of the size."""
+    return math.gcd(*size.terms.values()) if isinstance(size, Expression) else size
+
+
+def ceil_divide(size: int, divisor: int) -> int:
+    """For a positive divisor."""
+    return (size + divisor - 1) // divisor
+
+
+def select(condition: bool, if_true: int, if_false: int) -> int:
+    """`if_true if condition else if_false`, without a guard."""
+    if not isinstance(condition, expressions.Condition):
+        return if_true if condition else if_false
+    if if_true == if_false:
+        return if_true
+    lows, highs = zip(bounds(if_true), bounds(if_false))
+    return operation(_choose, (condition.indicator, if_true, if_false), (min(lows), max(highs)))
+
+
+def _choose(indicator: int, if_true: int, if_false: int) -> int:
+    return if_true if indicator else if_false
+
+
+def computed(function: Callable[..., T], *arguments: object) -> T:
+    """`function(*arguments)`, called anew for each set of sizes if some arguments are open.
+
+    It is a function of a module, gives an integer of at least 0 or a (named) tuple of them, and
+    never raises, not even for empty sizes. The other arguments are hashable.
+    """
+    result = operation(function, arguments, (0, math.inf))
+    if not isinstance(result, Expression) or not isinstance(result.typical, tuple):
+        return result
+    items = range(len(result.typical))
+    parts = [operation(operator.getitem, (result, index), (0, math.inf)) for index in items]
+    return cast(T, getattr(result.typical, "_make", tuple)(parts))
+
+
+def in_order(sizes: Iterable[object], known: Container[object] = ()) -> list[Expression]:
+    """The expressions that `sizes` need beyond `known` ones, each after its operands."""
+    found: set[Expression] = set()
+    pending = list(sizes)
+    while pending:
+        if (
+            isinstance(size := pending.pop(), Expression)
+            and size not in found
+            and size not in known
+        ):
+            found.add(size)
+            pending += size.operands
+    return sorted(found, key=lambda size: size.serial)
+
+
+_INLINE: dict[object, str] = {
+    min: "{0} if {0} < {1} else {1}",
+    max: "{0} if {0} > {1} else {1}",
+    _choose: "{1} if {0} else {2}",
+    expressions.floor_divide: "{0} // {1} if {1} else 0",
+    expressions.is_not_negative: "1 if {0} >= 0 else 0",
+    expressions.is_zero: "0 if {0} else 1",
+    operator.getitem: "{0}[{1}]",
+}
+
+
+class Evaluator:
+    """`Evaluator(sizes)(values)` lists the value of each size. What they share is computed once."""
+
+    def __init__(self, sizes: Iterable[int]) -> None:
+        results = list(sizes)
+        ordered = in_order(results)
+        self.symbols = tuple(size for size in ordered if not size.operands)
+        """Those that it reads from `values`."""
+        self._function: Callable[[Values], list[int]] = lambda values: list(results)
+        if ordered:
+            self._function = _compiled(ordered, results)
+
+    def __call__(self, values: Values) -> list[int]:
+        return self._function(values)
+
+
+def _compiled(ordered: list[Expression], results: list[int]) -> Callable[[Values], list[int]]:
+    """One Python function of straight-line code. Nothing from a model's file is in its text."""
+    names = {size: f"s{index}" for index, size in enumerate(ordered)}
+    objects: dict[str, Any] = {}
+
+    def passed(value: object) -> str:
+        objects[name := f"x{len(objects)}"] = value
+        return name
+
+    def name_of(x: Any) -> str:
+        return names[x] if isinstance(x, Expression) else str(x) if type(x) is int else passed(x)
+
+    def spelled(size: Expression) -> str:
+        if isinstance(size, Polynomial):
+            return size.spelled(name_of)
+        if not isinstance(size, Operation):
+            return f"values[{passed(size)}]"
+        operands = list(map(name_of, size.operands))
+        if size.function in _INLINE:
+            return _INLINE[size.function].format(*operands)
+        return f"{passed(size.function)}({', '.join(operands)})"
+
+    lines = [f"{names[size]} = {spelled(size)}" for size in ordered]
+    lines.append(f"return [{', '.join(map(name_of, results))}]")
+    exec("\n ".join(["def evaluate(values):", *lines]), objects)
+    return objects.pop("evaluate")

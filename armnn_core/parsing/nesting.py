@@ -1,0 +1,106 @@
+"""Builds If and Loop layers, whose bodies a parser lowers into its own network."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from ..exceptions import ParseException
+from ..graph.expressions import Symbol
+from ..graph.subgraph import Subgraph
+from ..graph.substitution import symbols_in
+from ..graph.tensor import Tensor, TensorInfo
+from ..layers.control import Binding, If, Loop
+from .folding import FoldingNetwork
+
+Lower: TypeAlias = Callable[..., Sequence[Tensor]]
+"""Adds a body's layers, given its inputs, and returns its outputs. It may be called repeatedly."""
+
+
+def add_if(
+    network: FoldingNetwork, condition: Tensor, then: Lower, otherwise: Lower, *, name: str
+) -> tuple[Tensor, ...]:
+    """The outputs of `then()` if the one bool of `condition` is true, else of `otherwise()`."""
+    bodies = network.body([], then), network.body([], otherwise)
+    if len(bodies[0].outputs) != len(bodies[1].outputs):
+        raise ParseException(f'the branches of "{name}" differ in their number of outputs')
+    hidden = _bound_in(bodies[0]) | _bound_in(bodies[1])
+    infos, bindings = [], []
+    for position, (a, b) in enumerate(zip(*(body.outputs for body in bodies))):
+        _require_same_kind(a.info, b.info, f'the branches of "{name}"')
+        axes = _differing_axes(a.info, b.info, hidden)
+        info, opened = _opened(network, a.info, axes, position, name)
+        infos.append(info)
+        bindings += opened
+    captures = tuple(dict.fromkeys(bodies[0].inputs + bodies[1].inputs))
+    complete = tuple(Subgraph(body.layers, captures, body.outputs) for body in bodies)
+    descriptor = If(complete, tuple(infos), tuple(bindings))
+    return network.add_many(descriptor, condition, *captures, name=name)
+
+
+def add_loop(
+    network: FoldingNetwork,
+    most: Tensor,
+    condition: Tensor,
+    carried: Sequence[Tensor],
+    lower: Lower,
+    *,
+    name: str,
+) -> tuple[Tensor, ...]:
+    """A `Loop`, whose body is `lower(iteration, *carried)`.
+
+    A carried value's axes are taken to keep their sizes, until the body shows that they do not.
+    """
+    changing: list[set[int]] = [set() for _ in carried]
+    while True:
+        entries = [_opened(network, x.info, changing[i], i, name) for i, x in enumerate(carried)]
+        body = network.body([TensorInfo((), np.int64), *(info for info, _ in entries)], lower)
+        if len(body.outputs) <= len(carried):
+            raise ParseException(f'the body of "{name}" does not update every carried value')
+        found = 0
+        for (info, _), x, axes in zip(entries, body.outputs[1:], changing):
+            _require_same_kind(info, x.info, f'the iterations of "{name}"')
+            found += len(new := _differing_axes(info, x.info, frozenset()) - axes)
+            axes |= new
+        if not found:
+            break
+    carried_bindings = tuple(binding for _, bindings in entries for binding in bindings)
+    hidden = _bound_in(body) | {binding.symbol for binding in carried_bindings}
+    collected = [x.info for x in body.outputs[1 + len(carried) :]]
+    changing += [{0} | _differing_axes(info, info, hidden) for info in collected]
+    infos = [*(x.info for x in carried), *collected]
+    exits = [_opened(network, info, changing[i], i, name) for i, info in enumerate(infos)]
+    descriptor = Loop(
+        (body,),
+        tuple(info for info, _ in exits),
+        tuple(binding for _, bindings in exits for binding in bindings),
+        len(carried),
+        carried_bindings,
+    )
+    captures = body.inputs[1 + len(carried) :]
+    return network.add_many(descriptor, most, condition, *carried, *captures, name=name)
+
+
+def _bound_in(body: Subgraph) -> frozenset[Symbol]:
+    """The symbols that have a value only inside a body."""
+    return frozenset(x for layer in body.layers for x in getattr(layer.descriptor, "binds", ()))
+
+
+def _require_same_kind(a: TensorInfo, b: TensorInfo, where: str) -> None:
+    if (a.rank, a.dtype, a.quantization) != (b.rank, b.dtype, b.quantization):
+        raise ParseException(f"{where} give {a} and {b}, which differ in more than their sizes")
+
+
+def _differing_axes(a: TensorInfo, b: TensorInfo, hidden: frozenset[Symbol]) -> set[int]:
+    sizes = enumerate(zip(a.shape, b.shape))
+    return {axis for axis, (m, n) in sizes if m != n or hidden & symbols_in(m)}
+
+
+def _opened(
+    network: FoldingNetwork, info: TensorInfo, axes: set[int], position: int, name: str
+) -> tuple[TensorInfo, list[Binding]]:
+    """`info` with a new symbol for each of `axes`."""
+    symbols = {axis: network.scope.symbol(name) for axis in sorted(axes)}
+    shape = [symbols.get(axis, size) for axis, size in enumerate(info.shape)]
+    bindings = [Binding(symbol, position, axis) for axis, symbol in symbols.items()]
+    return info.with_shape(shape), bindings  # type: ignore[arg-type]

@@ -1,0 +1,171 @@
+"""Runs calls for one caller at a time: finds their program, and keeps that caller's state."""
+
+from __future__ import annotations
+
+import operator
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..graph.signature import Ports
+from ..graph.tensor import Array, Shape
+from ..planning.arrangement import Stage
+from ..planning.placement import Placement
+from ..planning.program import Outgrown, Program
+from .frame import Frame
+from .profiling import ProfileEvent
+from .runners import BlockRunner, StageRunner, StepRunner
+
+_CONTIGUOUS_AND_ALIGNED = 0x101  # Bits of `ndarray.flags.num`.
+
+
+class Programs(Protocol):
+    """Where the program for a call comes from."""
+
+    @property
+    def deciding(self) -> tuple[str, ...]: ...
+
+    @property
+    def programs(self) -> list[Program]: ...
+
+    def find(
+        self, shapes: Mapping[str, Shape], arrays: Mapping[str, Array]
+    ) -> tuple[Program, dict[Any, int]]: ...
+
+    def close(self) -> None: ...
+
+
+class _ProgramRunner:
+    """`run` gives fresh arrays, the outputs and the new state, from the inputs and the state."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.names = tuple(program.signature.outputs)
+        self.values: dict[Any, int] = {}
+        self._stages: list[StageRunner] = []
+        self._block = BlockRunner(program.block, program, self._stages)
+        self.sole: StepRunner | None = None
+        """The usual case needs no routing: one step has the network's own inputs and outputs."""
+
+    def resize(self, values: dict[Any, int]) -> None:
+        self.values, self.sole = values, None
+        block = self.program.block
+        if len(block.parts) == 1 and isinstance(block.parts[0], Stage):
+            self._stages[0].prepare(values)
+            first, *others = self._stages[0].steps
+            if not others and (first.subgraph.inputs, first.subgraph.outputs) == (
+                block.inputs,
+                block.outputs,
+            ):
+                self.sole = first
+
+    def release(self) -> None:
+        for stage in self._stages:
+            stage.release()
+
+    def run(self, sources: list[Array], events: list[ProfileEvent] | None) -> list[Array]:
+        results = self._block.run(sources, Frame(self.values, events))
+        taken = set(map(id, sources))
+        for index, result in enumerate(results):
+            if id(result) in taken or not (result.flags.owndata and result.flags.writeable):
+                results[index] = result.copy()
+            taken.add(id(result))
+        return results
+
+
+class Executor:
+    """Whoever calls its methods holds `lock`, and has set `user` to their thread's id."""
+
+    def __init__(self, programs: Programs, ports: Ports, *, keeps_state: bool) -> None:
+        self.lock = threading.RLock()
+        self.user = 0
+        self.closed = False
+        self.then: Callable[[], None] | None = None
+        """What a signal handler could not do during the run that it interrupted."""
+        self._programs, self._ports, self._keeps_state = programs, ports, keeps_state
+        self._runners: dict[Program, _ProgramRunner] = {}
+        self._runner: _ProgramRunner | None = None
+        self._types: list[tuple[Shape, np.dtype[Any]]] | None = None
+        """Inputs of these types can go to the runner as they are."""
+        self._state: list[Array] = []
+        self._count = len(ports.inputs)
+        self._pick = operator.itemgetter(*ports.inputs) if self._count else lambda _: ()
+
+    @property
+    def is_prepared(self) -> bool:
+        return self._runner is not None
+
+    def placement(self) -> tuple[Placement, ...]:
+        """For the sizes of the latest call."""
+        return tuple(self._runner.program.placement(self._runner.values)) if self._runner else ()
+
+    def run(self, inputs: Sequence[Any], events: list[ProfileEvent] | None) -> dict[str, Array]:
+        given = inputs
+        if len(inputs) == 1 and type(inputs[0]) is dict and len(inputs[0]) == self._count:
+            try:
+                picked = self._pick(inputs[0])
+                inputs = (picked,) if self._count == 1 else picked
+            except KeyError:
+                pass
+        types, runner = self._types, self._runner
+        if types is None or len(inputs) != len(types):
+            runner = None
+        else:
+            for x, (shape, dtype) in zip(inputs, types):
+                if (
+                    type(x) is not np.ndarray
+                    or x.shape != shape
+                    or x.dtype != dtype
+                    or x.flags.num & _CONTIGUOUS_AND_ALIGNED != _CONTIGUOUS_AND_ALIGNED
+                ):
+                    runner = None
+                    break
+        try:
+            if runner is None:
+                runner, inputs = self.prepare_for(given)
+            results = (runner.sole or runner).run([*inputs, *self._state], events)
+        except Outgrown:
+            self._types = None
+            return self.run(given, events)
+        if self._state and self._keeps_state:
+            self._state = results[len(runner.names) :]
+        return dict(zip(runner.names, results))
+
+    def prepare_for(self, inputs: Sequence[Any]) -> tuple[_ProgramRunner, list[Array]]:
+        """Get ready for a caller's inputs, and make them fit."""
+        arrays = self._ports.bind(inputs)
+        return self.prepare({name: x.shape for name, x in arrays.items()}, arrays), [
+            *arrays.values()
+        ]
+
+    def prepare(self, shapes: Mapping[str, Shape], arrays: Mapping[str, Array]) -> _ProgramRunner:
+        """Get ready for inputs of these shapes."""
+        self._types = None
+        program, values = self._programs.find(shapes, arrays)
+        if not (runner := self._runners.get(program)):
+            for dropped in self._runners.keys() - set(self._programs.programs):
+                self._runners.pop(dropped).release()
+            runner = self._runners[program] = _ProgramRunner(program)
+        runner.resize(values)
+        if runner is not self._runner:
+            initial = program.signature.initial_state
+            if _types_of(initial) != _types_of(self._state):
+                self._state = list(initial)
+            self._runner = runner
+        if not self._programs.deciding and len(shapes) == self._count:
+            self._types = [(shapes[name], x.dtype) for name, x in self._ports.inputs.items()]
+        return runner
+
+    def reset_state(self) -> None:
+        self._state = list(self._runner.program.signature.initial_state) if self._runner else []
+
+    def release(self) -> None:
+        self.closed, self._runner, self._types, self._state = True, None, None, []
+        while self._runners:
+            self._runners.popitem()[1].release()
+
+
+def _types_of(arrays: Sequence[Array]) -> list[tuple[Shape, np.dtype[Any]]]:
+    return [(x.shape, x.dtype) for x in arrays]
