@@ -29,5 +29,9 @@ class BackendUnavailableException(ArmnnException):
     """A backend is installed, but cannot run on this machine."""
 
 
+class BackendFault(BackendUnavailableException):
+    """A backend has its hardware, but its toolchain or driver is broken. It is not public."""
+
+
 class ClRuntimeUnavailableException(BackendUnavailableException):
     """There is no usable OpenCL device."""

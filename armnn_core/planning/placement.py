@@ -67,10 +67,10 @@ def _answer(id: BackendId, started: StartedBackend, layer: Layer) -> Support:
     except BackendUnavailableException as error:
         return Support.no(unavailable(id, started, error))
     except Exception as error:
-        return Support.no(f"its layer support raised {error!r}")
+        return Support.no(unavailable(id, started, f"its layer support raised {error!r}"))
 
 
-def unavailable(id: BackendId, started: StartedBackend, error: Exception) -> str:
+def unavailable(id: BackendId, started: StartedBackend, error: Exception | str) -> str:
     """The reason for a backend that has turned out to be broken. Its first one is a warning."""
     if not started.failures:
         logger.warning("backend %s has failed, and its layers go to the next: %s", id, error)

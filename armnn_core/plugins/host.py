@@ -10,11 +10,13 @@ from typing import Protocol
 from ..backend import BackendOptions, BackendVersion, IBackendInternal, ILayerSupport
 from ..exceptions import (
     ArmnnException,
+    BackendFault,
     BackendUnavailableException,
     InvalidArgumentException,
     RuntimeException,
 )
 from .backend_id import BackendId, BackendName, backend_ids
+from .broken_backend import BrokenBackend
 from .device_spec import BackendReport, DeviceSpec
 from .discovery import Candidate, discover
 from .dynamic_backend import DynamicBackend, checked_backend
@@ -56,6 +58,7 @@ class Host(DeviceSpec):
         self._options = options
         self._registry = BackendRegistry()
         self._started: dict[BackendId, StartedBackend] = {}
+        self._broken: dict[BackendId, StartedBackend] = {}
         self._dependents: weakref.WeakSet[Dependent] = weakref.WeakSet()
         self._closed = False
         self.reports: list[BackendReport] = []
@@ -84,12 +87,16 @@ class Host(DeviceSpec):
     def choose(
         self, preferences: BackendName | Iterable[BackendName] | None
     ) -> dict[BackendId, StartedBackend]:
-        """The available ones among `preferences`, in that order; by default, all."""
+        """The available ones among `preferences`, in that order; by default, all.
+
+        Broken ones are among them, by default in front, so that placement says why they do nothing.
+        """
         if self._closed:
             raise RuntimeException("the Runtime has been closed")
-        wanted = self.supported_backends if preferences is None else backend_ids(preferences)
-        chosen = {id: self._started[id] for id in wanted if id in self._started}
-        if not chosen:
+        known = self._broken | self._started
+        wanted = tuple(known) if preferences is None else backend_ids(preferences)
+        chosen = {id: known[id] for id in wanted if id in known}
+        if not chosen.keys() - self._broken.keys():
             missing = wanted or backend_ids(report.id for report in self.reports)
             advice = "install one, such as the distribution armnn-ref, or name one in `backends`"
             reasons = "; ".join(map(self._absence, missing)) or advice
@@ -155,6 +162,10 @@ class Host(DeviceSpec):
             device, priority = str(backend.get_device_name()), int(backend.get_priority())
             support = backend.get_layer_support()
         except (Exception, SystemExit) as error:
+            if isinstance(error, BackendFault):
+                broken = BrokenBackend(id, str(error))
+                version = broken.get_api_version()
+                self._broken[id] = StartedBackend(broken, broken, options, version, priority=0)
             return _failed(report, error)
         assert report.version
         self._started[id] = StartedBackend(backend, support, options, report.version, priority)

@@ -104,14 +104,21 @@ def test_products_call_the_khronos_function(monkeypatch, tmp_path, error, status
         assert outcome(BYTES, runtime).startswith(status)
 
 
-def test_a_driver_that_cannot_build_leaves_the_model_to_the_next_backend(monkeypatch):
+@pytest.mark.parametrize("from_the_start", [False, True])
+def test_a_driver_that_cannot_build_leaves_the_model_to_the_next_backend(
+    monkeypatch, tmp_path, caplog, from_the_start
+):
     runtime_with("GpuAcc")
-    programs = open_device().programs
-    monkeypatch.setattr(programs, "get", lambda _, get=programs.get: get("#error out of order"))
-    network, _ = small_cnn()
-    model = load_on("GpuAcc", network)
+    monkeypatch.setenv("ARMNN_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr("armnn_cl.device._opened", {})
+    if not from_the_start:
+        open_device()
+    create = driver.create_program
+    monkeypatch.setattr(driver, "create_program", lambda x, _: create(x, "#error out of order"))
+    model = armnn.load(small_cnn()[0], backends=["GpuAcc", "CpuRef"])
     assert {layer.backend for layer in model.placement} == {"CpuRef"}
     assert any("out of order" in layer.declined.get("GpuAcc", "") for layer in model.placement)
+    assert ["out of order" in record.message for record in caplog.records] == [True]
 
 
 def test_a_struct_with_its_padding_spelled_out_has_its_size():

@@ -25,19 +25,21 @@ x = network.input("x", (1, 3))
 network.output("y", network.add(armnn.layers.FullyConnected(), x, np.float32([[1, 2, 3]])))
 model = armnn.load(network, runtime=runtime)
 (product,) = [x for x in model.placement if x.type == "FullyConnected"]
-(report,) = [x for x in runtime.backend_reports if x.id == "CpuAcc"]
 print(model.run(np.float32([[4, 5, 6]]))["y"].item(), product.backend)
-print(report.reason or product.declined.get("CpuAcc"))
+print(product.declined["CpuAcc"])
 """
 
 
 def reason_after(steps, **settings):
     command = [sys.executable, "-c", START + steps + RUN]
-    lines = subprocess.check_output(command, env=os.environ | settings, text=True).splitlines()
+    done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    lines = done.stdout.splitlines()
     if lines == ["unsupported"]:
         pytest.skip("it needs Linux 6.3")
     assert lines[0] == "32.0 CpuRef"
-    return lines[1]
+    (warning,), reason = done.stderr.splitlines(), lines[1].removeprefix("it has failed")
+    assert warning.endswith(reason)
+    return reason
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it needs prctl")
@@ -50,7 +52,8 @@ def test_denied_executable_memory(steps):
     assert "may not make memory executable" in reason_after(steps)
 
 
-def test_a_numba_that_cannot_be_imported(tmp_path):
-    (tmp_path / "numba.py").write_text("raise ImportError('Numba needs NumPy 1.9 or less')")
+@pytest.mark.parametrize("package", ["numba", "llvmlite"])
+def test_a_package_that_cannot_be_imported(tmp_path, package):
+    (tmp_path / f"{package}.py").write_text("raise ImportError('it needs NumPy 1.9 or less')")
     steps = f"sys.path.insert(0, {str(tmp_path)!r}); runtime = start()"
     assert "needs NumPy 1.9" in reason_after(steps, ARMNN_CACHE_DIR=str(tmp_path))

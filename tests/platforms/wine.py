@@ -6,11 +6,11 @@ It needs Wine and micromamba. The first run puts conda-forge's Python for Window
 wheels of what the tests import, and our own distributions into the cache folder.
 """
 
-import hashlib
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
@@ -24,7 +24,7 @@ OURS = [
 ]
 WHEELS = (
     *("numba", "llvmlite", "numpy", "importlib-metadata", "packaging", "onnx", "tflite"),
-    *("pillow", "psutil", "rich", "typer", "pytest", "hypothesis"),
+    *("pillow", "psutil", "rich", "pytest", "hypothesis"),
 )
 PIP = [sys.executable, "-m", "pip", "-q"]
 
@@ -54,31 +54,37 @@ def wine(root, *arguments, **settings):
     return process.returncode
 
 
-def install(root, pinned):
+def install_python(root):
+    shutil.rmtree(root, ignore_errors=True)
+    root.mkdir(parents=True)
     conda = ["micromamba", "create", "-qy", "--platform=win-64", "--channel=conda-forge"]
     subprocess.run([*conda, f"--prefix={root / 'python'}", f"python={PYTHON}"], check=True)
-    wheels = root / "wheels"
-    target = ["--platform=win_amd64", f"--python-version={PYTHON}", "--only-binary=:all:"]
-    # pip reads markers for this system, and so misses what only Windows needs.
-    wanted = [*pinned, "colorama", "pip"]
-    subprocess.run([*PIP, "download", f"--dest={wheels}", *target, *wanted], check=True)
-    subprocess.run([*PIP, "wheel", "--no-deps", f"--wheel-dir={wheels}", *OURS], check=True)
-    (pip,) = wheels.glob("pip-*.whl")
-    files = [windows_path(path) for path in wheels.glob("*.whl")]
     assert wine(root, "winecfg", "-v", "win10") == 0
-    command = ["python", "-m", "pip", "--isolated", "install", "-q", "--no-index", "--no-compile"]
-    assert wine(root, *command, *files, PYTHONPATH=windows_path(pip)) == 0
-    shutil.rmtree(wheels)
+
+
+def install_wheels(root, pinned):
+    with tempfile.TemporaryDirectory() as wheels:
+        target = ["--platform=win_amd64", f"--python-version={PYTHON}", "--only-binary=:all:"]
+        # pip reads markers for this system, and so misses what only Windows needs.
+        wanted = [*pinned, "colorama", "pip"]
+        subprocess.run([*PIP, "download", f"--dest={wheels}", *target, *wanted], check=True)
+        subprocess.run([*PIP, "wheel", "--no-deps", f"--wheel-dir={wheels}", *OURS], check=True)
+        (pip,) = Path(wheels).glob("pip-*.whl")
+        command = ["python", "-m", "pip", "--isolated", "install", "-q", "--no-index"]
+        command += [windows_path(path) for path in Path(wheels).glob("*.whl")]
+        assert wine(root, *command, "--no-compile", PYTHONPATH=windows_path(pip)) == 0
 
 
 def prepared_root():
-    pinned = [f"{name}=={version(name)}" for name in WHEELS]
-    root = cache_directory() / f"windows-{hashlib.sha256(repr(pinned).encode()).hexdigest()[:8]}"
-    if not (root / "complete").exists():
-        shutil.rmtree(root, ignore_errors=True)
-        root.mkdir(parents=True)
-        install(root, pinned)
-        (root / "complete").touch()
+    # Later versions of Typer import a library that needs a DLL which Wine 8 lacks.
+    pinned = [*(f"{name}=={version(name)}" for name in WHEELS), "typer==0.20.0"]
+    root = cache_directory() / f"windows-python{PYTHON}"
+    installed = root / "installed.txt"
+    if not installed.exists():
+        install_python(root)
+    if not installed.exists() or installed.read_text().split() != pinned:
+        install_wheels(root, pinned)
+        installed.write_text("\n".join(pinned))
     return root
 
 

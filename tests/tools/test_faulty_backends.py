@@ -62,6 +62,30 @@ def test_check(armnn, plugin, few_cases, error, tolerance, code):
     assert "DECLINED Abs/" in text
 
 
+BROKEN = """
+from armnn_core import BackendUnavailableException
+class Backend(FunctionBackend):
+    def __init__(self):
+        super().__init__("Planted", {"Addition": evaluate, "Abs": evaluate})
+    def compile(self, subgraph, options):
+        if subgraph.layers[0].type == "Abs":
+            raise BackendUnavailableException("the compiler is gone")
+        return super().compile(subgraph, options)
+"""
+
+
+def test_a_fall_from_a_broken_backend_is_a_failure(armnn, plugin, few_cases, onnx_file):
+    broken, model = ("-b", plugin(BROKEN)), onnx_file({"x": [4]}, ("Abs", ["x"], "y"))
+    checked = armnn("check", "Planted", *broken, "--json")
+    assert checked.code == 1
+    assert checked.json["failed"] == sum(case.name.startswith("Abs") for case in few_cases)
+    for command in "compare", "bench":
+        outcome = armnn(command, model, "-c", "Planted", *broken)
+        assert outcome.code == 2
+        assert "error: Planted" in outcome.err and "the compiler is gone" in outcome.err
+    assert armnn("inspect", model, "-c", "Planted,CpuRef", *broken).code == 0
+
+
 def test_claiming_nothing_is_not_a_pass(armnn, plugin, few_cases, onnx_file):
     idle = plugin("def Backend(): return FunctionBackend('Planted', {})")
     outcome = armnn("check", "Planted", "-b", idle)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from armnn_core import BackendUnavailableException
 from armnn_core.backend import (
     BackendOptions,
     IBackendInternal,
@@ -17,7 +16,7 @@ from . import GetBackendId
 from .binding import fitted
 from .capabilities import layer_refusal
 from .device import Device, open_device
-from .faults import driver_call, enter_driver
+from .faults import driver_call
 from .lowering import lower, refusal
 from .options import Options
 from .plan import Plan
@@ -66,15 +65,11 @@ class GpuAccBackend(IBackendInternal):
     def get_layer_support(self) -> ILayerSupport:
         return LayerSupport(self.context.traits)
 
-    def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload | Support:
+    def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload:
         def workload(traits: Traits) -> Workload:
             plan = Plan(self.context.device, traits, tune=self.context.tune)
             lower(subgraph, plan)
             return DeviceWorkload(plan, subgraph)
 
-        enter_driver()
-        try:
-            with driver_call("compiling"):
-                return fitted(workload, self.context.traits)
-        except BackendUnavailableException as error:
-            return Support.no(str(error))
+        with driver_call("compiling"):
+            return fitted(workload, self.context.traits)

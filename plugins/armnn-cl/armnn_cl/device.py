@@ -15,7 +15,7 @@ from armnn_core import ArmnnException, ClRuntimeUnavailableException
 from armnn_core.backend import Array, DiskCache
 
 from .capabilities import device_refusal, rounds_to_nearest
-from .faults import abandon, driver_call, enter_driver, out_of_memory
+from .faults import DriverFault, abandon, driver_call, enter_driver, out_of_memory
 from .options import Options
 from .programs import Programs
 from .traits import DeviceClass, DotProduct, Traits
@@ -138,9 +138,7 @@ def open_device(wanted: str | None = None) -> Device:
                 return _opened[handle]
             except (cl.Error, ArmnnException) as error:
                 failures.append(f"{handle.name.strip()}: {error}")
-    raise ClRuntimeUnavailableException(
-        f"no OpenCL device is usable; {_WHAT_TO_INSTALL}\n" + "\n".join(failures)
-    )
+    raise DriverFault(f"no OpenCL device is usable; {_WHAT_TO_INSTALL}\n" + "\n".join(failures))
 
 
 def _candidates(wanted: str | None) -> list[cl.Device]:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import pyopencl as cl
 
 from armnn_core import ArmnnException, ClRuntimeUnavailableException, RuntimeException
+from armnn_core.exceptions import BackendFault
 
 _OUT_OF_MEMORY = {
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
@@ -17,6 +18,10 @@ _OUT_OF_MEMORY = {
 
 # The process that started the driver, whose threads a forked child does not inherit.
 _driver_process: int | None = None
+
+
+class DriverFault(BackendFault, ClRuntimeUnavailableException):
+    """A listed device cannot do what every OpenCL driver must."""
 
 
 def is_forked() -> bool:
@@ -50,7 +55,7 @@ def failure(doing: str, status: int, detail: str) -> ArmnnException:
     """A driver that fails before a run leaves the layers to the next backend."""
     if status in _OUT_OF_MEMORY:
         return out_of_memory(doing, detail)
-    kind = RuntimeException if doing == "running" else ClRuntimeUnavailableException
+    kind = RuntimeException if doing == "running" else DriverFault
     return kind(f"GpuAcc failed while {doing}: {detail}")
 
 

@@ -2,7 +2,6 @@
 
 from importlib.util import find_spec
 
-from armnn_core import BackendUnavailableException
 from armnn_core.backend import (
     BackendOptions,
     IBackendInternal,
@@ -12,6 +11,7 @@ from armnn_core.backend import (
     Support,
     Workload,
 )
+from armnn_core.exceptions import BackendFault
 from armnn_neon.options import Options
 
 
@@ -33,10 +33,12 @@ class CpuAccBackend(IBackendInternal, ILayerSupport):
 
     def create_backend_context(self, options: BackendOptions) -> None:
         if find_spec("numba") is None:
-            raise BackendUnavailableException("CpuAcc needs Numba: pip install numba")
+            raise BackendFault("CpuAcc needs Numba: pip install numba")
         Options.parse(options.settings)
-        from armnn_neon.native.library import check_executable_memory
-
+        try:
+            from armnn_neon.native.library import check_executable_memory
+        except (ImportError, OSError) as error:
+            raise BackendFault(f"LLVM cannot be loaded: {error}") from error
         check_executable_memory()
 
     def get_layer_support(self) -> ILayerSupport:
@@ -48,10 +50,7 @@ class CpuAccBackend(IBackendInternal, ILayerSupport):
         reason = refusal(layer)
         return Support.no(reason) if reason else Support.yes()
 
-    def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload | Support:
+    def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload:
         from armnn_neon.workload import NativeWorkload
 
-        try:
-            return NativeWorkload(subgraph, options.threads, Options.parse(options.settings))
-        except BackendUnavailableException as error:
-            return Support.no(str(error))
+        return NativeWorkload(subgraph, options.threads, Options.parse(options.settings))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from llvmlite import ir
 
-from armnn_core import BackendUnavailableException
+from armnn_core.exceptions import BackendFault
 from armnn_neon.simd.values import BUILDER, INDEX, Value, llvm_type
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def object_code(module: ir.Module) -> bytes:
         return _codegen().object_code(module)
     except Exception as error:
         reason = f"Numba cannot compile a kernel: {type(error).__name__}: {error}"
-        raise BackendUnavailableException(reason) from error
+        raise BackendFault(reason) from error
 
 
 @cache

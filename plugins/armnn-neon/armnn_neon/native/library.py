@@ -13,8 +13,8 @@ from typing import TypeVar
 import llvmlite
 from llvmlite import binding
 
-from armnn_core import BackendUnavailableException
 from armnn_core.backend import DiskCache
+from armnn_core.exceptions import BackendFault
 from armnn_neon.native.compiler import Body, object_code, trace
 from armnn_neon.simd.target import processor
 
@@ -48,7 +48,7 @@ def check_executable_memory() -> None:
     try:
         binding.check_jit_execution()
     except OSError as error:
-        raise BackendUnavailableException(
+        raise BackendFault(
             f"this process may not make memory executable ({os.strerror(error.errno or 0)}); "
             "see systemd's MemoryDenyWriteExecute, or SELinux's execmem"
         ) from error

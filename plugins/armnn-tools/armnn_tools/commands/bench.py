@@ -16,6 +16,7 @@ from armnn_core import ArmnnException, Model
 from armnn_core.backend import Array
 
 from .. import terminal
+from ..failures import require_working
 from ..inputs import one_sample
 from ..loading import REFERENCE, Loader, backend_list, start_runtime
 from ..options import InputOptions
@@ -43,6 +44,7 @@ class Benchmark:
             arrays = list(one_sample(self.files, model.inputs, self.inputs).values())
             first, *_ = [_time(model, arrays) for _ in range(1 + _WARM_UP_RUNS)]
             times = self._latencies(model, arrays)
+            require_working(model.placement)
             homes = [place.backend for place in model.placement if place.type != "MemCopy"]
             grown = process.memory_info().rss - resident
         percentiles = np.percentile(times, list(_PERCENTILES.values()))

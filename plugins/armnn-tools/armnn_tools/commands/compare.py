@@ -15,6 +15,7 @@ from armnn_core.backend import Array, Layer
 
 from .. import terminal
 from ..conformance import disagreement
+from ..failures import require_working
 from ..inputs import one_sample
 from ..loading import REFERENCE, Loader, backend_list, start_runtime
 from ..options import InputOptions
@@ -58,9 +59,10 @@ class _Pair:
     def load(self, network: armnn.Network, first: str) -> armnn.LoadedNetwork:
         """`network` on `first`, as far as that takes it."""
         backends = [first, REFERENCE, self.baseline, self.tested]
-        return self.runtime.load_network(
-            armnn.optimize(network, backends, self.runtime.device_spec)
-        )
+        optimized = armnn.optimize(network, backends, self.runtime.device_spec)
+        loaded = self.runtime.load_network(optimized)
+        require_working(loaded.placement)
+        return loaded
 
     def run_alone(
         self, layer: Layer, backend: str, values: Mapping[armnn.Tensor, Array]

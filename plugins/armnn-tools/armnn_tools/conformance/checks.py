@@ -7,8 +7,10 @@ from typing import Literal
 
 import armnn_core as armnn
 from armnn_core.backend import Array
+from armnn_core.planning.placement import FAILED
 from armnn_ref import BackendFactory
 
+from ..failures import require_working
 from .agreement import disagreement
 from .cases import CASES
 from .contract import check_contract
@@ -80,8 +82,9 @@ def check_case(case: Case, backend_id: str, runtime: armnn.Runtime) -> Result:
     backends = [backend_id, *(id for id in spec.supported_backends if id == "CpuRef")]
     try:
         loaded = runtime.load_network(armnn.optimize(network, backends, spec))
+        require_working(loaded.placement)
     except armnn.ArmnnException as error:
-        refused = str(error).startswith("no backend supports")
+        refused = str(error).startswith("no backend supports") and FAILED not in str(error)
         return Result(case, "declined" if refused else "failed", str(error))
     with loaded:
         if not any(place.backend == backend_id for place in loaded.placement):
