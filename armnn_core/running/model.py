@@ -33,7 +33,7 @@ from .sessions import Callers, Session
 
 
 @dataclass(frozen=True)
-class _Recipe:
+class Recipe:
     """All that makes a Model, and so all that a pickle carries."""
 
     source: ModelSource
@@ -91,7 +91,7 @@ def load(
     inputs = with_shapes(source, input_shapes)
     creation = runtime.options if runtime else creation
     return Model(
-        _Recipe(source, inputs, creation, preferences, hinted(hints), precision, debug), runtime
+        Recipe(source, inputs, creation, preferences, hinted(hints), precision, debug), runtime
     )
 
 
@@ -102,7 +102,7 @@ class Model:
     A pickle carries the source and the options, but no state.
     """
 
-    def __init__(self, recipe: _Recipe, runtime: Runtime | None = None) -> None:
+    def __init__(self, recipe: Recipe, runtime: Runtime | None = None) -> None:
         self._recipe, source = recipe, recipe.source
         self.inputs: dict[str, TensorInfo] = dict(recipe.inputs)
         self.outputs: dict[str, TensorInfo] = dict(source.outputs)
@@ -162,7 +162,7 @@ class Model:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def __reduce__(self) -> tuple[type[Model], tuple[_Recipe]]:
+    def __reduce__(self) -> tuple[type[Model], tuple[Recipe]]:
         return Model, (self._recipe,)
 
     def _plan_ahead(self, backends: Iterable[StartedBackend]) -> None:

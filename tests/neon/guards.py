@@ -6,7 +6,7 @@ from unittest import mock
 
 import numpy as np
 
-from armnn_neon.native import plan, runner
+from armnn_neon.native import runner, session
 from armnn_tools.conformance import check_case
 from tests.support.backends import runtime_with
 
@@ -36,5 +36,5 @@ def _guarded_run(*tables):
 
 def check_guarded(case):
     """The result of a conformance case on CpuAcc, with all its inputs and outputs guarded."""
-    with mock.patch.object(plan, "native_run", _guarded_run):
+    with mock.patch.object(session, "native_run", _guarded_run):
         return check_case(case, "CpuAcc", runtime_with("CpuAcc"))

@@ -10,6 +10,7 @@ from armnn_core import layers
 from armnn_neon.native.kernel import kernel
 from armnn_neon.native.memory import Buffer
 from armnn_neon.native.plan import Plan
+from armnn_neon.native.session import Session
 from tests.neon.guards import before_a_guard_page
 
 INT32 = np.dtype(np.int32)
@@ -32,7 +33,7 @@ def test_a_kernel_that_reads_ahead_never_gets_the_callers_arrays():
     twice = doubled(plan, plan.input(INT32, 3))
     schedule = plan.finish([(twice, 12), (doubled(plan, twice), 12)])
     x, *results = (before_a_guard_page(np.int32([1, 2, 3])) for _ in range(3))
-    schedule.runner()([x], results)
+    Session(schedule).resize({})([x], results)
     assert [result.tolist() for result in results] == [[2, 4, 6], [4, 8, 12]]
 
 
@@ -42,13 +43,13 @@ def test_outputs_may_be_inputs_constants_parts_and_repeats():
     twice = doubled(plan, x)
     outputs = [(x, 12), (Buffer.of(np.int32([7])), 4), (twice + 1, 8), (twice, 12), (twice, 12)]
     results = [np.empty(nbytes // 4, INT32) for _, nbytes in outputs]
-    plan.finish(outputs).runner()([np.int32([1, 2, 3])], results)
+    Session(plan.finish(outputs)).resize({})([np.int32([1, 2, 3])], results)
     assert [x.tolist() for x in results] == [[1, 2, 3], [7], [4, 6], [2, 4, 6], [2, 4, 6]]
 
 
 def test_a_missing_array_is_an_exception():
     plan = Plan(threads=1)
-    run = plan.finish([(plan.input(INT32, 3), 12)]).runner()
+    run = Session(plan.finish([(plan.input(INT32, 3), 12)])).resize({})
     with pytest.raises(IndexError):
         run([np.int32([1, 2, 3])], [])
 

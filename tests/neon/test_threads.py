@@ -15,6 +15,7 @@ from armnn_neon.native.kernel import exact_kernel
 from armnn_neon.native.library import once
 from armnn_neon.native.memory import Buffer, Scratch
 from armnn_neon.native.plan import Plan
+from armnn_neon.native.session import Session
 from armnn_neon.simd import loop, opaque
 from tests.support.models import ROOT
 
@@ -56,7 +57,7 @@ def test_every_task_runs_and_steps_keep_their_order(threads):
         cycles = 1000 * (1 + step % threads) ** 2
         arguments = {"source": source, "target": buffer, "private": Scratch(np.int64, 1)}
         plan.add(add_to_neighbour, tasks, cycles, tasks=tasks, **arguments)
-    run = plan.finish([(buffer, 8 * tasks)]).runner()
+    run = Session(plan.finish([(buffer, 8 * tasks)])).resize({})
     for first in range(200):
         start, result = np.arange(first, first + tasks), np.empty(tasks, np.int64)
         run([start], [result])
@@ -74,7 +75,7 @@ def threads_that_ran(tasks, runs):
     plan, seen = Plan(2), set()
     target = Buffer.empty(np.int64, tasks)
     plan.add(note_the_thread, tasks, 1e6, target=target, private=Scratch(np.int64, 1))
-    run, result = plan.finish([(target, 8 * tasks)]).runner(), np.empty(tasks, np.int64)
+    run, result = Session(plan.finish([(target, 8 * tasks)])).resize({}), np.empty(tasks, np.int64)
     for _ in range(runs):
         run([], [result])
         seen.update(result.tolist())

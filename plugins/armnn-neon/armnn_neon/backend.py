@@ -18,6 +18,7 @@ from armnn_neon.options import Options
 class CpuAccBackend(IBackendInternal, ILayerSupport):
     """Runs each subgraph as one native call."""
 
+    takes_open_sizes = True
     is_stand_in_supported = None
 
     def get_id(self) -> str:
@@ -50,7 +51,10 @@ class CpuAccBackend(IBackendInternal, ILayerSupport):
         reason = refusal(layer)
         return Support.no(reason) if reason else Support.yes()
 
-    def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload:
+    def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload | Support:
+        from armnn_neon.lowering.rules import lower
+        from armnn_neon.native.cores import thread_count
         from armnn_neon.workload import NativeWorkload
 
-        return NativeWorkload(subgraph, options.threads, Options.parse(options.settings))
+        threads = thread_count(options.threads)
+        return NativeWorkload(lower(subgraph, threads, Options.parse(options.settings)))

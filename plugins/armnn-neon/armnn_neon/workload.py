@@ -3,25 +3,33 @@
 from collections.abc import Sequence
 from time import perf_counter
 
-from armnn_core.backend import Array, Subgraph, Timing, Workload
-from armnn_neon.lowering.rules import lower
-from armnn_neon.native.cores import thread_count
-from armnn_neon.options import Options
+from armnn_core.backend import Array, Timing, Workload, sizes
+from armnn_neon.native.runner import Run
+from armnn_neon.native.schedule import Schedule
+from armnn_neon.native.session import Session
 
 
 class NativeWorkload(Workload):
-    """Threads beyond the usable cores could only take turns, so `threads` is capped at those."""
+    """One session of a schedule."""
 
-    def __init__(self, subgraph: Subgraph, threads: int | None, options: Options) -> None:
-        self._schedule = lower(subgraph, thread_count(threads), options)
-        self._run = self._schedule.runner()
-        vars(self)["run"] = self._run  # It hides the method, and so saves a Python frame.
+    def __init__(self, schedule: Schedule) -> None:
+        self._schedule = schedule
+        self._session = Session(schedule)
+        self._run: Run = self._session.resize({}) if not schedule.open.symbols else _unsized
+
+    def resize(self, values: sizes.Values) -> None:
+        if self._schedule.open.symbols:
+            self._run = _unsized  # The earlier function holds the earlier arena.
+            self._run = self._session.resize(values)
+
+    def clone(self) -> Workload:
+        return NativeWorkload(self._schedule)
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         self._run(inputs, outputs)
 
     def profile(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Sequence[Timing]:
-        parts = self._schedule.parts()
+        parts = self._session.parts()
         marks = [perf_counter()]
         for _, run in parts:
             run(inputs, outputs)
@@ -32,4 +40,8 @@ class NativeWorkload(Workload):
         ]
 
     def close(self) -> None:
-        vars(self).clear()
+        del self._schedule, self._session, self._run
+
+
+def _unsized(*_: object) -> None:
+    raise RuntimeError("a workload with open sizes must be resized before it runs")

@@ -8,10 +8,8 @@ import numpy as np
 from armnn_neon.kernels.grid import Grid, Vectors
 from armnn_neon.kernels.programs import Stream
 from armnn_neon.native.kernel import exact_kernel
+from armnn_neon.native.schedule import FAULT
 from armnn_neon.simd import Pointer, Value, Variable, constant, loop, select, when
-
-FAULT = np.dtype([("found", np.int64), ("index", np.int64), ("size", np.int64)])
-"""The first index of a run that was out of range, and the size of its axis."""
 
 
 class Addressed(NamedTuple):
@@ -29,9 +27,9 @@ def locate(
     count: Value,
     axes: Sequence[Addressed],
     fault: Pointer,
+    check: Value,
 ) -> None:
     """The offset of each row of indices. One that is out of range is reported, and taken as 0."""
-    fault.field("found")[0] = 0
     for row in loop(count):
         offset = Variable(constant(0))
         for position, axis in enumerate(axes):
@@ -39,7 +37,7 @@ def locate(
             index = select(given < 0, given + axis.size, given)
             outside = (index < 0) | (index >= axis.size)
             with when(outside), when(fault.field("found").load().equals(0)):
-                for name, value in zip(FAULT.names or (), (constant(1), given, axis.size)):
+                for name, value in zip(FAULT.names or (), (check, given, axis.size)):
                     fault.field(name).store(value)
             offset.value += select(outside, 0, index) * axis.stride
         offsets[row] = offset.value

@@ -63,7 +63,10 @@ def lower_in_parts(
     windows = [Storage(x.info.nbytes // parts, host=context.buffer(x)) for x in (*inputs, *outputs)]
     for x, window in zip((*inputs, *outputs), windows):
         inner.alias(part_of(x), Buffer(window, x.dtype))
-    with context.plan.repeated(parts, windows):
+    batch = groups[0][0].output.shape[0]
+    with context.plan.repeated(
+        batch, batch // parts, {x: x.nbytes * parts // batch for x in windows}
+    ):
         for group in groups:
             context.plan.label = tuple(group)
             lower_group(inner, [layers[layer] for layer in group])

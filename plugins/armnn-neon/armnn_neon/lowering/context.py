@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from armnn_core import Tensor
 from armnn_core.backend import Layer, Subgraph, shared
 from armnn_neon.native.memory import Buffer
@@ -22,11 +24,8 @@ class Context:
     def buffer(self, tensor: Tensor) -> Buffer:
         """Where a tensor is read or written. A new one gets a place in the arena."""
         if tensor not in self._buffers:
-            if (data := tensor.data) is None:
-                self._buffers[tensor] = Buffer.empty(tensor.dtype, tensor.info.size)
-            else:
-                storage = shared(lambda: Buffer.of(data).storage, data, key="CpuAcc constant")
-                self._buffers[tensor] = Buffer(storage, tensor.dtype)
+            make = _constant if tensor.is_constant else _variable
+            self._buffers[tensor] = make(tensor)
         return self._buffers[tensor]
 
     def alias(self, tensor: Tensor, buffer: Buffer) -> None:
@@ -34,12 +33,28 @@ class Context:
         self._buffers[tensor] = buffer.view(tensor.dtype)
 
 
+def _variable(x: Tensor) -> Buffer:
+    return Buffer.empty(x.dtype, x.info.size)
+
+
+def _constant(x: Tensor) -> Buffer:
+    """An aligned copy, which then is the only one."""
+    dtype, shape = x.dtype, x.shape
+    storage = shared(
+        lambda: Buffer.of(np.asarray(x.data)).storage,
+        x,
+        key="CpuAcc constant",
+        restore=lambda storage: np.asarray(storage.content).view(dtype).reshape(shape),
+    )
+    return Buffer(storage, dtype)
+
+
 @dataclass(frozen=True)
 class Rule:
     """How one type of layer becomes steps."""
 
     lower: Callable[..., None]
-    """`lower(context, layer, *fused)` adds the steps. Not called if all outputs are empty."""
+    """`lower(context, layer, *fused)` adds the steps. They run only if some output has elements."""
     refusal: Callable[[Layer], str | None] = lambda layer: None
     """Why `lower` cannot take a layer. Its substitutes are tried next."""
     fuses: Callable[[Layer, Sequence[Layer]], bool] = lambda layer, group: False

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from armnn_core import InvalidArgumentException
-from armnn_core.backend import Array, Layer, Term
+from armnn_core.backend import Layer, Term
 from armnn_neon.kernels.grid import Vectors
-from armnn_neon.kernels.indexing import FAULT, Addressed, gather, locate, scatter
+from armnn_neon.kernels.indexing import Addressed, gather, locate, scatter
 from armnn_neon.lowering.axes import Axis, divide_axes, register_bytes, row_major
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.programs import given, stream
@@ -59,30 +58,11 @@ def _walk(layer: Layer) -> _Walk:
 def _add_offsets(context: Context, layer: Layer, walk: _Walk) -> Buffer:
     x, indices = layer.inputs[:2]
     count = indices.info.size // len(walk.addressed)
-    offsets, fault = Buffer.empty(np.int64, count), Buffer.of(np.zeros(1, FAULT))
-    assert fault.storage.content is not None
-    report, name = fault.storage.content.view(FAULT)[0], str(layer)
-
-    def check() -> None:
-        if report["found"]:
-            raise InvalidArgumentException(
-                f"{name}: index {report['index']} is out of range"
-                f" for an axis of size {report['size']}"
-            )
-
+    offsets, (fault, check) = Buffer.empty(np.int64, count), context.plan.check(str(layer))
     axes = [Addressed(x.shape[axis], row_major(x.shape)[axis]) for axis in walk.addressed]
-    source = context.buffer(indices)
-    context.plan.add(
-        locate, 1, 0, indices=source, offsets=offsets, count=count, axes=axes, fault=fault
-    )
-    if indices.data is None or not _are_in_range(indices.data, [axis.size for axis in axes]):
-        context.plan.checks.append(check)
+    ends = {"indices": context.buffer(indices), "offsets": offsets}
+    context.plan.add(locate, 1, 0, **ends, count=count, axes=axes, fault=fault, check=check)
     return offsets
-
-
-def _are_in_range(indices: Array, sizes: Sequence[int]) -> bool:
-    rows, limits = indices.reshape(-1, len(sizes)), np.array(sizes)
-    return bool(((rows >= -limits) & (rows < limits)).all())
 
 
 def _lower_gather(context: Context, layer: Layer) -> None:

@@ -20,7 +20,8 @@ from armnn_neon.lowering import (
 )
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.substitutes import substitute
-from armnn_neon.native.plan import Plan, Schedule
+from armnn_neon.native.plan import Plan
+from armnn_neon.native.schedule import Schedule
 from armnn_neon.options import Options
 
 # "Elementwise" stands for all the types of that family.
@@ -72,8 +73,9 @@ def lower(subgraph: Subgraph, threads: int, options: Options) -> Schedule:
 
 
 def _lower_group(context: Context, group: Sequence[Layer]) -> None:
-    if any(tensor.info.size for tensor in group[-1].outputs):
-        _rule(group[0]).lower(context, *group)
+    if (elements := sum(tensor.info.size for tensor in group[-1].outputs)) != 0:
+        with context.plan.only_where(elements > 0):
+            _rule(group[0]).lower(context, *group)
 
 
 def _family(layer: Layer) -> str:

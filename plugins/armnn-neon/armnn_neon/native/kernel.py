@@ -5,7 +5,7 @@ variant and each combination of argument types, and called once for each task of
 
 | Given as a run-time argument | The kernel sees |
 |---|---|
-| `int`, `float`, NumPy scalar | A `Value`: int64, float32, or of that dtype |
+| A size, `float`, NumPy scalar | A `Value`: int64, float32, or of that dtype |
 | `Buffer`, `Scratch`, NumPy array | A `Pointer` of that dtype |
 | List, tuple or named tuple | A tuple, or that named tuple, of what its items become |
 | `None`, `bool`, `str`, dtype, frozen dataclass | The same object: it is part of the variant |
@@ -14,15 +14,16 @@ variant and each combination of argument types, and called once for each task of
 import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from armnn_core.backend import sizes
 from armnn_neon.native.library import function_address
 from armnn_neon.native.memory import Buffer, Scratch
 from armnn_neon.simd import Pointer, Value
 
-Field = Buffer | Scratch | np.generic
+Field = Buffer | Scratch | np.generic | int
 """What fills one 8-byte field of a step's record of arguments."""
 
 
@@ -59,7 +60,7 @@ class Kernel:
                 return leaf
             fields.append(field)
             kind = {Buffer: "buffer", Scratch: "scratch"}.get(type(field), "number")
-            return _Placeholder(len(fields) - 1, kind, np.dtype(field.dtype))
+            return _Placeholder(len(fields) - 1, kind, np.dtype(getattr(field, "dtype", np.int64)))
 
         layout = {
             name: value if name in self._variant_names else _map_leaves(extract, value)
@@ -93,7 +94,7 @@ def _as_field(leaf: object) -> Field | None:
         return Buffer.of(leaf)
     if isinstance(leaf, float):
         return np.float32(leaf)
-    return np.int64(leaf) if isinstance(leaf, int) and not isinstance(leaf, bool) else None
+    return cast(int, leaf) if type(leaf) is int or sizes.is_open(leaf) else None
 
 
 def _map_leaves(function: Callable[[object], object], tree: object) -> object:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,14 @@ def aligned_bytes(count: int) -> NDArray[np.uint8]:
     return space[start : start + count]
 
 
+def aligned_copy(values: ArrayLike) -> NDArray[np.uint8]:
+    """The bytes of `values` in row-major order, in such memory."""
+    array = np.asarray(values)
+    content = aligned_bytes(array.nbytes)
+    content.view(array.dtype).reshape(array.shape)[...] = array
+    return content
+
+
 @dataclass(eq=False)
 class Storage:
     """A block of bytes: a constant if it has `content`, a part of another if it has a `host`."""
@@ -27,6 +35,12 @@ class Storage:
     nbytes: int
     content: NDArray[np.uint8] | None = None
     host: Buffer | None = None
+    table: tuple[Any, ...] | None = None
+    """The function that fills it for each set of sizes, and its arguments."""
+
+
+FAULT_STORAGE = Storage(0)
+"""Stands for the record in which a session's kernels report a fault."""
 
 
 @dataclass(frozen=True)
@@ -46,16 +60,14 @@ class Buffer:
     def of(cls, values: ArrayLike) -> Buffer:
         """A constant copy of `values`, in row-major order."""
         array = np.asarray(values)
-        content = aligned_bytes(array.nbytes)
-        content.view(array.dtype).reshape(array.shape)[...] = array
-        return cls(Storage(array.nbytes, content), array.dtype)
+        return cls(Storage(array.nbytes, aligned_copy(array)), array.dtype)
 
     def __add__(self, count: int) -> Buffer:
-        return replace(self, offset=self.offset + count * self.dtype.itemsize)
+        return Buffer(self.storage, self.dtype, self.offset + count * self.dtype.itemsize)
 
     def view(self, dtype: DTypeLike) -> Buffer:
         """The same bytes as another dtype."""
-        return replace(self, dtype=np.dtype(dtype))
+        return Buffer(self.storage, np.dtype(dtype), self.offset)
 
     def resolved(self) -> Buffer:
         """The same elements, in a storage that is not part of another."""

@@ -1,45 +1,48 @@
-"""A list of kernel calls, and the laying out of their memory."""
+"""A list of kernel calls, whose sizes may be open."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from itertools import groupby
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from armnn_core.backend import plan_memory
+from armnn_core.backend import sizes
 from armnn_neon.kernels.transfer import copy_bytes
-from armnn_neon.native.kernel import Field, Kernel
-from armnn_neon.native.memory import ALIGNMENT, SLACK, Buffer, Scratch, Storage, aligned_bytes
-from armnn_neon.native.pool import MAX_TASKS, STEP
-from armnn_neon.native.runner import BINDING, Run, native_run
+from armnn_neon.native.kernel import Kernel
+from armnn_neon.native.layout import Step, Stretch, lay_out
+from armnn_neon.native.memory import ALIGNMENT, FAULT_STORAGE, Buffer, Storage
+from armnn_neon.native.schedule import FAULT, Schedule
+from armnn_neon.simd import lanes_within
 
 # What each thread adds to the cost of sharing a step.
 _CYCLES_PER_THREAD = 750
 _CYCLES_PER_TASK = 12000
 _TASKS_PER_THREAD = 8
 
-_Place = tuple[int, int]
-"""One of the caller's arrays: 0 for an input or 1 for an output, and its position."""
+
+def cycles_of(count: int, each: float) -> int:
+    """The cycles of `count` items. Multiplying an open size by a float would pin it."""
+    return count * round(each * 256) // 256 if sizes.is_open(count) else round(count * each)
 
 
-@dataclass(frozen=True)
-class _Step:
-    function: int
-    fields: list[Field]
-    tasks: int
-    threads: int
-    exact: bool
-    label: object
-    occupied: Sequence[Buffer]
-    """What must have its own memory during this step."""
+def threads_for(most: int, cycles: float) -> int:
+    """How many threads are worth having for work that takes one about `cycles`."""
+    return int(max(1, min(most, math.sqrt(max(cycles, 0) / _CYCLES_PER_THREAD))))
 
-    @property
-    def storages(self) -> list[Storage]:
-        return [buffer.resolved().storage for buffer in self.occupied]
+
+def task_count(most_threads: int, cycles: float) -> int:
+    """Into how many equal tasks such work is best cut."""
+    if (threads := threads_for(most_threads, cycles)) == 1:
+        return 1
+    return threads * int(max(1, min(_TASKS_PER_THREAD, cycles / threads // _CYCLES_PER_TASK)))
+
+
+def _split(most_threads: int, count: int, cycles: float, multiple: int) -> tuple[int, int]:
+    chunk = multiple * max(1, -(-count // (multiple * task_count(most_threads, cycles))))
+    return max(0, -(-count // chunk)), chunk
 
 
 class Plan:
@@ -49,66 +52,101 @@ class Plan:
         self.threads = threads
         self.label: object = ()
         """What the steps added from now on are reported as."""
-        self.checks: list[Callable[[], None]] = []
-        """Called after each run, to raise what its kernels have reported."""
-        self._steps: list[_Step] = []
+        self.kept: list[object] = []
+        """Results of `shared` that must live as long as the schedule, beyond its constants."""
+        self._checks: list[str] = []
+        self._condition = True
+        self._steps: list[Step] = []
+        self._stretches: list[Stretch] = []
         self._inputs: list[Storage] = []
+        self._tables: dict[tuple[Any, ...], Storage] = {}
 
     def threads_for(self, cycles: float) -> int:
-        """How many threads are worth having for work that takes one about `cycles`."""
-        return int(max(1, min(self.threads, math.sqrt(cycles / _CYCLES_PER_THREAD))))
+        return 1 if self.threads == 1 else sizes.computed(threads_for, self.threads, cycles)
 
     def task_count(self, cycles: float) -> int:
-        """Into how many equal tasks such work is best cut."""
-        threads = self.threads_for(cycles)
-        if threads == 1:
-            return 1
-        return threads * int(max(1, min(_TASKS_PER_THREAD, cycles / threads // _CYCLES_PER_TASK)))
+        return 1 if self.threads == 1 else sizes.computed(task_count, self.threads, cycles)
 
     def split(self, count: int, cycles: float, multiple: int = 1) -> tuple[int, int]:
         """Cut `count` items into tasks: how many, and the items of each but the last."""
-        chunk = multiple * max(1, -(-count // (multiple * self.task_count(cycles))))
-        return -(-count // chunk), chunk
+        return sizes.computed(_split, self.threads, count, cycles, multiple)
 
     def add(self, kernel: Kernel, tasks: int, cycles: float, /, **arguments: object) -> None:
         """Call `kernel` for each of `tasks`, which together take one core about `cycles`."""
-        if tasks > MAX_TASKS:
-            raise ValueError(f"a step of {tasks} tasks is more than the pool can count")
-        if tasks:
+        if (tasks := sizes.select(self._condition, tasks, 0)) != 0:
             function, fields = kernel.bind(arguments)
-            threads = min(tasks, self.threads_for(cycles))
+            threads = sizes.minimum(tasks, self.threads_for(cycles)) if self.threads > 1 else 1
             buffers = [field for field in fields if isinstance(field, Buffer)]
-            self._steps.append(
-                _Step(function, fields, tasks, threads, kernel.exact, self.label, buffers)
-            )
+            step = Step(function, fields, tasks, threads, kernel.exact, self.label, buffers)
+            self._steps.append(step)
 
     @contextmanager
-    def repeated(self, count: int, windows: Sequence[Storage]) -> Iterator[None]:
-        """The steps added in this block run `count` times, and each time `windows` move on.
+    def only_where(self, condition: bool) -> Iterator[None]:
+        """The steps added in this block have no tasks at the sizes that fail `condition`.
 
-        A window is a part of its host, and moves by its own size. Nothing else that the steps
-        write may be read after them.
+        Their kernels are compiled at once, so a later size compiles nothing.
         """
+        outer, self._condition = self._condition, self._condition & condition
+        try:
+            yield
+        finally:
+            self._condition = outer
 
-        def moved(field: Field, turn: int) -> Field:
-            if isinstance(field, Buffer) and field.storage in windows:
-                return replace(field, offset=field.offset + turn * field.storage.nbytes)
-            return field
+    def lane_counts(self, count: int, widest: int) -> Iterator[int]:
+        """The vector widths for a kernel that needs at least one whole vector of `count` elements.
 
+        That is one width, or for an open count a wide and a narrow one. The steps that the loop's
+        body adds for each run only where it suits.
+        """
+        if not sizes.is_open(count):
+            yield lanes_within(count, widest)
+            return
+        least = max(sizes.known_factor(count), int(max(sizes.bounds(count)[0], 0)))
+        if (narrow := lanes_within(least, widest)) * 2 >= widest:
+            yield narrow
+            return
+        for lanes, suits in (widest, count >= widest), (narrow, count < widest):
+            with self.only_where(suits):
+                yield lanes
+
+    def table(
+        self, function: Callable[..., NDArray[Any]], dtype: DTypeLike, *arguments: Any
+    ) -> Buffer:
+        """`function(*arguments)`, made anew whenever open arguments change, at that call's cost.
+
+        It is a function of a module, with hashable arguments, and never raises.
+        """
+        if (key := (function, *arguments)) not in self._tables:
+            is_open = sizes.is_open(*arguments)
+            made = Storage(0, table=key) if is_open else Buffer.of(function(*arguments)).storage
+            self._tables[key] = made
+        return Buffer(self._tables[key], np.dtype(dtype))
+
+    def check(self, name: str) -> tuple[Buffer, int]:
+        """Where a kernel reports an index that is out of range, and the check's number."""
+        self._checks.append(name)
+        return Buffer(FAULT_STORAGE, FAULT), len(self._checks)
+
+    @contextmanager
+    def repeated(self, whole: int, part: int, windows: Mapping[Storage, int]) -> Iterator[None]:
+        """The steps added in this block are for `part` items, and run until `whole` are done.
+
+        A window is a part of its host, and moves by so many bytes for each item. Nothing else that
+        the steps write may be read after them. The last part may repeat some items.
+        """
         first = len(self._steps)
-        yield
-        # Memory is planned for the first turn, with the windows' hosts in use throughout.
+        with self.only_where(whole > 0):
+            yield
+        # Memory is planned for the first part, with the windows' hosts in use throughout.
         hosts = [_bytes(window) for window in windows]
-        steps = [replace(step, occupied=[*step.occupied, *hosts]) for step in self._steps[first:]]
-        self._steps[first:] = steps + [
-            replace(step, fields=[moved(field, turn) for field in step.fields], occupied=())
-            for turn in range(1, count)
-            for step in steps
+        self._steps[first:] = [
+            replace(step, occupied=[*step.occupied, *hosts]) for step in self._steps[first:]
         ]
+        self._stretches.append(Stretch(range(first, len(self._steps)), whole, part, windows))
 
     def copy(self, source: Buffer, target: Buffer, nbytes: int) -> None:
         """Add a step that copies consecutive bytes."""
-        cycles = nbytes / 16
+        cycles = nbytes // 16
         tasks, chunk = self.split(nbytes, cycles, ALIGNMENT)
         source, target = source.view(np.uint8), target.view(np.uint8)
         self.add(copy_bytes, tasks, cycles, source=source, target=target, count=nbytes, chunk=chunk)
@@ -130,25 +168,30 @@ class Plan:
         else:
             self.copy(source, target, nbytes)
 
-    def finish(self, outputs: Sequence[tuple[Buffer, int]]) -> "Schedule":
-        """Give everything an address. `outputs` are the results, with their sizes in bytes."""
+    def finish(self, outputs: Sequence[tuple[Buffer, int]]) -> Schedule:
+        """`outputs` are the results, with their sizes in bytes."""
         places = self._place_arrays(outputs)
-        return Schedule(self._steps, places, self.threads, self.checks)
+        return lay_out(self._steps, places, self._stretches, self.threads, self._checks, self.kept)
 
     def _is_movable(self, storage: Storage, nbytes: int) -> bool:
         return storage.nbytes == nbytes and storage.content is None and storage not in self._inputs
 
-    def _place_arrays(self, outputs: Sequence[tuple[Buffer, int]]) -> dict[Storage, _Place]:
+    def _place_arrays(self, outputs: Sequence[tuple[Buffer, int]]) -> dict[Storage, int]:
         """Use the caller's arrays in place, or copy those that a kernel may read beyond."""
         overread = {storage for step in self._steps if not step.exact for storage in step.storages}
-        places: dict[Storage, _Place] = {}
+        places: dict[Storage, int] = {}
         computing, self._steps = self._steps, []
         self.label = computing[0].label if computing else self.label
         for position, storage in enumerate(self._inputs):
             theirs = Storage(storage.nbytes) if storage in overread else storage
-            places[theirs] = (0, position)
+            places[theirs] = 2 * position
             if theirs is not storage:
                 self.copy(_bytes(theirs), _bytes(storage), storage.nbytes)
+        shift = len(self._steps)
+        self._stretches = [
+            x._replace(steps=range(x.steps.start + shift, x.steps.stop + shift))
+            for x in self._stretches
+        ]
         self._steps += computing
         self.label = computing[-1].label if computing else self.label
         for position, (buffer, nbytes) in enumerate(outputs):
@@ -156,93 +199,9 @@ class Plan:
             if not self._is_movable(storage, nbytes) or storage in overread or storage in places:
                 storage = Storage(nbytes)
                 self.copy(buffer, _bytes(storage), nbytes)
-            places[storage] = (1, position)
+            places[storage] = 2 * position + 1
         return places
 
 
 def _bytes(storage: Storage) -> Buffer:
     return Buffer(storage, np.dtype(np.uint8))
-
-
-class Schedule:
-    """A finished plan: native tables, and the memory that they point to."""
-
-    def __init__(
-        self,
-        steps: list[_Step],
-        places: dict[Storage, _Place],
-        threads: int,
-        checks: Sequence[Callable[[], None]],
-    ) -> None:
-        self._checks = checks
-        self._labels = [step.label for step in steps]
-        arena, addresses = _lay_out_arena(steps, places)
-        scratch_offsets = [_lay_out_scratch(step.fields) for step in steps]
-        scratch_stride = max((size for _, size in scratch_offsets), default=0)
-        scratch = aligned_bytes(threads * scratch_stride)
-        records = np.zeros(sum(len(step.fields) for step in steps), np.int64)
-        base, used = records.ctypes.data, 0
-        rows, bindings = [], []
-        for step, (offsets, _) in zip(steps, scratch_offsets):
-            row = (step.function, base + 8 * used, step.tasks, step.threads)
-            rows.append((*row, scratch.ctypes.data, scratch_stride))
-            for index, field in enumerate(step.fields, used):
-                if isinstance(field, Scratch):
-                    records[index] = offsets[field]
-                elif not isinstance(field, Buffer):
-                    records[index : index + 1].view(field.dtype)[0] = field
-                elif (buffer := field.resolved()).storage in places:
-                    bindings.append((base + 8 * index, *places[buffer.storage], buffer.offset))
-                else:
-                    records[index] = addresses[buffer.storage] + buffer.offset
-            used += len(step.fields)
-        self._steps = np.array(rows, STEP)
-        self._bindings = np.array(bindings, BINDING)
-        self._memory = (arena, scratch, records, steps)
-
-    def runner(self, steps: slice = slice(None)) -> Run:
-        """The native function that runs all the steps, or some consecutive ones."""
-        run = native_run(self._steps[steps], self._bindings, self._memory)
-        checks = self._checks if steps.stop in (None, len(self._steps)) else ()
-
-        def checked(inputs: Sequence[NDArray[Any]], outputs: Sequence[NDArray[Any]]) -> None:
-            run(inputs, outputs)
-            for check in checks:
-                check()
-
-        return checked if checks else run
-
-    def parts(self) -> list[tuple[Any, Run]]:
-        """Each label, with a function that runs its steps."""
-        parts, first = [], 0
-        for label, steps in groupby(self._labels):
-            end = first + len(list(steps))
-            parts.append((label, self.runner(slice(first, end))))
-            first = end
-        return parts
-
-
-def _lay_out_arena(
-    steps: list[_Step], places: dict[Storage, _Place]
-) -> tuple[NDArray[np.uint8], dict[Storage, int]]:
-    """The arena, and the address of each storage that is not the caller's."""
-    uses = [step.storages for step in steps]
-    ours = dict.fromkeys(x for storages in uses for x in storages if x not in places)
-    layout = plan_memory(uses, {x: x.nbytes for x in ours if x.content is None})
-    arena = aligned_bytes(layout.size)
-    return arena, {
-        x: arena.ctypes.data + layout.offsets[x] if x.content is None else x.content.ctypes.data
-        for x in ours
-    }
-
-
-def _lay_out_scratch(fields: list[Field]) -> tuple[dict[Scratch, int], int]:
-    """The offset of each scratch argument within a thread's memory, and the size of that."""
-    offsets: dict[Scratch, int] = {}
-    size = 0
-    for field in fields:
-        if isinstance(field, Scratch) and field not in offsets:
-            offsets[field] = size
-            size += field.count * np.dtype(field.dtype).itemsize + SLACK
-            size += -size % ALIGNMENT
-    return offsets, size

@@ -19,6 +19,9 @@ BINDING = pool.words("field", "side", "position", "offset")
 
 _PROGRAM = pool.words("steps", "step_count", "bindings", "binding_count", "pool", "none")
 _FAST_CALL = 0x80  # METH_FASTCALL
+_new_builtin = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+)(("PyCFunction_NewEx", ctypes.pythonapi))
 
 
 def _array_data(array: Value) -> Value:
@@ -83,6 +86,5 @@ def native_run(steps: NDArray[np.void], bindings: NDArray[np.void], memory: obje
     fields = (steps.ctypes.data, len(steps), bindings.ctypes.data, len(bindings), workers, id(None))
     definition = _method_definition()
     owner = (np.array([fields], _PROGRAM), steps, bindings, memory)
-    create = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
-    run: Run = create(("PyCFunction_NewEx", ctypes.pythonapi))(definition.ctypes.data, owner, None)
+    run: Run = _new_builtin(definition.ctypes.data, owner, None)
     return run

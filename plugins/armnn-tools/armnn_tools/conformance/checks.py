@@ -132,6 +132,7 @@ def _first_disagreement(
         expected = BackendFactory().functions[layer.type](
             layer, *(values[x] if x.data is None else x.data for x in layer.inputs)
         )
+        assert isinstance(expected, tuple)
         seen = [found.get(tensor, array) for tensor, array in zip(layer.outputs, expected)]
         if problem := disagreement(layer, seen, expected, tolerance):
             return f"{layer.type}: {problem}"

@@ -1,0 +1,71 @@
+"""A finished plan, as immutable data. It has segments and offsets where a session has addresses."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from armnn_core.backend import sizes
+
+Words = NDArray[np.int64]
+
+# What a field's number is an offset into. Tables follow these, and then the constants.
+NUMBER, ARENA, FAULTS = range(3)
+FIRST_TABLE = 3
+
+FAULT = np.dtype([("found", np.int64), ("index", np.int64), ("size", np.int64)])
+"""A run's first index that was out of range: which check found it, from 1, and in what size."""
+
+
+class TableCall(NamedTuple):
+    """`function(*arguments)` gives a table. Its `open` arguments are positions of numbers."""
+
+    function: Callable[..., NDArray[Any]]
+    arguments: tuple[object, ...]
+    open: tuple[int, ...]
+
+
+class Repeat(NamedTuple):
+    """Consecutive steps that run for `part` of `whole` items at a time."""
+
+    steps: range
+    whole: int
+    part: int
+    strides: Words
+    """For each of their fields, what is added to it for each item."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Every quantity is a position among the numbers, which `numbers` gives for a call's sizes."""
+
+    fixed: Words
+    open: sizes.Evaluator
+    functions: Words
+    """For each step, the address of its kernel."""
+    starts: Words
+    """For each step, its first field; and then the count of all fields."""
+    tasks: Words
+    threads: Words
+    labels: tuple[Any, ...]
+    fields: Words
+    segments: Words
+    places: Words
+    """For each field, -1 or one of the caller's arrays: twice its position, plus 1 if output."""
+    tables: tuple[TableCall, ...]
+    constants: tuple[NDArray[np.uint8], ...]
+    repeats: tuple[Repeat, ...]
+    arena_bytes: int
+    scratch_bytes: int
+    """For each thread."""
+    most_threads: int
+    checks: tuple[str, ...]
+    """What each check is reported as."""
+    kept: tuple[object, ...]
+    """What later programs can share only while it lives."""
+
+    def numbers(self, values: sizes.Values) -> Words:
+        """The fixed numbers, then the open ones."""
+        return np.concatenate([self.fixed, np.array(self.open(values), np.int64)])

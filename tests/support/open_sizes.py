@@ -1,0 +1,135 @@
+"""Networks with open sizes, made without a file, and a count of the programs that models make."""
+
+import contextlib
+import logging
+
+import numpy as np
+
+import armnn_core as armnn
+from armnn_core.backend import sizes
+from armnn_core.graph.substitution import Substitution
+from armnn_core.parsing import FoldingNetwork, ModelSource, Scope
+from armnn_core.running.model import Recipe
+from armnn_ref import BackendFactory
+from armnn_tools.conformance import disagreement
+
+from .backends import runtime_with
+
+
+class DrawnSource(ModelSource):
+    """`draw(network, *inputs)` returns the output, or several. `None` in `inputs` is open."""
+
+    takes_open_sizes = True
+
+    def __init__(self, draw, inputs):
+        self.draw, self.inputs, self.outputs = draw, inputs, {}
+
+    def build(self, shapes, values, scope):
+        network = FoldingNetwork(BackendFactory(), values, scope)
+        inputs = [
+            network.input(name, shapes[name], info.dtype, quantization=info.quantization)
+            for name, info in self.inputs.items()
+        ]
+        results = self.draw(network, *inputs)
+        for index, x in enumerate([results] if isinstance(results, armnn.Tensor) else results):
+            network.output(f"output{index}", x)
+        return network
+
+
+def load_open(backend, draw, *infos, alone=True, precision="fp32"):
+    source = DrawnSource(draw, {f"input{index}": info for index, info in enumerate(infos)})
+    runtime, backends = runtime_with(backend), (backend,) if alone else (backend, "CpuRef")
+    recipe = Recipe(source, source.inputs, runtime.options, backends, {}, precision, None)
+    return armnn.Model(recipe, runtime)
+
+
+@contextlib.contextmanager
+def programs_made():
+    """A list with an item for each program made in the block: its pins, by dimension."""
+    made, logger, handler = [], logging.getLogger("armnn.programs"), logging.Handler()
+    handler.emit = lambda record: made.append(record.pins)
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield made
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+def _replay(original):
+    def draw(network, *inputs):
+        tensors = dict(zip(original.inputs.values(), inputs))
+        for layer in original.layers:
+            operands = [tensors.get(x, x) for x in layer.inputs]
+            if len(layer.outputs) == 1:
+                kind = {"dtype": layer.output.dtype, "quantization": layer.output.quantization}
+                results = [network.add(layer.descriptor, *operands, **kind)]
+            else:
+                results = network.add_many(layer.descriptor, *operands)
+            tensors.update(zip(layer.outputs, results))
+        return [tensors.get(x, x) for x in original.outputs.values()]
+
+    return draw
+
+
+def _opened(info):
+    fixed = info.quantization.axis if info.quantization else None
+    return info.with_shape(size if axis == fixed else None for axis, size in enumerate(info.shape))
+
+
+def _shapes_like(draw, infos, arrays):
+    """The arrays' shapes, then others that the network takes with the same decisions."""
+    source, scope = DrawnSource(draw, {str(i): x for i, x in enumerate(infos)}), Scope()
+    shapes = {
+        name: tuple(n or scope.symbol(name, size) for n, size in zip(info.shape, array.shape))
+        for (name, info), array in zip(source.inputs.items(), arrays)
+    }
+    network = source.build(shapes, {}, scope)
+    network.finish({})
+    free = dict.fromkeys(n for x in network.inputs.values() for n in x.shape if sizes.is_open(n))
+    sample = {n: n.sample for shape in shapes.values() for n in shape if sizes.is_open(n)}
+    changes = [{}, {n: n.sample + 3 for n in free}, dict.fromkeys(free, 1)]
+    changes += [{n: size} for n in free for size in (0, 1, 2, 2 * n.sample + 1)]
+    for change in changes:
+        plain = Substitution.at(sample | change)
+        found = [plain(x.shape) for x in network.inputs.values()]
+        sizes_found = zip(sum(shapes.values(), ()), sum(found, ()))
+        values = {n: size for n, size in sizes_found if sizes.is_open(n)}
+        if sizes.Evaluator(scope.guards)(values) == list(scope.guards.values()):
+            yield found
+
+
+def _outcome(model, arrays):
+    try:
+        return list(model.run(*arrays).values())
+    except armnn.InvalidArgumentException as error:
+        if "out of range" not in str(error):
+            raise
+        return None
+
+
+def check_with_open_sizes(case, backend):
+    """A conformance case with every axis open that its layers allow, at several sizes.
+
+    The backend must take it alone, in one program, and agree with CpuRef.
+    """
+    network, arrays = case.build()
+    draw, infos = _replay(network), [_opened(x.info) for x in network.inputs.values()]
+    shapes = list(dict.fromkeys(map(tuple, _shapes_like(draw, infos, arrays))))
+    inputs = [list(map(np.resize, arrays, shape)) for shape in shapes]
+    with programs_made() as reference_programs, load_open("CpuRef", draw, *infos) as reference:
+        expected = [_outcome(reference, x) for x in inputs]
+    with programs_made() as programs, load_open(backend, draw, *infos) as model:
+        found = [_outcome(model, x) for x in inputs]
+    assert programs == reference_programs
+    for shape, actual, wanted in zip(shapes, found, expected):
+        assert (actual is None) == (wanted is None), shape
+        assert wanted is None or not (
+            problem := disagreement(network.layers[-1], actual, wanted)
+        ), (
+            shape,
+            problem,
+        )
+    return programs
