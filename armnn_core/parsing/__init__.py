@@ -21,7 +21,7 @@ from ..layers.window import NO_PADDING, SAME, Padding, same_padding, window_posi
 from ..passes.wide_sums import wide_sums
 from .folding import FoldingNetwork
 from .nesting import add_if, add_loop
-from .source import ModelSource, ParseOptions, ValuesNeeded
+from .source import ModelSource, ParseOptions, ValuesNeeded, read_bytes
 
 __all__ = [
     "ACTIVATIONS",
@@ -48,6 +48,7 @@ __all__ = [
     "derived_constant",
     "holds",
     "infer_outputs",
+    "read_bytes",
     "require_integers",
     "resolve_axis",
     "same_padding",

@@ -10,6 +10,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
+from typing import BinaryIO
+
+import numpy as np
 
 from ..exceptions import ParseException
 from ..graph.limits import Limits
@@ -27,6 +30,15 @@ class ParseOptions:
     limits: Limits = field(default_factory=Limits)
     path: Path | None = None
     """The file, with its links unresolved; None for a model given as bytes."""
+
+
+def read_bytes(file: BinaryIO, start: int, length: int) -> Array:
+    """A part of a file in memory of its own, so that each weight can be released by itself."""
+    data = np.empty(length, np.uint8)
+    file.seek(start)
+    if file.readinto(data.data) != length:  # type: ignore[attr-defined]
+        raise ParseException(f"the file is truncated: it has no {length} bytes at offset {start}")
+    return data
 
 
 class ValuesNeeded(ParseException):

@@ -11,7 +11,6 @@ import armnn_core as armnn
 from tests.support.backends import load_on
 from tests.support.onnx_models import (
     Fixed,
-    declared,
     graph_of,
     model_of,
     node,
@@ -143,7 +142,7 @@ BROKEN = {
     'tensor "w" is used, but nothing provides it': model_of([node("Add", "x,w", "y")], X),
     "a cycle": model_of([node("Add", "x,y", "z"), node("Neg", "z", "y")], X),
     "exists already": model_of([node("Abs", "x", "y"), node("Neg", "x", "y")], X),
-    "an element type and a rank": model_of([node("Abs", "x", "y")], [declared("x", None)]),
+    "an element type": model_of([node("Abs", "x", "y")], [onnx.ValueInfoProto(name="x")]),
     "Add of opset 6": one_node("Add", IMAGE, IMAGE, opset=6)[0],
     "Abs of opset 99": one_node("Abs", IMAGE, opset=99)[0],
     'lacks its input "weights"': one_node("Conv", IMAGE)[0],

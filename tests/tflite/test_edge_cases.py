@@ -193,3 +193,11 @@ def test_zeros_with_a_scale_of_zero(backend):
     ]
     actual = [result.ravel().tolist() for result in run(backend, *operators)]
     assert actual == [[3], [7], [3], [3, 4], [0, 0]]
+
+
+def test_the_stand_in_for_an_open_size_need_not_fit(backend):
+    x = fed(ramp(1), fields={"shapeSignature": [-1]})
+    model = load_on(backend, write_model(Operator("RESHAPE", [x, [-1, 4]], [computed()]))[0])
+    for rows in 4, 1:
+        (y,) = model.run(ramp(4 * rows)).values()
+        np.testing.assert_array_equal(y, ramp(rows, 4), strict=True)

@@ -211,17 +211,12 @@ def weights_of(source, batch):
     return [layer.inputs[1].data for layer in network.layers if "Convolution" in layer.type]
 
 
-def test_weights_are_views_of_the_file():
-    data = model_path("mlperf_vww_int8.tflite").read_bytes()
-    weights = weights_of(read_model(io.BytesIO(data), ParseOptions()), 1)
-    assert len(weights) == 27
-    assert all(np.shares_memory(x, np.frombuffer(data, np.uint8)) for x in weights)
-
-
-@pytest.mark.parametrize("name", ["mlperf_kws_float.tflite", "blazeface_fp16.tflite"])
-def test_converted_weights_are_shared_between_builds(name):
-    source = read_model(io.BytesIO(model_path(name).read_bytes()), ParseOptions())
-    first, second = ([x for x in weights_of(source, n) if x.nbytes > SMALL_BYTES] for n in (1, 2))
+def test_converted_weights_are_shared_between_builds():
+    source = read_model(
+        io.BytesIO(model_path("blazeface_fp16.tflite").read_bytes()), ParseOptions()
+    )
+    large = 2 * SMALL_BYTES  # In float16 too.
+    first, second = ([x for x in weights_of(source, n) if x.nbytes > large] for n in (1, 2))
     assert first
     assert all(np.shares_memory(a, b) for a, b in zip(first, second, strict=True))
 

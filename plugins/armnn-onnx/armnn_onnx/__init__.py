@@ -9,4 +9,4 @@ def read_model(file: BinaryIO, options: ParseOptions) -> ModelSource:
     from .reader import read_file
     from .source import OnnxSource
 
-    return OnnxSource(read_file(file.read(), options), options)
+    return OnnxSource(read_file(file, options), options)

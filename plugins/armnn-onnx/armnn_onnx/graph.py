@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from armnn_core import ParseException, TensorInfo
-from armnn_core.parsing import Array, DType
+from armnn_core import ParseException, Tensor, TensorInfo
+from armnn_core.parsing import DType
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,10 @@ class Graph:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     nodes: tuple[Node, ...]
-    constants: Mapping[str, Array | Unsupported] = field(default_factory=dict)
+    constants: Mapping[str, Tensor | Unsupported] = field(default_factory=dict)
     types: Mapping[str, DeclaredType | Unsupported] = field(default_factory=dict)
+    defaults: tuple[str, ...] = ()
+    """The constants that are listed as inputs too, so that a caller may replace them."""
 
     @cached_property
     def defined(self) -> frozenset[str]:
@@ -88,6 +90,22 @@ class Graph:
     @cached_property
     def captured(self) -> list[str]:
         return [name for name in self.used if name not in self.defined]
+
+    @cached_property
+    def last_reads(self) -> dict[Node, list[str]]:
+        """For each node, the names that nothing needs after it."""
+        readers = {name: node for node in self.nodes for name in node.reads}
+        names: dict[Node, list[str]] = {node: [] for node in self.nodes}
+        for name in readers.keys() - self.outputs:
+            names[readers[name]].append(name)
+        return names
+
+    def given(self, inputs: Iterable[str]) -> Graph:
+        """This graph with `inputs`, among which may be some of `defaults`."""
+        if (inputs := tuple(inputs)) == self.inputs:
+            return self
+        constants = {name: x for name, x in self.constants.items() if name not in inputs}
+        return replace(self, inputs=inputs, constants=constants)
 
     def with_subgraphs(self) -> Iterator[Graph]:
         graphs = [self]

@@ -52,8 +52,8 @@ class Lowering:
             raise ParseException(f"a subgraph has {len(graph.inputs)} inputs, not {len(inputs)}")
         scope = replace(outer, values=outer.values.new_child(dict(zip(graph.inputs, inputs))))
         for name, data in graph.constants.items():
-            assert isinstance(data, np.ndarray)
-            scope.values[name] = self._emitter.constant(data, name)
+            assert isinstance(data, Tensor)
+            scope.values[name] = self._emitter.wrap(data)
         self._count_step()
         for node in graph.nodes:
             self._count_step()
@@ -61,6 +61,8 @@ class Lowering:
             if any(node.outputs[len(results) :]):
                 raise ParseException(f"{node} cannot have {len(node.outputs)} outputs")
             scope.values.update(zip(node.outputs, results))
+            for name in graph.last_reads[node]:  # A folded value's memory goes with it.
+                scope.values.pop(name, None)
         outputs = [scope.values.get(name) for name in graph.outputs]
         if missing := [name for name, value in zip(graph.outputs, outputs) if value is None]:
             raise ParseException(f'output "{missing[0]}" is never computed')

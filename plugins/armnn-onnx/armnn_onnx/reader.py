@@ -3,16 +3,19 @@
 import importlib.machinery
 import importlib.util
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, BinaryIO
 
+import numpy as np
 from google.protobuf.message import DecodeError
 
-from armnn_core import Limits, ParseException
-from armnn_core.parsing import ParseOptions
+from armnn_core import Limits, ParseException, Tensor
+from armnn_core.parsing import Array, ParseOptions, constant
 
 from .graph import DeclaredType, Function, Graph, Node, OnnxFile, Reference, Unsupported
 from .tensors import TensorReader, element_type, text
+from .wire import without_tensor_data
 
 
 @cache
@@ -30,8 +33,9 @@ def _messages() -> Any:
     return module
 
 
-def read_file(data: bytes, options: ParseOptions) -> OnnxFile:
+def read_file(file: BinaryIO, options: ParseOptions) -> OnnxFile:
     try:
+        data, spans = without_tensor_data(file)
         model = _messages().ModelProto.FromString(data)
     except DecodeError:
         raise ParseException(
@@ -41,7 +45,7 @@ def read_file(data: bytes, options: ParseOptions) -> OnnxFile:
         raise ParseException("the ONNX file has no graph; it may be truncated")
     if not model.opset_import:
         raise ParseException("the ONNX file imports no operator set; it may be truncated")
-    tensors, opsets = TensorReader(options.limits, options.path), _opsets(model)
+    tensors, opsets = TensorReader(options.limits, options.path, file, spans), _opsets(model)
     functions = {
         (_domain(proto), text(proto.name), text(proto.overload)): read_function(
             proto, options.limits, tensors, opsets
@@ -55,8 +59,28 @@ def read_function(
     proto: Any, limits: Limits, tensors: TensorReader, opsets: Mapping[str, int]
 ) -> Function:
     reader = _Reader({**opsets, **_opsets(proto)}, limits, tensors)
-    body = Graph(_names(proto.input), _names(proto.output), tuple(map(reader.node, proto.node)))
+    inputs, nodes = _names(proto.input), tuple(map(reader.node, proto.node))
+    body = _with_constants(Graph(inputs, _names(proto.output), nodes))
     return Function(body.computing(body.outputs), reader.attributes(proto.attribute_proto))
+
+
+def _with_constants(graph: Graph) -> Graph:
+    """A Constant node's tensor becomes an initializer, which is held once for all programs."""
+    constants, nodes = dict(graph.constants), []
+    for node in graph.nodes:
+        value = node.attributes.get("value", node.attributes.get("sparse_value"))
+        is_plain = node.operator == "Constant" and not node.inputs and len(node.outputs) == 1
+        if is_plain and isinstance(value, np.ndarray):
+            (name,) = node.outputs
+            if name and name not in constants and name not in graph.inputs:
+                constants[name] = _held(name, value)
+                continue
+        nodes.append(node)
+    return replace(graph, nodes=tuple(nodes), constants=constants)
+
+
+def _held(name: str, data: Array | Unsupported) -> Tensor | Unsupported:
+    return data if isinstance(data, Unsupported) else constant(data, name=name)
 
 
 def _names(fields: Any) -> tuple[str, ...]:
@@ -102,13 +126,16 @@ class _Reader:
             text(x.values.name): self._tensors.sparse(x) for x in proto.sparse_initializer
         }
         declared = (*proto.value_info, *proto.output, *proto.input)
-        return Graph(
-            tuple(name for x in proto.input if (name := text(x.name)) not in constants),
+        inputs = _names(x.name for x in proto.input)
+        graph = Graph(
+            tuple(name for name in inputs if name not in constants),
             _names(x.name for x in proto.output),
             tuple(map(self.node, proto.node)),
-            constants,
+            {name: _held(name, data) for name, data in constants.items()},
             {text(x.name): _declared_type(x.type) for x in declared if _is_typed(x.type)},
+            tuple(name for name in inputs if name in constants),
         )
+        return _with_constants(graph)
 
     def node(self, proto: Any) -> Node:
         domain, outputs = _domain(proto), _names(proto.output)

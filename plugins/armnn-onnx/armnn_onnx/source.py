@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Mapping
 from dataclasses import replace
 
-from armnn_core import InvalidArgumentException, Network, ParseException, TensorInfo
+from armnn_core import InvalidArgumentException, Network, ParseException, Tensor, TensorInfo
 from armnn_core.parsing import Array, FoldingNetwork, ModelSource, ParseOptions, Scope, Shape
 from armnn_ref import BackendFactory
 
@@ -27,6 +27,14 @@ class OnnxSource(ModelSource):
         self.unknown_operators = check_support(self._file)
         self._input_types = {name: _input_type(graph, name) for name in graph.inputs}
         self.inputs = {name: declared.info({}) for name, declared in self._input_types.items()}
+        self.unranked_inputs = frozenset(
+            name for name, declared in self._input_types.items() if declared.shape is None
+        )
+        self.optional_inputs = {
+            name: _default_info(graph.types.get(name), default)
+            for name in graph.defaults
+            if isinstance(default := file.graph.constants[name], Tensor)
+        }
         self.outputs = {name: _output_info(graph, name) for name in graph.outputs}
 
     def build(
@@ -39,8 +47,10 @@ class OnnxSource(ModelSource):
             for symbol, size in zip(declared.shape or (), shapes[name])
             if symbol and isinstance(symbol, str)
         }
-        inputs = [network.input(name, shapes[name], x.dtype) for name, x in self.inputs.items()]
-        outputs = Lowering(self._file, network, symbols).main(inputs)
+        infos = {**self.inputs, **self.optional_inputs}
+        inputs = [network.input(name, shape, infos[name].dtype) for name, shape in shapes.items()]
+        file = replace(self._file, graph=self._file.graph.given(shapes))
+        outputs = Lowering(file, network, symbols).main(inputs)
         for name, tensor in zip(self.outputs, outputs):
             network.output(name, tensor)
         return network
@@ -60,9 +70,15 @@ def _output_names(graph: Graph, wanted: tuple[str, ...] | None) -> list[str]:
 
 def _input_type(graph: Graph, name: str) -> DeclaredType:
     declared = graph.types.get(name)
-    if not isinstance(declared, DeclaredType) or declared.shape is None:
-        raise ParseException(f'the file must give input "{name}" an element type and a rank')
+    if not isinstance(declared, DeclaredType):
+        raise ParseException(f'the file must give input "{name}" an element type')
     return declared
+
+
+def _default_info(declared: object, default: Tensor) -> TensorInfo:
+    if isinstance(declared, DeclaredType) and declared.shape is not None:
+        return declared.info({})
+    return default.info.with_shape([None] * default.info.rank)
 
 
 def _output_info(graph: Graph, name: str) -> TensorInfo:

@@ -1,15 +1,19 @@
 """Element types, and the data of tensors inside and beside the file."""
 
 import math
+from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from types import MappingProxyType
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from armnn_core import Limits, ParseException, TensorInfo
-from armnn_core.parsing import Array, DType
+from armnn_core.parsing import Array, DType, read_bytes
 
 from .graph import Unsupported
+from .wire import Span
 
 # By their numbers in the format.
 DTYPES: dict[int, DType] = {
@@ -73,13 +77,21 @@ class TensorReader:
     """Turns TensorProtos into arrays. External data must lie in the folder of the `model` file.
 
     A model that is a link has two folders: in Hugging Face's cache, the model and its data are
-    links in one folder to files in another.
+    links in one folder to files in another. `spans` say what data was left in the open `file`.
     """
 
-    def __init__(self, limits: Limits, model: Path | None = None) -> None:
+    def __init__(
+        self,
+        limits: Limits,
+        model: Path | None = None,
+        file: BinaryIO | None = None,
+        spans: Mapping[bytes, Span] = MappingProxyType({}),
+    ) -> None:
         self._limits = limits
         self._folders = [model.parent.resolve(), model.resolve().parent] if model else []
-        self._files: dict[Path, bytes] = {}
+        self._file, self._spans = file, spans
+        self._bytes_read: Counter[Path] = Counter()
+        self._whole_files: dict[Path, Array] = {}
 
     def dense(self, proto: Any) -> Array | Unsupported:
         name, dtype = text(proto.name), element_type(proto.data_type)
@@ -87,21 +99,20 @@ class TensorReader:
             return dtype
         shape = self._checked_shape(name, proto.dims, dtype)
         size = math.prod(shape) * dtype.itemsize
+        field = _FIELDS.get(dtype.name, "int32_data")
         if proto.data_location == _EXTERNAL:
             content = self._external(name, proto.external_data, size)
         elif proto.HasField("raw_data"):
-            content = memoryview(proto.raw_data)
+            content = self._raw(proto.raw_data, field)
         else:
-            listed = np.array(getattr(proto, _FIELDS.get(dtype.name, "int32_data")))
-            content = listed.astype(np.uint16 if dtype == np.float16 else dtype).data
+            listed = np.array(getattr(proto, field))
+            content = listed.astype(np.uint16 if dtype == np.float16 else dtype).view(np.uint8)
         if content.nbytes != size:
             raise ParseException(
                 f'tensor "{name}" has {content.nbytes} bytes of data, '
                 f"but {TensorInfo(shape, dtype)} takes {size}"
             )
-        if dtype.kind == "b":
-            return np.frombuffer(content, np.uint8).astype(bool).reshape(shape)
-        return np.frombuffer(content, dtype).reshape(shape)
+        return (content.astype(bool) if dtype.kind == "b" else content.view(dtype)).reshape(shape)
 
     def sparse(self, proto: Any) -> Array | Unsupported:
         name = text(proto.values.name)
@@ -130,7 +141,14 @@ class TensorReader:
         self._limits.check_tensor(name, TensorInfo(shape, dtype))
         return shape
 
-    def _external(self, name: str, entries: Any, size: int) -> memoryview:
+    def _raw(self, data: bytes, field: str) -> Array:
+        """The bytes of `raw_data`, or those that it stands for. A list must be in `field`."""
+        if not (self._file and (span := self._spans.get(data))):
+            return np.frombuffer(data, np.uint8)
+        length = span.length if span.field in ("raw_data", field) else 0
+        return read_bytes(self._file, span.start, length)
+
+    def _external(self, name: str, entries: Any, size: int) -> Array:
         fields = {text(entry.key): text(entry.value) for entry in entries}
         where = f'tensor "{name}" keeps its data in "{fields.get("location", "")}"'
         if not self._folders:
@@ -145,8 +163,16 @@ class TensorReader:
                 raise ParseException(f"{where}, but there is no such file in {self._folders[0]}")
             if not 0 <= start <= start + length <= path.stat().st_size:
                 raise ParseException(f"{where}, which has no {length} bytes at offset {start}")
-            if path not in self._files:
-                self._files[path] = path.read_bytes()
+            return self._part_of(path, start, length)
         except (OSError, ValueError) as error:
             raise ParseException(f"{where}, which cannot be read: {error}") from None
-        return memoryview(self._files[path])[start : start + length]
+
+    def _part_of(self, path: Path, start: int, length: int) -> Array:
+        """Tensors that overlap share the whole file, or a small one could fill any memory."""
+        self._bytes_read[path] += length
+        with path.open("rb") as file:
+            if self._bytes_read[path] <= (size := path.stat().st_size):
+                return read_bytes(file, start, length)
+            if path not in self._whole_files:
+                self._whole_files[path] = read_bytes(file, 0, size)
+        return self._whole_files[path][start : start + length]

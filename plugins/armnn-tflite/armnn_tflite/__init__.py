@@ -4,9 +4,9 @@ from typing import BinaryIO
 
 from armnn_core.parsing import ModelSource, ParseOptions
 
-from .source import TfliteSource
+from .source import read_source
 
 
 def read_model(file: BinaryIO, options: ParseOptions) -> ModelSource:
     """The model in `file`, checked as far as is possible without input shapes."""
-    return TfliteSource(file.read(), options)
+    return read_source(file, options)

@@ -1,16 +1,18 @@
 """Reads a file into records, and trusts none of its counts, offsets and indices."""
 
+import io
+import mmap
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, suppress
+from typing import Any, BinaryIO
 
 import numpy as np
 import tflite
 from flatbuffers import number_types
 
-from armnn_core import Limits, ParseException
-from armnn_core.parsing import Array, Shape
+from armnn_core import Limits, ParseException, Tensor
+from armnn_core.parsing import Array, Shape, constant, read_bytes
 
 from .options import custom_options, option_getters
 from .records import ABSENT, Compression, Graph, OperatorRecord, Signature, Sparsity, TensorRecord
@@ -39,6 +41,8 @@ _NOTHING: Array = np.empty(0, np.int32)
 
 # Tables may share their vectors, so a small file could describe a vast model. Real ones do not.
 _MAX_READS_PER_BYTE = 8
+# A larger file is mapped while its tables are read, so that its weights are never in memory twice.
+_MAX_COPIED_BYTES = 2**24
 
 
 @contextmanager
@@ -70,13 +74,23 @@ def _union_member(class_name: str, table: Any) -> Any:
     return member
 
 
-class ModelFile:
-    """The flatbuffer of a model."""
+def _contents(file: BinaryIO) -> bytes | mmap.mmap:
+    if file.seek(0, io.SEEK_END) > _MAX_COPIED_BYTES:
+        with suppress(OSError):  # Bytes, and some file systems, cannot be mapped.
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    file.seek(0)
+    return file.read()
 
-    def __init__(self, data: bytes, limits: Limits) -> None:
+
+class ModelFile:
+    """The flatbuffer of a model. The records that it gives do not refer to the file."""
+
+    def __init__(self, file: BinaryIO, limits: Limits) -> None:
+        data = _contents(file)
         if data[4:8] != b"TFL3":
             raise ParseException('this is not a TFLite file: it lacks the identifier "TFL3"')
-        self._data = data
+        self._file, self._data = file, np.frombuffer(data, np.uint8)
+        self._buffers: dict[int, Tensor | None] = {}
         self._limits = limits
         self._allowance = _MAX_READS_PER_BYTE * len(data)
         with _reading("the model's header"):
@@ -131,7 +145,7 @@ class ModelFile:
         if isinstance(vector, int):
             return _NOTHING
         self._spend(vector.nbytes)
-        return vector
+        return vector.copy()
 
     def _integers(self, vector: Array | int) -> Shape:
         return tuple(self._array(vector).tolist())
@@ -179,14 +193,23 @@ class ModelFile:
             unsupported_feature=_unsupported_feature(table, quantization),
         )
 
-    def _buffer(self, index: int, name: str) -> Array | None:
+    def _buffer(self, index: int, name: str) -> Tensor | None:
         if index == 0:  # Reserved for tensors without data.
             return None
         _check_index(index, self._buffer_count, f'tensor "{name}"', "buffer")
-        with _reading(f'the data of tensor "{name}"'):
-            table = self._model.Buffers(index)
-            data = self._bytes(table.DataAsNumpy(), table.Offset(), table.Size())
-        return data if data.size else None
+        if index not in self._buffers:
+            with _reading(f'the data of tensor "{name}"'):
+                table = self._model.Buffers(index)
+                data = self._bytes(table.DataAsNumpy(), table.Offset(), table.Size())
+            self._buffers[index] = constant(self._copy(data)) if data.size else None
+        return self._buffers[index]
+
+    def _copy(self, part: Array) -> Array:
+        """Reading a mapped file again leaves its pages out of this process."""
+        self._spend(part.size)
+        if self._data.size <= _MAX_COPIED_BYTES:
+            return part.copy()
+        return read_bytes(self._file, part.ctypes.data - self._data.ctypes.data, part.size)
 
     def _sparsity(self, table: Any) -> Sparsity:
         levels = (

@@ -60,7 +60,7 @@ class Tensors:
             declared = self.declared[index]
             if self.records[index].is_variable:
                 self._values[index] = self._new_state(declared, batch)
-            elif declared.data is not None:
+            elif declared.is_constant:
                 self._values[index] = declared
             else:
                 require(
@@ -74,6 +74,11 @@ class Tensors:
         self._values[index] = tensor
         if self.records[index].is_variable and self.records[index].name in self.network.states:
             self.network.update_state(self.records[index].name, tensor)
+
+    def forget(self, indices: Iterable[int]) -> None:
+        """Nothing reads these again, so the memory of a folded value can go."""
+        for index in indices:
+            self._values.pop(index, None)
 
     def _new_state(self, declared: Tensor, batch: int | None) -> Tensor:
         if batch is not None and declared.info.rank == 2 and declared.shape[0] != batch:
@@ -116,7 +121,7 @@ class Node:
     def input(self, position: int = 0) -> Tensor:
         x = self.scope.read(self._index(position))
         is_narrow = x.dtype in ("int8", "uint8", "int16")
-        if is_narrow and x.data is not None and not x.quantization and self._is_on_real_values():
+        if is_narrow and x.is_constant and not x.quantization and self._is_on_real_values():
             return self._with_scale(x, position)
         return x
 
@@ -127,7 +132,7 @@ class Node:
 
     def _with_scale(self, x: Tensor, position: int) -> Tensor:
         record = self.scope.records[self._index(position)]
-        return self.relabel(x, quantization_of(record, is_real=x.data is not None))
+        return self.relabel(x, quantization_of(record, is_real=x.is_constant))
 
     def inputs(self) -> list[Tensor]:
         require(self.operator.inputs, "it has no inputs")

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from armnn_core import Tensor
 from armnn_core.parsing import Array, Shape
 
 ABSENT = -1
@@ -39,8 +40,8 @@ class TensorRecord:
     zero_points: Array
     quantized_axis: int
     is_variable: bool
-    buffer: Array | None
-    """The bytes of a constant, as a view of the file."""
+    buffer: Tensor | None
+    """The bytes of a constant, which several tensors may share."""
     sparsity: Sparsity | None
     unsupported_feature: str | None
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
 from functools import cache
-from typing import Any
+from typing import Any, BinaryIO
 
 from armnn_core import (
     ArmnnException,
@@ -35,16 +35,17 @@ from .records import ABSENT, Graph, OperatorRecord, Signature
 from .tensors import declared_tensor
 
 
+def read_source(file: BinaryIO, options: ParseOptions) -> ModelSource:
+    model = ModelFile(file, options.limits)
+    signature = _choose_signature(model.signatures, options.signature)
+    subgraph = cache(model.graph)
+    graph = inline_composites(subgraph(signature.subgraph), subgraph, options.limits)
+    return TfliteSource(graph, signature, options)
+
+
 class TfliteSource(ModelSource):
-    def __init__(self, data: bytes, options: ParseOptions) -> None:
-        self._data = bytes(data)
-        self._options = options
-        file = ModelFile(self._data, options.limits)
-        signature = _choose_signature(file.signatures, options.signature)
-        subgraph = cache(file.graph)
-        self._graph = graph = inline_composites(
-            subgraph(signature.subgraph), subgraph, options.limits
-        )
+    def __init__(self, graph: Graph, signature: Signature, options: ParseOptions) -> None:
+        self._graph, self._signature, self._options = graph, signature, options
         names = _name_ports(graph, graph.inputs, signature.inputs)
         first_names = {index: name for name, index in reversed(names.items())}
         self._inputs = {name: index for name, index in names.items() if first_names[index] == name}
@@ -69,7 +70,7 @@ class TfliteSource(ModelSource):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return TfliteSource, (self._data, self._options)
+        return TfliteSource, (self._graph, self._signature, self._options)
 
     def build(
         self, shapes: Mapping[str, Shape], values: Mapping[str, Array], sizes: Scope
@@ -78,10 +79,15 @@ class TfliteSource(ModelSource):
         scope = Tensors(network, self._graph.tensors, self._declared)
         for name, index in self._inputs.items():
             scope.add_input(name, index, shapes[name])
+        last_readers = {i: operator for operator in self._operators for i in operator.inputs}
+        kept = {*self._outputs.values()}
         for operator in self._operators:
             with self._blaming(operator):
                 node = Node(scope, operator)
                 node.finish((rule_for(operator) or stand_in)(node))
+            scope.forget(
+                i for i in operator.inputs if last_readers[i] is operator and i not in kept
+            )
         for name, index in self._outputs.items():
             network.output(name, scope.read(index))
         return network

@@ -1,6 +1,7 @@
 """The types and the constant values of a file's tensors."""
 
 import math
+from typing import cast
 
 import numpy as np
 
@@ -61,7 +62,7 @@ def _info(record: TensorRecord) -> TensorInfo:
 
 
 def _data(record: TensorRecord, info: TensorInfo) -> Array:
-    stored = np.empty(0, np.uint8) if record.buffer is None else record.buffer
+    stored = np.empty(0, np.uint8) if record.buffer is None else cast(Array, record.buffer.data)
     if record.sparsity:
         data = densify(record.sparsity, info, _values(record.type, stored))
     else:
