@@ -1,9 +1,9 @@
-"""The sizes of a convolution."""
+"""The sizes of a convolution. All but the channels, taps, strides and dilations may be open."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-from armnn_core.backend import Layer
+from armnn_core.backend import Layer, sizes
 
 
 class Axis(NamedTuple):
@@ -15,6 +15,8 @@ class Axis(NamedTuple):
     stride: int = 1
     dilation: int = 1
     before: int = 0
+    may_overhang: bool = True
+    """False if no window passes the input's end, which open sizes alone may not show."""
 
     def span(self, outputs: int) -> int:
         """The padded inputs from the first that so many neighbouring outputs read to the last."""
@@ -23,16 +25,27 @@ class Axis(NamedTuple):
     @property
     def after(self) -> int:
         """The padding after the input that some window reaches."""
-        return max(0, self.span(self.outputs) - self.before - self.size)
+        reach = self.span(self.outputs) - self.before - self.size
+        return sizes.maximum(0, reach) if self.may_overhang else 0
 
     @property
     def padded(self) -> int:
         return self.before + self.size + self.after
 
     @property
+    def is_padded(self) -> bool:
+        """Whether some window may reach into padding."""
+        return self.before != 0 or self.after != 0
+
+    @property
+    def typical(self) -> Self:
+        """With plain sizes, for decisions about speed."""
+        return self._make(map(sizes.typical, self))
+
+    @property
     def is_pointwise(self) -> bool:
-        """Whether each output reads just the input at its own position."""
-        return self == Axis(self.size, self.size, dilation=self.dilation)
+        """Whether each output always reads just the input at its own position."""
+        return (self.outputs, self.taps, self.stride, self.before) == (self.size, 1, 1, 0)
 
 
 @dataclass(frozen=True)
@@ -50,8 +63,11 @@ class Geometry:
         """The geometry of a convolution layer."""
         window, x = layer.descriptor, layer.inputs[0]
         befores = [before for before, _ in window.padding]
-        sizes = x.shape[1:3], layer.output.shape[1:3]
-        vertical, horizontal = map(Axis, *sizes, taps, window.strides, window.dilations, befores)
+        extents = x.shape[1:3], layer.output.shape[1:3]
+        overhangs = [after != 0 for _, after in window.padding]
+        vertical, horizontal = map(
+            Axis, *extents, taps, window.strides, window.dilations, befores, overhangs
+        )
         return cls(x.shape[0], vertical, horizontal, x.shape[3], groups)
 
     @classmethod
@@ -65,7 +81,15 @@ class Geometry:
 
     @property
     def is_padded(self) -> bool:
-        return any(axis.padded > axis.size for axis in (self.vertical, self.horizontal))
+        return self.vertical.is_padded or self.horizontal.is_padded
+
+    @property
+    def typical(self) -> Self:
+        """With plain sizes, for decisions about speed."""
+        vertical, horizontal = self.vertical.typical, self.horizontal.typical
+        return replace(
+            self, batch=sizes.typical(self.batch), vertical=vertical, horizontal=horizontal
+        )
 
     def folded(self, fold: int) -> Self:
         """The geometry in which one output pixel stands for `fold` neighbours in a row."""
