@@ -66,6 +66,11 @@ def function_address(name: str, variant: str, body: Body) -> int:
     return _addresses[identity]
 
 
+def function_count() -> int:
+    """How many functions this process has compiled or read from the cache."""
+    return len(_addresses)
+
+
 def _link(symbol: str, code: bytes) -> int:
     engine = _engine()
     engine.add_object_file(binding.ObjectFileRef.from_data(code))

@@ -1,0 +1,158 @@
+"""Whole jobs, whose calls have inputs of ever new sizes.
+
+A job is a generator: it yields the inputs of a call, and is sent that call's outputs by name.
+"""
+
+from collections.abc import Callable, Generator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+Feeds = dict[str, np.ndarray]
+Calls = Generator[Feeds, Feeds, None]
+Shapes = dict[str, tuple[int | None, ...]]
+
+
+class Job(NamedTuple):
+    file: str
+    """In one of the folders of models."""
+    calls: Callable[[Shapes, np.random.Generator], Calls]
+    tolerance: float = 1e-4
+    """The greatest relative L2 distance of a call's first output from the own runtime's."""
+
+
+def _tokens(random: np.random.Generator, *shape: int) -> np.ndarray:
+    return random.integers(1000, 20000, shape)
+
+
+def _noise(random: np.random.Generator, *shape: int) -> np.ndarray:
+    return random.standard_normal(shape, np.float32)
+
+
+def sentences(inputs: Shapes, random: np.random.Generator) -> Calls:
+    """100 sentences of 6 to 100 tokens, one at a time."""
+    for length in random.integers(6, 101, 100):
+        ids = _tokens(random, 1, length)
+        yield {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
+
+
+def sentence_batches(inputs: Shapes, random: np.random.Generator) -> Calls:
+    """16 batches of 1 to 12 sentences, each padded to its longest."""
+    for count in random.integers(1, 13, 16):
+        lengths = random.integers(6, 101, count)
+        mask = (np.arange(lengths.max()) < lengths[:, None]).astype(np.int64)
+        ids = mask * _tokens(random, *mask.shape)
+        yield {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
+
+
+def text_lines(inputs: Shapes, random: np.random.Generator) -> Calls:
+    """40 lines, 100 to 700 pixels wide."""
+    for width in random.choice(range(100, 701), 40, replace=False):
+        yield {"x": _noise(random, 1, 3, 48, width).clip(-1, 1)}
+
+
+def pictures(inputs: Shapes, random: np.random.Generator) -> Calls:
+    """40 pictures whose sides have 64 to 256 pixels."""
+    for height, width in random.integers(64, 257, (40, 2)):
+        yield {"image": _noise(random, 1, 3, height, width)}
+
+
+def clips(inputs: Shapes, random: np.random.Generator) -> Calls:
+    """30 clips of 20 to 400 frames."""
+    for frames in random.integers(20, 401, 30):
+        state = np.zeros((1, 1, 128), np.float32)
+        yield {"input": 0.1 * _noise(random, frames, 576), "h": state, "c": state}
+
+
+def _empty_cache(inputs: Shapes) -> Feeds:
+    """A file that leaves the size of a head open has SmolLM2's."""
+    past = {name: shape for name, shape in inputs.items() if name.startswith("past_key_values")}
+    return {name: np.zeros((1, x[1], 0, x[3] or 64), np.float32) for name, x in past.items()}
+
+
+def _updated(cache: Feeds, outputs: Feeds) -> Feeds:
+    """An output with a batch of 0 says that this part of the cache stays."""
+    news = {name: outputs[name.replace("past_key_values", "present")] for name in cache}
+    return {name: new if len(new) else cache[name] for name, new in news.items()}
+
+
+def decoding(inputs: Shapes, random: np.random.Generator) -> Calls:
+    """A prompt and 31 more tokens, with the cache passed in and out. All runtimes get the same."""
+    cache, length = _empty_cache(inputs), 0
+    for count in [random.integers(8, 17), *[1] * 31]:
+        positions = np.arange(length, length := length + count)[None]
+        feeds = {
+            "input_ids": _tokens(random, 1, count),
+            "attention_mask": np.ones((1, length), np.int64),
+            "position_ids": positions,
+        }
+        cache = _updated(cache, (yield {x: feeds[x] for x in feeds if x in inputs} | cache))
+
+
+def transcribing(inputs: Shapes, random: np.random.Generator) -> Calls:
+    """32 tokens from a merged decoder, whose first call also projects the encoder's output."""
+    cache, heard = _empty_cache(inputs), _noise(random, 1, 1500, 384)
+    for step in range(32):
+        feeds = {
+            "input_ids": _tokens(random, 1, 1 if step else random.integers(3, 6)),
+            "encoder_hidden_states": heard,
+            "use_cache_branch": np.array([step > 0]),
+        }
+        cache = _updated(cache, (yield feeds | cache))
+
+
+def write_u_net(path: Path) -> None:
+    """A fully convolutional network of three levels, with seeded random weights."""
+    import onnx
+    from onnx import helper
+
+    random, nodes, weights = np.random.default_rng(0), [], []
+
+    def add(operator: str, *inputs: str | np.ndarray, **attributes: object) -> str:
+        names = [x if isinstance(x, str) else f"w{len(nodes)}.{i}" for i, x in enumerate(inputs)]
+        arrays = [(x, name) for x, name in zip(inputs, names) if not isinstance(x, str)]
+        weights.extend(onnx.numpy_helper.from_array(*pair) for pair in arrays)
+        nodes.append(helper.make_node(operator, names, [f"t{len(nodes)}"], **attributes))
+        return nodes[-1].output[0]
+
+    def convolve(x: str, depth: int, channels: int) -> str:
+        kernel = _noise(random, channels, depth, 3, 3) * np.float32(4.5 * depth) ** -0.5
+        return add("Relu", add("Conv", x, kernel, 0.1 * _noise(random, channels), pads=[1] * 4))
+
+    def level(x: str, depth: int, channels: int) -> str:
+        x = convolve(convolve(x, depth, channels), channels, channels)
+        if channels == 64:
+            return x
+        halved = add("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2], ceil_mode=1)
+        below = level(halved, channels, 2 * channels)
+        size = add("Concat", add("Shape", below, end=2), add("Shape", x, start=2), axis=0)
+        joined = add("Concat", x, add("Resize", below, "", "", size, mode="linear"), axis=1)
+        return convolve(joined, 3 * channels, channels)
+
+    mask = add("Sigmoid", add("Conv", level("image", 3, 16), 0.25 * _noise(random, 1, 16, 1, 1)))
+    ports = (
+        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["n", depth, "h", "w"])]
+        for name, depth in (("image", 3), (mask, 1))
+    )
+    graph, opsets = (
+        helper.make_graph(nodes, "u_net", *ports, weights),
+        [helper.make_opsetid("", 18)],
+    )
+    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=9), path)
+
+
+GENERATED = {"u_net.onnx": write_u_net}
+
+# With 8-bit activations, one value that rounds the other way moves a whole result.
+JOBS = {
+    "minilm": Job("minilm/onnx/model.onnx", sentences),
+    "minilm_quantized": Job("minilm/onnx/model_quantized.onnx", sentences, 0.2),
+    "minilm_batches": Job("minilm/onnx/model.onnx", sentence_batches),
+    "minilm_quantized_batches": Job("minilm/onnx/model_quantized.onnx", sentence_batches, 0.2),
+    "ppocr": Job("ppocr_v4_rec_float.onnx", text_lines),
+    "u_net": Job("u_net.onnx", pictures),
+    "silero_vad": Job("today/silero_vad_sequence.onnx", clips),
+    "whisper": Job("whisper/onnx/decoder_model_merged.onnx", transcribing),
+    "smollm2": Job("smollm2/optimum/model.onnx", decoding),
+}
