@@ -118,6 +118,13 @@ def holds(condition: object, problem: str) -> bool:
     return bool(condition)
 
 
+def settled(condition: bool) -> bool:
+    """The condition as a guard, for a simpler graph. One that depends on data stays open."""
+    if isinstance(condition, Condition) and condition.indicator.sample is None:
+        return condition.indicator in condition.indicator.scope.assumptions.granted or condition
+    return bool(condition)
+
+
 def simpler(a: Size, b: Size) -> Size:
     """Of two sizes with the same value, the one to go on with."""
     return min(a, b, key=_intricacy)

@@ -264,6 +264,13 @@ def viewing(name: str, info: TensorInfo, view: View) -> Tensor:
     return tensor
 
 
+def retyped(tensor: Tensor, info: TensorInfo) -> Tensor:
+    """A constant with another quantization, made without reading it."""
+    if view := view_of(tensor):
+        return viewing(tensor.name, info, view)
+    return Tensor(tensor.name, info, tensor.data)
+
+
 def constant(data: ArrayLike, quantization: Quantization | None = None, name: str = "") -> Tensor:
     """A constant tensor that takes `data` over, without a copy."""
     array = np.asarray(data)

@@ -6,12 +6,12 @@ inputs are its captures, the tensors that it takes from around it: they are the 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 from ..graph.expressions import Symbol
-from ..graph.tensor import Shape, TensorInfo
+from ..graph.tensor import Array, Shape, TensorInfo
 from .descriptor import Descriptor, require
 
 if TYPE_CHECKING:
@@ -45,6 +45,18 @@ class Sizes(Control, abstract=True):
     """A tensor whose elements, in row-major order, are sizes."""
 
     elements: Shape
+    info: TensorInfo
+
+    def infer(self) -> TensorInfo:
+        return self.info
+
+
+@dataclass(frozen=True)
+class Table(Control, abstract=True):
+    """`function(*arguments)`, such as positions or coordinates, for each new set of sizes."""
+
+    function: Callable[..., Array]
+    arguments: tuple[Hashable, ...]
     info: TensorInfo
 
     def infer(self) -> TensorInfo:

@@ -4,9 +4,9 @@ It is not public. The distributions that import it pin this one's version.
 """
 
 from ..backend.sharing import derived_constant
-from ..graph.scope import DependsOnData, Scope, holds
+from ..graph.scope import DependsOnData, Scope, holds, settled
 from ..graph.subgraph import infer_outputs
-from ..graph.tensor import DTYPES, Array, DType, Shape, constant
+from ..graph.tensor import DTYPES, Array, DType, Shape, constant, retyped
 from ..layers.descriptor import (
     LAYER_TYPES,
     Requantizing,
@@ -51,7 +51,9 @@ __all__ = [
     "read_bytes",
     "require_integers",
     "resolve_axis",
+    "retyped",
     "same_padding",
+    "settled",
     "wide_sums",
     "window_positions",
     "with_size",

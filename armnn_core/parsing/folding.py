@@ -1,7 +1,7 @@
 """A Network for parsers, which computes at once whatever depends on constants and sizes alone."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -18,7 +18,7 @@ from ..graph.sizes import is_open
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.substitution import Substitution, open_sizes
 from ..graph.tensor import Array, Shape, Tensor, TensorInfo, constant
-from ..layers.control import ReadSizes, Require, Sizes
+from ..layers.control import ReadSizes, Require, Sizes, Table
 from .size_arithmetic import MAX_ELEMENTS, apply_to_sizes, as_sizes
 from .source import ValuesNeeded
 
@@ -48,7 +48,7 @@ class FoldingNetwork(Network):
         self._values = values
         self._known: dict[Tensor, Array] = {}
         self._sizes: dict[Tensor, Array] = {}
-        self._size_tensors: dict[Sizes, Tensor] = {}
+        self._size_tensors: dict[Sizes | Table, Tensor] = {}
 
     def sizes(self, elements: ArrayLike | Shape, dtype: DTypeLike, name: str = "") -> Tensor:
         """A tensor of sizes, such as a shape. It is a constant unless some are open."""
@@ -56,10 +56,23 @@ class FoldingNetwork(Network):
         if not is_open(*array.flat):
             return constant(array.astype(dtype), name=name)
         descriptor = Sizes(tuple(array.flat), TensorInfo(array.shape, dtype))
+        self._sizes[tensor := self._from_sizes(descriptor, name or "sizes")] = array
+        return tensor
+
+    def table(
+        self, function: Callable[..., Array], *arguments: Hashable, info: TensorInfo, name: str
+    ) -> Tensor:
+        """`function(*arguments)`, of a module's function. It is a constant unless some are open."""
+        self.limits.check_tensor(name, info)
+        if is_open(*arguments):
+            return self._from_sizes(Table(function, arguments, info), name)
+        return constant(np.asarray(function(*arguments), info.dtype), name=name)
+
+    def _from_sizes(self, descriptor: Sizes | Table, name: str) -> Tensor:
         if descriptor not in self._size_tensors:
-            tensor = Tensor(name or "sizes", descriptor.info)
-            super()._append(Layer(tensor.name, descriptor, (), (tensor,)))
-            self._size_tensors[descriptor], self._sizes[tensor] = tensor, array
+            self._size_tensors[descriptor] = tensor = Tensor(name, descriptor.info)
+            self._add_checks("")
+            super()._append(Layer(name, descriptor, (), (tensor,)))
         return self._size_tensors[descriptor]
 
     def known_sizes(self, tensor: Tensor) -> Array | None:
@@ -109,6 +122,8 @@ class FoldingNetwork(Network):
                 results: Sequence[Array] = [
                     np.array(sizes.elements, sizes.info.dtype).reshape(sizes.info.shape)
                 ]
+            elif isinstance(sizes, Table):
+                results = [np.asarray(sizes.function(*sizes.arguments), sizes.info.dtype)]
             elif layer.type in self._functions:
                 results = self._functions[layer.type](pinned(layer), *arrays)
             else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
@@ -42,6 +43,16 @@ def _sizes(layer: Layer, *_: object) -> Compute:
     return lambda _, frame: [
         np.array(evaluate(frame.values)).astype(info.dtype).reshape(info.shape)
     ]
+
+
+def _table(layer: Layer, *_: object) -> Compute:
+    table, evaluate = layer.descriptor, Evaluator(layer.descriptor.arguments)
+
+    @functools.lru_cache(maxsize=1)
+    def made(*arguments: object) -> Array:
+        return np.asarray(table.function(*arguments), table.info.dtype, order="C")
+
+    return lambda _, frame: [made(*evaluate(frame.values)).copy()]
 
 
 def _read_sizes(layer: Layer, *_: object) -> Compute:
@@ -123,6 +134,7 @@ def _bind(bindings: Sequence[Binding], arrays: Sequence[Array], frame: Frame) ->
 
 _FACTORIES: dict[str, Callable[[Layer, Sequence[Body], Limits], Compute]] = {
     "Sizes": _sizes,
+    "Table": _table,
     "ReadSizes": _read_sizes,
     "Require": _require,
     "If": _if,

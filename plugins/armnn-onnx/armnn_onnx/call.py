@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from armnn_core import ParseException, TensorInfo
-from armnn_core.parsing import Array, DType
+from armnn_core.backend import sizes
+from armnn_core.parsing import Array, DType, holds
 
 from .graph import Graph, Node, Unsupported
 from .tensors import element_type
@@ -21,6 +22,7 @@ Rule: TypeAlias = Callable[..., Value | Sequence[Value | None]]
 """`rule(call, *inputs)` returns the node's outputs. An input that is left out is None."""
 
 _MAX_LISTED = 2**16
+_LARGEST_SIZE = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Call:
         return ParseException(f"{self.node}: {problem}")
 
     def require(self, condition: object, problem: str) -> None:
-        if not condition:
+        if condition is not True and not holds(condition, f"{self.node}: {problem}"):
             raise self.error(problem)
 
     def wants(self, output: int) -> bool:
@@ -100,7 +102,7 @@ class Call:
         return self.emitter.network.value_of(value.tensor, f"the {what} of {self.node}")
 
     def known_scalar(self, value: Value, what: str) -> Any:
-        self.require(value.size == 1, f"its {what} must be one number, not {value.info}")
+        self.require(sizes.equal(value.size, 1), f"its {what} must be one number, not {value.info}")
         return self.known(value, what).item()
 
     def known_integer(self, value: Value, what: str) -> int:
@@ -117,22 +119,63 @@ class Call:
         self.require(integral, f"its {name} must be integers, not {value.info}")
         return tuple(self.known(value, name).ravel().tolist())
 
+    def sizes_in(
+        self,
+        name: str,
+        value: Value | None = None,
+        default: Sequence[int] | None = None,
+        *,
+        least: int = 0,
+        most: int = _LARGEST_SIZE,
+    ) -> tuple[int, ...]:
+        """As `integers`, for sizes that may stay open. Those from data must be within bounds."""
+        if value is None or value.is_constant:
+            return self.integers(name, value, default)
+        self.require(value.dtype.kind in "iu", f"its {name} must be integers, not {value.info}")
+        purpose = f"the {name} of {self.node}"
+        return tuple(self.emitter.network.read_sizes(value.tensor, purpose, (least, most)).flat)
+
+    def size_in(self, name: str, value: Value, *, least: int = 0, most: int = _LARGEST_SIZE) -> int:
+        self.require(sizes.equal(value.size, 1), f"its {name} must be one number, not {value.info}")
+        return self.sizes_in(name, value.reshape(), least=least, most=most)[0]
+
     def require_rank(self, x: Value, least: int, most: int | None = None) -> None:
         fits = least <= x.rank <= (x.rank if most is None else most)
         self.require(fits, f"it does not take a tensor of shape {x.shape}")
 
+    def require_shape(self, shape: Sequence[int], wanted: Sequence[int], problem: str) -> None:
+        self.require(len(shape) == len(wanted), problem)
+        for size, other in zip(shape, wanted):
+            self.require(sizes.equal(size, other), problem)
+
     def require_size(self, shape: Sequence[int], dtype: DTypeLike = np.int64) -> None:
         """Apply the limits to a table that a rule is about to allocate."""
-        self.require(min(shape, default=0) >= 0, f"shape {tuple(shape)} has a negative size")
+        self.require(sizes.minimum(0, *shape) >= 0, f"shape {tuple(shape)} has a negative size")
         self.emitter.network.limits.check_tensor(self.node.name, TensorInfo(shape, dtype))
 
     def constant(self, data: ArrayLike, dtype: DTypeLike | None = None) -> Value:
         return self.emitter.constant(np.asarray(data, dtype))
+
+    def numbers(self, elements: Any, dtype: DTypeLike = np.int64) -> Value:
+        """As `constant`, for a size or a list of sizes that may be open."""
+        return self.emitter.wrap(self.emitter.network.sizes(elements, dtype, self.node.name))
+
+    def table(
+        self,
+        function: Callable[..., Array],
+        *arguments: Hashable,
+        shape: Sequence[int],
+        dtype: DTypeLike = np.int64,
+    ) -> Value:
+        """`function(*arguments)`, where the arguments may be open sizes."""
+        self.require_size(shape, dtype)
+        info, name = TensorInfo(shape, dtype), self.node.name
+        tensor = self.emitter.network.table(function, *arguments, info=info, name=name)
+        return self.emitter.wrap(tensor)
 
     def full(self, shape: Sequence[int], value: float, dtype: DTypeLike) -> Value:
         return self.constant(value, dtype).broadcast_to(shape)
 
     def positions(self, size: int, axis: int = 0, rank: int = 1) -> Value:
         """int64 0, 1, 2 and so on along `axis`, shaped to broadcast against a tensor of `rank`."""
-        self.require_size([size])
-        return self.constant(np.arange(size)).along(axis, rank)
+        return self.table(np.arange, size, shape=[size]).along(axis, rank)

@@ -80,6 +80,7 @@ class Lowering:
         while inputs and inputs[-1] is None:
             inputs.pop()
         self._emitter.name = node.name
+        self._emitter.network.scope.subject = node
         if function := self._file.function_for(node):
             return self._expand(node, function, inputs, scope)
         if rule := OPERATORS.get(node.operator):

@@ -16,7 +16,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from armnn_core import LayerValidationException, Quantization, Tensor, TensorInfo, layers
-from armnn_core.backend import shared
 from armnn_core.layers import Descriptor
 from armnn_core.parsing import (
     Array,
@@ -24,7 +23,9 @@ from armnn_core.parsing import (
     Product,
     Requantizing,
     constant,
+    derived_constant,
     infer_outputs,
+    retyped,
     wide_sums,
 )
 
@@ -62,9 +63,9 @@ SUMS = Storage(np.dtype(np.int32), None)
 
 def reinterpret(emitter: Emitter, tensor: Tensor, quantization: Quantization | None) -> Tensor:
     """The same integers with another quantization, or none."""
-    if tensor.data is not None:
-        return constant(tensor.data, quantization, tensor.name)
     info = TensorInfo(tensor.shape, tensor.dtype, quantization)
+    if tensor.is_constant:
+        return retyped(tensor, info)
     producer = emitter.network.producer(tensor)
     if producer and isinstance(producer.descriptor, layers.Bitcast):
         tensor = producer.inputs[0]
@@ -101,7 +102,7 @@ class Dequantized(Value):
 
     @property
     def is_constant(self) -> bool:
-        return self.stored.data is not None
+        return self.stored.is_constant
 
     @cached_property
     def tensor(self) -> Tensor:
@@ -286,8 +287,14 @@ def _product_operands(operands: Sequence[Value], storage: Storage) -> list[Tenso
         return []
     if scales.max() > storage.quantization.scale / 4 or not np.all(np.abs(real) < scales * 2**30):
         return []
-    rounded = shared(lambda: np.rint(real / scales).astype(np.int32), real, key=scales.tobytes())
-    return [*stored, constant(rounded)]
+    info = TensorInfo(bias.shape, np.int32)
+    rounded = derived_constant(
+        lambda: np.rint(real / scales).astype(np.int32),
+        bias.tensor,
+        key=("rounded", scales.tobytes()),
+        info=info,
+    )
+    return [*stored, rounded]
 
 
 def _counts_in(bias: Dequantized, scales: Array) -> bool:

@@ -14,6 +14,8 @@ from .support import check_support
 
 
 class OnnxSource(ModelSource):
+    takes_open_sizes = True
+
     def __init__(self, file: OnnxFile, options: ParseOptions) -> None:
         if options.signature is not None:
             raise InvalidArgumentException("an ONNX model has no signatures to choose from")
@@ -36,6 +38,11 @@ class OnnxSource(ModelSource):
             if isinstance(default := file.graph.constants[name], Tensor)
         }
         self.outputs = {name: _output_info(graph, name) for name in graph.outputs}
+        self.dimension_names = {
+            name: tuple(size if isinstance(size, str) else "" for size in declared.shape)
+            for name in (*graph.inputs, *graph.outputs)
+            if isinstance(declared := graph.types.get(name), DeclaredType) and declared.shape
+        }
 
     def build(
         self, shapes: Mapping[str, Shape], values: Mapping[str, Array], scope: Scope

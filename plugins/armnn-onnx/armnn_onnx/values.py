@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from armnn_core import Tensor, TensorInfo, layers
 from armnn_core.layers import Descriptor
-from armnn_core.parsing import Array, DType, FoldingNetwork, Shape, constant
+from armnn_core.parsing import Array, DType, FoldingNetwork, Shape, constant, with_size
 
 Operand: TypeAlias = "Value | float"
 
@@ -65,7 +65,7 @@ class Value(ABC):
 
     @property
     def is_constant(self) -> bool:
-        return self.tensor.data is not None
+        return self.tensor.is_constant
 
     @property
     def data(self) -> Array | None:
@@ -206,8 +206,16 @@ class Value(ABC):
     def part(self, axis: int, start: int | None, stop: int | None, step: int = 1) -> Value:
         return self.sliced(*[slice(None)] * (axis % self.rank), slice(start, stop, step))
 
+    def window(self, axis: int, first: int, count: int) -> Value:
+        """As `part`, for `count` elements that must all exist."""
+        axis %= self.rank
+        if (first, count) == (0, self.shape[axis]):
+            return self
+        begin, shape = with_size((0,) * self.rank, axis, first), with_size(self.shape, axis, count)
+        return self.apply(layers.StridedSlice(begin, shape, (1,) * self.rank))
+
     def at(self, axis: int, index: int) -> Value:
-        return self.part(axis, index, index + 1).squeeze(axis)
+        return self.window(axis, index, 1).squeeze(axis)
 
     def flip(self, axis: int) -> Value:
         return self.part(axis, None, None, -1)
@@ -223,7 +231,7 @@ class Value(ABC):
         return self.apply(layers.Gather(axis=axis), indices)
 
     def pad(self, padding: Sequence[tuple[int, int]], value: Value | None = None) -> Value:
-        if not any(map(any, padding)):
+        if all(pair == (0, 0) for pair in padding):
             return self
         return self.apply(layers.Pad(tuple(padding)), value)
 

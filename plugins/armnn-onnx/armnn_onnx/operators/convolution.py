@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from armnn_core import layers
+from armnn_core.backend import sizes
 from armnn_core.parsing import Padding
 
 from ..call import Call, Rule
@@ -14,10 +15,11 @@ from .windows import Window, auto_pad
 def _groups(call: Call, x: Value, weights: Value) -> int:
     call.require_rank(x, 3, 5)
     groups = call.integer("group", 1)
-    fits = weights.rank == x.rank and groups > 0 and weights.size and weights.shape[0] % groups == 0
+    fits = weights.rank == x.rank and groups > 0
+    fits = fits and (weights.size > 0) & sizes.equal(weights.shape[0] % groups, 0)
     call.require(fits, f"weights {weights.shape} in {groups} group(s) do not fit input {x.shape}")
     kernel = call.items("kernel_shape", int, ()) or weights.shape[2:]
-    call.require(kernel == weights.shape[2:], f"kernel {kernel} does not fit {weights.shape}")
+    call.require_shape(weights.shape[2:], kernel, f"kernel {kernel} does not fit {weights.shape}")
     return groups
 
 
@@ -45,7 +47,8 @@ def _convolve_2d(
     x: Value, filters: Value, bias: Value | None, window: Window, groups: int
 ) -> Value:
     strides, dilations, padding = window.strides, window.dilations, window.padding
-    if 1 < groups == x.shape[-1] and filters.shape[-1] == 1:
+    if groups > 1 and filters.shape[-1] == 1 and sizes.equal(x.shape[-1], groups):
+        x = x.reshape(*x.shape[:-1], groups)
         depthwise = layers.DepthwiseConvolution(
             strides=strides, dilations=dilations, padding=padding
         )
@@ -92,13 +95,15 @@ def conv_transpose(call: Call, x: Value, weights: Value, bias: Value | None = No
 
 def _crops(call: Call, x: Value, window: Window) -> Padding:
     """What is cut from the full result; a negative crop extends it."""
-    sizes, mode = x.shape[2:], auto_pad(call)
-    extras = call.items("output_padding", int, ()) or (0,) * len(sizes)
-    wanted = call.items("output_shape", int, ())[-len(sizes) :]
+    image, mode = x.shape[2:], auto_pad(call)
+    extras = call.items("output_padding", int, ()) or (0,) * len(image)
+    wanted = call.items("output_shape", int, ())[-len(image) :]
     if not wanted and mode.startswith("SAME"):
-        wanted = tuple(size * stride for size, stride in zip(sizes, window.strides))
+        wanted = tuple(size * stride for size, stride in zip(image, window.strides))
     fits = (
-        len(extras) == len(sizes) and len(wanted) in (0, len(sizes)) and min(extras + wanted) >= 0
+        len(extras) == len(image)
+        and len(wanted) in (0, len(image))
+        and sizes.minimum(*extras, *wanted) >= 0
     )
     call.require(fits, f"output_padding {extras} or output_shape {wanted} does not fit {x.shape}")
     crops = []
@@ -106,9 +111,9 @@ def _crops(call: Call, x: Value, window: Window) -> Padding:
         (window.unpadded() if mode == "VALID" else window).padding
     ):
         if wanted:
-            full = (sizes[axis] - 1) * window.strides[axis] + window.spans[axis] + extras[axis]
+            full = (image[axis] - 1) * window.strides[axis] + window.spans[axis] + extras[axis]
             total = full - wanted[axis]
-            before = max(total // 2 if mode == "SAME_UPPER" else total - total // 2, 0)
+            before = sizes.maximum(total // 2 if mode == "SAME_UPPER" else total - total // 2, 0)
             after = total - before
         crops.append((before, after - extras[axis]))
     return tuple(crops)
@@ -122,12 +127,12 @@ def _transposed_as_convolution(
         range(2, x.rank), window.strides, window.spans, window.padding
     ):
         size = x.shape[axis]
-        step = stride if size > 1 else 1
+        step = 1 if size == 1 else stride
         x = x.unsqueeze(axis + 1).pad_axis(axis + 1, 0, step - 1)
         x = x.flatten(axis, axis + 2)
         before, after = span - 1 - crops[0], span - step - crops[1]
-        x = x.pad_axis(axis, max(before, 0), max(after, 0))
-        x = x.part(axis, max(-before, 0), max(before, 0) + size * step + after)
+        x = x.pad_axis(axis, sizes.maximum(before, 0), sizes.maximum(after, 0))
+        x = x.window(axis, sizes.maximum(-before, 0), before + size * step + after)
         weights = weights.flip(axis)
     dense = replace(window.unpadded(), strides=(1,) * len(window.strides))
     return convolve(x, weights, bias, dense, groups)

@@ -4,6 +4,10 @@ import math
 
 import numpy as np
 
+from armnn_core import layers
+from armnn_core.backend import sizes
+from armnn_core.parsing import Array
+
 from ..call import Call, Rule
 from ..values import Value
 
@@ -22,23 +26,52 @@ def constant(call: Call) -> Value:
 
 def constant_of_shape(call: Call, shape: Value) -> Value:
     value = call.attribute("value", np.ndarray, np.zeros(1, np.float32))
-    sizes = call.integers("shape", shape)
-    call.require_size(sizes, value.dtype)
-    return call.constant(value).reshape().broadcast_to(sizes)
+    wanted = call.sizes_in("shape", shape)
+    call.require_size(wanted, value.dtype)
+    return call.constant(value).reshape().broadcast_to(wanted)
 
 
 def shape_of(call: Call, x: Value) -> Value:
-    return call.constant(x.shape[call.integer("start", 0) : call.integer("end", x.rank)], np.int64)
+    return call.numbers(x.shape[call.integer("start", 0) : call.integer("end", x.rank)])
 
 
 def range_(call: Call, start: Value, limit: Value, delta: Value) -> Value:
-    first, stop, step = (call.known_scalar(x, "range") for x in (start, limit, delta))
-    steps = (stop - first) / step if step else math.nan
-    call.require(math.isfinite(steps), f"it cannot count from {first} to {stop} by {step}")
-    is_float = start.dtype.kind == "f"
-    count = max(math.ceil(steps) if is_float else -((first - stop) // step), 0)
-    call.require_size([count])
-    return call.constant(first + np.arange(count) * step, start.dtype)
+    operands = start, limit, delta
+    for x in operands:
+        call.require(x.size == 1 and x.dtype == start.dtype, f"it cannot count with {x.info}")
+    count = sizes.maximum(_steps(call, *(x.reshape() for x in operands)), 0)
+    first, step = (call.emitter.network.known_sizes(x.tensor) for x in (start, delta))
+    if first is not None and step is not None:
+        return call.table(
+            _range, first.item(), step.item(), count, shape=[count], dtype=start.dtype
+        )
+    return call.positions(count).cast(start.dtype) * delta.reshape() + start.reshape()
+
+
+def _steps(call: Call, start: Value, limit: Value, delta: Value) -> int:
+    """How many steps reach the limit. It is negative if they lead away."""
+    first, stop, step = start.scalar, limit.scalar, delta.scalar
+    if first is not None and stop is not None and step is not None:
+        steps = (stop - first) / step if step else math.nan
+        call.require(math.isfinite(steps), f"it cannot count from {first} to {stop} by {step}")
+        return math.ceil(steps) if start.dtype.kind == "f" else -int((first - stop) // step)
+    if step is None or not step:
+        moves = call.size_in("step", delta.differs(0).cast(np.int32), most=1)
+        call.require(moves > 0, "its step must not be 0")
+    if start.dtype.kind == "f":
+        span = limit if first == 0 else limit - start
+        exact = span if step == 1 else span.cast(np.float64) / delta.cast(np.float64)
+        count = exact.apply(layers.Ceil()).cast(np.int64)
+    elif step == 1:
+        count = limit if first == 0 else limit.cast(np.int64) - start.cast(np.int64)
+    else:
+        span = start.cast(np.int64) - limit.cast(np.int64)
+        count = -span.apply(layers.FloorDivision(), delta.cast(np.int64))
+    return call.size_in("length", count, least=-(2**63))
+
+
+def _range(first: float, step: float, count: int) -> Array:
+    return first + np.arange(count) * step
 
 
 def eye_like(call: Call, x: Value) -> Value:
@@ -62,5 +95,5 @@ RULES: dict[str, Rule] = {
     "NonZero": non_zero,
     "Range": range_,
     "Shape": shape_of,
-    "Size": lambda call, x: call.constant(x.size, np.int64),
+    "Size": lambda call, x: call.numbers(x.size),
 }

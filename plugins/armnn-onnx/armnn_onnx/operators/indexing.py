@@ -1,14 +1,14 @@
 """Operators that pick or place values by indices."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from armnn_core import layers
+from armnn_core.backend import sizes
 from armnn_core.layers import Descriptor
-from armnn_core.parsing import with_size
+from armnn_core.parsing import settled, with_size
 
 from ..call import Call, Rule
 from ..values import Value
@@ -38,8 +38,8 @@ def _scatter(
 def gather(call: Call, x: Value, indices: Value) -> Value:
     axis = call.axis(call.integer("axis", 0), x.rank)
     index, size = indices.scalar, x.shape[axis]
-    if isinstance(index, int) and -size <= index < size:
-        picked = x.part(axis, index % size, index % size + 1)
+    if isinstance(index, int) and settled((index >= -size) & (index < size)) is True:
+        picked = x.window(axis, index if index >= 0 else size + index, 1)
         return picked.reshape(*with_size(x.shape, axis, *indices.shape))
     return x.take(indices, axis)
 
@@ -68,7 +68,7 @@ def tensor_scatter(call: Call, cache: Value, update: Value, starts: Value | None
     if starts:
         indices = indices + starts.along(0, cache.rank)
     if call.choice("mode", ("linear", "circular")) == "circular":
-        indices = indices % cache.shape[axis]
+        indices = indices % call.numbers(cache.shape[axis])
     return cache.apply(
         layers.ScatterElements(axis=axis), indices.broadcast_to(update.shape), update
     )
@@ -83,12 +83,14 @@ def compress(call: Call, x: Value, condition: Value) -> Value:
 
 def one_hot(call: Call, indices: Value, depth: Value, values: Value) -> Value:
     axis = call.axis(call.integer("axis", -1), indices.rank + 1)
-    count = call.known_scalar(depth, "depth")
-    call.require(math.isfinite(count) and count >= 1, f"depth must be positive, not {count}")
-    call.require(values.shape == (2,), f"it takes two values, not {values.info}")
+    count = call.size_in("depth", depth.cast(np.int64))
+    call.require(count >= 1, f"depth must be positive, not {count}")
+    call.require(
+        values.rank == 1 and sizes.equal(values.size, 2), f"it takes two values, not {values.info}"
+    )
     classes = indices.cast(np.int64).unsqueeze(axis)
-    positions = call.positions(int(count), axis, classes.rank)
-    hits = classes.equals(positions) | classes.equals(positions - int(count))
+    positions = call.positions(count, axis, classes.rank)
+    hits = classes.equals(positions) | classes.equals(positions - call.numbers(count))
     return hits.select(values.at(0, 1), values.at(0, 0))
 
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from armnn_core import layers
+from armnn_core.backend import sizes
+from armnn_core.parsing import settled
 
 from ..call import Call, Rule
 from ..values import Value
@@ -73,11 +75,23 @@ def _diagonals(call: Call, x: Value, labels: str) -> _Labelled:
     while repeated := [label for label in labels if labels.count(label) > 1]:
         first, last = labels.index(repeated[0]), labels.rindex(repeated[0])
         size = x.shape[first]
-        call.require(x.shape[last] == size, f"the axes of {repeated[0]} differ in size")
+        call.require(sizes.equal(x.shape[last], size), f"the axes of {repeated[0]} differ in size")
         rest = [axis for axis in range(x.rank) if axis not in (first, last)]
-        x = x.permute(*rest, first, last).flatten(len(rest)).part(-1, 0, None, size + 1)
+        x = x.permute(*rest, first, last).flatten(len(rest))
+        if sizes.is_open(size):
+            x = x.take(call.positions(size) * call.numbers(size + 1), -1)
+        else:
+            x = x.part(-1, 0, None, size + 1)
         labels = "".join(labels[axis] for axis in (*rest, first))
     return _Labelled(x, labels)
+
+
+def _agree(call: Call, a: _Labelled, b: _Labelled, label: str) -> bool:
+    """Whether both have one size for `label`. Sizes from data are required to."""
+    same = settled(sizes.equal(*a.sizes(label), *b.sizes(label)))
+    if not isinstance(same, bool):
+        call.require(same, f"the axes of {label} differ in size")
+    return same is not False
 
 
 def _contract(call: Call, a: _Labelled, b: _Labelled, needed: str) -> _Labelled:
@@ -85,7 +99,7 @@ def _contract(call: Call, a: _Labelled, b: _Labelled, needed: str) -> _Labelled:
     shared = [label for label in a.labels if label in b.labels]
     batch = "".join(label for label in shared if label in needed)
     # Where one side broadcasts along a summed label, each side can be summed alone.
-    depth = "".join(x for x in shared if x not in needed and a.sizes(x) == b.sizes(x))
+    depth = "".join(x for x in shared if x not in needed and _agree(call, a, b, x))
     rows, columns = (
         "".join(label for label in x.labels if label in needed and label not in shared)
         for x in (a, b)

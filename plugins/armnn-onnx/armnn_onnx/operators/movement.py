@@ -1,26 +1,37 @@
 """Operators that rearrange values in a way that their shapes and attributes fix."""
 
+import itertools
 import math
 
 import numpy as np
 
 from armnn_core import layers
-from armnn_core.parsing import broadcast_shapes, with_size
+from armnn_core.backend import sizes
+from armnn_core.parsing import Array, broadcast_shapes, settled
 
 from ..call import Call, Rule
 from ..values import Value, concatenate
 
 
 def reshape(call: Call, x: Value, shape: Value) -> Value:
-    wanted = sizes = call.integers("shape", shape)
-    if not call.flag("allowzero"):
-        call.require(0 not in sizes[x.rank :], f"shape {sizes} copies an axis that {x.shape} lacks")
-        sizes = tuple(size or x.shape[axis] for axis, size in enumerate(sizes))
-    if sizes.count(-1) == 1 and (rest := -math.prod(sizes)) > 0:
-        sizes = with_size(sizes, sizes.index(-1), x.size // rest)
-    fits = min(sizes, default=0) >= 0 and math.prod(sizes) == x.size
-    call.require(fits, f"shape {x.shape} cannot become {wanted}")
-    return x.reshape(*sizes)
+    """A size of 0 copies the input's, and one of -1 takes what is left."""
+    wanted = call.sizes_in("shape", shape, least=-1)
+    problem, result = f"shape {x.shape} cannot become {wanted}", list(wanted)
+    for axis, size in enumerate(() if call.flag("allowzero") else wanted):
+        if axis >= x.rank:
+            call.require(size != 0, f"shape {wanted} copies an axis that {x.shape} lacks")
+        elif size != x.shape[axis]:
+            result[axis] = sizes.select(settled(sizes.equal(size, 0)), x.shape[axis], size)
+    missing = [settled(size < 0) for size in result]
+    if any(flag is not False for flag in missing):
+        call.require(sum(sizes.select(flag, 1, 0) for flag in missing) <= 1, problem)
+        call.require(sizes.minimum(*result) >= -1, problem)
+        rest = math.prod(sizes.select(flag, 1, size) for flag, size in zip(missing, result))
+        call.require(rest != 0 or all(flag is not True for flag in missing), problem)
+        left = x.size // rest if rest != 0 else 0
+        result = [sizes.select(flag, left, size) for flag, size in zip(missing, result)]
+    call.require(sizes.equal(math.prod(result), x.size), problem)
+    return x.reshape(*result)
 
 
 def flatten(call: Call, x: Value) -> Value:
@@ -30,9 +41,14 @@ def flatten(call: Call, x: Value) -> Value:
 
 
 def squeeze(call: Call, x: Value, axes: Value | None = None) -> Value:
-    units = [axis for axis, size in enumerate(x.shape) if size == 1]
-    dropped = call.axes(call.integers("axes", axes, units), x.rank)
-    call.require(set(dropped) <= set(units), f"axes {dropped} of {x.shape} are not all of size 1")
+    if axes or call.has("axes"):
+        dropped = call.axes(call.integers("axes", axes), x.rank)
+    else:
+        dropped = tuple(axis for axis, size in enumerate(x.shape) if sizes.equal(size, 1))
+    for axis in dropped:
+        call.require(
+            sizes.equal(x.shape[axis], 1), f"axes {dropped} of {x.shape} are not all of size 1"
+        )
     return x.reshape(*(size for axis, size in enumerate(x.shape) if axis not in dropped))
 
 
@@ -50,19 +66,23 @@ def transpose(call: Call, x: Value) -> Value:
 
 def concat(call: Call, first: Value, *others: Value) -> Value:
     """Exporters start a list with an empty tensor of any rank, so those have no say in the axis."""
-    operands = first, *others
+    operands, axis = (first, *others), call.integer("axis")
     rank = max(x.rank for x in operands)
-    parts = [x for x in operands if x.size] or [x for x in operands if x.rank == rank]
-    return concatenate(parts, call.axis(call.integer("axis"), parts[0].rank))
+    if all(x.rank == rank and x.size != 0 for x in operands):
+        return concatenate(operands, call.axis(axis, rank))
+    parts = [x for x in operands if settled(x.size > 0) is not False]
+    parts = parts or [x for x in operands if x.rank == rank]
+    return concatenate(parts, call.axis(axis, parts[0].rank))
 
 
-def split(call: Call, x: Value, sizes: Value | None = None) -> list[Value]:
+def split(call: Call, x: Value, lengths: Value | None = None) -> list[Value]:
     axis, count = call.axis(call.integer("axis", 0), x.rank), len(call.node.outputs)
-    total = x.shape[axis]
-    each = -(-total // count)
-    even = [min(each, max(total - index * each, 0)) for index in range(count)]
-    parts = call.integers("split", sizes, ()) or tuple(even)
-    call.require(len(parts) == count and min(parts) >= 0, f"{parts} are not {count} sizes")
+    if not (parts := call.sizes_in("split", lengths, ())):
+        each = sizes.ceil_divide(total := x.shape[axis], count)
+        ends = [*(sizes.minimum(index * each, total) for index in range(count)), total]
+        parts = tuple(stop - start for start, stop in itertools.pairwise(ends))
+    problem = f"{parts} are not {count} sizes"
+    call.require((len(parts) == count) & (sizes.minimum(*parts) >= 0), problem)
     return x.apply_many(layers.Splitter(parts, axis=axis))
 
 
@@ -74,7 +94,8 @@ def slice_(
     axes: Value | None = None,
     steps: Value | None = None,
 ) -> Value:
-    firsts, stops = call.integers("starts", starts), call.integers("ends", ends)
+    firsts = call.sizes_in("starts", starts, least=-(2**63), most=2**63)
+    stops = call.sizes_in("ends", ends, least=-(2**63), most=2**63)
     chosen = call.axes(call.integers("axes", axes, range(len(firsts))), x.rank)
     strides = call.integers("steps", steps, [1] * len(firsts))
     lengths = set(map(len, (firsts, stops, chosen, strides)))
@@ -83,19 +104,20 @@ def slice_(
     slices = [slice(None)] * x.rank
     for axis, first, stop, stride in zip(chosen, firsts, stops, strides):
         # Unlike Python's, a backward slice that starts before the axis still takes element 0.
-        slices[axis] = slice(max(first, -x.shape[axis]), stop, stride)
+        first = sizes.maximum(first, -x.shape[axis]) if stride < 0 else first
+        slices[axis] = slice(first, stop, stride)
     return x.sliced(*slices)
 
 
 def expand(call: Call, x: Value, shape: Value) -> Value:
-    sizes = call.integers("shape", shape)
-    call.require_size(sizes, x.dtype)
-    return x.broadcast_to(broadcast_shapes(x.shape, sizes))
+    wanted = call.sizes_in("shape", shape)
+    call.require_size(wanted, x.dtype)
+    return x.broadcast_to(broadcast_shapes(x.shape, wanted))
 
 
 def tile(call: Call, x: Value, repeats: Value) -> Value:
-    counts = call.integers("repeats", repeats)
-    fits = len(counts) == x.rank and min(counts, default=0) >= 0
+    counts = call.sizes_in("repeats", repeats)
+    fits = (len(counts) == x.rank) & (sizes.minimum(0, *counts) >= 0)
     call.require(fits, f"repeats {counts} do not fit shape {x.shape}")
     single: list[int] = []
     repeated: list[int] = []
@@ -114,31 +136,41 @@ def pad(
     axes: Value | None = None,
 ) -> Value:
     mode = call.choice("mode", ("constant", "reflect", "edge", "wrap"))
-    amounts = call.integers("pads", pads)
+    amounts = call.sizes_in("pads", pads, least=-(2**31))
     chosen = call.axes(call.integers("axes", axes, range(x.rank)), x.rank)
     call.require(len(amounts) == 2 * len(chosen), f"pads {amounts} do not fit axes {chosen}")
     given = dict(zip(chosen, zip(amounts, amounts[len(chosen) :])))
     pairs = [given.get(axis, (0, 0)) for axis in range(x.rank)]
     call.require_size([size + sum(pair) for size, pair in zip(x.shape, pairs)], x.dtype)
-    padding = tuple((max(before, 0), max(after, 0)) for before, after in pairs)
-    kept = [slice(max(-before, 0), after if after < 0 else None) for before, after in pairs]
+    padding = tuple((sizes.maximum(before, 0), sizes.maximum(after, 0)) for before, after in pairs)
+
+    def cropped(y: Value) -> Value:
+        for axis, (pair, added) in enumerate(zip(pairs, padding)):
+            y = y.window(axis, added[0] - pair[0], y.shape[axis] + sum(pair) - sum(added))
+        return y
+
     if mode != "constant":
-        return _pad_with_copies(call, x.sliced(*kept), padding, mode)
+        return _pad_with_copies(call, cropped(x), padding, mode)
     fill = value if value and value.size else x.like(call.number("value", 0))
-    return x.pad(padding, None if fill.scalar == 0 else fill).sliced(*kept)
+    return cropped(x.pad(padding, None if fill.scalar == 0 else fill))
 
 
 def _pad_with_copies(
     call: Call, x: Value, padding: tuple[tuple[int, int], ...], mode: str
 ) -> Value:
-    if all(max(pair) < size for size, pair in zip(x.shape, padding)):
+    padded = [(axis, x.shape[axis], pair) for axis, pair in enumerate(padding) if pair != (0, 0)]
+    for _, size, pair in padded:
+        call.require((size > 0) | (sum(pair) <= 0), f'mode "{mode}" cannot pad an empty axis')
+    # The layer crosses an axis once.
+    if mode == "edge" or all(settled(sizes.maximum(*pair) < n) is True for _, n, pair in padded):
         return x.apply(layers.Pad(padding, mode=mode))
-    for axis, (size, pair) in enumerate(zip(x.shape, padding)):  # The layer crosses an axis once.
-        if any(pair):
-            call.require(size, f'mode "{mode}" cannot pad an empty axis')
-            call.require_size([size + sum(pair)])
-            x = x.take(np.pad(np.arange(size), pair, mode), axis)  # type: ignore[call-overload]
+    for axis, size, pair in padded:
+        x = x.take(call.table(_sources, size, *pair, mode, shape=[size + sum(pair)]), axis)
     return x
+
+
+def _sources(size: int, before: int, after: int, mode: str) -> Array:
+    return np.pad(np.arange(size), (before, after), mode)  # type: ignore[call-overload]
 
 
 def _block_size(call: Call, x: Value) -> int:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from armnn_core import layers
+from armnn_core.backend import sizes
 
 from ..call import Call, Rule
 from ..values import Value
@@ -76,7 +77,9 @@ def instance_normalization(call: Call, x: Value, scale: Value, bias: Value) -> V
 def group_normalization(call: Call, x: Value, scale: Value, bias: Value) -> Value:
     call.require_rank(x, 2)
     groups = call.integer("num_groups")
-    call.require(groups > 0 and x.shape[1] % groups == 0, f"{groups} groups do not fit {x.shape}")
+    call.require(
+        groups > 0 and sizes.equal(x.shape[1] % groups, 0), f"{groups} groups do not fit {x.shape}"
+    )
     y = _standardized(call, x.reshape(x.shape[0], groups, math.prod(x.shape[1:]) // groups))
     if call.opset >= 21:  # Before, the parameters were for each group.
         y = y.reshape(*x.shape)

@@ -1,12 +1,14 @@
 """Pooling over any number of axes, and its inverses."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from armnn_core import layers
+from armnn_core.backend import sizes
 from armnn_core.parsing import Array, Shape
 
 from ..call import Call, Rule
@@ -29,9 +31,8 @@ def _extended(call: Call, x: Value, window: Window) -> Window:
         x.shape[2:], window.strides, window.spans, window.padding
     ):
         last = -((span - size - before - after) // stride) * stride
-        if last >= size + before:
-            last -= stride
-        padding.append((before, max(last + span - size - before, after)))
+        last -= sizes.select(last >= size + before, stride, 0)
+        padding.append((before, sizes.maximum(last + span - size - before, after)))
     return replace(window, padding=tuple(padding))
 
 
@@ -69,10 +70,12 @@ def average_pool(call: Call, x: Value) -> Value:
     window = _window(call, x)
     counted = window if call.flag("count_include_pad") else window.unpadded()
     extended = _extended(call, x, window)
-    if call.flag("count_include_pad") and extended != window and max(window.dilations) > 1:
-        raise call.error(
+    if call.flag("count_include_pad") and max(window.dilations) > 1:
+        call.require_shape(
+            sum(extended.padding, ()),
+            sum(window.padding, ()),
             "dilations with ceil_mode and count_include_pad are not supported: "
-            "ONNX's own tests and ONNX Runtime disagree on the last window's divisor"
+            "ONNX's own tests and ONNX Runtime disagree on the last window's divisor",
         )
     wide = x.widened() if x.rank > 4 else x  # More than two axes take several layers.
     return _pool(wide, "average", extended, counted).cast(x.dtype)
@@ -96,28 +99,53 @@ def max_pool(call: Call, x: Value) -> list[Value]:
     return [y, _max_indices(call, x, window).reshape(*y.shape)] if call.wants(1) else [y]
 
 
-def _flat_cells(call: Call, window: Window, sizes: Shape) -> Array:
-    """[positions, taps]: where each cell lies in the flattened image, or -1 in the padding."""
-    cells = np.broadcast_arrays(*window.cells(call, sizes))
-    inside = np.all([(cell >= 0) & (cell < size) for cell, size in zip(cells, sizes)], axis=0)
-    flat = sum(cell * math.prod(sizes[axis + 1 :]) for axis, cell in enumerate(cells))
+def _cell_table(
+    call: Call, function: Callable[[Shape, Window], Array], image: Shape, window: Window
+) -> Value:
+    """[positions, taps], made by `function`."""
+    shape = math.prod(window.positions(image)), math.prod(window.kernel)
+    numbers = (*image, *window.kernel, *window.strides, *window.dilations, *sum(window.padding, ()))
+    return call.table(_from_numbers, function, *numbers, shape=shape)
+
+
+def _from_numbers(function: Callable[[Shape, Window], Array], *numbers: int) -> Array:
+    image, kernel, strides, dilations, *pads = map(tuple, np.reshape(numbers, (6, -1)).tolist())
+    flat = pads[0] + pads[1]
+    return function(image, Window(kernel, strides, dilations, tuple(zip(flat[::2], flat[1::2]))))
+
+
+def _flat_cells(image: Shape, window: Window) -> Array:
+    """Where each cell lies in the flattened image, or -1 in the padding."""
+    cells = np.broadcast_arrays(*window.cells(image))
+    inside = np.all([(cell >= 0) & (cell < size) for cell, size in zip(cells, image)], axis=0)
+    flat = sum(cell * math.prod(image[axis + 1 :]) for axis, cell in enumerate(cells))
     return np.where(inside, flat, -1).reshape(-1, math.prod(window.kernel))
 
 
-def _max_indices(call: Call, x: Value, window: Window) -> Value:
-    sizes, area = x.shape[2:], math.prod(x.shape[2:])
-    call.require(area, "it cannot find a maximum in an empty image")
-    cells = _flat_cells(call, window, sizes)
-    # A cell in the padding repeats the window's first real one, so it cannot change the winner.
+def _real_cells(image: Shape, window: Window) -> Array:
+    """A cell in the padding repeats the window's first real one, so it cannot change a winner."""
+    cells = _flat_cells(image, window)
     first = np.take_along_axis(cells, np.argmax(cells >= 0, axis=1)[:, None], 1)
-    cells = np.where(cells < 0, np.maximum(first, 0), cells)
+    return np.where(cells < 0, np.maximum(first, 0), cells)
+
+
+def _column_major_cells(image: Shape, window: Window) -> Array:
+    places = np.unravel_index(_real_cells(image, window), image)
+    return np.asarray(np.ravel_multi_index(places, image, order="F"))
+
+
+def _max_indices(call: Call, x: Value, window: Window) -> Value:
+    image, area = x.shape[2:], math.prod(x.shape[2:])
+    call.require(area > 0, "it cannot find a maximum in an empty image")
+    cells = _cell_table(call, _real_cells, image, window)
     taps = x.flatten(2).take(cells, 2).apply(layers.ArgMinMax("max"), dtype=np.int64)
     if call.flag("storage_order"):
-        cells = np.ravel_multi_index(np.unravel_index(cells, sizes), sizes, order="F")
-    winners = call.constant(cells.ravel()).take(
-        taps + call.positions(len(cells)) * cells.shape[1], 0
+        cells = _cell_table(call, _column_major_cells, image, window)
+    winners = cells.flatten().take(
+        taps + call.positions(cells.shape[0]) * call.numbers(cells.shape[1]), 0
     )
-    return winners + call.positions(x.shape[0] * x.shape[1]).reshape(*x.shape[:2], 1) * area
+    planes = call.positions(x.shape[0] * x.shape[1]).reshape(*x.shape[:2], 1)
+    return winners + planes * call.numbers(area)
 
 
 def global_pool(call: Call, x: Value, *, function: str) -> Value:
@@ -134,26 +162,26 @@ def global_lp_pool(call: Call, x: Value) -> Value:
 def max_unpool(call: Call, x: Value, indices: Value, shape: Value | None = None) -> Value:
     window = _window(call, x)
     axes = zip(x.shape[2:], window.strides, window.kernel, window.padding)
-    sizes = (*x.shape[:2], *((n - 1) * stride + taps - sum(pair) for n, stride, taps, pair in axes))
-    sizes = call.integers("output shape", shape, sizes)
-    call.require_size(sizes, x.dtype)
-    zeros = call.full([math.prod(sizes)], 0, x.dtype)
-    return zeros.apply(layers.ScatterElements(), indices.flatten(), x.flatten()).reshape(*sizes)
+    whole = (*x.shape[:2], *((n - 1) * stride + taps - sum(pair) for n, stride, taps, pair in axes))
+    whole = call.sizes_in("output shape", shape) if shape else whole
+    call.require_size(whole, x.dtype)
+    zeros = call.full([math.prod(whole)], 0, x.dtype)
+    return zeros.apply(layers.ScatterElements(), indices.flatten(), x.flatten()).reshape(*whole)
 
 
 @in_float32
 def col2im(call: Call, x: Value, image_shape: Value, block_shape: Value) -> Value:
     call.require_rank(x, 3, 3)
-    sizes, kernel = call.integers("image shape", image_shape), call.integers("block", block_shape)
-    call.require(sizes, "the image shape is empty")
-    call.require_size(sizes)
-    cells = _flat_cells(call, Window.over(call, sizes, kernel), sizes).T
-    channels, area = x.shape[1] // len(cells), math.prod(sizes)
+    image, kernel = call.sizes_in("image shape", image_shape), call.integers("block", block_shape)
+    call.require(image, "the image shape is empty")
+    call.require_size(image)
+    cells = _cell_table(call, _flat_cells, image, Window.over(call, image, kernel)).permute(1, 0)
+    channels, area = x.shape[1] // cells.shape[0], math.prod(image)
     columns = x.reshape(x.shape[0], channels, cells.size)
-    indices = call.constant(cells.ravel()).broadcast_to(columns.shape)
+    indices = cells.flatten().broadcast_to(columns.shape)
     sums = call.full((x.shape[0], channels, area + 1), 0, x.dtype)  # The last takes the padding.
     sums = sums.apply(layers.ScatterElements(axis=2, reduction="sum"), indices, columns)
-    return sums.part(2, 0, area).reshape(x.shape[0], channels, *sizes)
+    return sums.window(2, 0, area).reshape(x.shape[0], channels, *image)
 
 
 RULES: dict[str, Rule] = {

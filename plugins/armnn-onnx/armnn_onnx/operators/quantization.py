@@ -11,8 +11,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from armnn_core import Quantization
-from armnn_core.backend import shared
+from armnn_core import Quantization, TensorInfo, layers
+from armnn_core.backend import sizes
+from armnn_core.parsing import derived_constant, settled
 
 from ..call import Call, Rule
 from ..quantized import SUMS, Deferred, Dequantized, Storage, reinterpret, stored_as
@@ -39,15 +40,15 @@ def _as_type(x: Value, scale: Value, zero: Value | None, axis: int) -> Quantizat
 
 def _spread(call: Call, parameter: Value, x: Value, axis: int) -> Value:
     """A scale or a zero point, shaped to broadcast against `x`."""
-    if parameter.size == 1:
+    if settled(sizes.equal(parameter.size, 1)) is True:
         return parameter.reshape()
     axis = call.axis(axis, x.rank)
     if (block := call.integer("block_size", 0)) > 0:
-        call.require_size([x.shape[axis]])
-        return parameter.take(np.arange(x.shape[axis]) // block, axis)
+        blocks = call.positions(x.shape[axis]).apply(layers.FloorDivision(), call.numbers(block))
+        return parameter.take(blocks, axis)
     if parameter.rank > 1:
         return parameter
-    fits = parameter.size == x.shape[axis]
+    fits = sizes.equal(parameter.size, x.shape[axis])
     call.require(
         fits, f"{parameter.size} scales or zero points do not fit axis {axis} of {x.shape}"
     )
@@ -83,17 +84,11 @@ def quantize(
     if is_activation and (quantization := _as_type(x, scale, zero, axis)):
         stored = stored_as(x, Storage(target, quantization))
         return call.emitter.wrap(reinterpret(call.emitter, stored, None))
-    sources = [operand.data for operand in (x, scale, zero) if operand]
     x = x.cast(scale.dtype)
     scale = _spread(call, scale, x, axis)
     zero = zero and _spread(call, zero, x, axis)
     steps = (x / scale).round().cast(np.float32)
-    result = (steps + zero.cast(np.float32) if zero else steps).cast(target)
-    if (weights := result.data) is None:
-        return result
-    # A folded constant keeps its float intermediates alive, and a copy of it does not.
-    key = ("quantized", axis, target, call.integer("block_size", 0))
-    return call.constant(shared(weights.copy, *sources, key=key))
+    return (steps + zero.cast(np.float32) if zero else steps).cast(target)
 
 
 def dequantize_linear(call: Call, x: Value, scale: Value, zero: Value | None = None) -> Value:
@@ -170,14 +165,22 @@ def _sums(call: Call, product: Value) -> Value:
 
 def _totals(call: Call, x: Value, zero: Value | None, zero_axis: int, axes: Sequence[int]) -> Value:
     """The sums of `x - zero` along `axes`, which are kept."""
-    if (data := x.data) is None:
-        totals = x.cast(np.int32).reduce("sum", axes)
-    else:  # In one step, so that no widened copy of the weights stays alive.
-        key = ("totals", *axes)
-        totals = call.constant(
-            shared(lambda: data.sum(tuple(axes), np.int32, keepdims=True), data, key=key)
+    if x.is_constant:  # In one step, without a widened copy of the weights.
+        weights, shape = (
+            x.tensor,
+            [1 if i - x.rank in axes or i in axes else n for i, n in enumerate(x.shape)],
         )
-    count = math.prod(x.shape[axis] for axis in axes)
+        totals = call.emitter.wrap(
+            derived_constant(
+                lambda: np.sum(weights.data, tuple(axes), np.int32, keepdims=True),  # type: ignore[arg-type]
+                weights,
+                key=("totals", *axes),
+                info=TensorInfo(shape, np.int32),
+            )
+        )
+    else:
+        totals = x.cast(np.int32).reduce("sum", axes)
+    count = call.numbers(math.prod(x.shape[axis] for axis in axes), np.int32)
     return totals - _spread(call, zero, x, zero_axis).cast(np.int32) * count if zero else totals
 
 
@@ -207,7 +210,7 @@ def conv_integer(
     window, groups = window_of(call, x, weights), call.integer("group", 1)
     if x_zero and not x_zero.is_constant:
         x, window = x.pad(((0, 0), (0, 0), *window.padding), x_zero), window.unpadded()
-    call.require(not x_zero or x_zero.size == 1, "its input must have one zero point")
+    call.require(not x_zero or sizes.equal(x_zero.size, 1), "its input must have one zero point")
     image, image_offset = _centred(call, x, x_zero, 1, per_axis=False)
     filters, filter_offset = _centred(call, weights, zero, 0, per_axis=True)
     sums = _sums(call, convolve(image, filters, None, window, groups))

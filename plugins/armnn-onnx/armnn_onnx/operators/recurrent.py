@@ -7,8 +7,6 @@ different lengths, the steps are spelled out one by one.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from armnn_core import layers
 
 from ..call import Call, Rule
@@ -176,7 +174,7 @@ def _recur(
     batch_first, count, each = call.flag("layout"), len(reversals), len(cell.activations)
     x = x if batch_first else x.permute(1, 0, 2)
     (batch, steps, features), cells = x.shape, recurrent_weights.shape[2]
-    call.require(steps, "the sequence is empty")
+    call.require(steps > 0, "the sequence is empty")
     rows = cell.gates * cells
     bias = bias or call.full((count, 2 * rows), 0, x.dtype)
     state_shape = (batch, count, cells) if batch_first else (count, batch, cells)
@@ -189,9 +187,11 @@ def _recur(
         ("sequence lengths", lengths, (batch,)),
         *(("initial state", state, state_shape) for state in states),
     ]:
-        if tensor and tensor.shape != shape:
-            raise call.error(f"its {what} must have shape {shape}, not {tensor.shape}")
-    if lengths and lengths.data is not None and np.all(lengths.data == steps):
+        if tensor:
+            problem = f"its {what} must have shape {shape}, not {tensor.shape}"
+            call.require_shape(tensor.shape, shape, problem)
+    known = lengths and call.emitter.network.known_sizes(lengths.tensor)
+    if known is not None and all(length == steps for length in known.ravel().tolist()):
         lengths = None
 
     usual = cell.activations * count
@@ -214,7 +214,7 @@ def _recur(
             reverse,
         )
         first = [state.at(int(batch_first), index) for state in states]
-        if cell.as_layer and is_usual and x.size:
+        if cell.as_layer and is_usual and x.size != 0:
             results.append(cell.as_layer(run, first))
         else:
             results.append(_unrolled(run, cell, first, lengths))

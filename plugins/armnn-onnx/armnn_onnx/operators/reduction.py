@@ -69,14 +69,14 @@ def arg_extreme(call: Call, x: Value, *, function: str) -> Value:
     axis = call.axis(call.integer("axis", 0), x.rank)
     descriptor = layers.ArgMinMax(function, axis=axis)
     if call.flag("select_last_index"):
-        indices = x.shape[axis] - 1 - x.flip(axis).apply(descriptor, dtype=np.int64)
+        indices = call.numbers(x.shape[axis] - 1) - x.flip(axis).apply(descriptor, dtype=np.int64)
     else:
         indices = x.apply(descriptor, dtype=np.int64)
     return indices.unsqueeze(axis) if call.flag("keepdims", True) else indices
 
 
 def top_k(call: Call, x: Value, k: Value | None = None) -> list[Value]:
-    count = call.known_integer(k, "k") if k else call.integer("k")
+    count = call.size_in("k", k) if k else call.integer("k")
     descriptor = layers.TopK(
         count, axis=call.integer("axis", -1), largest=call.flag("largest", True)
     )
@@ -101,13 +101,14 @@ def cumulative_product(call: Call, x: Value, axis: Value) -> Value:
 
     def shifted(y: Value, distance: int) -> Value:
         if reverse:
-            return y.pad_axis(along, 0, distance, y.like(1)).part(along, distance, None)
-        return y.pad_axis(along, distance, 0, y.like(1)).part(along, 0, size)
+            return y.pad_axis(along, 0, distance, y.like(1)).window(along, distance, size)
+        return y.pad_axis(along, distance, 0, y.like(1)).window(along, 0, size)
 
     if call.flag("exclusive"):
         x = shifted(x, 1)
-    for step in range(max(size - 1, 0).bit_length()):
-        x = x * shifted(x, 2**step)
+    distance = 1
+    while distance < size:  # An open size has one program for each power of two.
+        x, distance = x * shifted(x, distance), 2 * distance
     return x
 
 

@@ -8,6 +8,7 @@ import operator
 import numpy as np
 
 from armnn_core import layers
+from armnn_core.backend import sizes
 
 from ..call import Call, Rule
 from ..values import Value
@@ -16,9 +17,9 @@ _MODES = ("linear", "bilinear", "nearest", "cubic", "bicubic")
 _CUBIC = -0.75
 
 
-def _reflected(x: Value, low: float, high: float) -> Value:
-    span = high - low
-    return high - abs((x - low) % (2 * span) - span) if span else x * 0
+def _reflected(x: Value, low: float, span: Value) -> Value:
+    flat = span.equals(0)
+    return flat.select(x * 0, low + span - abs((x - low) % flat.select(1, 2 * span) - span))
 
 
 def _taps(call: Call, centres: Value) -> list[tuple[Value, Value]]:
@@ -39,31 +40,37 @@ def _axis_taps(call: Call, grid: Value, size: int) -> list[tuple[Value, Value]]:
     """For coordinates from -1 to 1: int32 indices that lie inside the axis, and their weights."""
     padding = call.choice("padding_mode", ("zeros", "border", "reflection"))
     margin = 0.0 if call.flag("align_corners") else 0.5
-    low, high = -margin, size - 1 + margin
-    centres = (grid + 1) * ((high - low) / 2) + low
+    last = call.numbers(size - 1, np.int32).cast(grid.dtype)
+    low, span = -margin, last + 2 * margin
+    centres = (grid + 1) * (span / 2) + low
     if padding == "reflection" and call.choice("mode", _MODES) == "nearest":
-        centres = _reflected(centres, low, high)
+        centres = _reflected(centres, low, span)
     taps = []
     for place, weight in _taps(call, centres):
         if padding == "zeros":
-            weight = ((place >= 0) & (place < size)).select(weight, 0)
+            weight = ((place >= 0) & (place <= last)).select(weight, 0)
         elif padding == "reflection":
-            place = _reflected(place, low, high).round()
-        taps.append((place.clamp(0, size - 1).cast(np.int32), weight))
+            place = _reflected(place, low, span).round()
+        taps.append((place.maximum(0).minimum(last).cast(np.int32), weight))
     return taps
 
 
 def grid_sample(call: Call, x: Value, grid: Value) -> Value:
     call.require_rank(x, 3, 5)
-    sizes = x.shape[2:]
-    fits = grid.rank == x.rank and grid.shape[-1] == len(sizes) and all(sizes)
+    image = x.shape[2:]
+    fits = grid.rank == x.rank and sizes.equal(grid.shape[-1], len(image)) & (math.prod(image) > 0)
     call.require(fits, f"grid {grid.shape} does not fit input {x.shape}")
     pixels = x.move_axis(1, -1).flatten(1, x.rank - 1).widened()
-    coordinates = grid.widened().split(len(sizes), -1)[::-1]  # The grid lists x before y.
-    axes = [_axis_taps(call, line, size) for line, size in zip(coordinates, sizes)]
+    coordinates = (
+        grid.widened().reshape(*grid.shape[:-1], len(image)).split(len(image), -1)[::-1]
+    )  # The grid lists x before y.
+    axes = [_axis_taps(call, line, size) for line, size in zip(coordinates, image)]
     terms = []
     for corner in itertools.product(*axes):
-        steps = [index * math.prod(sizes[axis + 1 :]) for axis, (index, _) in enumerate(corner)]
+        steps = [
+            index * call.numbers(math.prod(image[axis + 1 :]), np.int32)
+            for axis, (index, _) in enumerate(corner)
+        ]
         flat = functools.reduce(operator.add, steps).squeeze(-1)
         weight = functools.reduce(operator.mul, [weight for _, weight in corner])
         terms.append(

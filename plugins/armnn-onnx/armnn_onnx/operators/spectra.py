@@ -3,6 +3,8 @@
 import numpy as np
 
 from armnn_core import layers
+from armnn_core.backend import sizes
+from armnn_core.parsing import Array
 
 from ..call import Call, Rule
 from ..values import Value, concatenate
@@ -11,13 +13,16 @@ from .widening import in_float32
 
 def _complex(call: Call, x: Value) -> Value:
     call.require_rank(x, 2)
-    call.require(x.shape[-1] in (1, 2), f"the last axis of {x.shape} must be of size 1 or 2")
+    call.require(
+        (x.shape[-1] >= 1) & (x.shape[-1] <= 2),
+        f"the last axis of {x.shape} must be of size 1 or 2",
+    )
     return x.pad_axis(-1, 0, 2 - x.shape[-1])
 
 
 def _fitted(x: Value, length: int) -> Value:
     """A signal cut or zero-padded to `length`."""
-    return x.part(-2, 0, length).pad_axis(-2, 0, max(length - x.shape[-2], 0))
+    return x.pad_axis(-2, 0, sizes.maximum(length - x.shape[-2], 0)).window(-2, 0, length)
 
 
 def dft(call: Call, x: Value, length: Value | None = None, axis: Value | None = None) -> Value:
@@ -27,7 +32,7 @@ def dft(call: Call, x: Value, length: Value | None = None, axis: Value | None = 
     inverse, onesided = call.flag("inverse"), call.flag("onesided")
     signal = _complex(call, x).move_axis(along, -2)
     natural = 2 * (x.shape[along] - 1) if inverse and onesided else x.shape[along]
-    count = call.known_integer(length, "length") if length else natural
+    count = call.size_in("length", length) if length else natural
     call.require(count > 0, f"the length must be positive, not {count}")
     half = count // 2 + 1
     if inverse and onesided:
@@ -36,7 +41,7 @@ def dft(call: Call, x: Value, length: Value | None = None, axis: Value | None = 
         y = concatenate([signal, mirror], -2).apply(layers.Fft(inverse=True)).part(-1, 0, 1)
     else:
         y = _fitted(signal, count).apply(layers.Fft(inverse=inverse))
-        y = y.part(-2, 0, half if onesided else count)
+        y = y.window(-2, 0, half if onesided else count)
     return y.move_axis(-2, along)
 
 
@@ -47,16 +52,18 @@ def stft(
     call.require_rank(x, 2, 3)
     x = x.unsqueeze(2) if x.rank == 2 else x  # Exporters leave that axis off a real signal.
     stride, total = call.known_integer(step, "frame step"), x.shape[1]
-    count = (
-        call.known_integer(length, "frame length") if length else window.size if window else total
-    )
-    fits = stride > 0 and 0 < count <= total
+    count = call.size_in("frame length", length) if length else window.size if window else total
+    fits = stride > 0 and (count > 0) & (count <= total)
     call.require(fits, f"frames of {count} in steps of {stride} do not fit {total} samples")
-    call.require_size(((total - count) // stride + 1, count))
-    frames = x.take(np.arange(0, total - count + 1, stride)[:, None] + np.arange(count), 1)
+    shape = (total - count) // stride + 1, count
+    frames = x.take(call.table(_frames, *shape, stride, shape=shape, dtype=np.int32), 1)
     frames = frames * window.along(2, 4) if window else frames
     spectra = _complex(call, frames).apply(layers.Fft())
-    return spectra.part(2, 0, count // 2 + 1 if call.flag("onesided", True) else count)
+    return spectra.window(2, 0, count // 2 + 1 if call.flag("onesided", True) else count)
+
+
+def _frames(count: int, length: int, stride: int) -> Array:
+    return np.arange(count)[:, None] * stride + np.arange(length)
 
 
 RULES: dict[str, Rule] = {"DFT": dft, "STFT": stft}

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from armnn_core.backend import sizes
 from armnn_core.parsing import Array, Padding, Shape, same_padding, window_positions
 
 from ..call import Call
@@ -33,21 +34,21 @@ class Window:
             ("strides", strides),
             ("dilations", dilations),
         ):
-            fits = len(values) == rank and all(0 < value < 2**31 for value in values)
+            fits = len(values) == rank and all(sizes.is_open(x) or 0 < x < 2**31 for x in values)
             call.require(fits, f"{name} {values} are not {rank} positive numbers")
         fits = len(pads) == 2 * rank and all(0 <= pad < 2**31 for pad in pads)
         call.require(fits, f"pads {pads} are not {2 * rank} sizes")
         return cls(kernel, strides, dilations, tuple(zip(pads, pads[rank:])))
 
     @classmethod
-    def over(cls, call: Call, sizes: Shape, kernel: Shape) -> Window:
-        call.require(len(kernel) == len(sizes), f"kernel {kernel} does not fit an image of {sizes}")
+    def over(cls, call: Call, image: Shape, kernel: Shape) -> Window:
+        call.require(len(kernel) == len(image), f"kernel {kernel} does not fit an image of {image}")
         window, mode = cls.explicit(call, kernel), auto_pad(call)
         if mode == "NOTSET":
             return window
         if mode == "VALID":
             return window.unpadded()
-        padding = same_padding(sizes, kernel, window.strides, window.dilations)
+        padding = same_padding(image, kernel, window.strides, window.dilations)
         if mode == "SAME_LOWER":
             padding = tuple((after, before) for before, after in padding)
         return replace(window, padding=padding)
@@ -64,15 +65,14 @@ class Window:
         rows = list(zip(self.kernel, self.strides, self.dilations, self.padding))
         return Window(*zip(*((1, 1, 1, (0, 0)) if axis is None else rows[axis] for axis in axes)))
 
-    def positions(self, sizes: Shape) -> Shape:
-        return window_positions(sizes, self.kernel, self.strides, self.dilations, self.padding)
+    def positions(self, image: Shape) -> Shape:
+        return window_positions(image, self.kernel, self.strides, self.dilations, self.padding)
 
-    def cells(self, call: Call, sizes: Shape) -> list[Array]:
+    def cells(self, image: Shape) -> list[Array]:
         """For each axis, the image coordinate of each [*positions, *kernel]; they broadcast."""
-        positions = self.positions(sizes)
-        call.require_size((*positions, *self.kernel))
+        positions = self.positions(image)
         grid: Sequence[Array] = np.indices((*positions, *self.kernel), sparse=True)
-        axes = zip(grid, grid[len(sizes) :], self.strides, self.dilations, self.padding)
+        axes = zip(grid, grid[len(image) :], self.strides, self.dilations, self.padding)
         return [
             place * stride + tap * gap - before for place, tap, stride, gap, (before, _) in axes
         ]
