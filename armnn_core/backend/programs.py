@@ -39,8 +39,8 @@ class Program:
             for x in layer.inputs:
                 if x in stored:
                     continue
-                if x.data is not None and x.data.size == 1:
-                    stored[x] = literal(x.data.item(), x.dtype)
+                if x.is_constant and x.info.size == 1:
+                    stored[x] = literal(np.asarray(x.data).item(), x.dtype)
                 else:
                     stored[x] = Term("input", (), x.dtype, len(inputs))
                     inputs.append(x)

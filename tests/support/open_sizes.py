@@ -123,7 +123,7 @@ def check_with_open_sizes(case, backend):
         expected = [_outcome(reference, x) for x in inputs]
     with programs_made() as programs, load_open(backend, draw, *infos) as model:
         found = [_outcome(model, x) for x in inputs]
-    assert programs == reference_programs
+    assert programs == reference_programs, programs
     for shape, actual, wanted in zip(shapes, found, expected):
         assert (actual is None) == (wanted is None), shape
         assert wanted is None or not (

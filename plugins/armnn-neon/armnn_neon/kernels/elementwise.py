@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from armnn_neon.kernels.grid import Grid
+from armnn_neon.kernels.grid import Grid, Vectors
 from armnn_neon.kernels.programs import Stream, evaluate
 from armnn_neon.native.kernel import exact_kernel
-from armnn_neon.simd import Pointer, Value, covering
+from armnn_neon.simd import Pointer, Value
 
 
 @exact_kernel
@@ -16,15 +16,15 @@ def map_elements(
     sources: Sequence[Pointer],
     target: Stream,
     *,
-    lanes: int,
+    vectors: Vectors,
     varying: Sequence[bool],
 ) -> None:
     """The target's strides come first. A source is `varying` along a row, or repeats one value."""
-    first, count = grid.span(task, lanes)
+    first, count = grid.span(task, vectors.lanes)
     for written, *read in grid.rows(task, *strides):
         rows = [source + offset for source, offset in zip(sources, read)]
         repeated = [None if varies else row.load() for row, varies in zip(rows, varying)]
-        for start in covering(count, lanes):
+        for start, lanes in vectors.blocks(count):
             column = first + start
             inputs = [
                 (row + column).load(lanes) if x is None else x for row, x in zip(rows, repeated)

@@ -5,7 +5,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from armnn_neon.simd import Value, at_least, at_most, constant, covering, lanes_within, loop
+from armnn_core.backend import sizes
+from armnn_neon.simd import (
+    Value,
+    at_least,
+    at_most,
+    branch,
+    constant,
+    covering,
+    lanes_within,
+    loop,
+)
+
+
+def shortest(length: int) -> int:
+    """No value of a size is smaller, except 0."""
+    return max(sizes.known_factor(length), int(max(sizes.bounds(length)[0], 1)))
 
 
 @dataclass(frozen=True)
@@ -15,13 +30,37 @@ class Vectors:
     lanes: int
     count: int | None = None
     """1 or 2, for runs so short that a loop would cost more than its body."""
+    narrower: tuple[int, ...] = ()
+    """For an open length, the widths to fall back on where it does not fill a vector."""
 
     @classmethod
     def covering(cls, length: int, widest: int) -> Self:
-        lanes = lanes_within(length, widest)
-        return cls(lanes, -(-length // lanes) if length <= 2 * lanes else None)
+        if not sizes.is_open(length):
+            lanes = lanes_within(length, widest)
+            return cls(lanes, -(-length // lanes) if length <= 2 * lanes else None)
+        # Each width is another copy of the kernel's body, so they are a factor of 4 apart.
+        widths, narrowest = [widest], lanes_within(shortest(length), widest)
+        while widths[-1] > narrowest:
+            widths.append(max(widths[-1] // 4, narrowest))
+        return cls(widest, narrower=tuple(widths[1:]))
+
+    def fitted(self, length: Value) -> Iterator["Vectors"]:
+        """Branch to the widest vectors that `length` fills."""
+        if not self.narrower:
+            yield self
+            return
+        for fills in branch(length >= self.lanes):
+            rest = Vectors(self.narrower[0], narrower=self.narrower[1:])
+            yield from (Vectors(self.lanes) if fills else rest).fitted(length)
+
+    def blocks(self, length: Value) -> Iterator[tuple[Value, int]]:
+        """Loop over the start and the lanes of each vector."""
+        for vectors in self.fitted(length):
+            for start in vectors.starts(length):
+                yield start, vectors.lanes
 
     def starts(self, length: Value) -> Iterator[Value]:
+        assert not self.narrower, "an open length needs `fitted` or `blocks`"
         if self.count is None:
             return covering(length, self.lanes)
         return iter([constant(0), length - self.lanes][: self.count])
@@ -39,8 +78,8 @@ class Grid(NamedTuple):
     """The columns of a part."""
 
     def span(self, task: Value, lanes: int) -> tuple[Value, Value]:
-        """The task's first column, and how many it has: never fewer than `lanes`."""
-        first = at_most(task % self.parts * self.part, self.columns - lanes)
+        """The task's first column, and how many it has: at least `lanes`, or all."""
+        first = at_most(task % self.parts * self.part, at_least(self.columns - lanes, 0))
         return first, at_most(self.part, self.columns - first)
 
     def rows(self, task: Value, *strides: Sequence[Value]) -> Iterator[list[Value]]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from armnn_neon.kernels.grid import Grid, Vectors
 from armnn_neon.native.kernel import exact_kernel
-from armnn_neon.simd import Pointer, Value, concatenate, covering, loop
+from armnn_neon.simd import Pointer, Value, branch, concatenate, covering, loop
 from armnn_neon.simd.permutes import transposed
 
 Strides = Sequence[Sequence[Value]]
@@ -22,15 +22,17 @@ def copy_runs(
     step: int,
 ) -> None:
     """Write contiguous rows, from a source that runs forwards (1), backwards (-1) or stays (0)."""
-    lanes = vectors.lanes
-    first, count = grid.span(task, lanes)
+    first, count = grid.span(task, vectors.lanes)
     for read, written in grid.rows(task, *strides):
-        repeated = None if step else source[read].splat(lanes)
-        for start in vectors.starts(count):
-            column = first + start
-            lowest = column if step > 0 else 1 - lanes - column
-            values = (source + read + lowest).load(lanes)[::step] if repeated is None else repeated
-            (target + written + column).store(values)
+        _copy_run(source + read + first * step, target + written + first, count, vectors, step)
+
+
+def _copy_run(source: Pointer, target: Pointer, count: Value, vectors: Vectors, step: int) -> None:
+    repeated = None if step else source.load()
+    for start, lanes in vectors.blocks(count):
+        lowest = start if step > 0 else 1 - lanes - start
+        values = (source + lowest).load(lanes)[::step] if repeated is None else repeated
+        (target + start).store(values.splat(lanes))
 
 
 @exact_kernel
@@ -41,12 +43,24 @@ def copy_elements(
     source: Pointer,
     target: Pointer,
     steps: Sequence[Value],
+    *,
+    lanes: int,
 ) -> None:
-    """Copy rows whose elements lie `steps` apart."""
+    """Copy rows whose elements lie `steps` apart.
+
+    Open steps may turn out to be those of a run, which is then copied `lanes` at a time.
+    """
     first, count = grid.span(task, 1)
-    for read, written in grid.rows(task, *strides):
-        for column in loop(first + count, start=first, nonempty=True):
-            target[written + column * steps[1]] = source[read + column * steps[0]]
+    is_run = steps[1].equals(1) & (steps[0] >= 0) & (steps[0] <= 1) & (count >= lanes)
+    for in_vectors in branch(is_run) if lanes > 1 else [False]:
+        for read, written in grid.rows(task, *strides):
+            start, end = source + read + first * steps[0], target + written + first * steps[1]
+            if in_vectors:
+                for moves in branch(steps[0].equals(1)):
+                    _copy_run(start, end, count, Vectors(lanes), int(moves))
+            else:
+                for column in loop(count, nonempty=True):
+                    end[column * steps[1]] = start[column * steps[0]]
 
 
 @exact_kernel
@@ -90,14 +104,14 @@ def interleave(
     target: Pointer,
     pitch: Value,
     *,
-    lanes: int,
+    vectors: Vectors,
     ways: int,
 ) -> None:
     """Merge a few lines, `pitch` apart, into one that takes from each in turn."""
-    first, count = grid.span(task, lanes)
-    order = [line * lanes + lane for lane in range(lanes) for line in range(ways)]
+    first, count = grid.span(task, vectors.lanes)
     for read, written in grid.rows(task, *strides):
-        for start in covering(count, lanes):
+        for start, lanes in vectors.blocks(count):
+            order = [line * lanes + lane for lane in range(lanes) for line in range(ways)]
             corner = source + read + first + start
             lines = [(corner + pitch * line).load(lanes) for line in range(ways)]
             (target + written + (first + start) * ways).store(concatenate(lines).shuffle(order))
@@ -112,13 +126,13 @@ def deinterleave(
     target: Pointer,
     pitch: Value,
     *,
-    lanes: int,
+    vectors: Vectors,
     ways: int,
 ) -> None:
     """The inverse of `interleave`."""
-    first, count = grid.span(task, lanes)
+    first, count = grid.span(task, vectors.lanes)
     for read, written in grid.rows(task, *strides):
-        for start in covering(count, lanes):
+        for start, lanes in vectors.blocks(count):
             mixed = (source + read + (first + start) * ways).load(lanes * ways)
             for line in range(ways):
                 (target + written + pitch * line + first + start).store(mixed[line::ways])

@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from armnn_core.backend import sizes
 from armnn_neon.kernels.grid import Grid
-from armnn_neon.native.plan import Plan
+from armnn_neon.native.plan import Plan, task_count
 from armnn_neon.simd import instruction_set
 
 
@@ -50,14 +51,29 @@ def merged_axes(shape: Iterable[int], *strides: Iterable[int]) -> list[Axis]:
 
 
 def divide(plan: Plan, rows: Sequence[Axis], columns: int, cycles: float, unit: int) -> Tasks:
-    """Cut rows into bands and, if they are too few, their columns into multiples of `unit`."""
+    """Cut rows into bands and, if they are too few, their columns into multiples of `unit`.
+
+    Where there are no elements, there are no tasks.
+    """
     rows = [*[Axis(1, rows[0].strides)] * (2 - len(rows)), *rows]
-    count, wanted = math.prod(axis.size for axis in rows), plan.task_count(cycles)
-    band = -(-count // wanted)
-    part = unit * -(-columns // (unit * -(-wanted // count)))
-    parts = -(-columns // part)
+    count = math.prod(axis.size for axis in rows)
+    if plan.threads == 1:
+        total, band, parts, part = sizes.minimum(count * columns, 1), count, 1, columns
+    else:
+        total, band, parts, part = sizes.computed(_cut, plan.threads, count, columns, cycles, unit)
     grid = Grid(tuple(axis.size for axis in rows), columns, band, parts, part)
-    return Tasks(grid, parts * -(-count // band), list(zip(*(axis.strides for axis in rows))))
+    return Tasks(grid, total, list(zip(*(axis.strides for axis in rows))))
+
+
+def _cut(threads: int, rows: int, columns: int, cycles: float, unit: int) -> tuple[int, ...]:
+    """The number of tasks, the rows of a band, the parts of a row, and the columns of a part."""
+    if rows <= 0 or columns <= 0:
+        return 0, 1, 1, unit
+    wanted = task_count(threads, cycles)
+    band = -(-rows // wanted)
+    part = unit * -(-columns // (unit * -(-wanted // rows)))
+    parts = -(-columns // part)
+    return parts * -(-rows // band), band, parts, part
 
 
 def divide_axes(plan: Plan, axes: Sequence[Axis], cycles: float, unit: int) -> Tasks:

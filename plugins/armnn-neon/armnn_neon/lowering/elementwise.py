@@ -1,18 +1,22 @@
 """Elementwise layers, alone or in chains, as one step."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from armnn_core import Tensor, TensorInfo
-from armnn_core.backend import Layer, Program, Term
+from armnn_core.backend import Layer, Program, Term, sizes
 from armnn_neon.kernels.elementwise import map_elements
+from armnn_neon.kernels.grid import Vectors
 from armnn_neon.kernels.programs import Code, Stream
 from armnn_neon.lowering.axes import Axis, divide_axes, merged_axes, register_bytes, row_major
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.programs import FLOAT, encode, encode_term, given, to_real
 from armnn_neon.native.memory import Buffer
-from armnn_neon.simd import instruction_set, lanes_within
+from armnn_neon.native.plan import cycles_of
+from armnn_neon.simd import instruction_set
 
 # The cycles of a primitive on one register, where that is not about a half.
 _CYCLES = {
@@ -78,45 +82,62 @@ def _convert_per_axis(context: Context, layer: Layer) -> None:
 
 
 def _add_map(context: Context, code: Code, inputs: Sequence[Tensor], output: Tensor) -> None:
-    strides = [_broadcast_strides(x, output.info.rank) for x in (output, *inputs)]
+    strides = [_broadcast_strides(x.shape, output.shape) for x in (output, *inputs)]
     axes = merged_axes(output.shape, *strides)
-    sources = [context.buffer(x) for x in inputs]
-    _lengthen_rows(axes, sources, inputs)
+    buffers = [context.buffer(x) for x in (output, *inputs)]
     narrowest = min(step.dtype.itemsize for step in code.instructions)
-    lanes = lanes_within(axes[-1].size, register_bytes() // min(narrowest, 2))
-    cycles = output.info.size * cycles_per_element(code)
-    tasks = divide_axes(context.plan, axes, cycles, 64)
-    context.plan.add(
-        map_elements,
-        tasks.total,
-        cycles,
-        grid=tasks.grid,
-        strides=tasks.strides,
-        sources=sources,
-        target=Stream(context.buffer(output), code),
-        lanes=lanes,
-        varying=[stride != 0 for stride in axes[-1].strides[1:]],
-    )
+    each = cycles_per_element(code)
+    for piece, (target, *sources) in _with_long_rows(axes, buffers, inputs):
+        vectors = Vectors.covering(piece[-1].size, register_bytes() // min(narrowest, 2))
+        cycles = cycles_of(math.prod(axis.size for axis in piece), each)
+        tasks = divide_axes(context.plan, piece, cycles, 64)
+        context.plan.add(
+            map_elements,
+            tasks.total,
+            cycles,
+            grid=tasks.grid,
+            strides=tasks.strides,
+            sources=sources,
+            target=Stream(target, code),
+            vectors=replace(vectors, count=None),
+            varying=[stride != 0 for stride in piece[-1].strides[1:]],
+        )
 
 
-def _broadcast_strides(x: Tensor, rank: int) -> list[int]:
-    strides = [stride * (size != 1) for size, stride in zip(x.shape, row_major(x.shape))]
-    return [0] * (rank - len(strides)) + strides
+def _broadcast_strides(shape: Sequence[int], full: Sequence[int]) -> list[int]:
+    """An open size has the output's value, and takes its spelling so that axes can merge."""
+    missing = len(full) - len(shape)
+    alike = [1 if size == 1 else whole for size, whole in zip(shape, full[missing:])]
+    return [0] * missing + [0 if n == 1 else stride for n, stride in zip(alike, row_major(alike))]
 
 
-def _lengthen_rows(axes: list[Axis], sources: list[Buffer], inputs: Sequence[Tensor]) -> None:
-    """Join short rows, where all that keeps them apart is constants that can be repeated."""
-    if len(axes) != 2 or axes[1].size >= _SHORT_ROW:
-        return
+def _with_long_rows(
+    axes: list[Axis], buffers: list[Buffer], inputs: Sequence[Tensor]
+) -> list[tuple[list[Axis], list[Buffer]]]:
+    """Join short rows, where all that keeps them apart is constants that can be repeated.
+
+    An open number of rows may leave some over, which are a second piece of work.
+    """
+    if len(axes) != 2 or sizes.is_open(axes[1].size) or axes[1].size >= _SHORT_ROW:
+        return [(axes, buffers)]
     (height, steps), (width, strides) = axes
-    repeated = [i for i in range(len(inputs)) if steps[i + 1] != width * strides[i + 1]]
-    constants = [x for i in repeated if (x := inputs[i].data) is not None and not steps[i + 1]]
-    if len(constants) == len(repeated):
-        count = max(n for n in range(1, _LENGTHENED_ROW // width + 1) if height % n == 0)
-        for position, data in zip(repeated, constants):
-            sources[position] = Buffer.of(np.tile(data.ravel(), count))
-        axes[0] = Axis(height // count, tuple(count * step for step in steps))
-        axes[1] = Axis(width * count, strides)
+    repeated = [i for i, step in enumerate(steps) if step != width * strides[i]]
+    if not all(inputs[i - 1].is_constant and steps[i] == 0 for i in repeated):
+        return [(axes, buffers)]
+    most, factor = _LENGTHENED_ROW // width, sizes.known_factor(height)
+    count = max(n for n in range(1, most + 1) if factor % n == 0)
+    if sizes.is_open(height) and count * width < _SHORT_ROW:
+        if width % instruction_set().lanes == 0:
+            return [(axes, buffers)]
+        count = most
+    buffers = [
+        Buffer.of(np.tile(np.ravel(np.asarray(inputs[i - 1].data)), count)) if i in repeated else x
+        for i, x in enumerate(buffers)
+    ]
+    whole, left = divmod(height, count)
+    joined = [Axis(whole, tuple(count * step for step in steps)), Axis(width * count, strides)]
+    rest = [x + whole * count * step for x, step in zip(buffers, steps)]
+    return [(joined, buffers)] + [([Axis(left * width, strides)], rest)] * (left != 0)
 
 
 def _fuses(layer: Layer, group: Sequence[Layer]) -> bool:

@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from armnn_core.backend import Layer, strided_copies
+from armnn_core.backend import Layer, sizes, strided_copies
 from armnn_neon.kernels import movement
-from armnn_neon.kernels.grid import Vectors
+from armnn_neon.kernels.grid import Vectors, shortest
 from armnn_neon.lowering.axes import Axis, divide_axes, merged_axes, register_bytes
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.native.kernel import Kernel
 from armnn_neon.native.memory import Buffer
-from armnn_neon.native.plan import Plan
+from armnn_neon.native.plan import Plan, cycles_of
 from armnn_neon.simd import lanes_within
 from armnn_neon.simd.permutes import PART_BYTES
 
@@ -27,30 +27,34 @@ def add_copy(
     target_strides: Sequence[int],
 ) -> None:
     """Add `target[i . target_strides] = source[i . source_strides]` for each `i` of `shape`."""
-    by_target = sorted(zip(shape, source_strides, target_strides), key=lambda axis: -axis[2])
+    if 0 in shape:
+        return
+    given = zip(shape, source_strides, target_strides)
+    by_target = sorted(given, key=lambda axis: -sizes.typical(axis[2]))
     axes, itemsize = _widest_elements(merged_axes(*zip(*by_target)), source.dtype.itemsize)
     copy = _Copy(plan, source.view(f"u{itemsize}"), target.view(f"u{itemsize}"))
     *outer, last = axes
     contiguous = next((axis for axis in outer if axis.strides[0] == 1), None)
-    if last.strides[1] == 1 and abs(last.strides[0]) <= 1:
+    if last.strides[1] == 1 and last.strides[0] in (-1, 0, 1):
         copy.runs(axes)
     elif last.strides[1] == 1 and contiguous:
         outer.remove(contiguous)
         copy.matrices(outer, last, contiguous)
     else:
-        if outer and last.size < min(8, outer[-1].size):
+        if outer and sizes.typical(last.size) < min(8, sizes.typical(outer[-1].size)):
             axes[-2:] = last, outer[-1]
-        copy.add(movement.copy_elements, axes, 1.5, steps=axes[-1].strides)
+        copy.elements(axes)
 
 
 def _widest_elements(axes: list[Axis], itemsize: int) -> tuple[list[Axis], int]:
     """Take very short runs as single elements, which the other axes can then move in vectors."""
     *outer, (run, strides) = axes
-    aligned = not any(stride % run for axis in outer for stride in axis.strides)
-    if outer and strides == (1, 1) and run * itemsize in (2, 4, 8) and aligned:
-        scaled = [Axis(size, tuple(step // run for step in steps)) for size, steps in outer]
-        return scaled, run * itemsize
-    return axes, itemsize
+    if not outer or strides != (1, 1) or run * itemsize not in (2, 4, 8):
+        return axes, itemsize
+    if any(sizes.known_factor(stride) % run for axis in outer for stride in axis.strides):
+        return axes, itemsize
+    scaled = [Axis(size, tuple(step // run for step in steps)) for size, steps in outer]
+    return scaled, run * itemsize
 
 
 @dataclass(frozen=True)
@@ -59,9 +63,11 @@ class _Copy:
     source: Buffer
     target: Buffer
 
-    def add(self, kernel: Kernel, axes: list[Axis], cost: float, **arguments: object) -> None:
-        """Add a step whose every index takes `cost` cycles."""
-        cycles = cost * math.prod(axis.size for axis in axes)
+    @property
+    def lanes(self) -> int:
+        return register_bytes() // self.source.dtype.itemsize
+
+    def add(self, kernel: Kernel, axes: list[Axis], cycles: int, **arguments: object) -> None:
         tasks = divide_axes(self.plan, axes, cycles, 2 * register_bytes())
         ends = {"source": self.source, "target": self.target}
         self.plan.add(
@@ -70,35 +76,56 @@ class _Copy:
 
     def runs(self, axes: list[Axis]) -> None:
         size, (step, _) = axes[-1]
-        itemsize = self.source.dtype.itemsize
-        vectors = Vectors.covering(size, register_bytes() // itemsize)
-        self.add(movement.copy_runs, axes, 1 / size + itemsize / 16, vectors=vectors, step=step)
+        cycles = _count(axes[:-1]) + _count(axes) * self.source.dtype.itemsize // 16
+        vectors = Vectors.covering(size, self.lanes)
+        self.add(movement.copy_runs, axes, cycles, vectors=vectors, step=step)
+
+    def elements(self, axes: list[Axis]) -> None:
+        steps = axes[-1].strides
+        lanes = self.lanes if sizes.is_open(*steps) else 1
+        cycles = cycles_of(_count(axes), 1.5)
+        self.add(movement.copy_elements, axes, cycles, steps=steps, lanes=lanes)
 
     def matrices(self, outer: list[Axis], down: Axis, along: Axis) -> None:
         """Transpose matrices whose source rows run `along`, and whose target rows run `down`."""
         itemsize = self.source.dtype.itemsize
-        widest, cost = register_bytes() // itemsize, 0.1 + itemsize / 12
+        cycles = cycles_of(_count([*outer, down, along]), 0.1 + itemsize / 12)
         pitches = down.strides[0], along.strides[1]
         for kernel, few, many, packed_pitch, pitch in (
             (movement.interleave, down, along, *pitches[::-1]),
             (movement.deinterleave, along, down, *pitches),
         ):
-            if few.size == packed_pitch <= _MOST_WAYS:
-                variant = {"lanes": lanes_within(many.size, widest), "ways": few.size}
-                self.add(kernel, [*outer, many], cost * few.size, pitch=pitch, **variant)
+            if few.size == packed_pitch and few.size in range(_MOST_WAYS + 1):
+                vectors = replace(Vectors.covering(many.size, self.lanes), count=None)
+                self.add(
+                    kernel, [*outer, many], cycles, pitch=pitch, vectors=vectors, ways=few.size
+                )
                 return
-        longer, shorter = (down, along) if down.size >= along.size else (along, down)
-        side = lanes_within(shorter.size, PART_BYTES // itemsize)
-        self.add(
-            movement.transpose,
-            [*outer, longer],
-            cost * shorter.size,
-            pitches=pitches,
-            breadth=shorter.size,
-            side=side,
-            squares=min(lanes_within(down.size, widest) // side, register_bytes() // PART_BYTES),
-            tall=longer is down,
-        )
+        # The tile suits the fixed sizes. Open ones that are too small for it go one by one.
+        height, width = (self.lanes if sizes.is_open(x.size) else x.size for x in (down, along))
+        side = lanes_within(min(height, width), PART_BYTES // itemsize)
+        squares = min(lanes_within(height, self.lanes) // side, register_bytes() // PART_BYTES)
+        tall = sizes.typical(down.size) >= sizes.typical(along.size)
+        longer, shorter = (down, along) if tall else (along, down)
+        short, narrow = _is_below(down.size, side * squares), _is_below(along.size, side)
+        fits = sizes.equal(sizes.select(short | narrow, 1, 0), 0)
+        with self.plan.only_where(fits):
+            tile = {"side": side, "squares": squares, "tall": tall, "breadth": shorter.size}
+            self.add(movement.transpose, [*outer, longer], cycles, pitches=pitches, **tile)
+        if short is not False:
+            with self.plan.only_where(short):
+                self.elements([*outer, down, along])
+        if narrow is not False:
+            with self.plan.only_where(narrow & (down.size >= side * squares)):
+                self.elements([*outer, along, down])
+
+
+def _count(axes: Sequence[Axis]) -> int:
+    return math.prod(axis.size for axis in axes)
+
+
+def _is_below(size: int, bound: int) -> bool:
+    return shortest(size) < bound and size < bound
 
 
 def _lower(context: Context, layer: Layer) -> None:
