@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from armnn_core import ParseException, Tensor, TensorInfo
 from armnn_core.parsing import DType
+
+if TYPE_CHECKING:
+    from .header import Header
 
 
 @dataclass(frozen=True)
@@ -168,6 +171,7 @@ class OnnxFile:
     graph: Graph
     functions: Mapping[tuple[str, str, str], Function]
     """By domain, name and overload."""
+    header: Header
 
     def function_for(self, node: Node) -> Function | None:
         return self.functions.get((node.domain, node.type, node.overload))

@@ -14,6 +14,7 @@ from armnn_core import Limits, ParseException, Tensor
 from armnn_core.parsing import Array, ParseOptions, constant
 
 from .graph import DeclaredType, Function, Graph, Node, OnnxFile, Reference, Unsupported
+from .header import read_header
 from .tensors import TensorReader, element_type, text
 from .wire import without_tensor_data
 
@@ -52,7 +53,9 @@ def read_file(file: BinaryIO, options: ParseOptions) -> OnnxFile:
         )
         for proto in model.functions
     }
-    return OnnxFile(_Reader(opsets, options.limits, tensors).graph(model.graph), functions)
+    return OnnxFile(
+        _Reader(opsets, options.limits, tensors).graph(model.graph), functions, read_header(model)
+    )
 
 
 def read_function(

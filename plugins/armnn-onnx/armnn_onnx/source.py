@@ -25,6 +25,8 @@ class OnnxSource(ModelSource):
         if len(set(graph.inputs)) < len(graph.inputs):
             raise ParseException("the ONNX graph has two inputs of one name")
         self._file = replace(file, graph=graph)
+        self.header = file.header
+        self.metadata = file.header.properties
         self._limits = options.limits
         self.unknown_operators = check_support(self._file)
         self._input_types = {name: _input_type(graph, name) for name in graph.inputs}

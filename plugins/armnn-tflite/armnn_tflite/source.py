@@ -30,6 +30,7 @@ from armnn_ref import BackendFactory
 from .composites import inline_composites
 from .flatbuffer import ModelFile
 from .node import Node, Tensors
+from .metadata import read_metadata
 from .operators import refusal_of, rule_for, stand_in
 from .records import ABSENT, Graph, OperatorRecord, Signature
 from .tensors import declared_tensor
@@ -64,6 +65,7 @@ class TfliteSource(ModelSource):
         self.aliases = {
             name: first_names[index] for name, index in names.items() if name not in self._inputs
         }
+        self.metadata = read_metadata(self._data)
         self.default_shapes = self._usable_default_shapes()
         self.unknown_operators = tuple(
             dict.fromkeys(operator.name for operator in self._operators if not rule_for(operator))
