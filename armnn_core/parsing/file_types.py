@@ -15,6 +15,11 @@ _NOT_MODELS = {
     ),
     rb"(?s)PK\x03\x04.{26}(metadata\.json|config\.json|model\.weights)": f"a Keras file; {_EXPORT}",
     rb"(?s)PK\x03\x04.{26}[^/]*/data\.pkl|\x80[\x02-\x05]": f"a PyTorch or pickle file; {_EXPORT}",
+    # MediaPipe pads its archives, so that the models inside are aligned.
+    rb"(?s)\x00{1,8}PK\x03\x04|PK\x03\x04.{26}[ -~]*\.(tflite|task)": (
+        "a zip of models, such as a MediaPipe .task bundle; unpack this zip archive with "
+        "`python -m zipfile -e FILE FOLDER`, and pass one of its .tflite files"
+    ),
     rb"PK\x03\x04|PK\x05\x06": "a zip archive; unpack the model from it",
     rb"\x1f\x8b": "a gzip archive; unpack the model from it",
     rb"\x89HDF": f"an HDF5 file, as Keras writes; {_EXPORT}",
