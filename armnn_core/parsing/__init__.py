@@ -21,6 +21,7 @@ from ..layers.window import NO_PADDING, SAME, Padding, same_padding, window_posi
 from ..passes.wide_sums import wide_sums
 from .folding import FoldingNetwork
 from .nesting import add_if, add_loop
+from .reading import read_source
 from .source import ModelSource, ParseOptions, ValuesNeeded, read_bytes
 
 __all__ = [
@@ -49,6 +50,7 @@ __all__ = [
     "holds",
     "infer_outputs",
     "read_bytes",
+    "read_source",
     "require_integers",
     "resolve_axis",
     "retyped",

@@ -46,7 +46,7 @@ class Recipe:
 
 
 def load(
-    model: ModelFile | Network,
+    model: ModelFile | Network | ModelSource,
     *,
     backends: BackendName | Iterable[BackendName] | None = None,
     threads: int | None = None,
@@ -80,7 +80,9 @@ def load(
         threads=threads,
     )
     source: ModelSource
-    if not isinstance(model, Network):
+    if isinstance(model, ModelSource):  # From a distribution that has read the file itself.
+        source = model
+    elif not isinstance(model, Network):
         source = read_source(model, outputs, signature, limits)
     elif all(option is None for option in (input_shapes, outputs, signature, limits)):
         source = NetworkSource(model)
