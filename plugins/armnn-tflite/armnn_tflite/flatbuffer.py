@@ -99,6 +99,7 @@ class ModelFile:
                 raise ParseException(
                     f"the TFLite file has schema version {version}, not {_SCHEMA_VERSION}"
                 )
+            self.subgraph_count: int = self._model.SubgraphsLength()
             self._buffer_count = self._model.BuffersLength()
             self._codes = list(map(self._operator_code, self._tables(self._model, "OperatorCodes")))
         with _reading("a signature"):
