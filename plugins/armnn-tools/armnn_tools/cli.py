@@ -81,7 +81,8 @@ def run(
     *,
     model: ModelOptions,
     files: Annotated[
-        list[Path], Argument(metavar="INPUT", help="Pictures, .npy, .npz or text files.")
+        list[Path],
+        Argument(metavar="INPUT", help="Pictures, sounds, .npy, .npz or text files, or folders."),
     ],
     compute: Preferred = None,
     results: ResultOptions,

@@ -53,6 +53,19 @@ def _imagenet_labels(labels: Sequence[str], classes: int) -> Sequence[str]:
     return ["background", *labels][-classes:]
 
 
+def labels_by_class(labels: Sequence[str], first_class: int | None = None) -> dict[int, str]:
+    """For outputs that give a class by number. Lines such as "17 cat" carry their own numbers.
+
+    With `first_class`, that is the number of the first label that is not a background.
+    """
+    numbered = [re.fullmatch(r"([0-9]+)[\s:]+(\S.*)", label) for label in labels]
+    if all(numbered):
+        return {int(match[1]): match[2] for match in numbered if match}
+    if first_class is None:
+        return dict(enumerate(labels))
+    return dict(enumerate(labels[bool(_BACKGROUND.search(labels[0])) :], first_class))
+
+
 def score_rows(output: Array) -> Array | None:
     """`output` as [rows, classes], if it has at most two axes longer than 1."""
     squeezed = output.squeeze()

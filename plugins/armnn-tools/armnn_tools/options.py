@@ -92,6 +92,9 @@ class InputOptions:
         Layout | None,
         Option(case_sensitive=False, help="Where a picture's channels go; by default, by shape."),
     ] = None
+    sample_rate: Annotated[
+        int | None, Option(min=1, metavar="HZ", help="Resample sounds to this rate.")
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -99,14 +102,22 @@ class ResultOptions:
     """What `run` does with the outputs."""
 
     labels: Annotated[
-        Path | None, _option(metavar="FILE", help="One class name a line: show the best classes.")
+        Path | None, _option(metavar="FILE", help="One class name a line, not the model's own.")
     ] = None
     top: Annotated[
-        int | None, Option(min=1, metavar="N", help="How many classes; 5 with --labels.")
+        int | None, Option(min=1, metavar="N", help="How many classes (by default 5) or boxes.")
+    ] = None
+    threshold: Annotated[
+        float | None, _option(metavar="SCORE", help="The lowest score of a box; by default 0.5.")
     ] = None
     output: Annotated[
         Path | None,
-        _option("--output", "-o", metavar="PATH", help="Save to a .npz file, or to a folder."),
+        _option(
+            "--output",
+            "-o",
+            metavar="PATH",
+            help="Save to a .npz or a folder, or draw on a picture.",
+        ),
     ] = None
     tensor: Annotated[
         list[str] | None, _option(metavar="NAME", help="Return this tensor instead of the outputs.")

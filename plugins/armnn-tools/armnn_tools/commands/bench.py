@@ -41,7 +41,7 @@ class Benchmark:
         resident, start = process.memory_info().rss, perf_counter()
         with terminal.session(), self.loader.load([backend, REFERENCE]) as model:
             load_time = perf_counter() - start
-            arrays = list(one_sample(self.files, model.inputs, self.inputs).values())
+            arrays = list(one_sample(self.files, model, self.inputs).values())
             first, *_ = [_time(model, arrays) for _ in range(1 + _WARM_UP_RUNS)]
             times = self._latencies(model, arrays)
             require_working(model.placement)

@@ -89,7 +89,7 @@ def compare_backends(
 ) -> Report:
     tested, baseline = _two_backends(compute)
     with loader.load([tested, baseline, REFERENCE]) as model:
-        arrays = one_sample(files, model.inputs, inputs)
+        arrays = one_sample(files, model, inputs)
     network = loader.parse(arrays)
     with start_runtime(loader.runtime, [tested, baseline, REFERENCE]) as runtime:
         pair = _Pair(runtime, tested, baseline)

@@ -12,12 +12,15 @@ from ..drawing import draw
 from ..loading import Loader, backend_list
 from ..report import Document, Exit, Report
 
+_LONGEST_ENTRY = 100
+
 
 def inspect_model(loader: Loader, compute: Sequence[str] | None, dot: Path | None) -> Report:
     with loader.load(backend_list(compute)) as model:
         document: Document = {
             "inputs": [_tensor(name, info) for name, info in model.inputs.items()],
             "outputs": [_tensor(name, info) for name, info in model.outputs.items()],
+            "metadata": {key: _entry(value) for key, value in model.metadata.items()},
             "layers": None,
         }
         try:
@@ -41,6 +44,10 @@ def _tensor(name: str, info: TensorInfo) -> Document:
     }
 
 
+def _entry(value: str | bytes) -> str | Document:
+    return value if isinstance(value, str) else {"bytes": len(value)}
+
+
 def _layer(place: Placement) -> Document:
     return {
         "name": place.name,
@@ -56,6 +63,9 @@ def _show(document: Document) -> None:
         rows = [(x["name"], _type(x), _quantization(x["quantization"])) for x in document[key]]
         terminal.table([heading, "Type", "Quantization"], rows)
         terminal.say()
+    if document["metadata"]:
+        terminal.table(["Metadata", ""], [(x, _brief(y)) for x, y in document["metadata"].items()])
+        terminal.say()
     if (layers := document["layers"]) is None:
         return
     terminal.table(
@@ -68,6 +78,12 @@ def _show(document: Document) -> None:
         terminal.say(f"{backend} declined {count} {layer_type}: {reason}")
     shares = Counter(x["backend"] for x in layers).most_common()
     terminal.say(f"{len(layers)} layers: " + ", ".join(f"{n} on {id}" for id, n in shares))
+
+
+def _brief(entry: str | Document) -> str:
+    if not isinstance(entry, str):
+        return f"({entry['bytes']} bytes)"
+    return entry if len(entry) <= _LONGEST_ENTRY else entry[:_LONGEST_ENTRY] + "..."
 
 
 def _type(tensor: Document) -> str:

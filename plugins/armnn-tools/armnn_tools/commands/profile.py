@@ -23,7 +23,7 @@ def measure(
 ) -> Profile:
     """The run of median duration, after one to warm up."""
     with loader.load(backend_list(compute)) as model:
-        arrays = one_sample(files, model.inputs, inputs)
+        arrays = one_sample(files, model, inputs)
         model.profile(arrays)
         profiles = [model.profile(arrays) for _ in range(runs)]
     return sorted(profiles, key=lambda profile: profile.duration)[runs // 2]

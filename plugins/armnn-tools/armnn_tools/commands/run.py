@@ -1,4 +1,4 @@
-"""`armnn run`: files in, outputs or best classes out."""
+"""`armnn run`: files in, outputs or answers out."""
 
 import logging
 from collections import Counter
@@ -7,19 +7,20 @@ from pathlib import Path
 
 import numpy as np
 
-from armnn_core import ArmnnException, Model, TensorInfo
+from armnn_core import ArmnnException, Model
 from armnn_core.backend import Array
 
 from .. import terminal
 from ..archive import save_npz
-from ..inputs import group_files, read_sample
-from ..labels import best_classes, labels_for, read_labels, score_rows
+from ..hints import Hints, Labels, hints_of
+from ..inputs import Sample, read_sample
+from ..inputs.files import group_files, is_npz, is_picture
+from ..labels import read_labels
 from ..loading import REFERENCE, Loader, backend_list
 from ..options import InputOptions, ResultOptions
 from ..report import CommandError, Document, Exit, Report
-
-_DEFAULT_TOP = 5
-_VALUES_SHOWN = 64
+from ..results import Reader
+from ..results.text import show_runs
 
 
 def run_files(
@@ -32,9 +33,9 @@ def run_files(
     keep_state: bool,
 ) -> Report:
     """A file that cannot be used is reported, and the others still run."""
-    if results.all_tensors and not results.output:
-        raise CommandError("--all-tensors needs --output, to save them to")
-    labels = read_labels(results.labels) if results.labels else None
+    if results.all_tensors and (not results.output or is_picture(results.output)):
+        raise CommandError("--all-tensors needs --output, with a .npz or a folder to save them to")
+    labels = Labels(read_labels(results.labels), str(results.labels)) if results.labels else None
     backends = backend_list(compute)
     intermediate: dict[str, Array] = {}
     debug = intermediate.__setitem__ if results.all_tensors else None
@@ -44,6 +45,10 @@ def run_files(
     runs: list[Document] = []
     with loader.load(backends, outputs=results.tensor or None, debug=debug) as model:
         groups = group_files(files, model.inputs)
+        hints = hints_of(model)
+        if results.tensor:  # What the model says of its outputs is not about these.
+            hints = Hints(hints.inputs)
+        reader = Reader(model.outputs, hints, results, labels)
         targets = _targets(groups, results.output)
         with terminal.progress("Running", len(groups)) as advance:
             for group, target in zip(groups, targets):
@@ -52,30 +57,38 @@ def run_files(
                 if not keep_state:
                     model.reset_state()
                 try:
-                    sample = read_sample(group, model.inputs, inputs)
-                    outputs = _run(model, sample.arrays, group)
+                    sample = read_sample(group, model.inputs, inputs, hints)
+                    outputs = _run(model, sample, group)
                 except (CommandError, OSError) as error:
                     run["error"] = terminal.describe(error)
                     terminal.complain(run["error"])
                 else:
-                    run["pictures"] = sample.notes
-                    run |= _results(model, outputs, results, labels)
-                    if target:
+                    run |= {"pictures": sample.pictures, "sounds": sample.sounds}
+                    run |= reader.results(outputs, sample)
+                    if target and is_picture(target):
+                        from ..results.overlay import save_picture
+
+                        save_picture(target, run, outputs, sample.frame, reader)
+                    elif target:
                         _save(run, target, intermediate)
+                    if target:
+                        run["saved"] = str(target)
                 advance()
     failed = any("error" in run for run in runs)
-    return Report({"runs": runs}, _show, Exit.ERROR if failed else Exit.OK)
+    return Report({"runs": runs}, show_runs, Exit.ERROR if failed else Exit.OK)
 
 
-def _run(model: Model, arrays: dict[str, Array], files: Sequence[Path]) -> dict[str, Array]:
+def _run(model: Model, sample: Sample, files: Sequence[Path]) -> dict[str, Array]:
+    """The windows of a sound run in turn, and their outputs are joined along the batch."""
     source = ", ".join(map(str, files))
     try:
-        outputs = model.run(arrays)
+        runs = [model.run(arrays) for arrays in sample.windows]
     except ArmnnException as error:
         raise CommandError(f"{source}: {error}") from error
+    outputs = {name: _joined([run[name] for run in runs]) for name in runs[0]}
     for name, values in outputs.items():
         if values.dtype.kind in "fc" and (count := np.count_nonzero(~np.isfinite(values))):
-            finite = all(np.isfinite(x).all() for x in arrays.values())
+            finite = all(np.isfinite(x).all() for x in sample.arrays.values())
             logging.getLogger("armnn").warning(
                 '%s: %d of the %d values of output "%s" are NaN or infinite; %s',
                 *(source, count, values.size, name),
@@ -84,13 +97,20 @@ def _run(model: Model, arrays: dict[str, Array], files: Sequence[Path]) -> dict[
     return outputs
 
 
+def _joined(windows: Sequence[Array]) -> Array:
+    if len(windows) == 1:
+        return windows[0]
+    return np.concatenate(windows) if windows[0].ndim > 1 else np.stack(windows)
+
+
 def _targets(groups: Sequence[Sequence[Path]], output: Path | None) -> Sequence[Path | None]:
-    """Where each run is saved: in the one .npz, or in a folder under its first file's name."""
+    """Where each run is saved: in the one file, or in a folder under its first file's name."""
     if output is None:
         return [None] * len(groups)
-    one_file = output.suffix.lower() == ".npz"
+    one_file = is_npz(output) or is_picture(output)
     if one_file and len(groups) > 1:
-        raise CommandError(f"{len(groups)} runs do not fit {output}; give --output a folder")
+        advice = "give --output a folder" if is_npz(output) else "give one input to draw on"
+        raise CommandError(f"{len(groups)} runs do not fit {output}; {advice}")
     targets = [output if one_file else output / f"{group[0].stem}.npz" for group in groups]
     sources = {file.resolve() for group in groups for file in group}
     for target, count in Counter(targets).items():
@@ -102,57 +122,6 @@ def _targets(groups: Sequence[Sequence[Path]], output: Path | None) -> Sequence[
     return targets
 
 
-def _results(
-    model: Model, outputs: dict[str, Array], options: ResultOptions, labels: Sequence[str] | None
-) -> Document:
-    entries = []
-    for name, stored in outputs.items():
-        real = model.outputs[name].dequantize(stored)
-        values = real if options.dequantize else stored
-        entry = {"name": name, "shape": values.shape, "dtype": str(values.dtype), "values": values}
-        if (labels is not None or options.top) and (rows := score_rows(real)) is not None:
-            names = None if labels is None else labels_for(labels, rows.shape[1])
-            if labels is None or names:
-                entry["top"] = [best_classes(x, options.top or _DEFAULT_TOP, names) for x in rows]
-        entries.append(entry)
-    if labels is not None and not any("top" in entry for entry in entries):
-        shapes = ", ".join(str(array.shape) for array in outputs.values())
-        raise CommandError(
-            f"{options.labels} has {len(labels)} labels, but no output has one score for each: "
-            f"their shapes are {shapes}"
-        )
-    return {"outputs": entries}
-
-
 def _save(run: Document, target: Path, intermediate: dict[str, Array]) -> None:
     """Move the values from the report to a file, so that many runs need little memory."""
     save_npz(target, intermediate | {x["name"]: x.pop("values") for x in run["outputs"]})
-    run["saved"] = str(target)
-
-
-def _show(document: Document) -> None:
-    for run in document["runs"]:
-        if "error" in run:
-            continue
-        notes = "".join(f" ({note})" for note in run["pictures"])
-        saved = f", saved as {run['saved']}" if "saved" in run else ""
-        terminal.say(f"{', '.join(run['files'])}{notes}{saved}")
-        for output in run["outputs"]:
-            terminal.say(f"  {output['name']}: {TensorInfo(output['shape'], output['dtype'])}")
-            for line in _lines(output):
-                terminal.say(f"    {line}".rstrip())
-
-
-def _lines(output: Document) -> list[str]:
-    if "top" in output:
-        rows = output["top"]
-        return [
-            (f"[{row}] " if len(rows) > 1 else "")
-            + f"{best['score']:9.4f} {best['index']:5d}  {best['label'] or ''}"
-            for row, classes in enumerate(rows)
-            for best in classes
-        ]
-    if "values" not in output:
-        return []
-    values = output["values"].squeeze()
-    return np.array2string(values, 96, 6, True, threshold=_VALUES_SHOWN).splitlines()

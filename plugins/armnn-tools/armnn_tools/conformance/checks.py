@@ -134,7 +134,7 @@ def _first_disagreement(
         )
         assert isinstance(expected, tuple)
         seen = [found.get(tensor, array) for tensor, array in zip(layer.outputs, expected)]
-        if problem := disagreement(layer, seen, expected, tolerance):
+        if problem := disagreement(layer, seen, list(expected), tolerance):
             return f"{layer.type}: {problem}"
         values.update(zip(layer.outputs, seen))
     return None

@@ -1,87 +1,121 @@
 """From the files on the command line to a model's input arrays."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from armnn_core import TensorInfo
+from armnn_core import Model, TensorInfo
 from armnn_core.backend import Array
 
+from ..hints import NO_HINTS, Hints, hints_of
 from ..options import InputOptions
 from ..report import CommandError
 from .arrays import fit_array, read_npy, read_npz
+from .axes import image_axes
+from .files import group_files, is_npz, is_picture
+from .sounds import is_sound, read_sound
 from .text import read_numbers
 
-_TEXT_SUFFIXES = ("", ".txt", ".csv")
+if TYPE_CHECKING:
+    from PIL import Image
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The image that a model looked at, to which its boxes and masks refer."""
+
+    size: tuple[int, int]
+    """The input's width and height."""
+    channels_last: bool
+    path: Path | None
+    """The picture that it was made from."""
+
+    def picture(self) -> "Image.Image":
+        from .pictures import open_picture
+
+        assert self.path
+        return open_picture(self.path, "RGB")
+
+    def picture_size(self) -> tuple[int, int]:
+        return self.picture().size if self.path else self.size
 
 
 @dataclass(frozen=True)
 class Sample:
-    """The inputs of one run by name, and how any pictures among them were prepared."""
+    """The inputs of one run by name, and notes on how its pictures and sounds were prepared."""
 
-    arrays: dict[str, Array]
-    notes: tuple[str, ...] = ()
+    windows: Sequence[dict[str, Array]]
+    """Several only for a sound that is longer than its input."""
+    frame: Frame | None = None
+    pictures: Sequence[str] = ()
+    sounds: Sequence[str] = ()
 
-
-def group_files(files: Sequence[Path], expected: Mapping[str, TensorInfo]) -> list[list[Path]]:
-    """The files of each run: one .npz, or one file for each input."""
-    groups: list[list[Path]] = []
-    rest = list(files)
-    while rest:
-        count = 1 if _is_npz(rest[0]) else len(expected)
-        group, rest = rest[:count], rest[count:]
-        if not count or len(group) < count or any(map(_is_npz, group[1:])):
-            names = ", ".join(f'"{name}"' for name in expected)
-            raise CommandError(
-                f"the model takes {len(expected)} inputs ({names}); "
-                "give each run that many files, in this order, or one .npz"
-            )
-        groups.append(group)
-    return groups
+    @property
+    def arrays(self) -> dict[str, Array]:
+        return self.windows[0]
 
 
 def read_sample(
-    files: Sequence[Path], expected: Mapping[str, TensorInfo], options: InputOptions
+    files: Sequence[Path], expected: Mapping[str, TensorInfo], options: InputOptions, hints: Hints
 ) -> Sample:
     """The inputs in one group of files."""
-    if _is_npz(files[0]):
-        return Sample(read_npz(files[0], expected))
-    arrays, notes = {}, []
+    if is_npz(files[0]):
+        arrays = read_npz(files[0], expected)
+        return Sample([arrays], _frame(arrays, expected, {}, options))
+    columns: dict[str, list[Array]] = {}
+    picture_files, pictures, sounds = {}, [], []
     for path, (name, info) in zip(files, expected.items()):
-        arrays[name], note = _read(path, info, options)
-        notes.append(note)
-    return Sample(arrays, tuple(filter(None, notes)))
+        stated = hints.inputs.get(name, NO_HINTS)
+        if is_sound(path):
+            columns[name], note = read_sound(path, info, options, stated)
+            sounds.append(note)
+        elif is_picture(path):
+            from .pictures import read_picture
+
+            array, note = read_picture(path, info, options, stated)
+            columns[name], picture_files[name] = [array], path
+            pictures.append(note)
+        elif path.suffix.lower() == ".npy":
+            columns[name] = [fit_array(read_npy(path), info, path)]
+        else:
+            columns[name] = [read_numbers(path, info, real=options.quantize)]
+    counts = {len(column) for column in columns.values()}
+    if len(counts - {1}) > 1:
+        raise CommandError(f"the sounds among {', '.join(map(str, files))} differ in length")
+    rows = itertools.islice(zip(*map(itertools.cycle, columns.values())), max(counts))
+    windows = [dict(zip(columns, row)) for row in rows]
+    frame = None if sounds else _frame(windows[0], expected, picture_files, options)
+    return Sample(windows, frame, pictures, sounds)
 
 
-def one_sample(
-    files: Sequence[Path], expected: Mapping[str, TensorInfo], options: InputOptions
-) -> dict[str, Array]:
+def one_sample(files: Sequence[Path], model: Model, options: InputOptions) -> dict[str, Array]:
     """The inputs in `files`, or else random ones that are the same every time."""
     if not files:
         generator = np.random.default_rng(0)
-        return {name: _random(name, info, generator) for name, info in expected.items()}
-    first, *others = group_files(files, expected)
+        return {name: _random(name, info, generator) for name, info in model.inputs.items()}
+    first, *others = group_files(files, model.inputs)
     if others:
         raise CommandError(f"this command takes the inputs of one run, not of {len(others) + 1}")
-    return read_sample(first, expected, options).arrays
+    return read_sample(first, model.inputs, options, hints_of(model)).arrays
 
 
-def _is_npz(path: Path) -> bool:
-    return path.suffix.lower() == ".npz"
-
-
-def _read(path: Path, info: TensorInfo, options: InputOptions) -> tuple[Array, str]:
-    suffix = path.suffix.lower()
-    if suffix == ".npy":
-        return fit_array(read_npy(path), info, path), ""
-    if suffix not in _TEXT_SUFFIXES:
-        from . import pictures
-
-        if pictures.is_picture(path):
-            return pictures.read_picture(path, info, options)
-    return read_numbers(path, info, real=options.quantize), ""
+def _frame(
+    arrays: Mapping[str, Array],
+    expected: Mapping[str, TensorInfo],
+    picture_files: Mapping[str, Path],
+    options: InputOptions,
+) -> Frame | None:
+    """That of the first picture, or else of the first array that is one image with channels."""
+    for name in picture_files or expected:
+        axes = image_axes(expected[name], options.layout) or ""
+        sizes = dict(zip(axes, arrays[name].shape))
+        if picture_files or ("C" in sizes and sizes.get("N") == 1):
+            return Frame((sizes["W"], sizes["H"]), axes.endswith("C"), picture_files.get(name))
+    return None
 
 
 def _random(name: str, info: TensorInfo, generator: np.random.Generator) -> Array:

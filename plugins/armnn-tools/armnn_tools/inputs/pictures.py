@@ -9,15 +9,13 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from armnn_core import TensorInfo
 from armnn_core.backend import Array
 
+from ..hints import NO_HINTS, TensorHints
 from ..options import InputOptions, Layout
 from ..report import CommandError
 from .arrays import quantize
+from .axes import image_axes
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
-_AXES = {
-    Layout.NHWC: {4: "NHWC", 3: "HWC"},
-    Layout.NCHW: {4: "NCHW", 3: "CHW"},
-}
 
 
 @dataclass(frozen=True)
@@ -37,20 +35,21 @@ _AROUND_ZERO = _Scaling((127.5,), (127.5,))
 _IMAGENET = _Scaling((123.675, 116.28, 103.53), (58.395, 57.12, 57.375))
 
 
-def is_picture(path: Path) -> bool:
-    return path.suffix.lower() in Image.registered_extensions()
-
-
-def read_picture(path: Path, info: TensorInfo, options: InputOptions) -> tuple[Array, str]:
+def read_picture(
+    path: Path, info: TensorInfo, options: InputOptions, hints: TensorHints = NO_HINTS
+) -> tuple[Array, str]:
     """The input array, and a note on how it was made."""
     axes = _axes(info, options.layout, path)
     sizes = {"C": 1} | dict(zip(axes, info.shape))
     channels = sizes["C"]
-    picture = _open(path, _MODES[channels])
+    picture = open_picture(path, _MODES[channels])
     width, height = _size(picture, sizes["W"], sizes["H"])
     pixels = np.atleast_3d(np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR)))
 
-    scaling = _scaling(info, options, axes, channels)
+    stated = None if options.mean or options.std else _stated_scaling(info, hints, channels)
+    scaling = stated or _scaling(info, options, axes, channels)
+    if stated and _stores_pixels(info, stated):
+        scaling = None
     if scaling:
         values = quantize((pixels - np.array(scaling.mean)) / scaling.std, info, path)
     else:
@@ -58,34 +57,29 @@ def read_picture(path: Path, info: TensorInfo, options: InputOptions) -> tuple[A
             info.dtype
         )
     colours = "grey" if channels == 1 else picture.mode
-    if options.bgr and channels > 1:
+    if (options.bgr or hints.bgr) and channels > 1:
         values, colours = values[..., [2, 1, 0, 3][:channels]], colours.replace("RGB", "BGR")
 
     if "C" in axes and not axes.endswith("C"):
         values = values.transpose(2, 0, 1)
     actual = {"N": 1, "H": height, "W": width, "C": channels}
     how = scaling or ("pixels - 128" if info.dtype == np.int8 else "raw pixels")
-    return values.reshape([actual[x] for x in axes]), f"{width}x{height} {colours}, {axes}, {how}"
+    note = f"{width}x{height} {colours}, {axes}, {how}"
+    if stated:
+        note += " as the model states" if scaling else f" for the model's own {stated}"
+    return values.reshape([actual[x] for x in axes]), note
 
 
 def _axes(info: TensorInfo, layout: Layout | None, path: Path) -> str:
-    """A letter for each axis of the input."""
-    shape = info.shape
-    if info.rank == 2 and shape[0] not in (1, None):
-        return "HW"
-    for candidate in [layout] if layout else Layout:
-        axes = _AXES[candidate].get(info.rank)
-        if axes and shape[axes.index("C")] in _MODES:
-            return axes
-    if info.rank == 3 and shape[0] is None:
-        return "NHW"
+    if axes := image_axes(info, layout):
+        return axes
     raise CommandError(
         f"{path} is a picture, but the input is {info}, which has no axis of 1, 3 or 4 channels"
         + (f" where --layout {layout} puts them" if layout else " beside a height and a width")
     )
 
 
-def _open(path: Path, mode: str) -> Image.Image:
+def open_picture(path: Path, mode: str) -> Image.Image:
     with path.open("rb") as file:
         try:
             picture = ImageOps.exif_transpose(Image.open(file))
@@ -108,6 +102,23 @@ def _size(picture: Image.Image, width: int | None, height: int | None) -> tuple[
         width or max(1, round(picture.width * zoom)),
         height or max(1, round(picture.height * zoom)),
     )
+
+
+def _stated_scaling(info: TensorInfo, hints: TensorHints, channels: int) -> _Scaling | None:
+    """The model's own normalization, unless it cannot be meant for this input."""
+    fits = {len(hints.mean), len(hints.std)} <= {1, channels} and 0 not in hints.std
+    usable = fits and (info.dtype.kind == "f" or info.quantization)
+    return _Scaling(hints.mean, hints.std) if usable else None
+
+
+def _stores_pixels(info: TensorInfo, scaling: _Scaling) -> bool:
+    """Whether quantizing undoes `scaling`, but for rounding that would only add error."""
+    if info.dtype.itemsize != 1:
+        return False
+    pixels = np.arange(256)[:, None]
+    real = (pixels - np.array(scaling.mean)) / scaling.std
+    levels = info.with_shape(real.shape).quantize(real).astype(int) - np.iinfo(info.dtype).min
+    return bool(np.abs(levels - pixels).max() <= 1)
 
 
 def _scaling(info: TensorInfo, options: InputOptions, axes: str, channels: int) -> _Scaling | None:

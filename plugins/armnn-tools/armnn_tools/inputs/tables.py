@@ -110,4 +110,4 @@ def _row_lengths(shape: tuple[int, ...]) -> set[int]:
 
 def _counts_up(numbers: Sequence[float]) -> bool:
     counts = (list(range(first, first + len(numbers))) for first in (0, 1))
-    return len(numbers) >= _SHORTEST_INDEX and list(numbers) in counts
+    return len(numbers) >= _SHORTEST_INDEX and any(list(numbers) == x for x in counts)
