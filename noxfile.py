@@ -16,10 +16,12 @@ EDITABLE = ["--editable=.", *(f"--editable=plugins/armnn-{name}" for name in PLU
 FLOOR_TOOLS = ["ai-edge-litert", "hypothesis", "onnxruntime", "pytest"]
 # Between them these use every dependency: each backend, both parsers, pyarmnn and the command.
 FLOOR_TESTS = [
+    "tests/compat/test_switching.py",
     "tests/core/test_runtime.py",
     "tests/onnx/test_files.py",
     "tests/pyarmnn/test_interface.py",
     "tests/tflite/test_models.py::test_lstms_read_all_digits",
+    "tests/tools/test_answers.py",
     "tests/tools/test_cli.py",
     "tests/tools/test_pictures.py",
     "tests/tools/test_run.py",
@@ -171,6 +173,14 @@ def estimates(session):
     """Estimate how CpuAcc's inner loops run on Arm cores. Needs Debian's llvm-19."""
     install(session, plugins=["ref", "neon"], group=None)
     session.run("python", "benchmarks/arm_estimates.py", *session.posargs)
+
+
+@nox.session
+def applications(session):
+    """Run four applications on ONNX Runtime and on armnn-compat; compare results and times."""
+    apps = "rapidocr", "fastembed", "faster-whisper", "piper-tts", "onnxruntime"
+    install(session, *apps, plugins=["ref", "neon", "onnx", "tflite", "compat"], group=None)
+    session.run("python", "benchmarks/applications.py", *session.posargs)
 
 
 @nox.session

@@ -29,8 +29,8 @@ from armnn_ref import BackendFactory
 
 from .composites import inline_composites
 from .flatbuffer import ModelFile
-from .node import Node, Tensors
 from .metadata import read_metadata
+from .node import Node, Tensors
 from .operators import refusal_of, rule_for, stand_in
 from .records import ABSENT, Graph, OperatorRecord, Signature
 from .tensors import declared_tensor

@@ -1,0 +1,112 @@
+"""Runs applications unmodified on ONNX Runtime and through `python -m armnn_compat`.
+
+Each time is that of a whole process, the best of some rounds. Before them each side runs once on
+other inputs, which fills our kernel cache; every round starts from a copy of that cache.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+from application_programs import PROGRAMS
+from huggingface_hub import hf_hub_download
+
+SCRIPT = Path(__file__).with_name("application_programs.py")
+SIDES = {"onnxruntime": [], "armnn": ["-m", "armnn_compat"]}
+VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+TOKENIZER = "config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"
+DOWNLOADS = {
+    "fastembed": ("Xenova/all-MiniLM-L6-v2", ["onnx/model.onnx", *TOKENIZER]),
+    "piper-tts": ("rhasspy/piper-voices", [VOICE, f"{VOICE}.json"]),
+}
+WARM_UP_SEED, SEED = 0, 1
+MAX_ERROR = 1e-4
+
+
+def model_folder(name):
+    """As a list of arguments, which is empty for an application that carries its model."""
+    if name not in DOWNLOADS:
+        return []
+    repository, files = DOWNLOADS[name]
+    return [hf_hub_download(repository, file).removesuffix(file) for file in files][-1:]
+
+
+def run(side, arguments, seed, cache):
+    """The seconds that the process took, and its results."""
+    name, *folder = arguments
+    results = cache.with_name("results.npz")
+    environment = os.environ | {"ARMNN_CACHE_DIR": str(cache), "ORT_DISABLE_TELEMETRY": "1"}
+    command = [sys.executable, *SIDES[side], SCRIPT, name, str(seed), results, *folder]
+    start = perf_counter()
+    subprocess.run(command, env=environment, check=True)
+    seconds = perf_counter() - start
+    with np.load(results) as arrays:
+        return seconds, list(arrays.values())
+
+
+def error(ours, theirs):
+    """The largest relative L2 error of a float array; infinite if anything else differs."""
+    if [(x.shape, x.dtype) for x in ours] != [(x.shape, x.dtype) for x in theirs]:
+        return np.inf
+    errors = [0.0]
+    for a, b in zip(ours, theirs):
+        if not np.array_equal(a, b):
+            errors.append(
+                np.linalg.norm(a - b) / np.linalg.norm(b) if a.dtype.kind == "f" else np.inf
+            )
+    return np.max(errors)
+
+
+def measure(name, rounds, scratch):
+    arguments, warm, copy = [name, *model_folder(name)], scratch / name, scratch / "copy"
+    warm.mkdir()
+    for side in SIDES:
+        run(side, arguments, WARM_UP_SEED, warm)
+    times, results = {side: [] for side in SIDES}, {}
+    for _ in range(rounds):
+        shutil.copytree(warm, copy)
+        for side in SIDES:
+            seconds, results[side] = run(side, arguments, SEED, copy)
+            times[side].append(seconds)
+        shutil.rmtree(copy)
+    best = min(times["armnn"]), min(times["onnxruntime"])
+    return *best, error(results["armnn"], results["onnxruntime"])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"of {', '.join(PROGRAMS)}; by default, all")
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(PROGRAMS):
+        parser.error(f"there is no application {unknown.pop()}")
+    print(
+        "| Application | Arm NN, s | ONNX Runtime, s | Ratio | Largest error |",
+        "|---" * 5 + "|",
+        sep="\n",
+    )
+    wrong = []
+    for name in options.names or PROGRAMS:
+        try:
+            with tempfile.TemporaryDirectory() as scratch:
+                ours, theirs, found = measure(name, options.rounds, Path(scratch))
+        except subprocess.CalledProcessError:
+            ours = theirs = found = np.nan
+        print(
+            f"| {name} | {ours:.2f} | {theirs:.2f} | {ours / theirs:.2f} | {found:.1e} |",
+            flush=True,
+        )
+        if not found <= MAX_ERROR:
+            wrong.append(name)
+    if wrong:
+        sys.exit(f"failed, or gave other results: {', '.join(wrong)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,60 @@
+"""`python -m armnn_compat`: runs a program as `python` would, after `install()`."""
+
+import argparse
+import os
+import runpy
+import sys
+from pathlib import Path
+
+from .aliases import SHADOWS, install
+from .backends import VARIABLE
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m armnn_compat",
+        usage="%(prog)s [--compute ID,...] (SCRIPT | -m MODULE | -c CODE) [ARGUMENT ...]",
+        description="Run a program that was written for ONNX Runtime or LiteRT on Arm NN.",
+    )
+    parser.add_argument(
+        "--compute", metavar="ID,...", help="use these backends, whatever the program asks for"
+    )
+    parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
+    parser.add_argument("-c", dest="code", nargs=argparse.REMAINDER, help="run a string")
+    parser.add_argument("script", nargs=argparse.REMAINDER, help="a file, with its arguments")
+    options = parser.parse_args()
+    # argparse ends an option's remainder at "--", and gives the rest to `script`.
+    words = [*(options.module or options.code or ()), *options.script]
+    if not words:
+        parser.error("name a script, or a module after -m")
+
+    if options.compute:
+        os.environ[VARIABLE] = options.compute
+    # For programs that start `python` again.
+    os.environ["PYTHONPATH"] = os.pathsep.join(
+        filter(None, [str(SHADOWS), os.environ.get("PYTHONPATH")])
+    )
+    sys.argv[:] = words
+    if options.module:
+        install()
+        runpy.run_module(words[0], run_name="__main__", alter_sys=True)
+    elif options.code:
+        install()
+        sys.argv[0] = "-c"
+        exec(compile(words[0], "<string>", "exec"), _fresh_main())
+    elif Path(words[0]).exists():
+        if not sys.flags.safe_path:
+            sys.path[0] = str(Path(words[0]).resolve().parent)
+        install()
+        runpy.run_path(words[0], run_name="__main__")
+    else:
+        parser.error(f"there is no file {words[0]}")
+
+
+def _fresh_main() -> dict[str, object]:
+    sys.modules["__main__"] = type(sys)("__main__")
+    return vars(sys.modules["__main__"])
+
+
+if __name__ == "__main__":
+    main()

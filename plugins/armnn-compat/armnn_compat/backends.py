@@ -1,0 +1,56 @@
+"""From what a program asks for to our backends."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import TYPE_CHECKING, Any, Self
+
+if TYPE_CHECKING:
+    from armnn_core import Model
+    from armnn_core.parsing import ModelSource
+
+VARIABLE = "ARMNN_COMPAT_BACKENDS"
+CPU = ("CpuAcc", "CpuRef")
+
+
+def backend_list(text: str | Iterable[str]) -> tuple[str, ...]:
+    names = text.split(",") if isinstance(text, str) else text
+    return tuple(filter(None, map(str.strip, names)))
+
+
+@cache
+def has_gpu() -> bool:
+    """GpuAcc ranks itself below CpuAcc where OpenCL only has a driver for the CPU."""
+    import armnn_core as armnn
+
+    with armnn.Runtime(armnn.CreationOptions(backends=["GpuAcc", *CPU])) as runtime:
+        return runtime.device_spec.supported_backends[:1] == ("GpuAcc",)
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where and how a model runs."""
+
+    backends: tuple[str, ...] = ()
+    falls_back: bool = True
+    """Whether the CPU takes what `backends` decline, as it does in both runtimes."""
+    threads: int | None = None
+    precision: str = "fp32"
+    dynamic_backends_path: str | None = None
+
+    def then(self, *backends: str) -> Self:
+        return replace(self, backends=self.backends + backends)
+
+    def load(self, source: "ModelSource", **options: Any) -> "Model":
+        import armnn_core as armnn
+
+        forced = backend_list(os.environ.get(VARIABLE, ""))
+        return armnn.load(
+            source,
+            backends=forced or dict.fromkeys(self.backends + CPU * self.falls_back),
+            threads=self.threads,
+            precision=self.precision,
+            dynamic_backends_path=self.dynamic_backends_path,
+            **options,
+        )

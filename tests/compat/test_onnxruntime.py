@@ -1,0 +1,241 @@
+"""Each test runs against ONNX Runtime itself and against ours, and expects the same of both."""
+
+import importlib
+import queue
+
+import numpy as np
+import onnx
+import pytest
+
+from tests.support.models import model_path
+from tests.support.onnx_models import declared, distance, model_of, node, one_node, random
+
+X = random(2, 4, 3)
+
+
+@pytest.fixture(params=["onnxruntime", "armnn_compat.onnxruntime"])
+def ort(request):
+    return importlib.import_module(request.param)
+
+
+@pytest.fixture
+def errors(ort):
+    return importlib.import_module(f"{ort.__name__}.capi.onnxruntime_pybind11_state")
+
+
+def two_outputs():
+    shape = ["batch", None, 3]
+    nodes = [node("Add", "x,w", "sum"), node("Neg", "sum", "negated")]
+    outputs = [declared("sum", shape), declared("negated", shape)]
+    return model_of(nodes, [declared("x", shape)], outputs, {"w": np.float32([1, 2, 3])})
+
+
+@pytest.fixture
+def session(ort):
+    return ort.InferenceSession(two_outputs().SerializeToString())
+
+
+def assert_same(found, *expected):
+    assert type(found) is list
+    for actual, wanted in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(actual, wanted, strict=True)
+
+
+SUM = X + np.float32([1, 2, 3])
+
+
+def test_inputs_and_outputs_have_the_file_s_dimension_names(session):
+    described = [(x.name, x.type, x.shape) for x in session.get_inputs() + session.get_outputs()]
+    assert described == [(x, "tensor(float)", ["batch", None, 3]) for x in ("x", "sum", "negated")]
+    assert session.get_overridable_initializers() == []
+
+
+@pytest.mark.parametrize(
+    ("dtype", "name"),
+    [("f2", "float16"), ("f8", "double"), ("i8", "int64"), ("u1", "uint8"), ("?", "bool")],
+)
+def test_types_have_onnx_s_names(ort, dtype, name):
+    x = np.ones(2, dtype)
+    model = model_of([node("Identity", "x", "y")], {"x": x}, [declared("y", [2], dtype)])
+    session = ort.InferenceSession(model.SerializeToString())
+    assert {x.type for x in session.get_inputs() + session.get_outputs()} == {f"tensor({name})"}
+    assert_same(session.run(None, {"x": x}), x)
+    assert ort.OrtValue.ortvalue_from_numpy(x).data_type() == f"tensor({name})"
+
+
+def test_metadata(ort, session):
+    model = two_outputs()
+    model.producer_name, model.domain, model.model_version = "me", "org.example", 7
+    model.doc_string, model.graph.doc_string = "A model", "A graph"
+    onnx.helper.set_model_props(model, {"character": "a\nb\n层", "description": "Another"})
+    meta = ort.InferenceSession(model.SerializeToString()).get_modelmeta()
+    assert meta.custom_metadata_map == {"character": "a\nb\n层", "description": "Another"}
+    assert (meta.producer_name, meta.domain, meta.version) == ("me", "org.example", 7)
+    assert (meta.graph_name, meta.description) == ("graph", "A model")
+    assert meta.graph_description == "A graph"
+    assert session.get_modelmeta().version == 2**63 - 1
+
+
+def test_outputs_come_in_the_order_asked_for(ort, session):
+    for names in None, []:
+        assert_same(session.run(names, {"x": X}), SUM, -SUM)
+    assert_same(session.run(["negated", "sum"], {"x": X}), -SUM, SUM)
+    for x in X.tolist(), np.asfortranarray(X), ort.OrtValue.ortvalue_from_numpy(X):
+        assert_same(session.run(["sum"], {"x": x}), SUM)
+    assert_same(session.run(["sum"], input_feed={"x": X[:1, :2]}), SUM[:1, :2])
+
+
+def test_a_real_model_from_a_path(ort):
+    import onnxruntime
+
+    path, feed = model_path("mnist_cnn_float.onnx"), {"Input3": random(1, 1, 28, 28)}
+    (expected,) = onnxruntime.InferenceSession(path).run(None, feed)
+    for given in path, str(path):
+        session = ort.InferenceSession(given, providers=ort.get_available_providers()[-1:])
+        assert [(x.name, x.shape) for x in session.get_outputs()] == [("Plus214_Output_0", [1, 10])]
+        assert distance(*session.run(None, feed), expected) <= 1e-4
+
+
+@pytest.mark.parametrize(
+    ("names", "feed", "error"),
+    [
+        (None, {}, ValueError),
+        ("sum", {"x": X}, TypeError),
+        (None, {"x": 1.0}, RuntimeError),
+        (["other"], {"x": X}, "InvalidArgument"),
+        (None, {"x": X, "other": X}, "InvalidArgument"),
+        (None, {"x": X.astype(np.float64)}, "InvalidArgument"),
+        (None, {"x": X[0]}, "InvalidArgument"),
+        (None, {"x": X[..., :2]}, "InvalidArgument"),
+    ],
+)
+def test_a_bad_call(session, errors, names, feed, error):
+    kind = getattr(errors, error) if isinstance(error, str) else error
+    with pytest.raises(kind) as caught:
+        session.run(names, feed)
+    assert caught.type is kind
+
+
+def test_faults_inside_a_run(ort, errors):
+    model, feed = one_node("Gather", X, np.int64([7]))
+    with pytest.raises(errors.InvalidArgument):
+        ort.InferenceSession(model).run(None, feed)
+    model = model_of([node("Add", "a,b", "y")], [declared("a", ["m"]), declared("b", ["n"])])
+    with pytest.raises(errors.Fail):
+        ort.InferenceSession(model.SerializeToString()).run(None, {"a": X[0, 0], "b": X[0, :, 0]})
+
+
+def test_a_bad_model(ort, errors, tmp_path):
+    for model, error in [
+        (tmp_path / "missing.onnx", errors.NoSuchFile),
+        (b"", errors.InvalidArgument),
+        (b"abc", errors.InvalidProtobuf),
+        (two_outputs().SerializeToString()[:-9], errors.InvalidProtobuf),
+        (model_path("mlperf_ad_int8.tflite"), errors.InvalidProtobuf),
+        (one_node("org.example.Mine", X)[0], errors.Fail),
+        (3, TypeError),
+    ]:
+        with pytest.raises(error):
+            ort.InferenceSession(model)
+
+
+def test_options_are_accepted_and_read_back(ort):
+    options = ort.SessionOptions()
+    assert (options.intra_op_num_threads, options.enable_cpu_mem_arena) == (0, True)
+    assert int(options.graph_optimization_level) == 99
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+    options.log_severity_level = 4
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.execution_mode = ort.ExecutionMode.ORT_SEQUENTIAL
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_free_dimension_override_by_name("batch", 2)
+    session = ort.InferenceSession(two_outputs().SerializeToString(), sess_options=options)
+    kept = session.get_session_options()
+    assert kept.get_session_config_entry("session.intra_op.allow_spinning") == "0"
+    assert (kept.intra_op_num_threads, kept.enable_mem_pattern) == (1, False)
+    assert session.get_inputs()[0].shape == [2, None, 3]
+    assert_same(session.run(["sum"], {"x": X}), SUM)
+    with pytest.raises(RuntimeError):
+        options.get_session_config_entry("other")
+    with pytest.raises(AttributeError):
+        options.intra_op_threads = 1
+
+
+def test_run_options(ort, errors, session):
+    options = ort.RunOptions()
+    options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+    assert options.get_run_config_entry("memory.enable_memory_arena_shrinkage") == "cpu:0"
+    assert_same(session.run(["sum"], {"x": X}, options), SUM)
+    options.terminate = True
+    with pytest.raises(errors.Fail):
+        session.run(None, {"x": X}, options)
+
+
+def test_a_missing_provider_gives_way_to_the_cpu(ort):
+    providers = [("CANNExecutionProvider", {"device_id": 0}), "CPUExecutionProvider"]
+    with pytest.warns(UserWarning, match="CANNExecutionProvider"):
+        session = ort.InferenceSession(two_outputs().SerializeToString(), providers=providers)
+    assert session.get_providers() == ["CPUExecutionProvider"]
+    session.set_providers(["CPUExecutionProvider"], [{"arena_extend_strategy": "kSameAsRequested"}])
+    assert session.get_provider_options() == {"CPUExecutionProvider": {}}
+    assert_same(session.run(["sum"], {"x": X}), SUM)
+    assert ort.get_device() == "CPU"
+
+
+def test_a_value_shares_its_array(ort, session):
+    array = X.copy()
+    value = ort.OrtValue.ortvalue_from_numpy(array)
+    assert (value.shape(), value.element_type(), value.device_name()) == ([2, 4, 3], 1, "cpu")
+    assert (value.data_ptr(), value.tensor_size_in_bytes()) == (array.ctypes.data, array.nbytes)
+    value.update_inplace(2 * X)
+    assert_same([array, value.numpy(), np.from_dlpack(value)], *[2 * X] * 3)
+    (result,) = session.run_with_ort_values(["sum"], {"x": value})
+    assert_same([result.numpy()], 2 * X + np.float32([1, 2, 3]))
+    with pytest.raises(RuntimeError):
+        value.update_inplace(X[0])
+    with pytest.raises(RuntimeError):
+        ort.OrtValue.ortvalue_from_numpy(X, "cuda")
+
+
+def test_bound_buffers_are_read_and_filled_on_each_run(ort, session):
+    x, y, binding = np.zeros_like(X), np.zeros_like(X), session.io_binding()
+    binding.bind_input("x", "cpu", 0, np.float32, x.shape, x.ctypes.data)
+    binding.bind_output("negated", "cpu", 0, np.float32, y.shape, y.ctypes.data)
+    binding.bind_output("sum")
+    session.run_with_iobinding(binding)
+    x[...] = X
+    session.run_with_iobinding(binding)
+    assert_same([y], -SUM)
+    assert_same(binding.copy_outputs_to_cpu(), -SUM, SUM)
+    assert_same([value.numpy() for value in binding.get_outputs()], -SUM, SUM)
+
+    binding.clear_binding_outputs()
+    binding.bind_cpu_input("x", X[:1])
+    target = ort.OrtValue.ortvalue_from_shape_and_type([1, 4, 3], np.float32)
+    binding.bind_ortvalue_output("sum", target)
+    session.run_with_iobinding(binding)
+    assert_same([target.numpy()], SUM[:1])
+
+
+def test_a_bad_binding(ort, session):
+    binding = session.io_binding()
+    with pytest.raises(RuntimeError):
+        binding.bind_cpu_input("other", X)
+    binding.bind_cpu_input("x", X)
+    with pytest.raises(RuntimeError):
+        session.run_with_iobinding(binding)
+    binding.bind_ortvalue_output("sum", ort.OrtValue.ortvalue_from_numpy(np.zeros((1, 4, 3), "f")))
+    with pytest.raises(RuntimeError):
+        session.run_with_iobinding(binding)
+
+
+def test_run_async_calls_back_with_outputs_or_a_message(ort):
+    options, calls = ort.SessionOptions(), queue.Queue()
+    options.intra_op_num_threads = 2
+    session = ort.InferenceSession(two_outputs().SerializeToString(), options)
+    for x in X, X[0]:
+        session.run_async(["sum"], {"x": x}, lambda *arguments: calls.put(arguments), "mine")
+        outputs, user_data, message = calls.get(timeout=60)
+        assert (user_data, bool(message)) == ("mine", x is not X)
+        assert_same(outputs, *[SUM] * (x is X))
