@@ -4,9 +4,10 @@ from typing import BinaryIO
 
 from armnn_core.parsing import ModelSource, ParseOptions
 
+from .flatbuffer import ModelFile
 from .source import read_source
 
 
 def read_model(file: BinaryIO, options: ParseOptions) -> ModelSource:
     """The model in `file`, checked as far as is possible without input shapes."""
-    return read_source(file, options)
+    return read_source(ModelFile(file, options.limits), options)

@@ -14,6 +14,7 @@ from flatbuffers import number_types
 from armnn_core import Limits, ParseException, Tensor
 from armnn_core.parsing import Array, Shape, constant, read_bytes
 
+from .metadata import read_metadata
 from .options import custom_options, option_getters
 from .records import ABSENT, Compression, Graph, OperatorRecord, Signature, Sparsity, TensorRecord
 
@@ -111,6 +112,9 @@ class ModelFile:
                 )
                 for table in self._tables(self._model, "SignatureDefs")
             }
+
+    def metadata(self) -> dict[str, str | bytes]:
+        return read_metadata(self._data.data, self._file)
 
     def graph(self, index: int) -> Graph:
         with _reading("the list of subgraphs"):

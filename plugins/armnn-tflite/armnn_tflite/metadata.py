@@ -1,13 +1,12 @@
 """What a file says about itself: its strings, its TFLITE_METADATA and the files packed after it."""
 
-import io
 import json
 import logging
 import struct
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, BinaryIO
 
 import tflite
 
@@ -75,16 +74,15 @@ _TABLES: dict[str, dict[str, Any]] = {
 }
 
 
-def read_metadata(data: bytes) -> dict[str, str | bytes]:
+def read_metadata(data: memoryview, file: BinaryIO) -> dict[str, str | bytes]:
     """Text as `str`, TFLITE_METADATA as JSON with the schema's names, and the rest as `bytes`.
 
     A model runs without any of this, so a damaged part is left out with a warning.
     """
     metadata: dict[str, str | bytes] = {}
-    part: Callable[[bytes], Iterator[tuple[str, str | bytes]]]
-    for part in _entries, _packed_files:
+    for part in _entries(data), _packed_files(file, len(data)):
         try:
-            metadata.update(part(data))
+            metadata.update(part)
         except (
             *(struct.error, zlib.error, zipfile.BadZipFile, EOFError, OSError, RuntimeError),
             *(IndexError, OverflowError, TypeError, ValueError),
@@ -93,7 +91,7 @@ def read_metadata(data: bytes) -> dict[str, str | bytes]:
     return metadata
 
 
-def _entries(data: bytes) -> Iterator[tuple[str, str | bytes]]:
+def _entries(data: memoryview) -> Iterator[tuple[str, str | bytes]]:
     model = tflite.Model.GetRootAs(data)
     if description := model.Description():
         yield "description", description.decode(errors="replace")
@@ -115,12 +113,11 @@ def _entries(data: bytes) -> Iterator[tuple[str, str | bytes]]:
             yield name, text if text.isprintable() and "\ufffd" not in text else content
 
 
-def _packed_files(data: bytes) -> Iterator[tuple[str, bytes]]:
-    file = io.BytesIO(data)
+def _packed_files(file: BinaryIO, size: int) -> Iterator[tuple[str, bytes]]:
     if zipfile.is_zipfile(file):
         with zipfile.ZipFile(file) as archive:
             members = [member for member in archive.infolist() if not member.is_dir()]
-            if sum(x.file_size for x in members) > _MAX_UNPACKED_PER_BYTE * len(data):
+            if sum(x.file_size for x in members) > _MAX_UNPACKED_PER_BYTE * size:
                 raise ValueError("its packed files are far larger than the file")
             yield from ((member.filename, archive.read(member)) for member in members)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
 from functools import cache
-from typing import Any, BinaryIO
+from typing import Any
 
 from armnn_core import (
     ArmnnException,
@@ -29,23 +29,27 @@ from armnn_ref import BackendFactory
 
 from .composites import inline_composites
 from .flatbuffer import ModelFile
-from .metadata import read_metadata
 from .node import Node, Tensors
 from .operators import refusal_of, rule_for, stand_in
 from .records import ABSENT, Graph, OperatorRecord, Signature
 from .tensors import declared_tensor
 
 
-def read_source(file: BinaryIO, options: ParseOptions) -> ModelSource:
-    model = ModelFile(file, options.limits)
+def read_source(model: ModelFile, options: ParseOptions) -> ModelSource:
     signature = _choose_signature(model.signatures, options.signature)
     subgraph = cache(model.graph)
     graph = inline_composites(subgraph(signature.subgraph), subgraph, options.limits)
-    return TfliteSource(graph, signature, options)
+    return TfliteSource(graph, signature, options, model.metadata())
 
 
 class TfliteSource(ModelSource):
-    def __init__(self, graph: Graph, signature: Signature, options: ParseOptions) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        signature: Signature,
+        options: ParseOptions,
+        metadata: Mapping[str, str | bytes],
+    ) -> None:
         self._graph, self._signature, self._options = graph, signature, options
         names = _name_ports(graph, graph.inputs, signature.inputs)
         first_names = {index: name for name, index in reversed(names.items())}
@@ -65,14 +69,14 @@ class TfliteSource(ModelSource):
         self.aliases = {
             name: first_names[index] for name, index in names.items() if name not in self._inputs
         }
-        self.metadata = read_metadata(self._data)
+        self.metadata = metadata
         self.default_shapes = self._usable_default_shapes()
         self.unknown_operators = tuple(
             dict.fromkeys(operator.name for operator in self._operators if not rule_for(operator))
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return TfliteSource, (self._graph, self._signature, self._options)
+        return TfliteSource, (self._graph, self._signature, self._options, self.metadata)
 
     def build(
         self, shapes: Mapping[str, Shape], values: Mapping[str, Array], sizes: Scope

@@ -1,5 +1,6 @@
 """Interpreter, with the other names that LiteRT's module of this name has."""
 
+import io
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -52,11 +53,10 @@ class Interpreter:
     ) -> None:
         self._target = _target(experimental_delegates, num_threads, experimental_op_resolver_type)
         self._keeps_all_tensors = experimental_preserve_all_tensors
-        self._data = _content(model_path, model_content)
         self._subgraphs: dict[int, Subgraph] = {}
         self._used: dict[int, bool] = {}  # Whether each subgraph that has run has variables.
         try:
-            self._file = ModelFile(self._data, Limits())
+            self._file = ModelFile(io.BytesIO(_content(model_path, model_content)), Limits())
             self._main = self._subgraph(0)
         except ParseException as error:
             raise ValueError(str(error)) from error
@@ -121,8 +121,8 @@ class Interpreter:
                 raise ValueError(f"the model has no subgraph {index}")
             signatures = (x for x in self._file.signatures.items() if x[1].subgraph == index)
             self._subgraphs[index] = Subgraph(
-                self._data,
-                self._file.graph(index),
+                self._file,
+                index,
                 next(signatures, None),
                 self._target,
                 keeps_all_tensors=self._keeps_all_tensors,

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from armnn_core import ArmnnException, InvalidArgumentException, Limits, Model
-from armnn_core.parsing import Array, ModelSource, Shape, read_source
-from armnn_tflite.records import Graph, Signature, TensorRecord
+from armnn_core.parsing import Array, ModelSource, ParseOptions, Shape
+from armnn_tflite.flatbuffer import ModelFile
+from armnn_tflite.records import Signature, TensorRecord
+from armnn_tflite.source import read_source
 from armnn_tflite.tensors import declared_tensor
 
 from ..backends import Target
@@ -29,15 +31,15 @@ class Subgraph:
 
     def __init__(
         self,
-        data: bytes,
-        graph: Graph,
+        file: ModelFile,
+        number: int,
         signature: tuple[str, Signature] | None,
         target: Target,
         *,
         keeps_all_tensors: bool,
     ) -> None:
-        self.graph = graph
-        self._data, self._signature, self._target = data, signature, target
+        self.graph = graph = file.graph(number)
+        self._file, self._signature, self._target = file, signature, target
         self._inputs = list(dict.fromkeys(graph.inputs))
         computed = [index for operator in graph.operators for index in operator.outputs]
         self._kept = computed if keeps_all_tensors else []
@@ -203,8 +205,8 @@ class Subgraph:
         key, signature = self._signature or (None, None)
         indices = [*self.graph.outputs, *self._kept]
         self._results = {index: self.graph.tensors[index].name for index in indices}
-        wanted = self._results.values() if self._kept else None
-        source = read_source(self._data, wanted, key, None)
+        wanted = tuple(self._results.values()) if self._kept else None
+        source = read_source(self._file, ParseOptions(outputs=wanted, signature=key))
         if signature and not self._kept:
             named = signature.outputs.items()
             self._results |= {index: name for name, index in named if name in source.outputs}
