@@ -72,12 +72,12 @@ def test_layers_on_emulated_arm(processor):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "identity", ["", ",family=25,vendor=SomeoneElse1"], ids=["nocona", "unknown"]
+    "identity", ["", ",family=40,vendor=AuthenticAMD"], ids=["nocona", "unknown"]
 )
 def test_a_product_on_an_emulated_virtual_machine_whose_name_misleads(identity):
     if platform.machine() != "x86_64" or not shutil.which("qemu-x86_64-static"):
         unavailable("it needs x86 and qemu-user-static")
-    cpu = f"kvm64,+ssse3,+sse4.1,+sse4.2,+popcnt,+xsave,+avx,+avx2,+fma{identity}"
+    cpu = f"kvm64,+ssse3,+sse4.1,+sse4.2,+popcnt,+lahf-lm,+xsave,+avx,+avx2,+fma{identity}"
     program = f"{PROGRAM}from armnn_neon.simd import *; print(instruction_set().name)"
     command = ["qemu-x86_64-static", "-cpu", cpu, sys.executable, "-c", program]
     value, _, name = subprocess.check_output(command, text=True).split()
