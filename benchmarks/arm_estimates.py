@@ -52,8 +52,8 @@ def _multiplication_cycles(mca: str, core: str, name: str, operands: str) -> flo
 
 
 def main_loop(loops: list[str]) -> str:
-    """The one that multiplies most. Winograd's transforms, which subtract floats, do not count."""
-    sums = [loop for loop in loops if "fsub" not in loop] or loops
+    """The one that multiplies most. Winograd's transforms, which add floats, do not count."""
+    sums = [loop for loop in loops if not re.search("fadd|fsub", loop)] or loops
     return max(sums, key=lambda loop: len(MULTIPLICATION.findall(loop)))
 
 

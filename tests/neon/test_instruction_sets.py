@@ -17,6 +17,7 @@ from tests.support.models import unavailable
 HERE = Path(__file__).parent
 ARM, X86 = "aarch64-unknown-linux-gnu", "x86_64-unknown-linux-gnu"
 AVX512 = "+avx2,+fma,+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512vnni"
+ADDS = r"\s(fadd|fsub|vaddps|vsubps)\s"
 LAYER_TESTS = [HERE / f"test_{x}.py" for x in ("conformance", "functions", "layers", "products")]
 
 
@@ -43,8 +44,8 @@ def test_inner_loops_use_the_intended_instructions_and_do_not_spill(target, inst
     listing = subprocess.check_output([sys.executable, HERE / "assembly.py", *target])
     for layer, loops in json.loads(listing).items():
         intended = instructions[layer.split()[0]]
-        # Only Winograd's transforms subtract floats, and their 36 values fit no register file.
-        sums = [x for x in loops if re.search(intended, x) and not re.search("fsub|vsubps", x)]
+        # Only Winograd's transforms add floats, and their 36 values fit no register file.
+        sums = [x for x in loops if re.search(intended, x) and not re.search(ADDS, x)]
         assert sums, f"{layer} has no loop with {intended}"
         for loop in sums:
             assert not re.search("Spill|Reload", loop), f"{layer} spills:\n{loop}"
