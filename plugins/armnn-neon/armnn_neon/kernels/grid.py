@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from armnn_core.backend import sizes
@@ -34,15 +34,20 @@ class Vectors:
     """For an open length, the widths to fall back on where it does not fill a vector."""
 
     @classmethod
-    def covering(cls, length: int, widest: int) -> Self:
+    def covering(cls, length: int, widest: int, ratio: int = 4) -> Self:
+        """Each width of an open length is another copy of the code, so they are `ratio` apart."""
         if not sizes.is_open(length):
             lanes = lanes_within(length, widest)
             return cls(lanes, -(-length // lanes) if length <= 2 * lanes else None)
-        # Each width is another copy of the kernel's body, so they are a factor of 4 apart.
         widths, narrowest = [widest], lanes_within(shortest(length), widest)
         while widths[-1] > narrowest:
-            widths.append(max(widths[-1] // 4, narrowest))
+            widths.append(max(widths[-1] // ratio, narrowest))
         return cls(widest, narrower=tuple(widths[1:]))
+
+    @classmethod
+    def looping(cls, length: int, widest: int, ratio: int = 4) -> Self:
+        """As `covering`, for a body so long that it should be compiled only once."""
+        return replace(cls.covering(length, widest, ratio), count=None)
 
     def fitted(self, length: Value) -> Iterator["Vectors"]:
         """Branch to the widest vectors that `length` fills."""
@@ -52,6 +57,10 @@ class Vectors:
         for fills in branch(length >= self.lanes):
             rest = Vectors(self.narrower[0], narrower=self.narrower[1:])
             yield from (Vectors(self.lanes) if fills else rest).fitted(length)
+
+    def widths(self, length: Value) -> Iterator[int]:
+        """As `fitted`, for a kernel that needs only their lanes."""
+        return (vectors.lanes for vectors in self.fitted(length))
 
     def blocks(self, length: Value) -> Iterator[tuple[Value, int]]:
         """Loop over the start and the lanes of each vector."""

@@ -61,8 +61,8 @@ def gather(
     for listed, base, row in grid.rows(task, *strides):
         for column in loop(first + count, start=first, nonempty=True):
             source = table + base + column * step + offsets[listed + column]
-            for start in vectors.starts(run):
-                (picked + row + column * run + start).store((source + start).load(vectors.lanes))
+            for start, lanes in vectors.blocks(run):
+                (picked + row + column * run + start).store((source + start).load(lanes))
 
 
 @exact_kernel

@@ -1,9 +1,11 @@
 """Layers that rescale each contiguous row of float32 values by its statistics."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
+from armnn_neon.kernels.grid import Vectors
 from armnn_neon.kernels.programs import Stream
 from armnn_neon.kernels.reduction import combine_row, task_rows
 from armnn_neon.native.kernel import exact_kernel
@@ -20,6 +22,9 @@ from armnn_neon.simd import (
 )
 from armnn_neon.simd.transcendental import exp_of_nonpositive, log
 
+Reader = Callable[[Value], Value]
+"""Gives the vector of a row that starts at a position."""
+
 
 @exact_kernel
 def softmax(
@@ -31,11 +36,12 @@ def softmax(
     band: Value,
     count: Value,
     *,
-    lanes: int,
+    vectors: Vectors,
 ) -> None:
     """Without `powers`, the scratch for a row's exponentials, it gives their logarithms."""
-    for row in task_rows(task, rows, band):
-        _softmax_of_row(source.at(row * count), target.at(row * count), powers, count, lanes)
+    for lanes in vectors.widths(count):
+        for row in task_rows(task, rows, band):
+            _softmax_of_row(source.at(row * count), target.at(row * count), powers, count, lanes)
 
 
 def _softmax_of_row(
@@ -73,25 +79,26 @@ def normalize(
     band: Value,
     count: Value,
     *,
-    lanes: int,
+    vectors: Vectors,
 ) -> None:
     """Layer normalization."""
-    for row in task_rows(task, rows, band):
-        line = source.at(row * count)
-        mean, variance = _moments(line, count, lanes)
-        scale = 1 / elementwise("sqrt", variance + epsilon)
-        for start in covering(count, lanes):
-            standard = (line.read(start, lanes) - mean) * scale
-            result = multiply_add(standard, gamma.read(start, lanes), beta.read(start, lanes))
-            target.write(row * count + start, result)
+    for lanes in vectors.widths(count):
+        for row in task_rows(task, rows, band):
+            standard = standardized(source.at(row * count).reader(lanes), count, lanes, epsilon)
+            for start in covering(count, lanes):
+                scale, shift = gamma.read(start, lanes), beta.read(start, lanes)
+                target.write(row * count + start, multiply_add(standard(start), scale, shift))
 
 
-def _moments(line: Stream, count: Value, lanes: int) -> tuple[Value, Value]:
+def standardized(read: Reader, count: Value, lanes: int, epsilon: Value | float) -> Reader:
+    """The same row with mean 0 and variance 1."""
     zero, size = constant(0, np.float32), count.to(np.float32)
-    mean = combine_row("add", zero, count, lanes, line.reader(lanes)) / size
+    mean = combine_row("add", zero, count, lanes, read) / size
 
     def square(start: Value) -> Value:
-        deviation = line.read(start, lanes) - mean
+        deviation = read(start) - mean
         return deviation * deviation
 
-    return mean, combine_row("add", zero, count, lanes, square) / size
+    variance = combine_row("add", zero, count, lanes, square) / size
+    scale = 1 / elementwise("sqrt", variance + epsilon)
+    return lambda start: (read(start) - mean) * scale

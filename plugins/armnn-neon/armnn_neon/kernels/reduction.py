@@ -12,8 +12,8 @@ from armnn_neon.simd import (
     Value,
     Variable,
     at_most,
+    branch,
     constant,
-    covering,
     fold_lanes,
     lane_numbers,
     loop,
@@ -58,12 +58,18 @@ def reduce_rows(
     count: Value,
     *,
     primitive: str,
-    lanes: int,
+    vectors: Vectors,
 ) -> None:
     """Where nothing comes after the reduced axis."""
-    for row in task_rows(task, rows, band):
-        line = source.at(row * count)
-        target.write(row, combine_row(primitive, identity, count, lanes, line.reader(lanes)))
+    for empty in branch(count.equals(0)):
+        if empty:
+            for row in task_rows(task, rows, band):
+                target.write(row, identity)
+            continue
+        for lanes in vectors.widths(count):
+            for row in task_rows(task, rows, band):
+                read = source.at(row * count).reader(lanes)
+                target.write(row, combine_row(primitive, identity, count, lanes, read))
 
 
 @exact_kernel
@@ -77,12 +83,12 @@ def reduce_columns(
     count: Value,
     *,
     primitive: str,
-    lanes: int,
+    vectors: Vectors,
 ) -> None:
     combine = PRIMITIVES[primitive]
-    first, width = grid.span(task, lanes)
+    first, width = grid.span(task, vectors.lanes)
     for read, written in grid.rows(task, *strides):
-        for start in covering(width, lanes):
+        for start, lanes in vectors.blocks(width):
             total = Variable(identity.splat(lanes))
             for top in loop(count, step=_BLOCK):
                 partial = Variable(identity.splat(lanes))
@@ -103,13 +109,13 @@ def accumulate(
     count: Value,
     step: Value,
     *,
-    lanes: int,
+    vectors: Vectors,
     exclusive: bool,
 ) -> None:
     """Running sums of `count` lines, which lie `step` apart."""
-    first, width = grid.span(task, lanes)
+    first, width = grid.span(task, vectors.lanes)
     for (row,) in grid.rows(task, *strides):
-        for start in covering(width, lanes):
+        for start, lanes in vectors.blocks(width):
             total = Variable(constant(0, source.dtype, lanes))
             for line in loop(count, nonempty=True):
                 offset, before = row + first + start + line * step, total.value
@@ -130,18 +136,23 @@ def find_in_rows(
     vectors: Vectors,
 ) -> None:
     """The first position of each row's "maximum" or "minimum", or of a NaN."""
-    combine, lanes = PRIMITIVES[primitive], vectors.lanes
-    for row in task_rows(task, rows, band):
-        line = source.at(row * count)
-        extremes = Variable(line.read(0, lanes))
-        for start in vectors.starts(count):
-            extremes.value = combine(extremes.value, line.read(start, lanes))
-        extreme, position = fold_lanes(extremes.value, combine), Variable(count)
-        for start in vectors.starts(count):
-            values = line.read(start, lanes)
-            lane = first_true(values.equals(extreme) | values.differs(values))
-            position.value = at_most(position.value, select(lane < lanes, start + lane, count))
-        target[row] = position.value.to(target.dtype)
+    for fitted in vectors.fitted(count):
+        for row in task_rows(task, rows, band):
+            position = _find(source.at(row * count), count, PRIMITIVES[primitive], fitted)
+            target[row] = position.to(target.dtype)
+
+
+def _find(line: Stream, count: Value, combine: Callable[..., Value], vectors: Vectors) -> Value:
+    lanes = vectors.lanes
+    extremes = Variable(line.read(0, lanes))
+    for start in vectors.starts(count):
+        extremes.value = combine(extremes.value, line.read(start, lanes))
+    extreme, position = fold_lanes(extremes.value, combine), Variable(count)
+    for start in vectors.starts(count):
+        values = line.read(start, lanes)
+        lane = first_true(values.equals(extreme) | values.differs(values))
+        position.value = at_most(position.value, select(lane < lanes, start + lane, count))
+    return position.value
 
 
 @exact_kernel
@@ -178,12 +189,12 @@ def find_in_columns(
     count: Value,
     *,
     primitive: str,
-    lanes: int,
+    vectors: Vectors,
 ) -> None:
     """As `find_in_rows`, down each column."""
-    first, width = grid.span(task, lanes)
+    first, width = grid.span(task, vectors.lanes)
     for read, written in grid.rows(task, *strides):
-        for start in covering(width, lanes):
+        for start, lanes in vectors.blocks(width):
             top = source.at(read + first + start)
             best, position = Variable(top.read(0, lanes)), Variable(constant(0, np.int32, lanes))
             for line in loop(count, start=1):

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -88,7 +87,7 @@ def _add_map(context: Context, code: Code, inputs: Sequence[Tensor], output: Ten
     narrowest = min(step.dtype.itemsize for step in code.instructions)
     each = cycles_per_element(code)
     for piece, (target, *sources) in _with_long_rows(axes, buffers, inputs):
-        vectors = Vectors.covering(piece[-1].size, register_bytes() // min(narrowest, 2))
+        vectors = Vectors.looping(piece[-1].size, register_bytes() // min(narrowest, 2))
         cycles = cycles_of(math.prod(axis.size for axis in piece), each)
         tasks = divide_axes(context.plan, piece, cycles, 64)
         context.plan.add(
@@ -99,7 +98,7 @@ def _add_map(context: Context, code: Code, inputs: Sequence[Tensor], output: Ten
             strides=tasks.strides,
             sources=sources,
             target=Stream(target, code),
-            vectors=replace(vectors, count=None),
+            vectors=vectors,
             varying=[stride != 0 for stride in piece[-1].strides[1:]],
         )
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from armnn_core.backend import Layer, Term
+from armnn_core import Tensor
+from armnn_core.backend import Layer, Term, sizes
 from armnn_neon.kernels.grid import Vectors
 from armnn_neon.kernels.indexing import Addressed, gather, locate, scatter
 from armnn_neon.lowering.axes import Axis, divide_axes, register_bytes, row_major
@@ -26,13 +27,13 @@ class _Walk(NamedTuple):
     run: int
 
 
-def _walk_slices(layer: Layer, batch_dims: int, addressed: range, count: int) -> _Walk:
-    """The same `count` slices for each index of the axes between the batch and the addressed."""
+def _walk_slices(layer: Layer, batch_dims: int, addressed: range, picks: Sequence[int]) -> _Walk:
+    """The same slices for each index of the axes between the batch and the addressed ones."""
     shape = layer.inputs[0].shape
     batches, run = math.prod(shape[:batch_dims]), math.prod(shape[addressed.stop :])
     outer = math.prod(shape[batch_dims : addressed.start])
     block = math.prod(shape[addressed.start :])
-    count //= batches
+    count = math.prod(picks[batch_dims:])
     axes = (
         Axis(batches, (count, outer * block, outer * count * run)),
         Axis(outer, (0, block, count * run)),
@@ -41,15 +42,21 @@ def _walk_slices(layer: Layer, batch_dims: int, addressed: range, count: int) ->
     return _Walk(addressed, axes, run)
 
 
+def _slices(layer: Layer) -> Tensor:
+    return layer.inputs[2] if layer.type == "ScatterNd" else layer.output
+
+
 def _walk(layer: Layer) -> _Walk:
     (x, indices, *_), descriptor = layer.inputs, layer.descriptor
     if layer.type == "Gather":
         addressed = range(descriptor.axis, descriptor.axis + 1)
-        return _walk_slices(layer, descriptor.batch_dims, addressed, indices.info.size)
+        return _walk_slices(layer, descriptor.batch_dims, addressed, indices.shape)
     if layer.type in ("GatherNd", "ScatterNd"):
         batch_dims = descriptor.batch_dims if layer.type == "GatherNd" else 0
-        addressed = range(batch_dims, batch_dims + indices.shape[-1])
-        return _walk_slices(layer, batch_dims, addressed, math.prod(indices.shape[:-1]))
+        addressed = range(
+            batch_dims, x.info.rank - _slices(layer).info.rank + indices.info.rank - 1
+        )
+        return _walk_slices(layer, batch_dims, addressed, indices.shape[:-1])
     own, in_table = row_major(indices.shape), row_major(x.shape)
     in_table[descriptor.axis] = 0
     return _Walk([descriptor.axis], list(map(Axis, indices.shape, zip(own, in_table, own))), 1)
@@ -68,11 +75,11 @@ def _add_offsets(context: Context, layer: Layer, walk: _Walk) -> Buffer:
 def _lower_gather(context: Context, layer: Layer) -> None:
     walk, output = _walk(layer), layer.output
     offsets, itemsize = _add_offsets(context, layer, walk), output.dtype.itemsize
-    cycles = output.info.size * (2 / walk.run + itemsize / 16)
+    cycles = 2 * math.prod(axis.size for axis in walk.axes) + output.info.nbytes // 16
     tasks = divide_axes(context.plan, walk.axes, cycles, 1)
     context.plan.add(
         gather,
-        tasks.total,
+        sizes.select(layer.inputs[0].info.size > 0, tasks.total, 0),  # Else `locate` has failed.
         cycles,
         grid=tasks.grid,
         strides=tasks.strides,
@@ -100,14 +107,14 @@ def _updated(layer: Layer) -> Term:
 def _lower_scatter(context: Context, layer: Layer) -> None:
     x, _, updates = layer.inputs
     context.plan.copy(context.buffer(x), context.buffer(layer.output), x.info.nbytes)
-    if not updates.info.size:
+    if updates.info.size == 0:
         return
     walk = _walk(layer)
     offsets = _add_offsets(context, layer, walk)
     in_order = divide_axes(context.plan, walk.axes, 0, 1)
     context.plan.add(
         scatter,
-        1,
+        in_order.total,
         0,
         grid=in_order.grid,
         strides=in_order.strides,
@@ -119,10 +126,5 @@ def _lower_scatter(context: Context, layer: Layer) -> None:
     )
 
 
-def _refusal(layer: Layer) -> str | None:
-    nothing_to_pick = layer.output.info.size and not layer.inputs[0].info.size
-    return "no index can point into its empty input" if nothing_to_pick else None
-
-
-GATHER = Rule(_lower_gather, _refusal)
+GATHER = Rule(_lower_gather)
 SCATTER = Rule(_lower_scatter)

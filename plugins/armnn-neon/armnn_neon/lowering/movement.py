@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from armnn_core.backend import Layer, sizes, strided_copies
 from armnn_neon.kernels import movement
@@ -96,7 +96,7 @@ class _Copy:
             (movement.deinterleave, along, down, *pitches),
         ):
             if few.size == packed_pitch and few.size in range(_MOST_WAYS + 1):
-                vectors = replace(Vectors.covering(many.size, self.lanes), count=None)
+                vectors = Vectors.looping(many.size, self.lanes)
                 self.add(
                     kernel, [*outer, many], cycles, pitch=pitch, vectors=vectors, ways=few.size
                 )

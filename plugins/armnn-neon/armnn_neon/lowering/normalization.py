@@ -5,12 +5,13 @@ import math
 import numpy as np
 
 from armnn_core.backend import Layer
+from armnn_neon.kernels.grid import Vectors
 from armnn_neon.kernels.normalization import normalize, softmax
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.programs import FLOAT, real_source, real_target, stream, to_real
 from armnn_neon.native.kernel import Kernel
 from armnn_neon.native.memory import Scratch
-from armnn_neon.simd import instruction_set, lanes_within
+from armnn_neon.simd import instruction_set
 
 
 def _add_rows(
@@ -18,11 +19,11 @@ def _add_rows(
 ) -> None:
     """Add a step over rows of `count` values, of which a register's worth take `cost` cycles."""
     register, rows = instruction_set().lanes, layer.output.info.size // count
-    cycles = rows * (30 + cost * count / register)
+    cycles = rows * 30 + layer.output.info.size * cost // register
     tasks, band = context.plan.split(rows, cycles)
     shape = {"rows": rows, "band": band, "count": count}
-    target, lanes = real_target(context, layer.output), lanes_within(count, 2 * register)
-    context.plan.add(kernel, tasks, cycles, target=target, lanes=lanes, **shape, **arguments)
+    target, vectors = real_target(context, layer.output), Vectors.looping(count, 2 * register, 2)
+    context.plan.add(kernel, tasks, cycles, target=target, vectors=vectors, **shape, **arguments)
 
 
 def _lower_softmax(context: Context, layer: Layer) -> None:
@@ -48,7 +49,7 @@ def single_precision_refusal(layer: Layer) -> str | None:
 
 
 def _softmax_refusal(layer: Layer) -> str | None:
-    if math.prod(layer.output.shape[layer.descriptor.axis + 1 :]) > 1:
+    if math.prod(layer.output.shape[layer.descriptor.axis + 1 :]) not in (0, 1):
         return "its values must be adjacent along the axis"
     return single_precision_refusal(layer)
 

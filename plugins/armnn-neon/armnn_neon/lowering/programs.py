@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from armnn_core import Tensor, TensorInfo
-from armnn_core.backend import Program, Term
+from armnn_core.backend import Program, Term, sizes
 from armnn_neon.kernels.programs import Code, Instruction, Stream
 from armnn_neon.lowering.context import Context
 from armnn_neon.native.memory import Buffer
@@ -89,6 +89,13 @@ def _constant(term: Term) -> object:
 def given(dtype: DTypeLike, position: int = 0) -> Term:
     """An input of a formula."""
     return Term("input", (), np.dtype(dtype), position)
+
+
+def of_size(size: int, dtype: DTypeLike) -> Term:
+    """A size as a number in a formula. An open one reaches the kernel as an argument."""
+    if not sizes.is_open(size):
+        return Term("literal", (), np.dtype(dtype), np.dtype(dtype).type(size))
+    return Term("cast", (Term("literal", (), np.dtype(np.int64), size),), np.dtype(dtype))
 
 
 def real_dtype(info: TensorInfo) -> np.dtype[np.generic]:

@@ -3,12 +3,13 @@
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from armnn_core import Tensor
-from armnn_core.backend import Layer, Term, sum_scales
+from armnn_core import Tensor, layers
+from armnn_core.backend import Layer, Term, sizes, sum_scales
 from armnn_neon.kernels import reduction
 from armnn_neon.kernels.grid import Vectors
 from armnn_neon.kernels.programs import Stream
@@ -36,7 +37,7 @@ def summand(x: Tensor, count: int) -> Term:
     """A stored value, less the zero point, in a dtype that holds the sum of `count` of them."""
     stored = given(x.dtype)
     if x.quantization:
-        wide = np.int32 if count * 256**x.dtype.itemsize < 2**31 else np.float64
+        wide = np.int32 if sizes.bounds(count)[1] * 256**x.dtype.itemsize < 2**31 else np.float64
         return stored.cast(wide) - zero_point(x)
     return programs.to_real(x.info) if x.dtype.kind == "f" else stored.cast(f"{x.dtype.kind}8")
 
@@ -46,26 +47,32 @@ def comparand(x: Tensor) -> Term:
     return given(x.dtype).cast(FLOAT if x.dtype == np.float16 else x.dtype)
 
 
-def column_lanes(columns: int, dtype: np.dtype[Any]) -> int:
+def partial_lanes(dtype: np.dtype[Any]) -> int:
     """Up to four registers of partial results, so that one's latency hides behind the others."""
-    return lanes_within(columns, min(4 * register_bytes() // dtype.itemsize, register_bytes()))
+    return min(4 * register_bytes() // dtype.itemsize, register_bytes())
+
+
+def column_lanes(columns: int, dtype: np.dtype[Any]) -> int:
+    """As many of those as a fixed number of columns fills."""
+    return lanes_within(columns, partial_lanes(dtype))
 
 
 def add_reduction(
-    plan: Plan, function: str, source: Stream, target: Stream, sizes: tuple[int, int, int]
+    plan: Plan, function: str, source: Stream, target: Stream, shape: tuple[int, int, int]
 ) -> None:
     """Add the step that reduces the middle one of three axes."""
-    outer, count, inner = sizes
-    cycles = outer * (count + 8) * inner / instruction_set().lanes
+    outer, count, inner = shape
+    cycles = outer * (count + 8) * inner // instruction_set().lanes
     neutral, primitive = identity(function, source.dtype), PRIMITIVES[function]
     common = {"source": source, "target": target, "identity": neutral, "count": count}
-    if inner == 1 and count:
+    widest = partial_lanes(source.dtype)
+    if inner == 1:
         tasks, band = plan.split(outer, cycles)
-        shape = {"rows": outer, "band": band, "lanes": column_lanes(count, source.dtype)}
-        plan.add(reduction.reduce_rows, tasks, cycles, primitive=primitive, **common, **shape)
+        rows = {"rows": outer, "band": band, "vectors": Vectors.looping(count, widest)}
+        plan.add(reduction.reduce_rows, tasks, cycles, primitive=primitive, **common, **rows)
         return
     grid, tasks, strides = divide(plan, [Axis(outer, (count * inner, inner))], inner, cycles, 64)
-    layout = {"grid": grid, "strides": strides, "lanes": column_lanes(inner, source.dtype)}
+    layout = {"grid": grid, "strides": strides, "vectors": Vectors.looping(inner, widest)}
     plan.add(reduction.reduce_columns, tasks, cycles, primitive=primitive, **common, **layout)
 
 
@@ -85,11 +92,11 @@ def _passes(shape: Sequence[int], axes: Sequence[int]) -> list[tuple[int, int, i
 
 def _in_stages(outer: int, count: int, inner: int) -> list[tuple[int, int, int]]:
     """Two passes, where columns are too few to fill vectors or too far apart for the cache."""
-    lines = max(n for n in range(1, _MOST_LINES_AT_ONCE + 1) if count % n == 0)
-    if lines > 1 and count > 4 * _MOST_LINES_AT_ONCE:
-        if 1 < inner < instruction_set().lanes:
+    lines = max(n for n in range(1, _MOST_LINES_AT_ONCE + 1) if sizes.known_factor(count) % n == 0)
+    if lines > 1 and sizes.typical(count) > 4 * _MOST_LINES_AT_ONCE:
+        if 1 < sizes.typical(inner) < instruction_set().lanes:
             return [(outer, count // lines, lines * inner), (outer, lines, inner)]
-        if inner >= _FAR_APART and lines >= 4:
+        if sizes.typical(inner) >= _FAR_APART and lines >= 4:
             return [(outer * count // lines, lines, inner), (outer, count // lines, inner)]
     return [(outer, count, inner)]
 
@@ -106,8 +113,17 @@ def _ends(layer: Layer, function: str) -> tuple[Term, Term]:
     first = summand(x, count)
     total = given(first.dtype)
     if output.quantization:
-        return first, programs.from_steps(total.cast(FLOAT) * float(sum_scales(layer)), output.info)
-    return first, (total / count if layer.type == "Mean" else total).cast(output.dtype)
+        return first, programs.from_steps(total.cast(FLOAT) * _sum_scale(layer, count), output.info)
+    mean = total / programs.of_size(count, total.dtype)
+    return first, (mean if layer.type == "Mean" else total).cast(output.dtype)
+
+
+def _sum_scale(layer: Layer, count: int) -> Term | float:
+    """`sum_scales`, whose last division is left to the kernel where the count is open."""
+    if layer.type != "Mean" or not sizes.is_open(count):
+        return float(sum_scales(layer))
+    of_sum = replace(layer, descriptor=layers.Reduce("sum", layer.descriptor.axes))
+    return float(sum_scales(of_sum)) / programs.of_size(count, FLOAT)
 
 
 def _lower(context: Context, layer: Layer) -> None:
@@ -117,8 +133,7 @@ def _lower(context: Context, layer: Layer) -> None:
     *early, final = _passes(layer.inputs[0].shape, layer.descriptor.axes)
     for outer, count, inner in early:
         partial = programs.temporary(first.dtype, outer * inner)
-        if inner:
-            add_reduction(context.plan, function, source, partial, (outer, count, inner))
+        add_reduction(context.plan, function, source, partial, (outer, count, inner))
         source = partial
     add_reduction(context.plan, function, source, stream(context, layer.output, last), final)
 
@@ -128,7 +143,7 @@ def _lower_arg_min_max(context: Context, layer: Layer) -> None:
     outer, count, inner = around(x.shape, layer.descriptor.axis)
     source = stream(context, x, comparand(x))
     widest = min(register_bytes() // source.dtype.itemsize, 32)
-    cycles = 2 * x.info.size / widest + (12 * outer if inner == 1 else 0)
+    cycles = 2 * x.info.size // widest + (12 * outer if inner == 1 else 0)
     common = {
         "source": source,
         "target": context.buffer(layer.output),
@@ -138,20 +153,20 @@ def _lower_arg_min_max(context: Context, layer: Layer) -> None:
     if inner == 1:
         tasks, band = plan.split(outer, cycles)
         rows = {"rows": outer, "band": band, "vectors": Vectors.covering(count, widest)}
-        in_bytes = x.dtype.itemsize == 1 and count <= 256
+        in_bytes = x.dtype.itemsize == 1 and not sizes.is_open(count) and count <= 256
         kernel = reduction.find_in_short_byte_rows if in_bytes else reduction.find_in_rows
         plan.add(kernel, tasks, cycles, **common, **rows)
         return
     grid, tasks, strides = divide(plan, [Axis(outer, (count * inner, inner))], inner, cycles, 64)
-    layout = {"grid": grid, "strides": strides, "lanes": lanes_within(inner, widest)}
+    layout = {"grid": grid, "strides": strides, "vectors": Vectors.looping(inner, widest)}
     plan.add(reduction.find_in_columns, tasks, cycles, **common, **layout)
 
 
 def _lower_cumulative_sum(context: Context, layer: Layer) -> None:
     x, descriptor = layer.inputs[0], layer.descriptor
     outer, count, inner = around(x.shape, descriptor.axis)
-    lanes = column_lanes(inner, programs.real_dtype(x.info))
-    cycles = 4 * x.info.size / lanes
+    vectors = Vectors.looping(inner, partial_lanes(programs.real_dtype(x.info)))
+    cycles = 4 * outer * count * sizes.ceil_divide(inner, vectors.lanes)
     tasks = divide(context.plan, [Axis(outer, (count * inner,))], inner, cycles, 64)
     start, step = ((count - 1) * inner, -inner) if descriptor.reverse else (0, inner)
     context.plan.add(
@@ -164,7 +179,7 @@ def _lower_cumulative_sum(context: Context, layer: Layer) -> None:
         target=programs.real_target(context, layer.output).at(start),
         count=count,
         step=step,
-        lanes=lanes,
+        vectors=vectors,
         exclusive=descriptor.exclusive,
     )
 
