@@ -16,6 +16,7 @@ from .exceptions import (
     LayerValidationException,
     ParseException,
     RuntimeException,
+    UnsupportedOperatorException,
 )
 from .graph.limits import Limits
 from .graph.network import Network
@@ -61,6 +62,7 @@ __all__ = [
     "RuntimeException",
     "Tensor",
     "TensorInfo",
+    "UnsupportedOperatorException",
     "layers",
     "load",
     "optimize",

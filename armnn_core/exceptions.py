@@ -17,6 +17,10 @@ class ParseException(ArmnnException):
     """A model file cannot be read."""
 
 
+class UnsupportedOperatorException(ParseException, InvalidArgumentException):
+    """A model has an operator that no parser rule, or no backend in use, supports."""
+
+
 class LayerValidationException(ArmnnException):
     """A layer's descriptor and tensors do not fit together."""
 

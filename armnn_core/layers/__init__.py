@@ -81,9 +81,11 @@ from .products import (
     FullyConnected,
     TransposeConvolution2d,
 )
+from .random import Random
 from .recurrent import Gru, Lstm
 from .reduction import ArgMinMax, CumulativeSum, Mean, Reduce, TopK
-from .spatial import Pooling2d, ResizeBilinear
+from .selection import NonMaxSuppression, NonZero, Unique
+from .spatial import Pooling2d, ResizeBilinear, RoiAlign
 from .special import DetectionPostProcess, Fft
 from .structure import Constant, Debug, Input, MemCopy, Output, StandIn
 from .window import SAME
@@ -148,6 +150,8 @@ __all__ = [
     "Minimum",
     "Multiplication",
     "Negate",
+    "NonMaxSuppression",
+    "NonZero",
     "Normalization",
     "Not",
     "NotEqual",
@@ -159,10 +163,12 @@ __all__ = [
     "Power",
     "Prelu",
     "Quantize",
+    "Random",
     "Reduce",
     "Remainder",
     "Reshape",
     "ResizeBilinear",
+    "RoiAlign",
     "Round",
     "Rsqrt",
     "ScatterElements",
@@ -183,5 +189,6 @@ __all__ = [
     "Subtraction",
     "TopK",
     "TransposeConvolution2d",
+    "Unique",
     "Xor",
 ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from .descriptor import (
     require_pairs,
     require_rank,
     require_real,
+    require_same_type,
+    require_shape,
 )
 from .window import NO_PADDING, SAME, Padding, same_padding, window_positions
 
@@ -101,3 +103,42 @@ class ResizeBilinear(Descriptor):
         centres = np.clip((np.arange(target, dtype=np.float32) + half) * step - half, 0, source - 1)
         low = np.minimum(centres.astype(np.int32), source - 1)
         return low, np.minimum(low + 1, source - 1), (centres - low).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class RoiAlign(Descriptor):
+    """x [N, H, W, C], regions [R, 4] and their images' indices [R] give [R, *size, C], as in ONNX.
+
+    A region is (left, top, right, bottom). Times `scale`, it is in pixels: less a half with
+    `half_pixel`, and else at least one pixel wide and high. Each output cell takes `samples`
+    bilinear samples along each axis, or with 0 as many as it spans pixels, rounded up. A sample
+    more than a pixel outside the image is 0. The cell is their "average", or the "max" of their
+    four weighted terms, or 0 if it has none. An index out of range, or a region that is not finite
+    or needs more than `MAX_SAMPLES` along an axis of a cell, raises `InvalidArgumentException`.
+    """
+
+    MAX_SAMPLES: ClassVar[int] = 1024
+
+    size: Shape
+    _: KW_ONLY
+    function: str = "average"
+    scale: float = 1.0
+    samples: int = 0
+    half_pixel: bool = True
+
+    def infer(self, x: TensorInfo, regions: TensorInfo, images: TensorInfo) -> TensorInfo:
+        require_choice("function", self.function, ("average", "max"))
+        require_rank("input", x, 4)
+        require_rank("indices", images, 1)
+        require(x.dtype.kind == "f", f"it takes floats, not {x}")
+        require_same_type(x, regions)
+        require_shape("regions", regions, (*images.shape, 4))
+        is_index = images.dtype in ("int32", "int64") and not images.quantization
+        require(is_index, f"indices must be int32 or int64, not {images}")
+        require_integers("size", self.size, 2, 1)
+        require_integers("the input's size", x.shape[1:3], 2, 1)
+        require(0 <= self.samples <= self.MAX_SAMPLES, f"it cannot take {self.samples} samples")
+        return x.with_shape((*images.shape, *self.size, x.shape[3]))
+
+    def api_version(self, tensors: Sequence[TensorInfo]) -> tuple[int, int]:
+        return (1, 1)

@@ -14,11 +14,13 @@ from ..graph.expressions import LARGEST_SYMBOL, Bounds, Expression
 from ..graph.limits import Limits
 from ..graph.network import Network, State
 from ..graph.scope import DependsOnData, Scope
+from ..graph.sizes import bounds as bounds_of
 from ..graph.sizes import is_open
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.substitution import Substitution, open_sizes
 from ..graph.tensor import Array, Shape, Tensor, TensorInfo, constant
 from ..layers.control import ReadSizes, Require, Sizes, Table
+from ..layers.selection import Selecting
 from .size_arithmetic import MAX_ELEMENTS, apply_to_sizes, as_sizes
 from .source import ValuesNeeded
 
@@ -94,6 +96,19 @@ class FoldingNetwork(Network):
         self.add_many(ReadSizes(frozenset(enumerate(symbols)), purpose), tensor, name=tensor.name)
         self._sizes[tensor] = np.array(symbols, object).reshape(shape)
         return self._sizes[tensor]
+
+    def add_counted(self, descriptor: Selecting, *inputs: Tensor, name: str) -> list[Tensor]:
+        """The outputs of a layer that counts what it finds, cut to those rows, less the count."""
+        *outputs, counted = self.add_many(descriptor, *inputs, name=name)
+        most = min(bounds_of(outputs[0].shape[0])[1], LARGEST_SYMBOL)
+        count = self.read_sizes(counted, f'the count of "{name}"', (0, most)).item()
+        whole = {1} if isinstance(descriptor, layers.Unique) else set()
+        return [x if i in whole else self._rows(x, count, name) for i, x in enumerate(outputs)]
+
+    def _rows(self, x: Tensor, count: int, name: str) -> Tensor:
+        rank = x.info.rank
+        rows = layers.StridedSlice((0,) * rank, (count, *x.shape[1:]), (1,) * rank)
+        return self.add(rows, x, name=name)
 
     def value_of(self, tensor: Tensor, purpose: str) -> Array:
         """The plain values of a tensor that decides `purpose`, such as 'the axes of Squeeze "x"'.

@@ -14,6 +14,7 @@ _FIXED = frozenset(
     [
         *("Bitcast", "Cast", "ConvertFp16ToFp32", "ConvertFp32ToFp16", "Dequantize", "Quantize"),
         *("Debug", "DetectionPostProcess", "StandIn"),
+        *("NonMaxSuppression", "NonZero", "Random", "RoiAlign", "Unique"),
     ]
 )
 _MOVING = frozenset(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from .. import layers
 from ..backend import Support
 from ..backend.support import has_own_method
-from ..exceptions import BackendUnavailableException, InvalidArgumentException
+from ..exceptions import BackendUnavailableException, UnsupportedOperatorException
 from ..graph.sizes import Values
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.substitution import Substitution
@@ -109,7 +109,7 @@ def place(
             homeless[kind, reasons].append(layer.name)
     if homeless:
         lines = (f"{kind} at {some(names)} ({why})" for (kind, why), names in homeless.items())
-        raise InvalidArgumentException("no backend supports " + ", nor ".join(lines))
+        raise UnsupportedOperatorException("no backend supports " + ", nor ".join(lines))
     return placed
 
 

@@ -13,6 +13,7 @@ from ..exceptions import (
     InvalidArgumentException,
     LayerValidationException,
     ParseException,
+    UnsupportedOperatorException,
 )
 from ..graph.limits import Limits
 from ..graph.network import Network
@@ -184,7 +185,7 @@ class Model:
                 raise
         # Without shapes there are no layers to offer, but perhaps nobody takes any StandIn.
         if source.unknown_operators and not any(may_take_stand_ins(x.support) for x in backends):
-            raise InvalidArgumentException(
+            raise UnsupportedOperatorException(
                 f"no backend supports the operators {', '.join(source.unknown_operators)}"
             )
 

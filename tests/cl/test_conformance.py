@@ -9,6 +9,7 @@ from armnn_tools.conformance import CASES, check_case, check_contract
 from tests.cl.runtimes import runtime_as
 
 _LEFT_TO_OTHERS = (
+    *("NonMaxSuppression/", "NonZero/", "Random/", "RoiAlign/", "Unique/"),
     *("DetectionPostProcess/", "Fft/", "TopK/"),
     *("Convolution2d/float32/variable weights", "DepthwiseConvolution/float32/variable weights"),
 )

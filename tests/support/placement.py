@@ -3,6 +3,7 @@
 from armnn_core.backend import is_view
 
 _NO_KERNEL = {"DetectionPostProcess", "Fft", "TopK"}
+_NO_KERNEL |= {"NonMaxSuppression", "NonZero", "Random", "RoiAlign", "Unique"}
 
 
 def assert_placed(model, backend):

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from armnn_core import ParseException
+from armnn_core import UnsupportedOperatorException
 
 from .graph import DeclaredType, Graph, Node, OnnxFile, Unsupported
 from .operators import OPERATORS
@@ -38,7 +38,9 @@ def check_support(file: OnnxFile) -> tuple[str, ...]:
             for what, names in places.items()
         ]
         parts += [f"{operator} (unless a backend claims it)" for operator in stand_ins]
-        raise ParseException(f"the model uses what is not supported: {'; '.join(parts)}")
+        raise UnsupportedOperatorException(
+            f"the model uses what is not supported: {'; '.join(parts)}"
+        )
     return tuple(stand_ins)
 
 

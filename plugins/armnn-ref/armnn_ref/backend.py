@@ -13,8 +13,11 @@ from . import (
     movement,
     normalization,
     products,
+    random,
     recurrent,
     reduction,
+    regions,
+    selection,
     spatial,
 )
 
@@ -25,8 +28,11 @@ FUNCTIONS: dict[str, Callable[..., Array | tuple[Array, ...]]] = {
     **movement.FUNCTIONS,
     **normalization.FUNCTIONS,
     **products.FUNCTIONS,
+    **random.FUNCTIONS,
     **recurrent.FUNCTIONS,
     **reduction.FUNCTIONS,
+    **regions.FUNCTIONS,
+    **selection.FUNCTIONS,
     **spatial.FUNCTIONS,
 }
 

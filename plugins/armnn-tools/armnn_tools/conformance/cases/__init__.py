@@ -1,7 +1,7 @@
 """The list of cases."""
 
 from ..sketch import Case
-from . import elementwise, fusions, indexing, movement, products, sequences, statistics
+from . import elementwise, fusions, indexing, movement, products, selection, sequences, statistics
 
 CASES: tuple[Case, ...] = (
     *products.CASES,
@@ -10,5 +10,6 @@ CASES: tuple[Case, ...] = (
     *movement.CASES,
     *indexing.CASES,
     *sequences.CASES,
+    *selection.CASES,
     *fusions.CASES,
 )
