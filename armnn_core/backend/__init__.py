@@ -13,7 +13,7 @@ from .planner import MemoryPlan, plan_memory
 from .programs import Program, lookup_table
 from .requantization import clamp_bounds, product_scales, sum_scales
 from .rewrites import rewrite
-from .sharing import shared
+from .sharing import derived_constant, shared
 from .support import ILayerSupport, LayerSupportBase, Support
 
 __all__ = [
@@ -36,6 +36,7 @@ __all__ = [
     "Workload",
     "cache_directory",
     "clamp_bounds",
+    "derived_constant",
     "fuse",
     "is_view",
     "lookup_table",

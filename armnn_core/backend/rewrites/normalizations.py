@@ -10,12 +10,14 @@ from ...graph.subgraph import Layer
 from ...graph.tensor import Tensor
 from .real import from_real, to_real
 
+_SHORT_REACH = 64
+
 
 def batch_normalization(builder: Builder, layer: Layer) -> Tensor:
     x, mean, variance, gamma, beta = (to_real(builder, tensor) for tensor in layer.inputs)
-    if variance.data is not None and gamma.data is not None:
+    if (spread := variance.data) is not None and (gain := gamma.data) is not None:
         with np.errstate(all="ignore"):
-            scale = builder.constant(gamma.data / np.sqrt(variance.data + layer.descriptor.epsilon))
+            scale = builder.constant(gain / np.sqrt(spread + layer.descriptor.epsilon))
     else:
         scale = _scaled_by_deviation(builder, gamma, variance, layer.descriptor.epsilon)
     x = builder.add(layers.Multiplication(), builder.add(layers.Subtraction(), x, mean), scale)
@@ -58,7 +60,8 @@ def local_response(builder: Builder, layer: Layer) -> Tensor:
     """The sum over neighbours is an average pooling whose rows are the channels."""
     x, descriptor = to_real(builder, layer.inputs[0]), layer.descriptor
     sides = (descriptor.size - 1) // 2, descriptor.size // 2
-    before, after = (min(side, x.shape[-1] - 1) for side in sides)
+    # A window that reaches beyond all channels adds nothing, so a huge one is cut to fit.
+    before, after = (side if side < _SHORT_REACH else min(side, x.shape[-1] - 1) for side in sides)
     padding, size = ((before, after), (0, 0)), before + 1 + after
     window = layers.Pooling2d("average", (size, 1), padding=padding, counted_padding=padding)
     rows = builder.add(layers.Reshape((-1, x.shape[-1], 1, 1)), builder.add(layers.Square(), x))

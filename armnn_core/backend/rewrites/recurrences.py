@@ -1,9 +1,10 @@
-"""Recurrent layers, unrolled over time. One product projects the inputs of all steps."""
+"""Recurrent layers of a fixed length, unrolled over time for backends without a kernel for them."""
 
 from collections.abc import Callable, Sequence
 
 from ... import layers
 from ...graph.builder import Builder
+from ...graph.sizes import is_open
 from ...graph.subgraph import Layer
 from ...graph.tensor import Tensor, constant
 from .normalizations import standardize
@@ -16,7 +17,7 @@ _LAYER_NORM_EPSILON = 1e-8
 
 def lstm(builder: Builder, layer: Layer) -> tuple[Tensor, ...] | None:
     descriptor, add = layer.descriptor, builder.add
-    if layer.inputs[0].shape[1] > _MAX_STEPS:
+    if not _can_unroll(layer):
         return None
     x, hidden, cell, *parameters = layer.inputs
     input_weights, recurrent_weights, bias, *rest = (to_real(builder, p) for p in parameters)
@@ -72,7 +73,7 @@ def lstm(builder: Builder, layer: Layer) -> tuple[Tensor, ...] | None:
 
 def gru(builder: Builder, layer: Layer) -> tuple[Tensor, ...] | None:
     descriptor, add = layer.descriptor, builder.add
-    if layer.inputs[0].shape[1] > _MAX_STEPS:
+    if not _can_unroll(layer):
         return None
     x, hidden, input_weights, recurrent_weights, input_bias, recurrent_bias = (
         to_real(builder, tensor) for tensor in layer.inputs
@@ -105,15 +106,23 @@ def gru(builder: Builder, layer: Layer) -> tuple[Tensor, ...] | None:
     return tuple(from_real(builder, tensor, layer.output.info) for tensor in (sequence, hidden))
 
 
+def _can_unroll(layer: Layer) -> bool:
+    steps = layer.inputs[0].shape[1]
+    return not is_open(steps) and steps <= _MAX_STEPS
+
+
 def _unroll(
     builder: Builder, projected: Tensor, step: Callable[[Tensor], Tensor], reverse: bool
 ) -> Tensor:
     """Apply `step` to each time of [B, T, features], and join the results likewise."""
-    batch, steps, _ = projected.shape
-    inputs = _columns(builder, builder.add(layers.Reshape((batch, -1)), projected), steps)
+    batch, steps, features = projected.shape
+    inputs = _columns(
+        builder, builder.add(layers.Reshape((batch, steps * features)), projected), steps
+    )
     direction = -1 if reverse else 1
     results = [step(x) for x in inputs[::direction]][::direction]
-    return builder.add(layers.Reshape((batch, steps, -1)), builder.add(layers.Merger(), *results))
+    shape = (batch, steps, results[0].shape[1])
+    return builder.add(layers.Reshape(shape), builder.add(layers.Merger(), *results))
 
 
 def _columns(builder: Builder, x: Tensor, count: int) -> Sequence[Tensor]:
@@ -122,8 +131,8 @@ def _columns(builder: Builder, x: Tensor, count: int) -> Sequence[Tensor]:
 
 def _rows(builder: Builder, x: Tensor, count: int) -> Sequence[Tensor]:
     size = x.shape[0] // count
-    if x.data is not None:
-        return [constant(x.data[i * size : (i + 1) * size]) for i in range(count)]
+    if (data := x.data) is not None:
+        return [constant(data[i * size : (i + 1) * size]) for i in range(count)]
     return builder.add_many(layers.Splitter((size,) * count, axis=0), x)
 
 

@@ -1,11 +1,112 @@
-"""The recurrence of an LSTM, for one sequence of the batch in each task."""
+"""The recurrences of LSTM and GRU. A task takes a band of the batch's sequences through all times.
 
-from collections.abc import Sequence
+The inputs come already multiplied by their weights, as [sequence, time, gate, cell].
+"""
+
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from armnn_neon.kernels.grid import Vectors
+from armnn_neon.kernels.normalization import Reader, standardized
 from armnn_neon.kernels.programs import Code, Stream, evaluate
 from armnn_neon.native.kernel import exact_kernel
-from armnn_neon.simd import Pointer, Value, Variable, covering, loop, multiply_add
+from armnn_neon.simd import (
+    Pointer,
+    Value,
+    Variable,
+    at_most,
+    constant,
+    covering,
+    instruction_set,
+    loop,
+    multiply_add,
+    select,
+    when,
+)
+
+PANEL_REGISTERS = 4
+SEQUENCES_AT_ONCE = 3
+"""Their sums, their values and one register of weights fill 16 registers."""
+_LAYER_NORM_EPSILON = 1e-8
+
+
+class Sequences(NamedTuple):
+    """The batch. Each scratch array has a row of `pitch` values for each sequence of a band."""
+
+    total: Any
+    band: Any
+    steps: Any
+    pitch: Any
+    reverse: bool
+
+    def count_of(self, task: Value) -> Value:
+        return at_most(self.band, self.total - task * self.band)
+
+    def rows(self, task: Value) -> Iterator[tuple[Value, Value]]:
+        """Loop over the task's sequences: the number of each, and its offset in scratch."""
+        for row in loop(self.count_of(task), nonempty=True):
+            yield task * self.band + row, row * self.pitch
+
+    def times(self, task: Value, step: Value) -> Iterator[tuple[Value, Value]]:
+        """As `rows`, with the position of this step among all the times of the batch."""
+        time = self.steps - 1 - step if self.reverse else step
+        for sequence, offset in self.rows(task):
+            yield sequence * self.steps + time, offset
+
+
+class Matrix(NamedTuple):
+    """Weights as [panel, depth, lane], with the last panel padded."""
+
+    data: Any
+    panels: Any
+    depth: Any
+
+    def multiply(
+        self, task: Value, step: Value, batch: Sequences, values: Pointer, sums: Pointer
+    ) -> None:
+        """Write the product with each row of `values` to that row of `sums`.
+
+        Every other step takes the panels backwards, to begin with those that the cache still has.
+        """
+        width, count = PANEL_REGISTERS * instruction_set().lanes, batch.count_of(task)
+        grouped = count - count % SEQUENCES_AT_ONCE
+        for number in loop(self.panels, nonempty=True):
+            panel = select((step & 1).equals(0), number, self.panels - 1 - number)
+            weights = self.data + panel * self.depth * width
+            for size, start, stop in (SEQUENCES_AT_ONCE, 0, grouped), (1, grouped, count):
+                for first in loop(stop, start=start, step=size):
+                    offsets = [(first + row) * batch.pitch for row in range(size)]
+                    targets = [sums + offset + panel * width for offset in offsets]
+                    _multiply_panel(weights, self.depth, [values + x for x in offsets], targets)
+
+
+def _multiply_panel(
+    weights: Pointer, depth: Value, rows: Sequence[Pointer], targets: Sequence[Pointer]
+) -> None:
+    """A single row has separate sums for even and odd depths, to hide the additions' latency."""
+    lanes, chains = instruction_set().lanes, 2 if len(rows) == 1 else 1
+    zero = constant(0, np.float32, lanes)
+    sums = [[[Variable(zero) for _ in rows] for _ in range(PANEL_REGISTERS)] for _ in range(chains)]
+
+    def add(chain: int, index: Value) -> None:
+        values = [row[index].splat(lanes) for row in rows]
+        for register, totals in enumerate(sums[chain]):
+            line = (weights + (index * PANEL_REGISTERS + register) * lanes).load(lanes)
+            for total, value in zip(totals, values):
+                total.value = multiply_add(value, line, total.value)
+
+    for first in loop(depth - (chains - 1), step=chains):
+        for chain in range(chains):
+            add(chain, first + chain)
+    if chains == 2:
+        with when((depth & 1).equals(1)):
+            add(0, depth - 1)
+    for row, target in enumerate(targets):
+        for register in range(PANEL_REGISTERS):
+            total, *others = (chain[register][row].value for chain in sums)
+            (target + register * lanes).store(sum(others, total))
 
 
 class State(NamedTuple):
@@ -15,96 +116,172 @@ class State(NamedTuple):
     final: Stream
     rounding: Code
     """From a new value to the one that the state's tensor can hold."""
-    buffers: tuple[Any, Any]
-    """Scratch for the real values before and after a step."""
+    size: Any
+    vectors: Vectors
+    scratch: tuple[Any, Any]
+    """The real values, before even steps and before odd ones."""
+
+    def before(self, step: Value) -> Pointer:
+        even, odd = (x.address for x in self.scratch)
+        return Pointer.at(select((step & 1).equals(0), even, odd), np.float32)
+
+    def load(self, task: Value, batch: Sequences) -> None:
+        for sequence, row in batch.rows(task):
+            for start, lanes in self.vectors.blocks(self.size):
+                values = self.initial.read(sequence * self.size + start, lanes)
+                (self.scratch[0] + row + start).store(values)
+
+    def store(self, task: Value, batch: Sequences) -> None:
+        for sequence, row in batch.rows(task):
+            for start, lanes in self.vectors.blocks(self.size):
+                values = (self.before(batch.steps) + row + start).load(lanes)
+                self.final.write(sequence * self.size + start, values)
 
 
-class Gates(NamedTuple):
-    """The gates' parameters, with the cells in blocks of one vector. The last block may overlap."""
+class LstmGates(NamedTuple):
+    """What turns products into gates. The options are None where the layer has none."""
 
-    weights: Any
-    """[block, feature and then cell, gate, lane]"""
-    bias: Any
-    """[block, gate, lane]"""
-    peepholes: Any
-    """[block, gate, lane] without the cell's own gate, or None."""
+    names: str
+    """A letter for each gate."""
     sigmoid: Code
     activation: Code
+    peepholes: Any
+    norms: Any
+    bias: Any
+    """What is added after a normalization."""
+
+    def reader(
+        self, name: str, products: Sequence[Pointer], memory: Pointer, cells: Value, lanes: int
+    ) -> Reader:
+        """One gate of one sequence, from the products of its input and its hidden state."""
+        offset = self.names.index(name) * cells
+
+        def total(start: Value) -> Value:
+            given, recalled = ((x + offset + start).load(lanes) for x in products)
+            if self.peepholes is None or name == "c":
+                return given + recalled
+            weights = self.peepholes + self.names.replace("c", "").index(name) * cells + start
+            return multiply_add((memory + start).load(lanes), weights.load(lanes), given + recalled)
+
+        function = self.activation if name == "c" else self.sigmoid
+        if self.norms is None:
+            return lambda start: evaluate(function, [total(start)])
+        standard = standardized(total, cells, lanes, _LAYER_NORM_EPSILON)
+
+        def normalized(start: Value) -> Value:
+            scale, shift = ((x + offset + start).load(lanes) for x in (self.norms, self.bias))
+            return evaluate(function, [multiply_add(standard(start), scale, shift)])
+
+        return normalized
+
+
+class Projection(NamedTuple):
+    weights: Matrix
+    bias: Any
+    scratch: Any
+    """The cells' outputs."""
 
 
 @exact_kernel
 def lstm(
     task: Value,
-    source: Stream,
+    batch: Sequences,
+    inputs: Pointer,
     target: Stream,
     hidden: State,
     cell: State,
-    gates: Gates,
-    inputs: Pointer,
-    steps: Value,
-    features: Value,
-    cells: Value,
-    *,
-    names: str,
-    lanes: int,
-    reverse: bool,
+    weights: Matrix,
+    sums: Pointer,
+    gates: LstmGates,
+    projection: Projection | None,
 ) -> None:
-    """`names` has a letter for each gate, and `inputs` is scratch for one step's real features."""
+    """`sums` is scratch for products."""
+
+    def emit(step: Value, time: Value, row: Value, start: Value, values: Value) -> None:
+        values = evaluate(hidden.rounding, [values])
+        (hidden.before(step + 1) + row + start).store(values)
+        target.write(time * hidden.size + start, values)
+
     for state in hidden, cell:
-        for start in covering(cells, lanes):
-            (state.buffers[0] + start).store(state.initial.read(task * cells + start, lanes))
-    old = [Variable(state.buffers[0]) for state in (hidden, cell)]
-    new = [Variable(state.buffers[1]) for state in (hidden, cell)]
-    for step in loop(steps, nonempty=True):
-        time = task * steps + (steps - 1 - step if reverse else step)
-        for feature in loop(features, nonempty=True):
-            inputs[feature] = source.read(time * features + feature, 1)
-        for start in covering(cells, lanes):
-            block = (start + lanes - 1) // lanes
-            vectors = (inputs, features), (old[0].value, cells)
-            sums = dict(zip(names, _gate_sums(gates, block, vectors, len(names), lanes)))
-            memory = (old[1].value + start).load(lanes)
-            output, memory = _advance(gates, block, sums, memory, cell.rounding)
-            target.write(time * cells + start, output)
-            (new[0].value + start).store(evaluate(hidden.rounding, [output]))
-            (new[1].value + start).store(memory)
-        for before, after in zip(old, new):
-            before.value, after.value = after.value, before.value
-    for state, values in zip((hidden, cell), old):
-        for start in covering(cells, lanes):
-            state.final.write(task * cells + start, (values.value + start).load(lanes))
-
-
-def _gate_sums(
-    gates: Gates, block: Value, vectors: Sequence[tuple[Pointer, Value]], count: int, lanes: int
-) -> list[Value]:
-    """The bias, plus the products of the weights with `vectors`, each given with its length."""
-    width = count * lanes
-    sums = [Variable((gates.bias + block * width + i * lanes).load(lanes)) for i in range(count)]
-    weights = gates.weights + block * width * (vectors[0][1] + vectors[1][1])
-    for values, length in vectors:
-        for index in loop(length, nonempty=True):
-            for gate, total in enumerate(sums):
-                row = (weights + index * width + gate * lanes).load(lanes)
-                total.value = multiply_add(values[index], row, total.value)
-        weights += length * width
-    return [total.value for total in sums]
+        state.load(task, batch)
+    for step in loop(batch.steps):
+        weights.multiply(task, step, batch, hidden.before(step), sums)
+        for time, row in batch.times(task, step):
+            products = inputs + time * len(gates.names) * cell.size, sums + row
+            for start, output in _advance(gates, products, cell, step, row):
+                if projection is None:
+                    emit(step, time, row, start, output)
+                else:
+                    (projection.scratch + row + start).store(output)
+        if projection is not None:
+            projection.weights.multiply(task, step, batch, projection.scratch, sums)
+            for time, row in batch.times(task, step):
+                for start, lanes in hidden.vectors.blocks(hidden.size):
+                    product, bias = ((x + start).load(lanes) for x in (sums + row, projection.bias))
+                    emit(step, time, row, start, product + bias)
+    for state in hidden, cell:
+        state.store(task, batch)
 
 
 def _advance(
-    gates: Gates, block: Value, sums: dict[str, Value], memory: Value, rounding: Code
-) -> tuple[Value, Value]:
-    """The next hidden and cell state."""
-    peeping, lanes = [name for name in sums if name != "c"], memory.lanes
+    gates: LstmGates, products: Sequence[Pointer], cell: State, step: Value, row: Value
+) -> Iterator[tuple[Value, Value]]:
+    """Write one sequence's next cell state, then loop over the vectors of the cells' outputs."""
+    old, new = cell.before(step) + row, cell.before(step + 1) + row
+    for lanes in cell.vectors.widths(cell.size):
+        early = {x: gates.reader(x, products, old, cell.size, lanes) for x in gates.names[:-1]}
+        for start in covering(cell.size, lanes):
+            keep = early["f"](start)
+            admit = early["i"](start) if "i" in early else 1 - keep
+            memory = keep * (old + start).load(lanes) + admit * early["c"](start)
+            (new + start).store(evaluate(cell.rounding, [memory]))
+        output = gates.reader("o", products, new, cell.size, lanes)
+        for start in covering(cell.size, lanes):
+            yield start, output(start) * evaluate(gates.activation, [(new + start).load(lanes)])
 
-    def gate(name: str, memory: Value) -> Value:
-        total = sums[name]
-        if gates.peepholes is not None:
-            row = block * len(peeping) + peeping.index(name)
-            total = multiply_add(memory, (gates.peepholes + row * lanes).load(lanes), total)
-        return evaluate(gates.sigmoid, [total])
 
-    keep = gate("f", memory)
-    admit = gate("i", memory) if "i" in sums else 1 - keep
-    memory = evaluate(rounding, [keep * memory + admit * evaluate(gates.activation, [sums["c"]])])
-    return gate("o", memory) * evaluate(gates.activation, [memory]), memory
+@exact_kernel
+def gru(
+    task: Value,
+    batch: Sequences,
+    inputs: Pointer,
+    target: Stream,
+    hidden: State,
+    weights: Sequence[Matrix],
+    bias: Pointer,
+    sums: Sequence[Pointer],
+    sigmoid: Code,
+    tanh: Code,
+    *,
+    linear_before_reset: bool,
+) -> None:
+    """`weights`, and the scratch for their `sums`, are those of the two gates and the new state."""
+    cells = hidden.size
+
+    def gate(number: int, time: Value, row: Value, start: Value, lanes: int) -> Value:
+        terms = inputs + time * 3 * cells, sums[0] + row, bias
+        given, recalled, shift = ((x + number * cells + start).load(lanes) for x in terms)
+        return evaluate(sigmoid, [given + recalled + shift])
+
+    hidden.load(task, batch)
+    for step in loop(batch.steps):
+        old, new = hidden.before(step), hidden.before(step + 1)
+        weights[0].multiply(task, step, batch, old, sums[0])
+        if not linear_before_reset:
+            for time, row in batch.times(task, step):
+                for start, lanes in hidden.vectors.blocks(cells):
+                    state = (old + row + start).load(lanes)
+                    (new + row + start).store(state * gate(1, time, row, start, lanes))
+        weights[1].multiply(task, step, batch, old if linear_before_reset else new, sums[1])
+        for time, row in batch.times(task, step):
+            for start, lanes in hidden.vectors.blocks(cells):
+                terms = inputs + (time * 3 + 2) * cells, sums[1] + row, bias + 2 * cells, old + row
+                given, recalled, shift, state = ((x + start).load(lanes) for x in terms)
+                recalled += shift
+                if linear_before_reset:
+                    recalled *= gate(1, time, row, start, lanes)
+                fresh = evaluate(tanh, [given + recalled])
+                state = multiply_add(gate(0, time, row, start, lanes), state - fresh, fresh)
+                (new + row + start).store(state)
+                target.write(time * cells + start, state)
+    hidden.store(task, batch)

@@ -34,8 +34,8 @@ RULES: dict[str, Rule] = {
     "ArgMinMax": reduction.ARG_MIN_MAX,
     "CumulativeSum": reduction.CUMULATIVE_SUM,
     "LayerNormalization": normalization.LAYER_NORMALIZATION,
-    "Lstm": recurrent.LSTM,
     "Pooling2d": spatial.POOLING,
+    "Recurrence": recurrent.RULE,
     "ResizeBilinear": spatial.RESIZE,
     **dict.fromkeys(("Mean", "Reduce"), reduction.RULE),
     **dict.fromkeys(("Softmax", "LogSoftmax"), normalization.SOFTMAX),
@@ -52,7 +52,7 @@ _VIEW = Rule(lambda context, layer: context.alias(layer.output, context.buffer(l
 def refusal(layer: Layer) -> str | None:
     """Why CpuAcc cannot run a layer, or None if it can."""
     reason = _own_refusal(layer)
-    if reason is None or (parts := substitute(layer)) is None:
+    if reason is None or (parts := _substitute(layer)) is None:
         return reason
     return next(filter(None, map(refusal, parts)), None)
 
@@ -78,6 +78,10 @@ def _lower_group(context: Context, group: Sequence[Layer]) -> None:
             _rule(group[0]).lower(context, *group)
 
 
+def _substitute(layer: Layer) -> list[Layer] | None:
+    return recurrent.split(layer) if layer.type in ("Lstm", "Gru") else substitute(layer)
+
+
 def _family(layer: Layer) -> str:
     return "Elementwise" if isinstance(layer.descriptor, Elementwise) else layer.type
 
@@ -88,7 +92,8 @@ def _rule(layer: Layer) -> Rule:
 
 def _own_refusal(layer: Layer) -> str | None:
     if _family(layer) not in RULES and not is_view(layer):
-        return f"it has no kernel for {layer.type} layers"
+        wide = layer.type in ("Lstm", "Gru") and layer.output.dtype == "float64"
+        return f"it has no kernel for {layer.type} layers{' in float64' * wide}"
     return _rule(layer).refusal(layer)
 
 
@@ -96,7 +101,7 @@ def _rewritten(layers: Sequence[Layer]) -> Iterator[Layer]:
     for layer in layers:
         if (reason := _own_refusal(layer)) is None:
             yield layer
-        elif (parts := substitute(layer)) is not None:
+        elif (parts := _substitute(layer)) is not None:
             yield from _rewritten(parts)
         else:
             raise InvalidArgumentException(f"CpuAcc was given {layer}, but {reason}")
