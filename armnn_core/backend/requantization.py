@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ..graph.sizes import is_open
 from ..graph.subgraph import Layer
 from ..graph.tensor import Array, Tensor
 from ..layers import Activation, Pooling2d
@@ -16,11 +17,13 @@ def _scales(tensor: Tensor) -> Array:
 def product_scales(layer: Layer) -> Array:
     """float32 [output channels]: what a quantized convolution or matrix product scales its sums by.
 
-    The result is `clip(round_half_even(float32(sum) * scale) + zero point)`.
+    The result is `clip(round_half_even(float32(sum) * scale) + zero point)`. An open number of
+    channels has one scale for all.
     """
     with np.errstate(all="ignore"):
         scales = _scales(layer.inputs[0]) * _scales(layer.inputs[1]) / _scales(layer.output)
-    return np.broadcast_to(np.minimum(scales, np.finfo(np.float32).max), layer.output.shape[-1:])
+    channels = 1 if is_open(layer.output.shape[-1]) else layer.output.shape[-1]
+    return np.broadcast_to(np.minimum(scales, np.finfo(np.float32).max), channels)
 
 
 def sum_scales(layer: Layer) -> Array:

@@ -3,19 +3,23 @@
 import pyopencl as cl
 import pytest
 
-from armnn_cl import workload
+from armnn_cl import plan
+from armnn_cl.arena import Layout
+from armnn_cl.device import open_device
 from armnn_cl.launch import Region
+from armnn_cl.records import Record
 
 
-def place_apart(device, steps):
-    """Give each storage a buffer of its exact size."""
+def place_apart(steps):
+    """Give each storage a buffer of its exact size, which must not be open."""
+    device = open_device()
     assert device.handle.platform.name == "Oclgrind"
     queue = cl.CommandQueue(device.context)
 
     def exact(storage):
         memory = cl.Buffer(device.context, cl.mem_flags.READ_WRITE, max(storage.size, 1))
         if storage.size and storage.content is not None:
-            cl.enqueue_copy(queue, memory, storage.content.tobytes())
+            cl.enqueue_copy(queue, memory, storage.content)
         elif storage.size and storage.region:
             source, offset = storage.region
             cl.enqueue_copy(
@@ -23,9 +27,10 @@ def place_apart(device, steps):
             ).wait()
         return Region(memory)
 
-    return {storage: exact(storage) for storage in {x for step in steps for x in step}}
+    regions = {storage: exact(storage) for storage in {x for step in steps for x in step}}
+    return Layout(regions, Record(""), b"", 0)
 
 
 @pytest.fixture(autouse=True)
 def exact_buffers(monkeypatch):
-    monkeypatch.setattr(workload, "place", place_apart)
+    monkeypatch.setattr(plan, "place", place_apart)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from armnn_cl.lowering import lower
-from armnn_cl.plan import Plan
+from armnn_cl.builder import PlanBuilder
+from armnn_cl.lowering import plan_of
 from armnn_cl.traits import DeviceClass
 from armnn_cl.workload import DeviceWorkload
 from armnn_core import Network, Quantization, layers
@@ -86,10 +86,9 @@ class Products(Network):
         known = {x: self.values(x.shape, x.dtype) for x in subgraph.inputs}
         for index, value in spoil:
             known[subgraph.inputs[0]][index] = value
-        plan = Plan(device, traits, tune=tune)
-        lower(subgraph, plan)
+        plan = plan_of(subgraph, PlanBuilder(device, traits, tune=tune))
         outputs = [np.empty(y.shape, y.dtype) for y in results]
-        DeviceWorkload(plan, subgraph).run(list(known.values()), outputs)
+        DeviceWorkload(plan).run(list(known.values()), outputs)
 
         for layer in self.layers:
             operands = [known.get(x, x.data) for x in layer.inputs]

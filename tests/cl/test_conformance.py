@@ -8,7 +8,7 @@ import pytest
 from armnn_tools.conformance import CASES, check_case, check_contract
 from tests.cl.runtimes import runtime_as
 
-_LEFT_TO_OTHERS = (
+LEFT_TO_OTHERS = (
     *("NonMaxSuppression/", "NonZero/", "Random/", "RoiAlign/", "Unique/"),
     *("DetectionPostProcess/", "Fft/", "TopK/"),
     *("Convolution2d/float32/variable weights", "DepthwiseConvolution/float32/variable weights"),
@@ -18,7 +18,7 @@ _CHEAP = ("Permute", "StridedSlice", "Merger", "Splitter", "BroadcastTo", "Pad",
 _OFTEN_QUANTIZED = ("Addition", "Activation", "Pooling2d", "Mean", "Softmax", "ResizeBilinear")
 
 
-def _sample():
+def sample():
     """The first case of each layer type, and the first quantized one of the common types."""
     firsts = {}
     for case in CASES:
@@ -28,17 +28,17 @@ def _sample():
 
 
 def _runs():
-    sample = _sample()
+    quick = sample()
     for device in "native", "capped", "discrete":
         for case in CASES:
-            marks = [] if device == "native" and case in sample else pytest.mark.slow
+            marks = [] if device == "native" and case in quick else pytest.mark.slow
             yield pytest.param(device, case, id=f"{device}-{case}", marks=marks)
 
 
 @pytest.mark.parametrize(("device", "case"), list(_runs()))
 def test_case(device, case):
     result = check_case(case, "GpuAcc", runtime_as(device))
-    expected = "declined" if case.name.startswith(_LEFT_TO_OTHERS) else "passed"
+    expected = "declined" if case.name.startswith(LEFT_TO_OTHERS) else "passed"
     assert result.status == expected, result.detail
 
 

@@ -164,7 +164,7 @@ def test_too_large_an_allocation_is_a_clear_error():
 @example(2**31 - 1, 7)
 @example(2**31 - 2, 2**31 - 1)
 def test_division_by_multiplying(number, divisor):
-    _, magic, shift = np.frombuffer(Divisor(divisor).packed(), np.uint32).tolist()
+    _, magic, shift = Divisor(divisor).record().numbers
     assert ((number * magic >> 32) + number) % 2**32 >> shift == number // divisor
 
 

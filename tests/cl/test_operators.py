@@ -7,8 +7,8 @@ import pytest
 
 import armnn_core as armnn
 from armnn_cl import formulas
+from armnn_cl.builder import PlanBuilder
 from armnn_cl.lowering import lower
-from armnn_cl.plan import Plan
 from armnn_core import Quantization, layers
 from armnn_core.backend import Subgraph
 from armnn_tools.conformance import Case, check_case
@@ -283,7 +283,7 @@ def test_quantized_layers_that_could_be_a_step_off_are_declined(descriptor, oper
 def test_launches_on_a_discrete_gpu(draw, kernels):
     net, _ = Case("launches", draw).build()
     context = runtime_as("discrete").device_spec.get_backend("GpuAcc").context
-    plan = Plan(context.device, context.traits)
+    plan = PlanBuilder(context.device, context.traits)
     lower(Subgraph(tuple(net.layers), (*net.inputs.values(),), (*net.outputs.values(),)), plan)
     found = [launch.kernel for launch in launches(plan)]
     assert found == [found[0] if name is ... else name for name in kernels]

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from armnn_cl.builder import PlanBuilder
 from armnn_cl.device import open_device
 from armnn_cl.lowering import refusal
 from armnn_cl.options import Options
-from armnn_cl.plan import Plan
 from armnn_cl.products import choice, convolution, separable, tuner
 from armnn_cl.products.dense import Direct, Staged
 from armnn_cl.products.depthwise import Depthwise
@@ -86,7 +86,7 @@ def test_winograd_is_the_default_for_large_layers_unless_turned_off(device, opti
     traits = as_class(device.traits(Options(**options)), DeviceClass.DISCRETE)
     net = Products("float32")
     net.convolution(net.variable((32, 28, 28, 128)), 128, (3, 3), padding=SAME)
-    problem = convolution.problem_of(Plan(device, traits, tune=False), net.layers[0])
+    problem = convolution.problem_of(PlanBuilder(device, traits, tune=False), net.layers[0])
     chosen = [isinstance(x, Winograd) for x in choice.dense_variants(problem, traits)]
     assert chosen[0] == any(chosen) == (not options)
 
@@ -110,7 +110,7 @@ def test_each_tile_shape(device, traits, force, rank, types):
     shape = list(choice.TILE_RATES)[rank]
     net = Products(types)
     results = convolutions(net)
-    problem = convolution.problem_of(net.check(device, traits, results[0]), net.layers[0])
+    problem = convolution.problem_of(PlanBuilder(device, traits), net.layers[0])
     if not shape.fits(problem, traits):
         force(Direct(4, 1 + rank % 2, 4, 2, slices=2 ** (rank % 3), vectors_in_flight=2))
     else:

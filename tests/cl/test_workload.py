@@ -12,11 +12,11 @@ import pytest
 
 import armnn_core as armnn
 from armnn_cl import transfers
+from armnn_cl.builder import PlanBuilder
 from armnn_cl.device import open_device
 from armnn_cl.launch import Region
-from armnn_cl.lowering import lower
+from armnn_cl.lowering import plan_of
 from armnn_cl.options import Options
-from armnn_cl.plan import Plan
 from armnn_cl.workload import DeviceWorkload
 from armnn_core import layers
 from armnn_core.backend import Subgraph
@@ -26,13 +26,14 @@ from tests.support.plugins import small_cnn
 
 WEIGHTS = np.random.default_rng(0).standard_normal((64, 64), np.float32) / 8
 WEIGHTS.flags.writeable = False
+CONSTANT = armnn.Tensor("weights", armnn.TensorInfo(WEIGHTS.shape), WEIGHTS)
 
 
 def stack(rows=3, depth=2):
     network = armnn.Network()
     x = network.input("x", (rows, 64))
     for _ in range(depth):
-        x = network.add(layers.FullyConnected(), x, WEIGHTS)
+        x = network.add(layers.FullyConnected(), x, CONSTANT)
     network.output("y", x)
     return network
 
@@ -41,9 +42,8 @@ def compile_directly(network):
     device = open_device()
     ends = (tuple(tensors.values()) for tensors in (network.inputs, network.outputs))
     subgraph = Subgraph(tuple(network.layers), *ends)
-    plan = Plan(device, device.traits(Options()))
-    lower(subgraph, plan)
-    return plan, DeviceWorkload(plan, subgraph)
+    plan = plan_of(subgraph, PlanBuilder(device, device.traits(Options())))
+    return plan, DeviceWorkload(plan)
 
 
 def test_plans_for_different_shapes_share_their_weights():
@@ -87,7 +87,10 @@ def test_pinned_transfers_in_one_piece_and_in_several(size):
     device = open_device()
     queue = cl.CommandQueue(device.context)
     region = Region(device.allocate(size + 128, "a test"), 128)
-    up, down = (transfers.PinnedTransfer(queue, region, size) for _ in range(2))
+    up, down = (transfers.PinnedTransfer(queue) for _ in range(2))
+    for transfer in up, down:
+        transfer.resize(region, 1)
+        transfer.resize(region, size)
     sent, received = np.random.default_rng(0).integers(1, 256, size, "u1"), np.zeros(size, "u1")
     _pending = up.upload(sent), down.download(received)
     queue.finish()

@@ -74,9 +74,11 @@ def _replay(original):
     return draw
 
 
-def _opened(info):
-    fixed = info.quantization.axis if info.quantization else None
-    return info.with_shape(size if axis == fixed else None for axis, size in enumerate(info.shape))
+def _opened(x, network):
+    """Only an axis that has scales, or that a Quantize layer gives some, stays fixed."""
+    quantized = [y.output for y in network.layers if y.type == "Quantize" and x in y.inputs]
+    fixed = {y.quantization.axis for y in (x, *quantized) if y.quantization}
+    return x.info.with_shape(size if axis in fixed else None for axis, size in enumerate(x.shape))
 
 
 def _shapes_like(draw, infos, arrays):
@@ -116,7 +118,7 @@ def check_with_open_sizes(case, backend):
     The backend must take it alone, in one program, and agree with CpuRef.
     """
     network, arrays = case.build()
-    draw, infos = _replay(network), [_opened(x.info) for x in network.inputs.values()]
+    draw, infos = _replay(network), [_opened(x, network) for x in network.inputs.values()]
     shapes = list(dict.fromkeys(map(tuple, _shapes_like(draw, infos, arrays))))
     inputs = [list(map(np.resize, arrays, shape)) for shape in shapes]
     with programs_made() as reference_programs, load_open("CpuRef", draw, *infos) as reference:

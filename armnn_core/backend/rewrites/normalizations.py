@@ -6,6 +6,7 @@ import numpy as np
 
 from ... import layers
 from ...graph.builder import Builder
+from ...graph.sizes import maximum
 from ...graph.subgraph import Layer
 from ...graph.tensor import Tensor
 from .real import from_real, to_real
@@ -64,7 +65,10 @@ def local_response(builder: Builder, layer: Layer) -> Tensor:
     before, after = (side if side < _SHORT_REACH else min(side, x.shape[-1] - 1) for side in sides)
     padding, size = ((before, after), (0, 0)), before + 1 + after
     window = layers.Pooling2d("average", (size, 1), padding=padding, counted_padding=padding)
-    rows = builder.add(layers.Reshape((-1, x.shape[-1], 1, 1)), builder.add(layers.Square(), x))
+    length = maximum(x.shape[-1], 1)  # A window must fit, even if there are no channels.
+    rows = builder.add(
+        layers.Reshape((x.info.size // length, length, 1, 1)), builder.add(layers.Square(), x)
+    )
     energy = builder.add(layers.Reshape(x.shape), builder.add(window, rows))
     energy = builder.add(layers.Multiplication(), energy, descriptor.alpha * size)
     energy = builder.add(layers.Addition(), energy, descriptor.bias)

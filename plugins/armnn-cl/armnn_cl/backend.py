@@ -14,12 +14,12 @@ from armnn_core.backend import (
 
 from . import GetBackendId
 from .binding import fitted
+from .builder import PlanBuilder
 from .capabilities import layer_refusal
 from .device import Device, open_device
 from .faults import driver_call
-from .lowering import lower, refusal
+from .lowering import plan_of, refusal
 from .options import Options
-from .plan import Plan
 from .traits import DeviceClass, Traits
 from .workload import DeviceWorkload
 
@@ -47,6 +47,7 @@ class LayerSupport(ILayerSupport):
 class GpuAccBackend(IBackendInternal):
     context: Context
     uses_host_memory = False
+    takes_open_sizes = True
 
     def get_id(self) -> str:
         return GetBackendId()
@@ -67,9 +68,8 @@ class GpuAccBackend(IBackendInternal):
 
     def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload:
         def workload(traits: Traits) -> Workload:
-            plan = Plan(self.context.device, traits, tune=self.context.tune)
-            lower(subgraph, plan)
-            return DeviceWorkload(plan, subgraph)
+            builder = PlanBuilder(self.context.device, traits, tune=self.context.tune)
+            return DeviceWorkload(plan_of(subgraph, builder))
 
         with driver_call("compiling"):
             return fitted(workload, self.context.traits)

@@ -1,20 +1,21 @@
-"""Launches made ready to enqueue: memory placed, programs built, arguments set."""
+"""Launches made ready for sessions: programs built, and work-groups that the driver can run."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-import numpy as np
+import pyopencl as cl
 
 from armnn_core import ClRuntimeUnavailableException
-from armnn_core.backend import plan_memory
+from armnn_core.backend import sizes
 
-from .device import ALIGNMENT, Device
+from .device import Device
 from .driver import Kernel
 from .launch import Launch, Region, Storage
 from .options import SMALLEST_WORK_GROUP
-from .source import call_of
+from .records import Record
+from .source import source_of
 from .traits import DotProduct, Traits
 
 T = TypeVar("T")
@@ -42,42 +43,25 @@ def fitted(make: Callable[[Traits], T], traits: Traits) -> T:
             traits = error.traits
 
 
-class BoundKernel(NamedTuple):
-    """A kernel that has its arguments, and the work items to run it on."""
+class Call(NamedTuple):
+    """A kernel of a built program, its arguments, and the work items to run it on."""
 
-    kernel: Kernel
-    size: tuple[int, ...]
+    program: cl.Program
+    kernel: str
+    memories: tuple[cl.Buffer | None, ...]
+    arguments: Record
+    by_value: bool
+    grid: tuple[int, ...]
     group: tuple[int, ...]
 
 
-def place(device: Device, steps: Sequence[Sequence[Storage]]) -> dict[Storage, Region]:
-    """Lay out one arena: tensors, which share bytes where lifetimes allow, and then constants."""
-    storages = dict.fromkeys(storage for step in steps for storage in step)
-    sizes = {x: x.size for x in storages if x.region is None and x.content is None}
-    layout = plan_memory(steps, sizes, alignment=ALIGNMENT)
-    constants = {x: x.content for x in storages if x.content is not None}
-    arena, starts = device.upload(list(constants.values()), "the tensors of a run", layout.size)
-    offsets = layout.offsets | dict(zip(constants, starts))
-    return {x: x.region or Region(arena, offsets[x]) for x in storages}
-
-
-def bind(
-    device: Device, traits: Traits, launches: Sequence[Launch], placed: Mapping[Storage, Region]
-) -> list[BoundKernel]:
-    """Each launch gets a kernel object of its own. The caller keeps ``placed`` alive."""
-    bound = []
-    for launch in launches:
-        room = device.handle.max_parameter_size
-        source, memories, packed, by_value = call_of(launch, placed, traits.specializes, room)
-        kernel = Kernel(device.programs.get(source), launch.kernel)
-        group = _group(device, traits, launch, kernel)
-        values = np.frombuffer(packed, np.uint8)
-        last = packed if by_value else device.upload([values], "a kernel's arguments")[0]
-        for position, value in enumerate([*memories, last]):
-            kernel.set_arg(position, value)
-        size = tuple(-(-items // step) * step for items, step in zip(launch.size, group))
-        bound.append(BoundKernel(kernel, size, group))
-    return bound
+def build(device: Device, traits: Traits, launch: Launch, placed: Mapping[Storage, Region]) -> Call:
+    room = device.handle.max_parameter_size
+    text, memories, arguments, by_value = source_of(launch, placed, traits.specializes, room)
+    program = device.programs.get(text)
+    group = _group(device, traits, launch, Kernel(program, launch.kernel))
+    grid = tuple(sizes.ceil_divide(items, step) * step for items, step in zip(launch.size, group))
+    return Call(program, launch.kernel, memories, arguments, by_value, grid, group)
 
 
 def _group(device: Device, traits: Traits, launch: Launch, kernel: Kernel) -> tuple[int, ...]:

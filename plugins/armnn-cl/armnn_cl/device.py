@@ -95,12 +95,10 @@ class Device:
             cl.enqueue_fill_buffer(self._queue, memory, np.uint32(0), 0, size).wait()
         return memory
 
-    def upload(
-        self, arrays: Sequence[Array], purpose: str, start: int = 0
-    ) -> tuple[cl.Buffer, list[int]]:
-        """New memory that holds the arrays after ``start`` spare bytes, and where each begins."""
+    def upload(self, arrays: Sequence[Array], purpose: str) -> tuple[cl.Buffer, list[int]]:
+        """New memory that holds the arrays, and where each begins."""
         sizes = (-(-array.nbytes // ALIGNMENT) * ALIGNMENT for array in arrays)
-        *offsets, end = accumulate(sizes, initial=start)
+        *offsets, end = accumulate(sizes, initial=0)
         memory = self.allocate(end, purpose)
         with driver_call(f"uploading {purpose}"):
             for array, offset in zip(arrays, offsets):

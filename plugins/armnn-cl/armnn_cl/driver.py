@@ -79,11 +79,20 @@ class Kernel:
         return self._info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, c_uint64())
 
     def launch_arguments(
-        self, queue: cl.CommandQueue, size: Sequence[int], group: Sequence[int]
+        self, queue: cl.CommandQueue, grid: "ctypes.Array[c_size_t]", group: Sequence[int]
     ) -> tuple[Any, ...]:
         """Those of `clEnqueueNDRangeKernel` but the last: no offset, and nothing to wait for."""
-        sizes = ((c_size_t * len(size))(*counts) for counts in (size, group))
-        return c_void_p(queue.int_ptr), c_void_p(self.int_ptr), len(size), None, *sizes, 0, None
+        local = (c_size_t * len(group))(*group)
+        return (
+            c_void_p(queue.int_ptr),
+            c_void_p(self.int_ptr),
+            len(grid),
+            None,
+            grid,
+            local,
+            0,
+            None,
+        )
 
     def _info(self, name: int, value: c_size_t | c_uint64) -> int:
         room = c_size_t(ctypes.sizeof(value))

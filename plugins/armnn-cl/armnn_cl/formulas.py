@@ -7,8 +7,8 @@ import numpy as np
 
 from armnn_core.backend import Program, Term
 
+from .builder import PlanBuilder
 from .launch import C_TYPES, Buffer, Value
-from .plan import Plan
 
 APPROXIMATE = frozenset(["sqrt", "exp", "log", "tanh", "erf", "sin", "cos", "power", "atan2"])
 """The primitives whose last bits differ between devices."""
@@ -77,7 +77,7 @@ class Formula(NamedTuple):
     values: dict[str, Value]
 
 
-def translate(plan: Plan, program: Program) -> Formula:
+def translate(plan: PlanBuilder, program: Program) -> Formula:
     writer = _Writer(plan, program.terms[-1])
     body = "".join(map(writer.statement, program.terms))
     inputs = "".join(f", {register_type(x.dtype)} x{i}" for i, x in enumerate(program.inputs))
@@ -101,7 +101,7 @@ def zero_point_value(zero_point: int, dtype: np.dtype[Any]) -> np.generic:
 class _Writer:
     """Turns terms, in order, into statements, and collects the arguments that those name."""
 
-    def __init__(self, plan: Plan, result: Term) -> None:
+    def __init__(self, plan: PlanBuilder, result: Term) -> None:
         self.reads: dict[str, Buffer] = {}
         self.values: dict[str, Value] = {}
         self._plan = plan

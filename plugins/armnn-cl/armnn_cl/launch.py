@@ -1,4 +1,4 @@
-"""A kernel launch as plain data."""
+"""A kernel launch as plain data. Counts, offsets and int values may be open sizes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,7 +8,9 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import DTypeLike
 
-from armnn_core.backend import Array
+from armnn_core.backend import sizes
+
+from .records import Record
 
 # Kernels index with int, and may look a few tiles past the last element before they check.
 MOST_ELEMENTS = 2**31 - 2**20
@@ -31,7 +33,8 @@ C_TYPES: dict[np.dtype[Any], str] = {
 class Region(NamedTuple):
     """Where a storage lies. Not a sub-buffer: NVIDIA's driver can crash when it releases those."""
 
-    memory: cl.Buffer
+    memory: cl.Buffer | None
+    """None stands for the arena of whichever session runs."""
     offset: int = 0
 
 
@@ -42,8 +45,10 @@ class Storage:
     size: int
     region: Region | None = None
     """For constants that plans share."""
-    content: Array | None = None
-    """For a constant in the arena."""
+    content: bytes | Record | None = None
+    """For a constant in the arena, or a table of open sizes."""
+    elements: int = 0
+    """How many kernels must be able to index, where that may be open."""
 
 
 class Buffer(NamedTuple):
@@ -54,16 +59,20 @@ class Buffer(NamedTuple):
 
     @classmethod
     def empty(cls, count: int, dtype: DTypeLike) -> "Buffer":
-        return cls(Storage(count * np.dtype(dtype).itemsize), np.dtype(dtype))
+        return cls(Storage(count * np.dtype(dtype).itemsize, elements=count), np.dtype(dtype))
 
     def view(self, dtype: DTypeLike) -> "Buffer":
         return Buffer(self.storage, np.dtype(dtype))
 
 
 class Specialized(NamedTuple):
-    """An int that is a compile-time constant on GPUs and an argument on CPU drivers."""
+    """An int that is a compile-time constant on GPUs, unless open, and else an argument."""
 
     value: int
+
+    @classmethod
+    def is_multiple(cls, size: int, of: int) -> "Specialized":
+        return cls(sizes.select(sizes.equal(size % of, 0), 1, 0))
 
 
 class Divisor(NamedTuple):
@@ -71,12 +80,21 @@ class Divisor(NamedTuple):
 
     value: int
 
-    def packed(self) -> bytes:
-        """The fields of ``divisor`` in prelude.cl: n / value = (hi(n * magic) + n) >> shift."""
-        value = max(self.value, 1)
-        shift = (value - 1).bit_length()
-        magic = (((1 << shift) - value) << 32) // value + 1
-        return np.array([value, magic, shift], np.uint32).tobytes()
+    def record(self) -> Record:
+        """The ``divisor`` of prelude.cl. 0, which only launches without work have, counts as 1."""
+        return Record("iII", sizes.computed(_divisor_fields, self.value))
+
+
+def _divisor_fields(value: int) -> tuple[int, int, int]:
+    """The value, and the magic and shift with which n / value = (hi(n * magic) + n) >> shift."""
+    value = max(value, 1)
+    shift = (value - 1).bit_length()
+    return value, (((1 << shift) - value) << 32) // value + 1, shift
+
+
+def always(condition: bool) -> bool:
+    """Whether a comparison of sizes is known to hold at every call. Asking records no guard."""
+    return not sizes.is_open(condition) and condition
 
 
 Value = int | float | np.generic | Specialized | Divisor
@@ -94,7 +112,8 @@ class Launch:
     kernel: str
     files: tuple[str, ...]
     size: tuple[int, ...]
-    """Work items in each dimension. Rounded up to whole groups, so kernels check their index."""
+    """Work items in each dimension. Rounded up to whole groups, so kernels check their index.
+    A launch is left out of the runs in which it has none."""
     group: tuple[int, ...] | None = None
     """The work-group's shape. By default, ``Traits.group_size`` along the first dimension."""
     reads: Mapping[str, Buffer] = field(default_factory=dict)

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from armnn_core import InvalidArgumentException
 from armnn_core.backend import Layer, Subgraph, fuse, is_view, rewrite
 
-from .launch import C_TYPES, MOST_ELEMENTS
-from .plan import Plan, Step
+from .builder import PlanBuilder, Step
+from .launch import C_TYPES, MOST_ELEMENTS, always
+from .plan import Plan
 from .products import separable
 from .rules import RULES
 
@@ -20,7 +21,16 @@ def refusal(layer: Layer) -> str | None:
     return reason if parts is None else next(filter(None, map(refusal, parts)), None)
 
 
-def lower(subgraph: Subgraph, plan: Plan) -> None:
+def plan_of(subgraph: Subgraph, builder: PlanBuilder) -> Plan:
+    """The plan of accepted layers. A fault flag travels as one more input, and one more output."""
+    lower(subgraph, builder)
+    flag = [builder.fault_flag.storage] if builder.faults else []
+    inputs = [builder.buffer(tensor).storage for tensor in subgraph.inputs]
+    outputs = [builder.buffer(tensor).storage for tensor in subgraph.outputs]
+    return Plan(builder, inputs + flag, outputs + flag)
+
+
+def lower(subgraph: Subgraph, plan: PlanBuilder) -> None:
     """Add the launches of accepted layers to ``plan``."""
     origins = {part: layer for layer in subgraph.layers for part in _runnable_parts(layer)}
     parts = subgraph.with_layers(origins)
@@ -37,7 +47,7 @@ def lower(subgraph: Subgraph, plan: Plan) -> None:
             separable.lower(plan, feed, group)
         elif is_view(first):
             plan.alias(first.output, first.inputs[0])
-        elif any(tensor.info.size for tensor in group[-1].outputs):
+        elif any(tensor.info.size != 0 for tensor in group[-1].outputs):
             RULES[first.type].lower(plan, *group)
 
 
@@ -49,7 +59,7 @@ def _direct_refusal(layer: Layer) -> str | None:
     for tensor in (*layer.inputs, *layer.outputs):
         if tensor.dtype not in C_TYPES:
             return f"GpuAcc has no kernels for {tensor.dtype}"
-        if tensor.info.size > MOST_ELEMENTS:
+        if always(tensor.info.size > MOST_ELEMENTS):
             return f"GpuAcc takes tensors of up to {MOST_ELEMENTS:,} elements, not {tensor.info}"
     return RULES[layer.type].refusal(layer)
 

@@ -1,77 +1,84 @@
-"""The launches of a subgraph, as the rules add them."""
+"""A compiled subgraph as immutable data, which serves any sizes and any number of sessions."""
 
-from collections.abc import Mapping
+import struct
+from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
+from armnn_core import RuntimeException
+from armnn_core.backend import sizes
 
-from armnn_core import Tensor
-from armnn_core.backend import Array, Layer, shared
-
-from .device import Device
-from .launch import Buffer, Launch, Region, Storage
-from .traits import Traits
-
-_LEAST_SHARED_SIZE = 64 * 1024
+from .arena import place
+from .binding import build
+from .builder import Limit, PlanBuilder
+from .launch import MOST_ELEMENTS, Region, Storage
+from .records import ListEvaluator
 
 
-class Step(NamedTuple):
-    """Layers that run together, and the launches that they became."""
+class Sized(NamedTuple):
+    """What the open sizes of a plan come to at one call."""
 
-    layers: tuple[Layer, ...]
-    launches: list[Launch]
+    arena_size: int
+    tables: bytes
+    ends: list[tuple[Region, int]]
+    """The place and the bytes of each input, and then of each output."""
+    grids: list[list[int]]
+    """The work items of each call."""
+    arguments: list[bytes]
+    """The struct of each call."""
 
 
 class Plan:
-    """What a rule works with: buffers for tensors, and a list to add its launches to."""
+    """Built programs, weights on the device, and the numbers of each launch as sizes."""
 
-    def __init__(self, device: Device, traits: Traits, *, tune: bool = False) -> None:
-        self.device = device
-        self.traits = traits
-        self.tune = tune
-        self.steps: list[Step] = []
-        self.fault_flag = Buffer.empty(1, np.int32)
-        self.fault_messages: list[str] = []
-        self._storages: dict[Tensor, Storage] = {}
-        self._kept: list[object] = []
+    def __init__(
+        self, builder: PlanBuilder, inputs: Sequence[Storage], outputs: Sequence[Storage]
+    ) -> None:
+        self.device, self.traits = builder.device, builder.traits
+        self.steps, self.faults = tuple(builder.steps), tuple(builder.faults)
+        self.input_count, self.output_count = len(inputs), len(outputs)
+        launches = [launch for step in self.steps for launch in step.launches]
+        layout = place([inputs, *(launch.storages for launch in launches), outputs])
+        self.calls = tuple(build(self.device, self.traits, x, layout.regions) for x in launches)
+        self.constants = layout.constants
+        """What follows the tables in an arena."""
 
-    def buffer(self, tensor: Tensor) -> Buffer:
-        """Where a tensor's elements lie, in C order."""
-        if tensor not in self._storages:
-            self._storages[tensor] = self._new_storage(tensor)
-        return Buffer(self._storages[tensor], tensor.dtype)
+        self._kept = tuple(builder.kept)
+        indexed = {x.elements for launch in launches for x in launch.storages}
+        self._limits = (
+            *builder.limits,
+            *(Limit(x, MOST_ELEMENTS, "elements in a tensor") for x in indexed if sizes.is_open(x)),
+        )
+        ends = [(*layout.regions[x], x.size) for x in (*inputs, *outputs)]
+        self._end_memories = [memory for memory, _, _ in ends]
+        self._tables = layout.tables.layout
+        self._structs = [call.arguments.layout for call in self.calls]
+        self._evaluate = ListEvaluator(
+            [
+                [layout.size + builder.spare_bytes, *(limit.size for limit in self._limits)],
+                [offset for _, offset, _ in ends],
+                [size for _, _, size in ends],
+                layout.tables.numbers,
+                *(call.grid for call in self.calls),
+                *(call.arguments.numbers for call in self.calls),
+            ]
+        )
+        self.symbols = self._evaluate.symbols
 
-    def alias(self, view: Tensor, source: Tensor) -> None:
-        """Let ``view``, which nothing has used yet, be the very bytes of ``source``."""
-        self._storages[view] = self.buffer(source).storage
+    def at(self, values: sizes.Values) -> Sized:
+        (arena_size, *limited), offsets, end_sizes, tables, *per_call = self._evaluate(values)
+        for size, (_, most, unit) in zip(limited, self._limits):
+            if size > most:
+                raise _too_large(f"it takes up to {most:,} {unit}, not {size:,}")
+        grids, arguments = per_call[: len(self.calls)], per_call[len(self.calls) :]
+        ends = list(zip(map(Region, self._end_memories, offsets), end_sizes))
+        try:
+            structs = [layout.pack(*numbers) for layout, numbers in zip(self._structs, arguments)]
+            return Sized(arena_size, self._tables.pack(*tables), ends, grids, structs)
+        except struct.error:
+            raise _too_large("a size or a stride does not fit 32 bits") from None
 
-    def constant(self, array: Array) -> Buffer:
-        """An array that a rule has made, such as a table. It lies in this plan's arena."""
-        return Buffer(Storage(array.nbytes, content=array), array.dtype)
 
-    def upload(self, arrays: Mapping[str, Array]) -> dict[str, Buffer]:
-        """Constants in one piece of memory of their own, which other plans can use too."""
-        memory, offsets = self.device.upload(list(arrays.values()), "weights")
-        return {
-            name: Buffer(Storage(array.nbytes, Region(memory, offset)), array.dtype)
-            for (name, array), offset in zip(arrays.items(), offsets)
-        }
-
-    def keep(self, value: object) -> None:
-        """Keep a result of ``shared`` alive, and so open to other plans, as long as this one."""
-        self._kept.append(value)
-
-    def add(self, *launches: Launch) -> None:
-        """Append launches to the current step. Those with no work items are dropped."""
-        self.steps[-1].launches.extend(launch for launch in launches if all(launch.size))
-
-    def fault_code(self, message: str) -> int:
-        """A number that a kernel may store in ``fault_flag`` to make the run raise ``message``."""
-        self.fault_messages.append(message)
-        return len(self.fault_messages)
-
-    def _new_storage(self, tensor: Tensor) -> Storage:
-        data = tensor.data
-        if data is None or data.nbytes < _LEAST_SHARED_SIZE:
-            return Storage(tensor.info.nbytes, content=data)
-        return shared(lambda: self.upload({"data": data})["data"].storage, data, key=self.device)
+def _too_large(problem: str) -> RuntimeException:
+    return RuntimeException(
+        f"this call is too large for GpuAcc: {problem}; use smaller inputs or another backend"
+    )

@@ -23,7 +23,7 @@ class Rule(NamedTuple):
     """How one layer type becomes launches."""
 
     lower: Callable[..., None]
-    """``lower(plan, layer, *joined)`` adds the launches. Some output has elements."""
+    """``lower(plan, layer, *joined)`` adds the launches. Some output can have elements."""
     refusal: Callable[[Layer], str | None] = lambda layer: None
     """Why the kernels cannot run this layer, which is then rewritten or declined."""
     can_join: Callable[[Layer, Sequence[Layer]], bool] = lambda layer, chain: False

@@ -13,15 +13,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
+from armnn_core.backend import sizes
+
 from .launch import C_TYPES, Divisor, Launch, Region, Specialized, Storage, Value
+from .records import Record
 
 _POINTER_SIZE = 8
 
 
-class Call(NamedTuple):
-    source: str
-    memories: list[cl.Buffer]
-    packed: bytes
+class Source(NamedTuple):
+    text: str
+    memories: tuple[cl.Buffer | None, ...]
+    arguments: Record
     by_value: bool
     """Whether the last argument is the struct itself, or a buffer that holds it."""
 
@@ -30,13 +33,15 @@ class _Field(NamedTuple):
     name: str
     c_type: str
     alignment: int
-    content: bytes
+    content: Record
 
 
-def call_of(launch: Launch, placed: Mapping[Storage, Region], specialize: bool, room: int) -> Call:
+def source_of(
+    launch: Launch, placed: Mapping[Storage, Region], specialize: bool, room: int
+) -> Source:
     """``room`` is the most bytes of arguments that the device takes."""
     lines = [f"#define {name} {_macro_text(text)}" for name, text in launch.defines.items()]
-    memories: dict[tuple[str, cl.Buffer], str] = {}
+    memories: dict[tuple[str, cl.Buffer | None], str] = {}
     fields: list[_Field] = []
     declarations: dict[str, tuple[str, str]] = {}  # By name: the type, and the value.
 
@@ -46,10 +51,10 @@ def call_of(launch: Launch, placed: Mapping[Storage, Region], specialize: bool, 
             base = memories.setdefault((space, memory), f"memory{len(memories)}")
             pointer = f"{space} {name}_t *"
             lines += _buffer_macros(name, buffer.dtype)
-            fields.append(_field(name, np.uint64(offset)))
+            fields.append(_Field(name, "ulong", 8, Record("Q", [offset])))
             declarations[name] = pointer, f"({pointer})({base} + packed.{name})"
     for name, value in launch.values.items():
-        if specialize and isinstance(value, Specialized):
+        if specialize and isinstance(value, Specialized) and not sizes.is_open(value.value):
             lines.append(f"enum {{ {name} = {int(value.value)} }};")
         else:
             fields.append(_field(name, value))
@@ -67,37 +72,39 @@ def call_of(launch: Launch, placed: Mapping[Storage, Region], specialize: bool, 
     ]
 
     pointers = "".join(f"{space} uchar *restrict {base}, " for (space, _), base in memories.items())
-    if by_value := _POINTER_SIZE * len(memories) + len(packed) <= room:
+    if by_value := _POINTER_SIZE * len(memories) + packed.layout.size <= room:
         last = "const packed_arguments packed) {"
     else:
         last = "__constant packed_arguments *kept) { const packed_arguments packed = *kept;"
     opening = [f"__kernel void {launch.kernel}({pointers}{last}"]
     opening += [f"{c_type} {name} = {value};" for name, (c_type, value) in declarations.items()]
     source = "\n".join(parts).replace(f"KERNEL({launch.kernel}) {{", "\n".join(opening))
-    return Call(source, [memory for _, memory in memories], packed, by_value)
+    return Source(source, tuple(memory for _, memory in memories), packed, by_value)
 
 
-def _struct(fields: list[_Field]) -> tuple[str, bytes]:
-    """A struct's definition and its bytes. With the widest fields first, only its end is padded."""
+def _struct(fields: list[_Field]) -> tuple[str, Record]:
+    """A struct's definition and content. With the widest fields first, only its end is padded."""
     ordered = sorted(fields, key=lambda field: -field.alignment)
     members = " ".join(f"{field.c_type} {field.name};" for field in ordered)
-    content = b"".join(field.content for field in ordered)
-    padding = bytes(-len(content) % ordered[0].alignment)
+    content = Record.joined(field.content for field in ordered)
+    padding = -content.layout.size % ordered[0].alignment
     if padding:  # Mesa 22 leaves a struct's own padding out of its size, and refuses the argument.
-        members += "".join(f" uchar padding{index};" for index in range(len(padding)))
-    return f"typedef struct {{ {members} }} packed_arguments;", content + padding
+        members += "".join(f" uchar padding{index};" for index in range(padding))
+    return f"typedef struct {{ {members} }} packed_arguments;", Record.joined(
+        [content, Record(f"{padding}x")]
+    )
 
 
 def _field(name: str, value: Value) -> _Field:
     if isinstance(value, Divisor):
-        return _Field(name, "divisor", 4, value.packed())
-    if isinstance(value, Specialized):
-        value = np.int32(value.value)
-    elif isinstance(value, float):
+        return _Field(name, "divisor", 4, value.record())
+    if isinstance(value, float):
         value = np.float32(value)
-    elif isinstance(value, int):
-        value = np.int32(value)
-    return _Field(name, C_TYPES[value.dtype], value.itemsize, value.tobytes())
+    if isinstance(value, np.generic):
+        content = Record(f"{value.itemsize}s", [value.tobytes()])
+        return _Field(name, C_TYPES[value.dtype], value.itemsize, content)
+    number = value.value if isinstance(value, Specialized) else value
+    return _Field(name, "int", 4, Record("i", [number]))
 
 
 def _macro_text(text: int | str) -> str:

@@ -24,8 +24,12 @@ _copiers = ThreadPoolExecutor(_MOST_PIECES - 1, "armnn-cl-copy")
 class Transfer:
     """Moves one tensor straight to or from a device that shares the host's memory."""
 
-    def __init__(self, queue: cl.CommandQueue, region: Region) -> None:
+    def __init__(self, queue: cl.CommandQueue) -> None:
         self._queue = queue
+        self._region = Region(None)
+
+    def resize(self, region: Region, size: int) -> None:
+        """The next arrays have ``size`` bytes, more than 0, and their place is ``region``."""
         self._region = region
 
     def upload(self, array: Array) -> object:
@@ -52,12 +56,16 @@ class Transfer:
 class PinnedTransfer(Transfer):
     """Moves one tensor through page-locked memory, which a discrete GPU reads at bus speed."""
 
-    def __init__(self, queue: cl.CommandQueue, region: Region, size: int) -> None:
-        super().__init__(queue, region)
-        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
-        access = cl.map_flags.READ | cl.map_flags.WRITE
-        pinned = cl.Buffer(queue.context, flags, size)
-        self._staging: Bytes = cl.enqueue_map_buffer(queue, pinned, access, 0, (size,), np.uint8)[0]
+    def __init__(self, queue: cl.CommandQueue) -> None:
+        super().__init__(queue)
+        self._pinned = self._staging = np.empty(0, np.uint8)
+        self._pieces: list[slice] = []
+
+    def resize(self, region: Region, size: int) -> None:
+        super().resize(region, size)
+        if size > self._pinned.size:
+            self._pinned = self._pin(max(size, 2 * self._pinned.size))
+        self._staging = self._pinned[:size]
         step = max(_LEAST_PIECE_SIZE, -(-size // _MOST_PIECES))
         self._pieces = [slice(at, at + step) for at in range(0, size, step)]
 
@@ -70,6 +78,12 @@ class PinnedTransfer(Transfer):
 
     def collect(self, array: Array) -> None:
         list(self._copy(_bytes(array), self._staging))
+
+    def _pin(self, size: int) -> Bytes:
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
+        access = cl.map_flags.READ | cl.map_flags.WRITE
+        memory = cl.Buffer(self._queue.context, flags, size)
+        return cl.enqueue_map_buffer(self._queue, memory, access, 0, (size,), np.uint8)[0]
 
     def _copy(self, target: Bytes, source: Bytes) -> Iterator[slice]:
         """Yield each piece once it is copied."""

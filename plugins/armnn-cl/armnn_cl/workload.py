@@ -1,22 +1,21 @@
-"""A compiled subgraph: one arena, bound kernels, and a run of upload, enqueue, download."""
+"""A session of a plan as the core sees it. A run is upload, enqueue, download."""
 
 import os
 import sys
 import weakref
 from collections.abc import Callable, Sequence
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
 from armnn_core import InvalidArgumentException
-from armnn_core.backend import Array, Subgraph, Timing, Workload
+from armnn_core.backend import Array, Timing, Workload, sizes
 
-from .binding import bind, place
-from .enqueue import enqueue_timed, enqueuer
 from .faults import abandon, driver_call
-from .launch import Storage
 from .plan import Plan
+from .session import Session
 from .traits import DeviceClass
 from .transfers import PinnedTransfer, Transfer
 
@@ -30,35 +29,50 @@ if sys.platform != "win32":
 
 
 class DeviceWorkload(Workload):
-    """Has its own queue and kernel objects, so workloads run side by side on one device."""
+    """Shares only its plan with its clones, so that they run side by side on one device."""
 
-    def __init__(self, plan: Plan, subgraph: Subgraph) -> None:
+    def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._queue = cl.CommandQueue(plan.device.context)
-        # The fault flag travels as one more input, and one more output.
-        flag = [plan.fault_flag.storage] if plan.fault_messages else []
-        inputs = [plan.buffer(tensor).storage for tensor in subgraph.inputs] + flag
-        outputs = [plan.buffer(tensor).storage for tensor in subgraph.outputs] + flag
-        launches = [launch for step in plan.steps for launch in step.launches]
-        self._placed = place(plan.device, [inputs, *(x.storages for x in launches), outputs])
-        self._kernels = bind(plan.device, plan.traits, launches, self._placed)
-        self._enqueue = enqueuer(self._queue, self._kernels)
-        self._uploads = self._transfers(inputs)
-        self._downloads = self._transfers(outputs)
+        self._session = Session(plan)
+        self._queue = self._session.queue
+        is_discrete = plan.traits.device_class is DeviceClass.DISCRETE
+        kind = PinnedTransfer if is_discrete else Transfer
+        self._transfers = [kind(self._queue) for _ in range(plan.input_count + plan.output_count)]
+        self._uploads: list[tuple[int, Transfer]] = []
+        self._downloads: list[tuple[int, Transfer]] = []
+        self._values: sizes.Values = {}
         _open_workloads.add(self)
+        if not plan.symbols:  # A lack of memory then shows at load.
+            self.resize({})
+
+    def clone(self) -> "DeviceWorkload":
+        with driver_call("running"):
+            return DeviceWorkload(self._plan)
+
+    def resize(self, values: sizes.Values) -> None:
+        with driver_call("running"):
+            ends = self._session.resize(values)
+            for transfer, (region, size) in zip(self._transfers, ends):
+                if size:
+                    transfer.resize(region, size)
+        moving = [(i, self._transfers[i]) for i, (_, size) in enumerate(ends) if size]
+        inputs = self._plan.input_count
+        self._uploads = [(i, transfer) for i, transfer in moving if i < inputs]
+        self._downloads = [(i - inputs, transfer) for i, transfer in moving if i >= inputs]
+        self._values = dict(values)
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
-        self._run(inputs, outputs, self._enqueue)
+        self._run(inputs, outputs, self._session.enqueue)
 
     def profile(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Sequence[Timing]:
-        events: list[cl.Event] = []
+        events: list[Any] = []
 
         def enqueue_each() -> None:
             queue = self._plan.device.profiling_queue()
             events.append(cl.enqueue_marker(queue))
             self._queue.finish()
             try:
-                events.extend(enqueue_timed(queue, bound) for bound in self._kernels)
+                events.extend(self._session.enqueue_timed(queue))
             finally:
                 queue.finish()
 
@@ -66,7 +80,7 @@ class DeviceWorkload(Workload):
         origin = end = events[0].profile.end
         timings, remaining = [], iter(events[1:])
         for step in self._plan.steps:
-            own = list(islice(remaining, len(step.launches)))
+            own = list(filter(None, islice(remaining, len(step.launches))))
             start, end = (own[0].profile.start, own[-1].profile.end) if own else (end, end)
             seconds = (start - origin) * _NANOSECOND, (end - start) * _NANOSECOND
             timings.append(Timing(step.layers, *seconds))
@@ -91,14 +105,6 @@ class DeviceWorkload(Workload):
         for i, transfer in self._downloads:
             transfer.collect(outputs[i])
         if fault[0]:
-            raise InvalidArgumentException(self._plan.fault_messages[fault[0] - 1])
-
-    def _transfers(self, storages: Sequence[Storage]) -> list[tuple[int, Transfer]]:
-        """A transfer for each position that has bytes to move."""
-
-        def transfer(storage: Storage) -> Transfer:
-            if self._plan.traits.device_class is DeviceClass.DISCRETE:
-                return PinnedTransfer(self._queue, self._placed[storage], storage.size)
-            return Transfer(self._queue, self._placed[storage])
-
-        return [(i, transfer(storage)) for i, storage in enumerate(storages) if storage.size]
+            message, shown = self._plan.faults[fault[0] - 1]
+            numbers = ", ".join(map(str, sizes.Evaluator(shown)(self._values)))
+            raise InvalidArgumentException(f"{message} {numbers}")

@@ -2,6 +2,7 @@
 //
 // The output is [row][group][group_channels]. Per-channel constants are [group][columns], where
 // columns is group_channels rounded up to four. whole_quads says that no rounding was needed.
+// With ALIKE_CHANNELS, one quad of each constant serves all columns.
 
 #define output4 JOIN(output_value, 4)
 
@@ -25,7 +26,7 @@ INLINE int4 requantized(sum4 sums, float4 factors, float low, float high) {
 
 // Stores the four channels from `column`, a multiple of four.
 INLINE void finish(PARAMETERS, sum4 sums, int row, int group, int column) {
-    const int slot = group * columns + column;
+    const int slot = ALIKE_CHANNELS ? 0 : group * columns + column;
     const int channel = group * group_channels + column;
     const int index = row * out_channels + channel;
     const int count = group_channels - column;

@@ -28,14 +28,15 @@ INLINE void fold(PARAMETERS, total_t *total, float *lost, input_value element) {
 #endif
 }
 
-// A sum is multiplied by its factor to quantize it, and otherwise divided by it.
-INLINE output_value folded(PARAMETERS, total_t total, factor_t own_factor) {
+// A sum is divided by `cells`. For a quantized one, the scale is, as in the core's sum_scales.
+INLINE output_value folded(PARAMETERS, total_t total, long cells) {
 #if QUANTIZES
-    return QUANTIZED(output_t, convert_float(total) * own_factor, output_zero_point);
+    const float factor = rounded_quotient(sum_scale, convert_float(cells));
+    return QUANTIZED(output_t, convert_float(total) * factor, output_zero_point);
 #elif FUNCTION == SUM && output_is_float
-    return rounded_quotient(total, own_factor);
+    return rounded_quotient(total, convert_float(cells));
 #elif FUNCTION == SUM
-    return own_factor ? total / own_factor : 0;
+    return cells ? total / (total_t)cells : 0;
 #else
     return total;
 #endif

@@ -1,5 +1,5 @@
 // Products of matrices that are not packed: left [rows][depth] by right [depth][out_channels],
-// or by its transpose. `starts` holds, for each output matrix, where its two operands begin.
+// or by its transpose. The walk `batches` finds where each output matrix's two operands begin.
 // A work item makes ITEM_ROWS rows of four columns, four steps of the depth at a time.
 
 // Four neighbours, of which `count` exist; the rest read as `absent`.
@@ -13,7 +13,8 @@ KERNEL(matmul) {
     int matrix = get_global_id(0);
     if (matrix >= items) return;
     const int column = 4 * peel(&matrix, quads), row = ITEM_ROWS * peel(&matrix, row_items);
-    const int left_start = starts[2 * matrix], right_start = starts[2 * matrix + 1];
+    const int2 starts = walked(matrix, batches, batch_rank);
+    const int left_start = starts.x, right_start = starts.y;
 
     sum4 sums[ITEM_ROWS];
     UNROLL for (int r = 0; r < ITEM_ROWS; ++r) sums[r] = 0;
@@ -39,7 +40,7 @@ KERNEL(matmul) {
             }
         }
 #ifdef zero_points_t
-        UNROLL for (int k = 0; k < 4; ++k) block[k] -= LOAD4(zero_points, column);
+        UNROLL for (int k = 0; k < 4; ++k) block[k] -= LOAD4(zero_points, ALIKE_CHANNELS ? 0 : column);
 #endif
         UNROLL for (int r = 0; r < ITEM_ROWS; ++r) {
             const int at = left_start + min(row + r, rows - 1) * depth + level;

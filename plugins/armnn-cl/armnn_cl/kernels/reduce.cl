@@ -13,5 +13,5 @@ KERNEL(reduce) {
     EACH_POSITION(line) fold(FORWARD, &total, &lost, LOAD(input, INDEX(line, position)));
     ACROSS_TEAM(line, total, combined);
     if (line.member == 0 && line.number < line_count)
-        STORE(output, part * line_count + line.number, folded(FORWARD, total, factor));
+        STORE(output, part * line_count + line.number, folded(FORWARD, total, averaged));
 }

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.backend import Layer, StridedCopy, strided_copies
+from armnn_core.backend import Layer, StridedCopy, sizes, strided_copies
 
+from ..builder import PlanBuilder, data_of
 from ..launch import Buffer, Divisor, Launch, Specialized
-from ..plan import Plan
+from ..records import Record
 from ..traits import Traits
 from .operands import constant
 from .walks import WIDEST_WORD, Axis, walk_table, word_elements
@@ -20,7 +21,7 @@ _TILE = 32
 _LEAST_TILED_SIDE = 12
 
 
-def lower(plan: Plan, layer: Layer) -> None:
+def lower(plan: PlanBuilder, layer: Layer) -> None:
     copies = strided_copies(layer)
     assert copies
     if len(copies) == 1 and _suits_tiles(copies[0], plan.traits):
@@ -29,7 +30,7 @@ def lower(plan: Plan, layer: Layer) -> None:
         add(plan, copies)
 
 
-def add(plan: Plan, copies: Iterable[StridedCopy]) -> None:
+def add(plan: PlanBuilder, copies: Iterable[StridedCopy]) -> None:
     """Add launches for independent copies of one dtype."""
     plan.add(*(_copy(plan, batch) for batch in _batches(copies)))
 
@@ -49,7 +50,7 @@ def _batches(copies: Iterable[StridedCopy]) -> Iterator[list[StridedCopy]]:
     yield batch
 
 
-def _copy(plan: Plan, copies: Sequence[StridedCopy]) -> Launch:
+def _copy(plan: PlanBuilder, copies: Sequence[StridedCopy]) -> Launch:
     itemsize = copies[0].target.dtype.itemsize
     word = word_elements(itemsize, (count for copy in copies for count in _word_multiples(copy)))
     fills = {copy.source: _repeated(copy.source) for copy in copies if _is_fill(copy)}
@@ -60,7 +61,7 @@ def _copy(plan: Plan, copies: Sequence[StridedCopy]) -> Launch:
     items, pieces, walks = 0, [], []
     for copy in copies:
         buffers = sources.index(copy.source), targets.index(copy.target)
-        pieces.append([items, *buffers, copy.source_offset // word, copy.target_offset // word])
+        pieces += [items, *buffers, copy.source_offset // word, copy.target_offset // word]
         *outer, last = _axes(copy)
         outer = [Axis(size, read // word, write // word) for size, read, write in outer]
         walks.append(walk_table([*outer, last._replace(size=last.size // word)], rank))
@@ -68,12 +69,12 @@ def _copy(plan: Plan, copies: Sequence[StridedCopy]) -> Launch:
 
     reads = _slots(plan, "source", [fills.get(source, source) for source in sources])
     writes = _slots(plan, "target", targets)
-    tables = {"pieces": np.array(pieces, np.int32), "walks": np.array(walks)}
+    tables = {"pieces": Record.of_ints(pieces), "walks": Record.joined(walks)}
     return Launch(
         kernel="copy",
         files=("walk", "copy"),
         size=(items,),
-        reads={**reads, **{name: plan.constant(table) for name, table in tables.items()}},
+        reads={**reads, **{name: plan.table(table) for name, table in tables.items()}},
         writes=writes,
         values={
             "items": items,
@@ -90,14 +91,17 @@ def _axes(copy: StridedCopy) -> list[Axis]:
     return list(map(Axis, copy.shape, copy.source_strides, copy.target_strides))
 
 
+def _typical_size(axis: Axis) -> int:
+    return sizes.typical(axis.size)
+
+
 def _is_fill(copy: StridedCopy) -> bool:
-    return copy.source.data is not None and copy.source.data.size == 1
+    return copy.source.is_constant and copy.source.info.size == 1
 
 
 def _repeated(value: Tensor) -> Tensor:
     """A constant of one element, as often as fills any word."""
-    assert value.data is not None
-    return constant(np.repeat(value.data, WIDEST_WORD // value.dtype.itemsize))
+    return constant(np.repeat(data_of(value), WIDEST_WORD // value.dtype.itemsize))
 
 
 def _word_multiples(copy: StridedCopy) -> list[int]:
@@ -109,7 +113,7 @@ def _word_multiples(copy: StridedCopy) -> list[int]:
     return [last.size, copy.source_offset, copy.target_offset, *strides]
 
 
-def _slots(plan: Plan, name: str, tensors: Sequence[Tensor]) -> dict[str, Buffer]:
+def _slots(plan: PlanBuilder, name: str, tensors: Sequence[Tensor]) -> dict[str, Buffer]:
     """Numbered buffers of bytes. CPU drivers get the full number, so that one program serves."""
     spare = 0 if plan.traits.specializes else _MOST_BUFFERS - len(tensors)
     slots = (*tensors, *[tensors[0]] * spare)
@@ -123,16 +127,18 @@ def _suits_tiles(copy: StridedCopy, traits: Traits) -> bool:
         traits.specializes
         and traits.local_memory >= _TILE * (_TILE + 1) * copy.target.dtype.itemsize
         and last.second_stride == 1
-        and last.size >= _LEAST_TILED_SIDE
-        and any(axis.first_stride == 1 and axis.size >= _LEAST_TILED_SIDE for axis in outer)
+        and _typical_size(last) >= _LEAST_TILED_SIDE
+        and any(
+            axis.first_stride == 1 and _typical_size(axis) >= _LEAST_TILED_SIDE for axis in outer
+        )
     )
 
 
-def _transpose(plan: Plan, copy: StridedCopy) -> Launch:
+def _transpose(plan: PlanBuilder, copy: StridedCopy) -> Launch:
     *planes, rows = _axes(copy)
-    columns = max(axis for axis in planes if axis.first_stride == 1)
+    columns = max((axis for axis in planes if axis.first_stride == 1), key=_typical_size)
     planes.remove(columns)
-    row_tiles, column_tiles = (math.ceil(axis.size / _TILE) for axis in (rows, columns))
+    row_tiles, column_tiles = (sizes.ceil_divide(axis.size, _TILE) for axis in (rows, columns))
     groups = math.prod(axis.size for axis in planes) * row_tiles * column_tiles
     group, bits = plan.traits.group_size, f"u{copy.target.dtype.itemsize}"
     return Launch(
@@ -142,7 +148,7 @@ def _transpose(plan: Plan, copy: StridedCopy) -> Launch:
         group=(group,),
         reads={
             "source": plan.buffer(copy.source).view(bits),
-            "planes": plan.constant(walk_table(planes, 1)),
+            "planes": plan.table(walk_table(planes, 1)),
         },
         writes={"target": plan.buffer(copy.target).view(bits)},
         values={

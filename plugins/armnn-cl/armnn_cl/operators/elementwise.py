@@ -10,9 +10,9 @@ import numpy as np
 from armnn_core import Tensor, TensorInfo, layers
 from armnn_core.backend import Layer, Program
 
+from ..builder import PlanBuilder
 from ..formulas import APPROXIMATE, translate
 from ..launch import Divisor, Launch
-from ..plan import Plan
 from .operands import (
     constant,
     derived_layer,
@@ -50,12 +50,12 @@ def is_per_axis(layer: Layer) -> bool:
 
 def can_join(layer: Layer, chain: Sequence[Layer]) -> bool:
     links = (layer, *chain)
-    operands = {x for link in links for x in link.inputs if x.data is None or x.data.size > 1}
+    operands = {x for link in links for x in link.inputs if not x.is_constant or x.info.size > 1}
     operands -= {link.output for link in links}
     return len(operands) <= _MOST_OPERANDS and not any(map(is_per_axis, links))
 
 
-def lower(plan: Plan, *chain: Layer) -> None:
+def lower(plan: PlanBuilder, *chain: Layer) -> None:
     program = Program.of(_per_axis_chain(plan, chain[0]) if is_per_axis(chain[0]) else chain)
     formula = translate(plan, program)
     axes = _merged_axes(program)
@@ -85,9 +85,9 @@ def _merged_axes(program: Program) -> list[_Axis]:
     shape = program.output.shape
     shapes = [(1,) * (len(shape) - x.info.rank) + x.shape for x in program.inputs]
     axes = [
-        _Axis(size, tuple(own[axis] > 1 for own in shapes))
+        _Axis(size, tuple(own[axis] != 1 for own in shapes))
         for axis, size in enumerate(shape)
-        if size > 1
+        if size != 1
     ]
     merged = [
         _Axis(math.prod(axis.size for axis in alike), moves)
@@ -123,7 +123,7 @@ def _position(moves: Sequence[bool]) -> str:
     return position
 
 
-def _per_axis_chain(plan: Plan, layer: Layer) -> list[Layer]:
+def _per_axis_chain(plan: PlanBuilder, layer: Layer) -> list[Layer]:
     """The layer as arithmetic on plain numbers, with its scales and zero points as operands."""
     x, output = layer.inputs[0], layer.output
     quantization = output.quantization or x.quantization

@@ -1,13 +1,11 @@
 """Sums, products and extremes of many elements, as fold.cl takes them."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from armnn_core import Tensor
-from armnn_core.backend import Array, Layer, sum_scales
 
 from ..launch import C_TYPES, Launch
 from .operands import quantization_values
@@ -19,6 +17,14 @@ class Fold(NamedTuple):
     function: str
     input: Tensor
     output: Tensor
+    scale: np.float32
+    """What a sum is multiplied by to quantize it, before a mean divides that by its count."""
+
+    @classmethod
+    def of(cls, function: str, x: Tensor, output: Tensor) -> Self:
+        scales = [np.float32(y.quantization.scale if y.quantization else 1) for y in (x, output)]
+        with np.errstate(all="ignore"):
+            return cls(function, x, output, scales[0] / scales[1])
 
     @property
     def total_dtype(self) -> np.dtype[Any]:
@@ -30,16 +36,6 @@ class Fold(NamedTuple):
             return dtype
         return np.dtype(np.uint64 if dtype.kind == "u" and not quantized else np.int64)
 
-    @property
-    def factor_dtype(self) -> np.dtype[Any]:
-        return np.dtype(np.float32) if self.output.quantization else self.total_dtype
-
-    def factors(self, layer: Layer, counts: ArrayLike) -> Array:
-        """The ``factor`` for the totals of ``layer``, where a mean divides by ``counts``."""
-        if self._selects or not self.output.quantization:
-            return np.asarray(counts).astype(self.factor_dtype)
-        return sum_scales(layer)
-
     def around(self, launch: Launch) -> Launch:
         """``launch``, whose kernel calls ``fold`` and ``folded``, with all that those need."""
         total_type = C_TYPES[self.total_dtype]
@@ -47,7 +43,12 @@ class Fold(NamedTuple):
         return replace(
             launch,
             files=("primitives", "elements", "fold", *launch.files),
-            values={**launch.values, **quantization_values(**scaled), "identity": self._identity},
+            values={
+                **launch.values,
+                **quantization_values(**scaled),
+                "identity": self._identity,
+                "sum_scale": self.scale,
+            },
             defines={
                 **launch.defines,
                 "FUNCTION": self.function.upper(),
@@ -55,7 +56,6 @@ class Fold(NamedTuple):
                 "QUANTIZES": bool(scaled and self.output.quantization),
                 "total_t": total_type,
                 "wrapping_t": "float" if total_type == "float" else "ulong",
-                "factor_t": C_TYPES[self.factor_dtype],
             },
         )
 

@@ -1,20 +1,20 @@
 """The rules for gathering and scattering, which check every index on the device."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from armnn_core import Tensor, TensorInfo
-from armnn_core.backend import Layer, StridedCopy
+from armnn_core.backend import Layer, StridedCopy, sizes
 
+from ..builder import Fault, PlanBuilder
 from ..launch import Buffer, Divisor, Launch, Specialized, Value
-from ..plan import Plan
+from ..records import Record
 from . import copies
 from .lines import Lines
-from .operands import constant
-from .walks import Axis, walk_table, word_elements
+from .operands import constant, scratch
+from .walks import Axis, c_strides, walk_table, word_elements
 
 # One work item would take longer over more updates than the host takes over all of them.
 _MOST_TURNS = 2**16
@@ -36,7 +36,7 @@ class _Addressing(NamedTuple):
     word: int = 1
 
 
-def gather(plan: Plan, layer: Layer) -> None:
+def gather(plan: PlanBuilder, layer: Layer) -> None:
     x, output = layer.inputs[0], layer.output
     addressing = _addressing(layer, in_words=True)
     launch = _indexed(
@@ -53,20 +53,20 @@ def gather(plan: Plan, layer: Layer) -> None:
 
 
 def scatter_refusal(layer: Layer) -> str | None:
-    if layer.descriptor.reduction != "none" and _turns(layer).length > _MOST_TURNS:
+    if layer.descriptor.reduction != "none" and sizes.typical(_turns(layer).length) > _MOST_TURNS:
         return f"GpuAcc combines at most {_MOST_TURNS:,} updates that may meet in one element"
     return None
 
 
-def scatter(plan: Plan, layer: Layer) -> None:
+def scatter(plan: PlanBuilder, layer: Layer) -> None:
     (_replace if layer.descriptor.reduction == "none" else _combine)(plan, layer)
 
 
-def _replace(plan: Plan, layer: Layer) -> None:
+def _replace(plan: PlanBuilder, layer: Layer) -> None:
     x, _, updates = layer.inputs
     addressing = _addressing(layer, in_words=True)
     count = x.info.size // addressing.word
-    owners = Tensor("owners", TensorInfo((count,), np.int32))
+    owners = scratch("owners", count, np.int32)
     nobody = constant(np.array(-1, np.int32))
     copies.add(plan, [StridedCopy(nobody, owners, (count,), 0, (0,), 0, (1,))])
     claims = {"owners": plan.buffer(owners)}
@@ -85,7 +85,7 @@ def _replace(plan: Plan, layer: Layer) -> None:
     )
 
 
-def _combine(plan: Plan, layer: Layer) -> None:
+def _combine(plan: PlanBuilder, layer: Layer) -> None:
     x, _, updates = layer.inputs
     copies.add(plan, [StridedCopy(x, layer.output, (x.info.size,), 0, (1,), 0, (1,))])
     reduction, turns = layer.descriptor.reduction, _turns(layer)
@@ -111,43 +111,49 @@ def _turns(layer: Layer) -> Lines:
     x, indices, updates = layer.inputs
     if layer.type == "ScatterElements":
         return Lines.along(updates.shape, layer.descriptor.axis)
-    return Lines(1, math.prod(indices.shape[:-1]), math.prod(x.shape[indices.shape[-1] :]))
+    return Lines(1, math.prod(indices.shape[:-1]), math.prod(x.shape[_depth(layer) :]))
+
+
+def _depth(layer: Layer) -> int:
+    """How many axes a GatherNd or a ScatterNd indexes. Ranks tell it, and are never open."""
+    x, indices = layer.inputs[:2]
+    slices = layer.output if layer.type == "GatherNd" else layer.inputs[2]
+    slice_rank = slices.info.rank - (indices.info.rank - 1)
+    return x.info.rank - getattr(layer.descriptor, "batch_dims", 0) - slice_rank
 
 
 def _addressing(layer: Layer, *, in_words: bool) -> _Addressing:
     x, indices = layer.inputs[:2]
     descriptor = layer.descriptor
     if layer.type.endswith("Elements"):
-        strides = _strides(x.shape)
+        strides = c_strides(x.shape)
         bounds = [(x.shape[descriptor.axis], strides[descriptor.axis])]
         strides[descriptor.axis] = 0
-        return _Addressing(list(map(Axis, indices.shape, strides, _strides(indices.shape))), bounds)
+        return _Addressing(
+            list(map(Axis, indices.shape, strides, c_strides(indices.shape))), bounds
+        )
 
     batch_dims = getattr(descriptor, "batch_dims", 0)
     if layer.type == "Gather":
         first, depth, rows = descriptor.axis, 1, math.prod(indices.shape[batch_dims:])
     else:
-        first, depth, rows = batch_dims, indices.shape[-1], math.prod(indices.shape[batch_dims:-1])
+        first, depth, rows = batch_dims, _depth(layer), math.prod(indices.shape[batch_dims:-1])
     inner = math.prod(x.shape[first + depth :])
     word = word_elements(x.dtype.itemsize, [inner]) if in_words else 1
     batches, outer = math.prod(x.shape[:batch_dims]), math.prod(x.shape[batch_dims:first])
-    sizes = x.shape[first : first + depth]
-    batch_stride, outer_stride, *strides, _ = _strides((batches, outer, *sizes, inner // word))
+    indexed = x.shape[first : first + depth]
+    batch_stride, outer_stride, *strides, _ = c_strides((batches, outer, *indexed, inner // word))
     walk = [
         Axis(batches, batch_stride, rows * depth),
         Axis(outer, outer_stride, 0),
         Axis(rows, 0, depth),
         Axis(inner // word, 1, 0),
     ]
-    return _Addressing(walk, list(zip(sizes, strides)), word)
-
-
-def _strides(shape: Sequence[int]) -> list[int]:
-    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    return _Addressing(walk, list(zip(indexed, strides)), word)
 
 
 def _indexed(
-    plan: Plan,
+    plan: PlanBuilder,
     layer: Layer,
     addressing: _Addressing,
     variant: Mapping[str, int | str],
@@ -157,17 +163,20 @@ def _indexed(
     writes: Mapping[str, Buffer],
     **values: Value,
 ) -> Launch:
-    walk = [axis for axis in addressing.walk if axis.size > 1]
-    sizes = [str(size) for size, _ in addressing.bounds]
-    axes = f"an axis of size {sizes[0]}" if len(sizes) == 1 else f"axes of sizes {', '.join(sizes)}"
+    walk = [axis for axis in addressing.walk if axis.size != 1]
+    indexed = [size for size, _ in addressing.bounds]
+    axes = "an axis of size" if len(indexed) == 1 else "axes of sizes"
+    # Where the output is empty, no index is looked at.
+    items *= sizes.minimum(layer.output.info.size, 1)
+    fault = Fault(f"{layer}: an index is out of range for {axes}", indexed)
     return Launch(
         kernel="indexed",
         files=("primitives", "walk", "indexing"),
         size=(items,),
         reads={
             "indices": plan.buffer(layer.inputs[1]),
-            "walk": plan.constant(walk_table(walk, 1)),
-            "bounds": plan.constant(np.array(addressing.bounds, np.int32)),
+            "walk": plan.table(walk_table(walk, 1)),
+            "bounds": plan.table(Record.of_ints([x for pair in addressing.bounds for x in pair])),
             **reads,
         },
         writes={"fault": plan.fault_flag, **writes},
@@ -175,7 +184,7 @@ def _indexed(
             "items": items,
             "rank": Specialized(len(walk)),
             "depth": Specialized(len(addressing.bounds)),
-            "fault_code": plan.fault_code(f"{layer}: an index is out of range for {axes}"),
+            "fault_code": plan.fault_code(fault),
             **values,
         },
         defines=variant,

@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
+from armnn_core.backend import sizes
+
 from ..launch import Buffer, Divisor, Launch, Value
 from ..traits import DeviceClass, Traits
 
@@ -31,7 +33,8 @@ class Lines(NamedTuple):
 
     def wanted_items(self, traits: Traits) -> int:
         """How many work items for each line would fill the device."""
-        return math.ceil(traits.compute_units * _ITEMS_PER_UNIT[traits.device_class] / self.number)
+        busy = traits.compute_units * _ITEMS_PER_UNIT[traits.device_class]
+        return sizes.ceil_divide(busy, sizes.typical(self.number))
 
     def team(self, traits: Traits) -> int:
         """How many work items share a line. CPU drivers are slow to build barriers, and get 1."""
@@ -41,8 +44,10 @@ class Lines(NamedTuple):
         if self.inner == 1:
             wanted = min(max(self.wanted_items(traits), 2 * adjacent), group)
         else:
-            wanted = min(self.wanted_items(traits), group // min(self.inner, adjacent))
-        return 1 << (max(1, min(wanted, self.length // 2)).bit_length() - 1)
+            wanted = min(
+                self.wanted_items(traits), group // min(sizes.typical(self.inner), adjacent)
+            )
+        return 1 << (max(1, min(wanted, sizes.typical(self.length) // 2)).bit_length() - 1)
 
     def launch(
         self,

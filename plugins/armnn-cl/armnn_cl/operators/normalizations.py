@@ -2,26 +2,26 @@
 
 from armnn_core.backend import Layer
 
+from ..builder import PlanBuilder
 from ..launch import Specialized, Value
-from ..plan import Plan
 from .lines import Lines
 from .operands import quantization_values
 
 
-def softmax(plan: Plan, layer: Layer) -> None:
+def softmax(plan: PlanBuilder, layer: Layer) -> None:
     descriptor, logarithmic = layer.descriptor, Specialized(layer.type == "LogSoftmax")
     _add(plan, layer, "SOFTMAX", beta=float(descriptor.beta), logarithmic=logarithmic)
 
 
-def layer_normalization(plan: Plan, layer: Layer) -> None:
+def layer_normalization(plan: PlanBuilder, layer: Layer) -> None:
     _add(plan, layer, "LAYER_NORMALIZATION", epsilon=float(layer.descriptor.epsilon))
 
 
-def l2_normalization(plan: Plan, layer: Layer) -> None:
+def l2_normalization(plan: PlanBuilder, layer: Layer) -> None:
     _add(plan, layer, "L2_NORMALIZATION", epsilon=float(layer.descriptor.epsilon))
 
 
-def _add(plan: Plan, layer: Layer, variant: str, **values: Value) -> None:
+def _add(plan: PlanBuilder, layer: Layer, variant: str, **values: Value) -> None:
     inputs = dict(zip(("input", "gamma", "beta"), layer.inputs))
     shape = layer.output.shape
     launch = Lines.along(shape, getattr(layer.descriptor, "axis", len(shape) - 1)).launch(

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from armnn_core import Tensor, TensorInfo
-from armnn_core.backend import Array, Layer
+from armnn_core.backend import Array, Layer, sizes
 
 from ..formulas import zero_point_value
 from ..launch import Value
@@ -18,7 +18,7 @@ def lanes(traits: Traits, run: int) -> int:
 
     CPU drivers make their vectors out of work items instead.
     """
-    return 4 if traits.specializes and run % 4 == 0 else 1
+    return 4 if traits.specializes and sizes.known_factor(run) % 4 == 0 else 1
 
 
 def quantization_values(**tensors: Tensor) -> dict[str, Value]:
@@ -56,6 +56,12 @@ def reciprocal_refusal(layer: Layer) -> str | None:
 
 def constant(data: Array) -> Tensor:
     return Tensor("constant", TensorInfo(data.shape, data.dtype), data)
+
+
+def scratch(name: str, count: int, dtype: DTypeLike) -> Tensor:
+    """A flat tensor between two launches of one rule."""
+    # A tensor's type would otherwise record a guard that the count is not negative.
+    return Tensor(name, TensorInfo((sizes.maximum(count, 0),), dtype))
 
 
 def derived_layer(descriptor: Any, *inputs: Tensor, dtype: DTypeLike | None = None) -> Layer:

@@ -6,16 +6,17 @@ from collections.abc import Mapping
 import numpy as np
 
 from armnn_core import Tensor, layers
-from armnn_core.backend import Array, Layer, shared
+from armnn_core.backend import Array, Layer, shared, sizes
 
-from ..launch import Buffer, Launch, Specialized, Value
-from ..plan import Plan
+from ..builder import PlanBuilder, data_of
+from ..launch import Buffer, Launch, Specialized, Value, always
 from ..products import matmul
 from ..traits import DeviceClass
-from . import elementwise
+from . import copies, elementwise
 from .operands import constant, derived_layer, quantization_values, reciprocal_refusal
 
-# A work-group reads all of these at each step. Beyond this, whole launches for a step are faster.
+# A work-group reads all of these at each step. Beyond this, whole launches for a step are faster,
+# but a plan can hold those only for a fixed number of steps.
 _MOST_RECURRENT_WEIGHTS = 2**19
 _GROUP_SIZES = {DeviceClass.CPU: 1, DeviceClass.MOBILE: 64, DeviceClass.DISCRETE: 256}
 _ACTIVATIONS = {
@@ -29,19 +30,20 @@ _ACTIVATIONS = {
 
 def refusal(layer: Layer) -> str | None:
     input_weights, recurrent_weights, *_ = parameters = layer.inputs[len(layer.outputs) :]
-    if any(x.data is None for x in parameters):
-        return f"GpuAcc needs the weights of a long {layer.type} to be constants"
-    if recurrent_weights.info.size > _MOST_RECURRENT_WEIGHTS:
+    batch, steps, _ = layer.inputs[0].shape
+    if any(sizes.is_open(*x.shape) for x in parameters):
+        return f"GpuAcc needs the weights of a {layer.type} to have fixed shapes"
+    if recurrent_weights.info.size > _MOST_RECURRENT_WEIGHTS and not sizes.is_open(steps):
         return f"GpuAcc takes a long {layer.type} of up to {_MOST_RECURRENT_WEIGHTS:,} weights"
-    if math.prod(layer.inputs[0].shape[:2]) * input_weights.shape[0] > 2**30:
+    if always(batch * steps * input_weights.shape[0] > 2**30):
         return f"GpuAcc cannot index the gates of all steps of this {layer.type}"
     return reciprocal_refusal(layer)
 
 
-def lstm(plan: Plan, layer: Layer) -> None:
+def lstm(plan: PlanBuilder, layer: Layer) -> None:
     descriptor = layer.descriptor
     _, hidden, cell, _, recurrent, bias, *rest = layer.inputs
-    cells, outputs = cell.shape[1], hidden.shape[1]
+    cells, outputs = recurrent.shape[0] // (3 if descriptor.cifg else 4), recurrent.shape[1]
     _add(
         plan,
         layer,
@@ -59,9 +61,9 @@ def lstm(plan: Plan, layer: Layer) -> None:
     )
 
 
-def gru(plan: Plan, layer: Layer) -> None:
+def gru(plan: PlanBuilder, layer: Layer) -> None:
     _, hidden, _, recurrent, bias, recurrent_bias = layer.inputs
-    cells, linear = hidden.shape[1], layer.descriptor.linear_before_reset
+    cells, linear = recurrent.shape[1], layer.descriptor.linear_before_reset
     _add(
         plan,
         layer,
@@ -77,7 +79,7 @@ def _limit(clip: float) -> float:
 
 
 def _add(
-    plan: Plan,
+    plan: PlanBuilder,
     layer: Layer,
     *,
     states: Mapping[str, Tensor],
@@ -93,8 +95,10 @@ def _add(
     reads = {name: plan.buffer(state) for name, state in inputs.items()}
     reads["projected"] = _project(plan, x, layer.inputs[1 + len(states)])
     for name, parameter in parameters.items():
-        real = _real(plan, parameter)
-        reads[name] = plan.buffer(constant(real.T if name in ("recurrent", "projection") else real))
+        is_matrix = name in ("recurrent", "projection")
+        reads[name] = (
+            _transposed(plan, parameter) if is_matrix else plan.buffer(_real(plan, parameter))
+        )
     writes = {name: plan.buffer(y) for name, y in outputs.items()}
 
     group = min(_GROUP_SIZES[traits.device_class], traits.max_work_group_size)
@@ -123,26 +127,36 @@ def _add(
     )
 
 
-def _project(plan: Plan, x: Tensor, weights: Tensor) -> Buffer:
+def _project(plan: PlanBuilder, x: Tensor, weights: Tensor) -> Buffer:
     """The product of every step's input with the input weights, in float32."""
-    if x.dtype != np.float32:
-        widen = layers.Dequantize() if x.quantization else layers.ConvertFp16ToFp32()
-        widening = derived_layer(widen, x)
-        elementwise.lower(plan, widening)
-        x = widening.output
-    product = derived_layer(layers.FullyConnected(), x, constant(_real(plan, weights)))
+    product = derived_layer(layers.FullyConnected(), _real(plan, x), _real(plan, weights))
     matmul.lower(plan, product)
     return plan.buffer(product.output)
 
 
-def _real(plan: Plan, parameter: Tensor) -> Array:
-    """A constant's values in float32: the same array for all plans, so that they share uploads."""
-    data = parameter.data
-    assert data is not None
-    real = shared(
-        lambda: parameter.info.dequantize(data).astype(np.float32, copy=False),
-        data,
-        key=(_real, parameter.quantization),
+def _transposed(plan: PlanBuilder, matrix: Tensor) -> Buffer:
+    """In float32."""
+    if matrix.is_constant:
+        key = _transposed, matrix.quantization
+        return plan.derived(lambda data: _real_values(matrix, data).T, matrix, key)
+    permute = derived_layer(layers.Permute((1, 0)), _real(plan, matrix))
+    copies.lower(plan, permute)
+    return plan.buffer(permute.output)
+
+
+def _real(plan: PlanBuilder, x: Tensor) -> Tensor:
+    """``x`` in float32. All plans get the same tensor for a constant, and so share uploads."""
+    if x.dtype == np.float32:
+        return x
+    if x.is_constant:
+        key = _real, x.quantization
+        return plan.keep(shared(lambda: constant(_real_values(x, data_of(x))), x, key=key))
+    widening = derived_layer(
+        layers.Dequantize() if x.quantization else layers.ConvertFp16ToFp32(), x
     )
-    plan.keep(real)
-    return real
+    elementwise.lower(plan, widening)
+    return widening.output
+
+
+def _real_values(parameter: Tensor, data: Array) -> Array:
+    return parameter.info.dequantize(data).astype(np.float32, copy=False)

@@ -3,17 +3,15 @@
 import math
 from dataclasses import replace
 
-import numpy as np
+from armnn_core import Tensor, layers
+from armnn_core.backend import Layer, sizes
 
-from armnn_core import Tensor, TensorInfo, layers
-from armnn_core.backend import Array, Layer
-
+from ..builder import PlanBuilder
 from ..launch import Launch, Specialized
-from ..plan import Plan
 from . import copies
 from .folds import Fold
 from .lines import Lines
-from .operands import derived_layer, wide_quantization
+from .operands import derived_layer, scratch, wide_quantization
 
 # A second launch pays once each work item would take this many elements in turn.
 _LONG_SHARE = 128
@@ -30,34 +28,36 @@ def refusal(layer: Layer) -> str | None:
     return wide_quantization(layer)
 
 
-def lower(plan: Plan, layer: Layer) -> None:
+def lower(plan: PlanBuilder, layer: Layer) -> None:
     x, axes = layer.inputs[0], layer.descriptor.axes
     count = math.prod(x.shape[axis] for axis in axes)
     is_mean = layer.type == "Mean"
     x, lines = _as_lines(plan, x, axes)
-    fold = Fold("sum" if is_mean else layer.descriptor.function, x, layer.output)
-    add(plan, fold, lines, fold.factors(layer, count if is_mean else 1))
+    fold = Fold.of("sum" if is_mean else layer.descriptor.function, x, layer.output)
+    add(plan, fold, lines, count if is_mean else 1)
 
 
-def add(plan: Plan, fold: Fold, lines: Lines, factor: Array) -> None:
-    """Fold each line: in two launches if the lines are too few and long to fill the device."""
+def add(plan: PlanBuilder, fold: Fold, lines: Lines, averaged: int) -> None:
+    """Fold each line, and divide a sum by ``averaged``.
+
+    That takes two launches if the lines are too few and long to fill the device.
+    """
     team = lines.team(plan.traits)
-    share = lines.length // team
+    share = sizes.typical(lines.length) // team
     parts = min(lines.wanted_items(plan.traits) // team, share // _LEAST_SHARE)
     if plan.traits.specializes and parts > 1 and share >= _LONG_SHARE:
-        partials = Tensor("partials", TensorInfo((parts, lines.number), fold.total_dtype))
-        first = fold._replace(output=partials)
-        plan.add(_reduce(plan, first, lines, np.ones((), first.factor_dtype), parts))
+        partials = scratch("partials", parts * lines.number, fold.total_dtype)
+        plan.add(_reduce(plan, fold._replace(output=partials), lines, 1, parts))
         fold, lines = fold._replace(input=partials), Lines(1, parts, lines.number)
-    plan.add(_reduce(plan, fold, lines, factor, 1))
+    plan.add(_reduce(plan, fold, lines, averaged, 1))
 
 
-def arg_min_max(plan: Plan, layer: Layer) -> None:
+def arg_min_max(plan: PlanBuilder, layer: Layer) -> None:
     finds_largest = Specialized(layer.descriptor.function == "max")
     _add_along_axis(plan, layer, "arg_min_max", finds_largest=finds_largest)
 
 
-def cumulative_sum(plan: Plan, layer: Layer) -> None:
+def cumulative_sum(plan: PlanBuilder, layer: Layer) -> None:
     exclusive, reverse = layer.descriptor.exclusive, layer.descriptor.reverse
     _add_along_axis(
         plan,
@@ -68,7 +68,7 @@ def cumulative_sum(plan: Plan, layer: Layer) -> None:
     )
 
 
-def _add_along_axis(plan: Plan, layer: Layer, kernel: str, **values: Specialized) -> None:
+def _add_along_axis(plan: PlanBuilder, layer: Layer, kernel: str, **values: Specialized) -> None:
     x = layer.inputs[0]
     launch = Lines.along(x.shape, layer.descriptor.axis).launch(
         plan.traits,
@@ -82,30 +82,30 @@ def _add_along_axis(plan: Plan, layer: Layer, kernel: str, **values: Specialized
     plan.add(launch)
 
 
-def _as_lines(plan: Plan, x: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Lines]:
+def _as_lines(plan: PlanBuilder, x: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Lines]:
     """``x`` with one line for each result. Axes that lie apart are first moved together."""
-    kept = [axis for axis, size in enumerate(x.shape) if axis not in axes and size > 1]
+    kept = [axis for axis, size in enumerate(x.shape) if axis not in axes and size != 1]
     reduced = [axis for axis in axes if x.shape[axis] != 1]
     results, length = (math.prod(x.shape[axis] for axis in some) for some in (kept, reduced))
-    if length <= 1:
+    if length in (0, 1):
         return x, Lines(results, length, 1)
     if not any(reduced[0] < axis < reduced[-1] for axis in kept):
-        inner = math.prod(x.shape[reduced[-1] + 1 :])
-        return x, Lines(results // inner, length, inner)
+        outer, inner = x.shape[: reduced[0]], x.shape[reduced[-1] + 1 :]
+        return x, Lines(math.prod(outer), length, math.prod(inner))
     order = sorted(range(x.info.rank), key=lambda axis: axis in axes)
     permute = derived_layer(layers.Permute(tuple(order)), x)
     copies.lower(plan, permute)
     return permute.output, Lines(results, length, 1)
 
 
-def _reduce(plan: Plan, fold: Fold, lines: Lines, factor: Array, parts: int) -> Launch:
+def _reduce(plan: PlanBuilder, fold: Fold, lines: Lines, averaged: int, parts: int) -> Launch:
     launch = lines.launch(
         plan.traits,
         "reduce",
         ("lines", "reduce"),
         reads={"input": plan.buffer(fold.input)},
         writes={"output": plan.buffer(fold.output)},
-        values={"part_length": -(-lines.length // parts), "factor": factor.flat[0]},
+        values={"part_length": sizes.ceil_divide(lines.length, parts), "averaged": averaged},
     )
     group = (plan.traits.group_size, 1)
     return fold.around(replace(launch, size=(*launch.size, parts), group=group))

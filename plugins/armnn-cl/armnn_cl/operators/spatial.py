@@ -4,64 +4,93 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from armnn_core.backend import Array, Layer
+from armnn_core.backend import Layer, sizes
 
-from ..launch import Divisor, Launch, Value
-from ..plan import Plan
+from ..builder import PlanBuilder
+from ..launch import MOST_ELEMENTS, Divisor, Launch, Value, always
 from . import reductions
 from .folds import Fold
 from .lines import Lines
 from .operands import lanes, quantization_values, wide_quantization
 
+# pool.cl adds a dilation to a distance within the padded image, in 32 bits.
+_MOST_PADDED = 2**30
+
 
 def pooling_refusal(layer: Layer) -> str | None:
     if layer.descriptor.function == "l2":
         return "GpuAcc has no kernel for L2 pooling"
+    if any(always(size > _MOST_PADDED) for size in _padded_sizes(layer)):
+        return f"GpuAcc pools up to {_MOST_PADDED:,} cells along a padded axis"
     return wide_quantization(layer)
 
 
-def pooling(plan: Plan, layer: Layer) -> None:
+def pooling(plan: PlanBuilder, layer: Layer) -> None:
     x, pool = layer.inputs[0], layer.descriptor
     batch, height, width, channels = x.shape
-    fold = Fold("max" if pool.function == "max" else "sum", x, layer.output)
-    factors = fold.factors(layer, pool.divisors(x.info))
-    rows, columns = _spans(layer, 0), _spans(layer, 1)
-    if rows.tolist() == [[0, height]] and columns.tolist() == [[0, width]]:
-        reductions.add(plan, fold, Lines(batch, height * width, channels), factors)
+    fold = Fold.of("max" if pool.function == "max" else "sum", x, layer.output)
+    if cells := _cells_of_sole_window(layer):
+        averaged = sizes.maximum(cells[0] * cells[1], 1)
+        reductions.add(plan, fold, Lines(batch, height * width, channels), averaged)
         return
-    tables = {"row_spans": rows, "column_spans": columns, "factors": factors}
-    dilations = dict(zip(("row_dilation", "column_dilation"), pool.dilations))
-    plan.add(fold.around(_per_pixel(plan, layer, ("pool",), tables, dilations)))
+    values: dict[str, Value] = {}
+    for axis, (name, padded) in enumerate(zip("yx", _padded_sizes(layer))):
+        plan.limit(padded, _MOST_PADDED, "cells along a padded axis")
+        values |= {
+            f"taps_{name}": pool.size[axis],
+            f"stride_{name}": sizes.minimum(pool.strides[axis], _MOST_PADDED),
+            f"dilation_{name}": Divisor(sizes.minimum(pool.dilations[axis], _MOST_PADDED)),
+            f"pad_{name}": pool.padding[axis][0],
+            f"counted_before_{name}": pool.counted_padding[axis][0],
+            f"counted_after_{name}": pool.counted_padding[axis][1],
+        }
+    plan.add(fold.around(_per_pixel(plan, layer, ("pool",), values)))
 
 
-def resize_bilinear(plan: Plan, layer: Layer) -> None:
-    x, tables = layer.inputs[0], {}
-    for axis, name in (1, "row"), (2, "column"):
-        low, high, weights = layer.descriptor.taps(x.info, axis)
-        tables[f"{name}_taps"] = np.stack([low, high], axis=-1).astype(np.int32)
-        tables[f"{name}_weights"] = weights
+def resize_bilinear(plan: PlanBuilder, layer: Layer) -> None:
+    x, resize = layer.inputs[0], layer.descriptor
     values = quantization_values(input=x, output=layer.output)
-    plan.add(_per_pixel(plan, layer, ("primitives", "elements", "resize"), tables, values))
+    values["centre"] = 0.5 if resize.half_pixel_centers else 0.0
+    for name, source, target in zip("yx", x.shape[1:3], resize.size):
+        values[f"step_bits_{name}"] = sizes.computed(
+            _step_bits, source, target, resize.align_corners
+        )
+    plan.add(_per_pixel(plan, layer, ("primitives", "elements", "resize"), values))
 
 
-def _spans(layer: Layer, axis: int) -> Array:
-    """For each window along a spatial axis: its first cell in the image, and how many there are."""
-    pool, size = layer.descriptor, layer.inputs[0].shape[1 + axis]
-    starts = np.arange(layer.output.shape[1 + axis], dtype=np.int64) * pool.strides[axis]
-    starts -= pool.padding[axis][0]
-    dilation = pool.dilations[axis]
-    first, stop = (
-        np.clip(-((starts - edge) // dilation), 0, pool.size[axis]) for edge in (0, size)
-    )
-    cells = np.where(stop > first, starts + first * dilation, 0)
-    return np.stack([cells, stop - first], axis=-1).astype(np.int32)
+def _step_bits(source: int, target: int, align_corners: bool) -> int:
+    """The bits of the float32 distance in the input between two neighbouring outputs."""
+    trim = int(align_corners and target > 1)
+    step = np.float32(max(source - trim, 0)) / np.float32(max(target - trim, 1))
+    return int(step.view(np.int32))
+
+
+def _padded_sizes(layer: Layer) -> list[int]:
+    pairs = zip(layer.inputs[0].shape[1:3], layer.descriptor.padding)
+    return [size + before + after for size, (before, after) in pairs]
+
+
+def _cells_of_sole_window(layer: Layer) -> list[int] | None:
+    """If one window covers the whole image, how many of its cells count along each axis."""
+    pool, cells = layer.descriptor, []
+    for axis, size in enumerate(layer.inputs[0].shape[1:3]):
+        end = pool.size[axis] - pool.padding[axis][0]
+        if (
+            layer.output.shape[1 + axis] != 1
+            or pool.dilations[axis] != 1
+            or not always(end >= size)
+        ):
+            return None
+        before, after = pool.counted_padding[axis]
+        cells.append(before + sizes.minimum(end, size + after))
+    # A count is an int. Only padding could make it larger than the tensor.
+    return None if always(cells[0] * cells[1] > MOST_ELEMENTS) else cells
 
 
 def _per_pixel(
-    plan: Plan,
+    plan: PlanBuilder,
     layer: Layer,
     files: tuple[str, ...],
-    tables: Mapping[str, Array],
     values: Mapping[str, Value],
 ) -> Launch:
     """The kernel of the last of ``files``, with a work item for a few channels of each pixel."""
@@ -72,7 +101,7 @@ def _per_pixel(
         kernel=files[-1],
         files=files,
         size=(output.info.size // width,),
-        reads={"input": plan.buffer(x), **{name: plan.constant(t) for name, t in tables.items()}},
+        reads={"input": plan.buffer(x)},
         writes={"output": plan.buffer(output)},
         values={
             "count": output.info.size,

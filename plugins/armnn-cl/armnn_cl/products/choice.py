@@ -1,8 +1,9 @@
 """Which variants suit a problem on a device, the most promising first.
 
-The first is the untuned default. The numbers for discrete GPUs were fitted to timings of
-ResNet-50's and MobileNetV2's layers on an NVIDIA H200; those for mobile GPUs follow the makers'
-advice: small work-groups and no staging in local memory.
+The first is the untuned default. Open sizes count as their typical values, and each variant is
+right at any size. The numbers for discrete GPUs were fitted to timings of ResNet-50's and
+MobileNetV2's layers on an NVIDIA H200; those for mobile GPUs follow the makers' advice: small
+work-groups and no staging in local memory.
 """
 
 from collections.abc import Iterator
@@ -42,6 +43,7 @@ _DEEP_WORK = 480_000  # The `_work` from which the direct kernel's wider items p
 
 
 def dense_variants(problem: Problem, traits: Traits) -> Iterator[Variant]:
+    problem = problem.typical()
     direct = [variant for variant in _direct(problem, traits) if variant.fits(problem, traits)]
     tiled = _ranked(problem, traits)
     discrete = traits.device_class is DeviceClass.DISCRETE
@@ -52,6 +54,7 @@ def dense_variants(problem: Problem, traits: Traits) -> Iterator[Variant]:
 
 
 def depthwise_variants(problem: Problem, traits: Traits) -> Iterator[Variant]:
+    problem = problem.typical()
     geometry = problem.geometry
     shapes = list(DEPTHWISE_SHAPES)
     # Neighbouring outputs share few loads under a stride, and small layers need many items.

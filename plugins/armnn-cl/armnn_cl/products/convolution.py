@@ -1,14 +1,14 @@
 """The rule for products with constant weights: convolutions, and what reduces to one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.backend import Array, Layer, shared
+from armnn_core.backend import Array, Layer, shared, sizes
 
-from ..launch import Buffer
-from ..plan import Plan
+from ..builder import PlanBuilder, data_of
+from ..launch import Buffer, always
 from .choice import dense_variants, depthwise_variants
 from .epilogue import make_epilogue
 from .packing import Filter, can_pack, needs_wide_sums
@@ -17,20 +17,17 @@ from .tuner import fastest
 
 # Kernels work out addresses for the lanes of a tile that lie past the last window, too.
 _MOST_REACH = 2**30
-
-
-class _Constants(dict[str, Buffer]):
-    """A dict that can be weakly referenced, as ``shared`` needs."""
+_VECTOR_BYTES = 16
 
 
 def operand_refusal(layer: Layer) -> str | None:
     """Why a product's operands do not suit the kernels with packed weights."""
     x, *constants = layer.inputs
-    if any(tensor.data is None for tensor in constants):
+    if any(not tensor.is_constant for tensor in constants):
         return "GpuAcc needs a convolution's weights and bias to be constants"
     if x.dtype.kind != "f" and not x.quantization:
         return f"GpuAcc convolves floats and quantized tensors, not {x.info}"
-    if not (x.info.size and constants[0].info.size):
+    if 0 in (x.info.size, constants[0].info.size):
         return "GpuAcc does not convolve empty tensors"
     return None
 
@@ -39,19 +36,28 @@ def refusal(layer: Layer) -> str | None:
     if reason := operand_refusal(layer):
         return reason
     geometry = geometry_of(layer)
-    step = max(*layer.descriptor.strides, *layer.descriptor.dilations)
-    if step * geometry.x.size * geometry.channels > _MOST_REACH:
-        return f"GpuAcc cannot address windows {step} pixels apart"
+    if sizes.is_open(*layer.descriptor.strides, *layer.descriptor.dilations):
+        return "GpuAcc needs a convolution's strides and dilations to be fixed"
+    if always(_reach(geometry) > _MOST_REACH):
+        return f"GpuAcc cannot address windows {_step(geometry)} pixels apart"
     if layer.type == "Convolution2d" and not can_pack(geometry):
         return f"GpuAcc cannot address weights of shape {layer.inputs[1].shape}"
     return None
 
 
-def lower(plan: Plan, layer: Layer, *chain: Layer) -> None:
+def _step(geometry: Geometry) -> int:
+    return max(max(axis.stride, axis.dilation) for axis in (geometry.y, geometry.x))
+
+
+def _reach(geometry: Geometry) -> int:
+    return _step(geometry) * geometry.x.size * geometry.channels
+
+
+def lower(plan: PlanBuilder, layer: Layer, *chain: Layer) -> None:
     add(plan, problem_of(plan, layer, *chain))
 
 
-def add(plan: Plan, problem: Problem, variants: Iterable[Variant] | None = None) -> None:
+def add(plan: PlanBuilder, problem: Problem, variants: Iterable[Variant] | None = None) -> None:
     """Add the launches of the first of ``variants``, or with tuning, of the fastest."""
     if variants is None:
         variants_of = depthwise_variants if problem.depthwise else dense_variants
@@ -74,50 +80,73 @@ def geometry_of(layer: Layer) -> Geometry:
         (before for before, _ in descriptor.padding),
     )
     groups = 1 if depthwise else descriptor.groups
-    return Geometry(x.shape[0], x.shape[3], layer.output.shape[3], y_axis, x_axis, groups)
+    channels = x.shape[3] if depthwise else weights.shape[3] * groups
+    return Geometry(x.shape[0], channels, layer.output.shape[3], y_axis, x_axis, groups)
 
 
-def problem_of(plan: Plan, layer: Layer, *chain: Layer) -> Problem:
-    weights = data_of(layer.inputs[1])
-    if layer.type == "DepthwiseConvolution":
-        weights = np.moveaxis(weights, -1, 0)
-    return make_problem(plan, layer, chain, geometry_of(layer), weights)
+def problem_of(plan: PlanBuilder, layer: Layer, *chain: Layer) -> Problem:
+    geometry, x = geometry_of(layer), layer.inputs[0]
+    plan.limit(_reach(geometry), _MOST_REACH, "elements between two rows of windows")
+    if sizes.is_open(geometry.y.size, geometry.x.size):
+        # For padding, kernels load the image's first pixel and drop it, even if there is none.
+        pixel = max(_most_channels(geometry) * x.dtype.itemsize, _VECTOR_BYTES)
+        plan.spare_bytes = max(plan.spare_bytes, pixel)
+    arrange = _channels_first if layer.type == "DepthwiseConvolution" else np.asarray
+    return make_problem(plan, layer, chain, geometry, arrange)
+
+
+def _most_channels(geometry: Geometry) -> int:
+    """Only a depthwise layer's input channels can be open, and its outputs are at least as many."""
+    return geometry.out_channels if sizes.is_open(geometry.channels) else geometry.channels
+
+
+def _channels_first(weights: Array) -> Array:
+    return np.moveaxis(weights, -1, 0)
 
 
 def make_problem(
-    plan: Plan, layer: Layer, chain: Sequence[Layer], geometry: Geometry, weights: Array
+    plan: PlanBuilder,
+    layer: Layer,
+    chain: Sequence[Layer],
+    geometry: Geometry,
+    arrange: Callable[[Array], Array],
 ) -> Problem:
-    """``weights`` are a view of the layer's, with the output channel as first axis."""
+    """``arrange``, a function of a module, makes the output channel the weights' first axis."""
     depthwise = layer.type == "DepthwiseConvolution"
-    x, quantization = layer.inputs[0], layer.inputs[1].quantization
-    bias = bias_of(layer)
+    (x, weights), bias = layer.inputs[:2], bias_of(layer)
     zero_point = x.quantization.zero_point if x.quantization else 0
-    zero_points = quantization.zero_points if quantization else (0,)
-    filter = Filter(weights, bias, x.dtype, zero_point, np.array(zero_points))
-    layout = plan.device, geometry.groups, geometry.run, x.dtype, zero_point, zero_points
+    zero_points = weights.quantization.zero_points if weights.quantization else (0,)
+    layout = arrange, geometry.groups, geometry.typical().run, x.dtype, zero_point, zero_points
 
-    def constants(pack: Packer, arithmetic: Arithmetic) -> _Constants:
-        def upload() -> _Constants:
-            return _Constants(plan.upload(pack(filter, geometry, arithmetic)))
+    def constants(pack: Packer, arithmetic: Arithmetic) -> Mapping[str, Buffer]:
+        def packed() -> dict[str, Array]:
+            arrays = arrange(data_of(weights)), data_of(bias) if bias else None
+            filter = Filter(*arrays, x.dtype, zero_point, np.array(zero_points))
+            return pack(filter, geometry.typical(), arithmetic)
 
-        kept = shared(upload, weights, bias, key=(pack, arithmetic, *layout))
-        plan.keep(kept)
-        return kept
+        return plan.shared(packed, weights, bias, key=(pack, arithmetic, *layout))
 
+    depth = weights.info.size // geometry.out_channels
     if x.dtype.kind == "f":
         arithmetic = Arithmetic.FLOAT
-    elif needs_wide_sums(x.dtype, weights[0].size, bias):
+    elif needs_wide_sums(x.dtype, depth, largest_bias(plan, layer)):
         arithmetic = Arithmetic.WIDE
     else:
         arithmetic = Arithmetic.INTEGER if depthwise else Arithmetic.BYTES
-    epilogue = make_epilogue(plan, layer, chain, geometry.groups)
+    epilogue = make_epilogue(plan, layer, chain, geometry.out_channels, geometry.groups)
     return Problem(geometry, arithmetic, plan.buffer(x), zero_point, constants, epilogue, depthwise)
 
 
-def bias_of(layer: Layer) -> Array | None:
-    return data_of(layer.inputs[2]) if len(layer.inputs) > 2 else None
+def bias_of(layer: Layer) -> Tensor | None:
+    return layer.inputs[2] if len(layer.inputs) > 2 else None
 
 
-def data_of(constant: Tensor) -> Array:
-    assert constant.data is not None
-    return constant.data
+def largest_bias(plan: PlanBuilder, layer: Layer) -> int:
+    """The greatest magnitude in a quantized layer's bias."""
+    if not (bias := bias_of(layer)):
+        return 0
+
+    def largest() -> Array:
+        return np.array(np.abs(data_of(bias).astype(np.int64)).max())
+
+    return int(plan.keep(shared(largest, bias, key=largest_bias)))

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from armnn_core.backend import sizes
+
 from ..launch import Divisor, Launch, Specialized, Value
 from ..traits import Traits
 from .packing import pack_depthwise
@@ -31,6 +33,9 @@ class Depthwise:
         y, x, channels = geometry.y, geometry.x, geometry.channels
         constants = problem.constants(pack_depthwise, problem.arithmetic)
         unrolled = traits.specializes and y.taps * x.taps <= MOST_UNROLLED_TAPS
+        whole_quads = sizes.equal(channels, geometry.out_channels) & (
+            geometry.out_channels % 4 == 0
+        )
         values: dict[str, Value] = {
             "items": self.items(problem),
             "quads": Divisor(ceil_div(geometry.out_channels, 4)),
@@ -40,7 +45,7 @@ class Depthwise:
             "out_height": y.out_size,
             "out_width": x.out_size,
             "multiplier": Divisor(geometry.out_channels // channels),
-            "vector_loads": Specialized(channels % 4 == 0 and channels == geometry.out_channels),
+            "vector_loads": Specialized(sizes.select(whole_quads, 1, 0)),
             **window_values(problem),
         }
         launch = Launch(

@@ -8,15 +8,15 @@ import numpy as np
 from armnn_core import Tensor
 from armnn_core.backend import Layer, Program, clamp_bounds, product_scales
 
+from ..builder import PlanBuilder
 from ..formulas import translate
 from ..launch import Buffer, Value
-from ..plan import Plan
 from .packing import by_group
 from .problem import Epilogue
 
 _MOST_OPERANDS = 8
 
-# How the chain loads four elements of an operand, by the operand's number of elements.
+# How the chain loads four elements of an operand, by the axes along which the operand moves.
 _SCALAR = "(JOIN({name}_value, 4))LOAD({name}, 0)"
 _PER_CHANNEL = "LOAD_QUAD({name}, channel, count)"
 _WHOLE = "LOAD_QUAD({name}, index, count)"
@@ -26,13 +26,18 @@ def can_fuse(layer: Layer, chain: Sequence[Layer]) -> bool:
     """Whether epilogue.cl can reach every operand of the chain."""
     made = {layer.output, *(link.output for link in chain)}
     operands = {x for link in chain for x in link.inputs} - made
-    return sum(x.info.size > 1 or x.data is None for x in operands) <= _MOST_OPERANDS and all(
+    return sum(not x.is_constant or x.info.size > 1 for x in operands) <= _MOST_OPERANDS and all(
         _loader(x, layer.output) for x in operands
     )
 
 
-def make_epilogue(plan: Plan, layer: Layer, chain: Sequence[Layer], groups: int) -> Epilogue:
-    """The epilogue that writes the output of the last of ``layer`` and ``chain``."""
+def make_epilogue(
+    plan: PlanBuilder, layer: Layer, chain: Sequence[Layer], channels: int, groups: int = 1
+) -> Epilogue:
+    """The epilogue that writes the output of the last of ``layer`` and ``chain``.
+
+    Its constants are for this many ``channels``.
+    """
     result = layer.output
     limits = np.iinfo(result.dtype) if result.dtype.kind in "iu" else None
     lowest, highest = (limits.min, limits.max) if limits else (-np.inf, np.inf)
@@ -44,7 +49,8 @@ def make_epilogue(plan: Plan, layer: Layer, chain: Sequence[Layer], groups: int)
     output = plan.buffer(chain[-1].output if chain else result)
     if result.quantization:
         zero_point = result.quantization.zero_point
-        reads["scales"] = plan.constant(by_group(product_scales(layer), groups))
+        scales = np.broadcast_to(product_scales(layer), channels)
+        reads["scales"] = plan.constant(by_group(scales, groups))
         values["output_zero_point"] = zero_point
         lowest, highest = lowest - zero_point, highest - zero_point
         if not chain:  # Signed and unsigned outputs then share a program.
@@ -62,7 +68,9 @@ def _leading_clamp(result: Tensor, chain: Sequence[Layer]) -> tuple[float, float
     return clamp_bounds(chain[0])
 
 
-def _with_chain(plan: Plan, epilogue: Epilogue, result: Tensor, chain: Sequence[Layer]) -> Epilogue:
+def _with_chain(
+    plan: PlanBuilder, epilogue: Epilogue, result: Tensor, chain: Sequence[Layer]
+) -> Epilogue:
     program = Program.of(chain)
     formula = translate(plan, program)
     reads = {**epilogue.reads, **formula.reads}
@@ -89,9 +97,9 @@ def _with_chain(plan: Plan, epilogue: Epilogue, result: Tensor, chain: Sequence[
 
 
 def _loader(operand: Tensor, output: Tensor) -> str | None:
-    size = operand.info.size
-    if size == output.info.size:
+    shape = (1,) * (output.info.rank - operand.info.rank) + operand.shape
+    if all(own != 1 or full == 1 for own, full in zip(shape, output.shape)):
         return _WHOLE
-    if size == 1:
+    if operand.info.size == 1:
         return _SCALAR
-    return _PER_CHANNEL if operand.shape[-1] == size else None
+    return _PER_CHANNEL if all(size == 1 for size in shape[:-1]) else None

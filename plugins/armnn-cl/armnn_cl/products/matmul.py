@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from armnn_core import Tensor
-from armnn_core.backend import Array, Layer
+from armnn_core.backend import Array, Layer, sizes
 
-from ..launch import Buffer, Divisor, Launch, Specialized
-from ..plan import Plan
+from ..builder import PlanBuilder
+from ..launch import Divisor, Launch, Specialized
+from ..operators.walks import Axis, c_strides, merged, walk_table
 from . import convolution
 from .epilogue import make_epilogue
 from .packing import by_group, can_pack, needs_wide_sums
@@ -23,62 +24,76 @@ def refusal(layer: Layer) -> str | None:
     x = layer.inputs[0]
     if x.dtype.kind != "f" and not x.quantization and x.dtype != np.int32:
         return f"GpuAcc multiplies matrices of floats, int32 and quantized values, not {x.info}"
-    if len(layer.inputs) > 2 and layer.inputs[2].data is None:
+    if len(layer.inputs) > 2 and not layer.inputs[2].is_constant:
         return "GpuAcc needs the bias of a product to be a constant"
     return None
 
 
-def lower(plan: Plan, layer: Layer, *chain: Layer) -> None:
+def lower(plan: PlanBuilder, layer: Layer, *chain: Layer) -> None:
     left, right = layer.inputs[:2]
     transposed = layer.type == "FullyConnected" or layer.descriptor.transpose_b
-    geometry = Geometry(math.prod(left.shape[:-1]), left.shape[-1], layer.output.shape[-1])
+    columns, depth = right.shape[-2:] if transposed else right.shape[:-3:-1]
+    geometry = Geometry(math.prod(left.shape[:-1]), depth, columns)
     if (
-        math.prod(right.shape[:-2]) > 1
-        or convolution.operand_refusal(layer)
+        convolution.operand_refusal(layer)
+        or math.prod(right.shape[:-2]) > 1
         or not can_pack(geometry)
     ):
         _multiply_variables(plan, layer, chain, transposed)
         return
     # One constant matrix is a 1x1 convolution, whose weights can be packed.
-    weights = convolution.data_of(right).reshape(right.shape[-2:])
-    by_column = weights if transposed else weights.T
-    convolution.add(plan, convolution.make_problem(plan, layer, chain, geometry, by_column))
+    arrange = _matrix if transposed else _transposed_matrix
+    convolution.add(plan, convolution.make_problem(plan, layer, chain, geometry, arrange))
 
 
-def _multiply_variables(plan: Plan, layer: Layer, chain: Sequence[Layer], transposed: bool) -> None:
+def _matrix(weights: Array) -> Array:
+    return weights.reshape(weights.shape[-2:])
+
+
+def _transposed_matrix(weights: Array) -> Array:
+    return _matrix(weights).T
+
+
+def _multiply_variables(
+    plan: PlanBuilder, layer: Layer, chain: Sequence[Layer], transposed: bool
+) -> None:
     left, right = layer.inputs[:2]
     shape, depth = layer.output.shape, left.shape[-1]
     batch = shape[:-2] if layer.type == "BatchMatMul" else ()
-    rows, columns = math.prod(shape[len(batch) : -1]), shape[-1]
     bias = convolution.bias_of(layer)
-    arithmetic = _arithmetic(left, bias)
+    rows, columns = math.prod(shape[len(batch) : -1]), (bias.shape if bias else shape)[-1]
+    arithmetic = _arithmetic(plan, layer)
     row_items, quads = ceil_div(rows, _ITEM_ROWS), ceil_div(columns, 4)
     items = math.prod(batch) * row_items * quads
 
-    def per_column(values: ArrayLike, dtype: DTypeLike) -> Buffer:
-        return plan.constant(by_group(np.broadcast_to(values, columns).astype(dtype), 1))
+    # An open number of columns can have neither a bias nor scales of their own.
+    tabled = 4 if sizes.is_open(columns) else columns
 
-    starts = np.stack([_matrix_starts(x, batch) for x in (left, right)], axis=-1)
+    def per_column(values: ArrayLike, dtype: DTypeLike) -> Array:
+        return by_group(np.broadcast_to(values, tabled).astype(dtype), 1)
+
+    batches = merged(map(Axis, batch, *(_matrix_strides(x, batch) for x in (left, right))))
     reads = {
         "left": plan.buffer(left),
         "right": plan.buffer(right),
-        "starts": plan.constant(starts.astype(np.int32)),
+        "batches": plan.table(walk_table(batches, 1)),
     }
     if right.quantization:
-        reads["zero_points"] = per_column(right.quantization.zero_points, np.int32)
+        reads["zero_points"] = plan.constant(per_column(right.quantization.zero_points, np.int32))
     launch = Launch(
         kernel="matmul",
-        files=("matmul",),
+        files=("walk", "matmul"),
         size=(items,),
         reads=reads,
         values={
             "items": items,
             "quads": Divisor(quads),
             "row_items": Divisor(row_items),
+            "batch_rank": Specialized(len(batches)),
             "rows": rows,
             "depth": depth,
             "transposed": Specialized(transposed),
-            "whole_depth": Specialized(depth % 4 == 0),
+            "whole_depth": Specialized.is_multiple(depth, 4),
             "left_zero_point": left.quantization.zero_point if left.quantization else 0,
         },
         defines={
@@ -87,20 +102,27 @@ def _multiply_variables(plan: Plan, layer: Layer, chain: Sequence[Layer], transp
             "EACH_SUM": unrolling(plan.traits.specializes),
         },
     )
-    biases = per_column(0 if bias is None else bias, arithmetic.sum_dtype)
-    epilogue = make_epilogue(plan, layer, chain, 1)
-    plan.add(epilogue.after(launch, biases, columns))
+    dtype = arithmetic.sum_dtype
+    if bias:
+        biases = plan.derived(lambda data: per_column(data, dtype), bias, ("in quads", dtype))
+    else:
+        biases = plan.constant(per_column(0, dtype))
+    plan.add(make_epilogue(plan, layer, chain, tabled).after(launch, biases, columns))
 
 
-def _arithmetic(left: Tensor, bias: Array | None) -> Arithmetic:
+def _arithmetic(plan: PlanBuilder, layer: Layer) -> Arithmetic:
+    left = layer.inputs[0]
     if left.dtype.kind == "f":
         return Arithmetic.FLOAT
-    wide = left.quantization and needs_wide_sums(left.dtype, left.shape[-1], bias)
+    wide = left.quantization and needs_wide_sums(
+        left.dtype, left.shape[-1], convolution.largest_bias(plan, layer)
+    )
     return Arithmetic.WIDE if wide else Arithmetic.INTEGER
 
 
-def _matrix_starts(operand: Tensor, batch: tuple[int, ...]) -> Array:
-    """For each matrix of the output, the index at which the operand's matrix begins."""
-    own = operand.shape[:-2] if batch else ()
-    numbers = np.arange(math.prod(own), dtype=np.int64).reshape(own)
-    return np.broadcast_to(numbers * math.prod(operand.shape[-2:]), batch)
+def _matrix_strides(operand: Tensor, batch: tuple[int, ...]) -> list[int]:
+    """How far the operand's matrix moves with a step along each axis of the output's batch."""
+    shape = (1,) * (len(batch) + 2 - operand.info.rank) + operand.shape
+    return [
+        0 if size == 1 else stride for size, stride in zip(shape[: len(batch)], c_strides(shape))
+    ]

@@ -8,7 +8,7 @@ import numpy as np
 
 from armnn_core.backend import Array
 
-from ..launch import MOST_ELEMENTS
+from ..launch import MOST_ELEMENTS, always
 from .problem import Arithmetic, Geometry, round_up
 
 DEPTH_MULTIPLE = 32
@@ -41,10 +41,9 @@ class Filter:
         return bias.astype(arithmetic.sum_dtype)
 
 
-def needs_wide_sums(input_dtype: np.dtype[Any], depth: int, bias: Array | None) -> bool:
+def needs_wide_sums(input_dtype: np.dtype[Any], depth: int, largest_bias: int) -> bool:
     """Whether some input could take a sum of ``depth`` quantized products out of 32 bits."""
-    largest_bias = 0 if bias is None else int(np.abs(bias.astype(np.int64)).max())
-    return input_dtype.itemsize > 1 or largest_bias + depth * 2**16 >= 2**31
+    return input_dtype.itemsize > 1 or not always(largest_bias + depth * 2**16 < 2**31)
 
 
 def by_group(per_channel: Array, groups: int) -> Array:

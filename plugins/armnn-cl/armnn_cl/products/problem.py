@@ -7,14 +7,14 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from armnn_core.backend import Array
+from armnn_core.backend import Array, sizes
 
-from ..launch import Buffer, Launch, Specialized, Value
+from ..launch import Buffer, Launch, Specialized, Value, always
 from ..traits import Traits
 
 
 def ceil_div(count: int, size: int) -> int:
-    return -(-count // size)
+    return sizes.ceil_divide(count, size)
 
 
 def round_up(count: int, size: int) -> int:
@@ -55,11 +55,14 @@ class Axis(NamedTuple):
     @property
     def is_pointwise(self) -> bool:
         """Whether each output reads one position, and never padding."""
-        return self.taps == 1 and self.pad == 0 and (self.out_size - 1) * self.stride < self.size
+        inside = self.out_size == ceil_div(self.size, self.stride) or always(
+            (self.out_size - 1) * self.stride < self.size
+        )
+        return self.taps == 1 and self.pad == 0 and inside
 
 
 class Geometry(NamedTuple):
-    """The sizes of a convolution of channels-last images."""
+    """The sizes of a convolution of channels-last images. Those of the input may be open."""
 
     batch: int
     channels: int
@@ -67,6 +70,12 @@ class Geometry(NamedTuple):
     y: Axis = Axis()
     x: Axis = Axis()
     groups: int = 1
+
+    def typical(self) -> "Geometry":
+        """With plain numbers, to choose kernels by."""
+        y, x = (Axis(*map(sizes.typical, axis)) for axis in (self.y, self.x))
+        batch, channels = sizes.typical(self.batch), sizes.typical(self.channels)
+        return self._replace(batch=batch, channels=channels, y=y, x=x)
 
     @property
     def rows(self) -> int:
@@ -110,20 +119,24 @@ class Epilogue:
     code: str = ""
 
     def after(self, launch: Launch, bias: Buffer, channels: int, groups: int = 1) -> Launch:
-        """``launch``, whose kernel calls ``finish``, with all that this needs."""
+        """``launch``, whose kernel calls ``finish``, with all that this needs.
+
+        If ``channels`` is open, each per-channel constant is one quad that serves all of them.
+        """
         group_channels = channels // groups
-        sizes: dict[str, Value] = {
+        counts: dict[str, Value] = {
             "columns": round_up(group_channels, 4),
             "group_channels": group_channels,
             "out_channels": channels,
-            "whole_quads": Specialized(group_channels % 4 == 0),
+            "whole_quads": Specialized.is_multiple(group_channels, 4),
         }
         return replace(
             launch,
             files=("products", "epilogue", *launch.files),
             reads={**launch.reads, "bias": bias, **self.reads},
             writes={"output": self.output},
-            values={**launch.values, **sizes, **self.values},
+            values={**launch.values, **counts, **self.values},
+            defines={**launch.defines, "ALIKE_CHANNELS": sizes.is_open(channels)},
             code=self.code,
         )
 
@@ -144,6 +157,10 @@ class Problem:
     """The weights, bias and zero points in a packer's layout, made when first asked for."""
     epilogue: Epilogue
     depthwise: bool = False
+
+    def typical(self) -> "Problem":
+        """With a typical geometry, to choose variants by."""
+        return replace(self, geometry=self.geometry.typical())
 
 
 class Variant(Protocol):

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from armnn_core.backend import Layer, Subgraph
 
+from ..builder import PlanBuilder
 from ..launch import Divisor, Launch
-from ..plan import Plan
 from ..traits import DeviceClass, Traits
 from . import convolution
 from .choice import dense_variants
@@ -76,7 +76,7 @@ def reader(subgraph: Subgraph, group: Sequence[Layer], traits: Traits) -> Layer 
     return user if plain and geometry.groups == 1 else None
 
 
-def lower(plan: Plan, depthwise: Sequence[Layer], pointwise: Sequence[Layer]) -> None:
+def lower(plan: PlanBuilder, depthwise: Sequence[Layer], pointwise: Sequence[Layer]) -> None:
     feed, problem = (convolution.problem_of(plan, *group) for group in (depthwise, pointwise))
     variants = list(dense_variants(problem, plan.traits))
     fed = [Fed(variant, feed) for variant in variants if isinstance(variant, Direct)]

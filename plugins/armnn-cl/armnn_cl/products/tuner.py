@@ -4,12 +4,13 @@ import math
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
-from armnn_core.backend import DiskCache
+from armnn_core.backend import DiskCache, sizes
 
-from ..binding import TooLarge, bind, place
-from ..enqueue import enqueue_timed
+from ..binding import TooLarge
+from ..builder import PlanBuilder, Step
 from ..launch import Launch
 from ..plan import Plan
+from ..session import Session
 from .problem import Problem, Variant
 
 _MOST_VARIANTS = 12
@@ -18,11 +19,11 @@ _ROUNDS = 5
 _MARGIN = 0.97
 
 
-def fastest(plan: Plan, problem: Problem, variants: Iterable[Variant]) -> Variant:
+def fastest(plan: PlanBuilder, problem: Problem, variants: Iterable[Variant]) -> Variant:
     """The winner among the first few variants, from the cache if it is there."""
     by_name = {repr(variant).encode(): variant for variant in islice(variants, _MOST_VARIANTS)}
     kind = problem.arithmetic, problem.input.dtype, problem.epilogue.code
-    key = repr((problem.geometry, kind, list(by_name)))
+    key = repr((problem.geometry.typical(), kind, list(by_name)))
     winners = DiskCache("gpuacc/tuning", plan.device.identity)
     winner = winners.get(key)
     if winner not in by_name:
@@ -33,19 +34,23 @@ def fastest(plan: Plan, problem: Problem, variants: Iterable[Variant]) -> Varian
     return by_name[winner]
 
 
-def nanoseconds(plan: Plan, trials: Sequence[Sequence[Launch]]) -> list[float]:
-    """The best time of each trial. Kernels take as long on zeros as on real inputs."""
-    device = plan.device
-    placed = place(device, [[x for launch in trial for x in launch.storages] for trial in trials])
-    queue = device.profiling_queue()
+def nanoseconds(plan: PlanBuilder, trials: Sequence[Sequence[Launch]]) -> list[float]:
+    """The best time of each trial, at typical sizes. Kernels take as long on zeros as on data."""
+    queue = plan.device.profiling_queue()
 
     def best_time(trial: Sequence[Launch]) -> float:
+        builder = PlanBuilder(plan.device, plan.traits)
+        builder.steps.append(Step((), list(trial)))
+        # As inputs and outputs, the storages keep their own bytes, and so the inputs their zeros.
+        storages = [storage for launch in trial for storage in launch.storages]
         try:
-            kernels = bind(device, plan.traits, trial, placed)
+            alone = Plan(builder, storages, storages)
         except TooLarge:
             return math.inf
-        rounds = [[enqueue_timed(queue, bound) for bound in kernels] for _ in range(_ROUNDS)]
+        session = Session(alone)
+        session.resize({symbol: sizes.typical(symbol) for symbol in alone.symbols})
+        rounds = [list(filter(None, session.enqueue_timed(queue))) for _ in range(_ROUNDS)]
         queue.finish()
-        return min(events[-1].profile.end - events[0].profile.start for events in rounds)
+        return min(x[-1].profile.end - x[0].profile.start if x else 0 for x in rounds)
 
     return [best_time(trial) for trial in trials]

@@ -102,7 +102,7 @@ def suits(problem: Problem) -> bool:
         and geometry.groups == 1
         and geometry.channels % 4 == geometry.out_channels % 4 == 0
         and all((x.taps, x.stride, x.dilation) == (3, 1, 1) for x in (geometry.y, geometry.x))
-        and _middle_geometry(geometry).rows * _POINTS * widest <= MOST_ELEMENTS
+        and _middle_geometry(geometry.typical()).rows * _POINTS * widest <= MOST_ELEMENTS
     )
 
 
