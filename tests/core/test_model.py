@@ -7,20 +7,10 @@ import armnn_core as armnn
 from armnn_core import layers
 from tests.support.backends import load_on
 from tests.support.models import ROOT
-from tests.support.plugins import Partial, chain, small_cnn
+from tests.support.plugins import Partial, accumulator, chain, small_cnn
 
 DIGITS = ROOT / "examples" / "digits" / "digits.onnx"
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
-
-
-def accumulator():
-    network = armnn.Network()
-    total = network.add(
-        layers.Addition(), network.input("x", (2,)), network.state("sum", np.zeros(2, "f"))
-    )
-    network.update_state("sum", total)
-    network.output("total", total)
-    return network
 
 
 def test_state_is_kept_until_it_is_reset(backend):

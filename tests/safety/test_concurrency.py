@@ -27,10 +27,17 @@ expected = model.run(image)["features"]
 """
 
 
-def run_script(backend, script):
+def run_script(backend, script, before=""):
     """The output of a process that has used a model, which must end cleanly."""
     runtime_with(backend)
-    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", PRELUDE + script, backend]
+    command = [
+        sys.executable,
+        "-W",
+        "ignore::DeprecationWarning",
+        "-c",
+        before + PRELUDE + script,
+        backend,
+    ]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
     assert (result.returncode, result.stderr) == (0, "")
     return result.stdout.strip()
@@ -91,6 +98,55 @@ time.sleep(0.05)
 print("bye")
 """
     assert run_script(backend, script) == "bye"
+
+
+def test_a_signal_handler_may_close_the_model_during_a_run(backend):
+    script = """
+signal.signal(signal.SIGALRM, lambda *_: model.close())
+for attempt in range(30):
+    model = armnn.load(network, backends=sys.argv[1:], threads=2)
+    signal.setitimer(signal.ITIMER_REAL, 1e-4 + attempt * 7e-6)
+    try:
+        while True:
+            assert (model.run(image)["features"] == expected).all()
+    except armnn.RuntimeException as error:
+        assert "closed" in str(error), error
+print("closed")
+"""
+    assert run_script(backend, script) == "closed"
+
+
+def test_an_earlier_exit_handler_may_wait_for_a_run(backend):
+    before = """
+import atexit, threading
+exiting = threading.Event()
+atexit.register(lambda: (exiting.set(), worker.join(100)))
+"""
+    script = """
+def last_run():
+    exiting.wait()
+    print(model.run(image)["features"].shape == expected.shape)
+(worker := threading.Thread(target=last_run, daemon=True)).start()
+"""
+    assert run_script(backend, script, before) == "True"
+
+
+def test_a_forked_child_does_not_wait_for_its_parents_threads():
+    script = """
+from armnn_core.running import exits
+exits._PATIENCE_SECONDS = 1000
+inside = threading.Event()
+model = armnn.load(network, backends="CpuRef", debug=lambda *_: (inside.set(), done.wait()))
+done = threading.Event()
+threading.Thread(target=model.run, args=[image], daemon=True).start()
+inside.wait()
+if os.fork() == 0:
+    signal.alarm(60)
+    sys.exit(0)
+print(os.wait()[1])
+done.set()
+"""
+    assert run_script("CpuRef", script) == "0"
 
 
 def test_a_forked_child_works_or_says_why_not(backend):

@@ -54,3 +54,13 @@ def small_cnn():
     x = network.add(layers.Convolution2d(padding=layers.SAME), x, weights, name="convolution")
     network.output("features", network.add(layers.Activation("relu"), x, name="relu"))
     return network, random.standard_normal((1, 12, 12, 4), np.float32)
+
+
+def accumulator():
+    network = armnn.Network()
+    total = network.add(
+        layers.Addition(), network.input("x", (2,)), network.state("sum", np.zeros(2, "f"))
+    )
+    network.update_state("sum", total)
+    network.output("total", total)
+    return network
