@@ -1,8 +1,11 @@
 """What outlives one program: values derived from constants."""
 
+import math
 import weakref
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
 
 from ..graph.tensor import Array, Tensor, TensorInfo, constant, view_of, viewing
 from ..graph.weights import SMALL_BYTES, Layout, Lineage, View, Weight
@@ -76,6 +79,22 @@ def derived_constant(
             view.weight.lineage = known.lineage
         memory[identity] = _Remembered(weakref.ref(view.weight), view.weight.lineage, view.layout)
     return result
+
+
+def lazy_constant(
+    make: Callable[[], Array], *sources: Tensor, key: Hashable, info: TensorInfo
+) -> Tensor:
+    """As `derived_constant`, but the values exist only while someone holds the tensor's `data`."""
+    if info.nbytes <= SMALL_BYTES:
+        return constant(make(), info.quantization)
+    weight = Weight(info.nbytes, lambda: np.ascontiguousarray(make(), info.dtype))
+    if origin := next(filter(None, map(view_of, sources)), None):
+        identity = ("lazy", key, *(_identity(source, []) for source in sources))
+        weight.lineage = origin.weight.lineage.derived.setdefault(identity, weight.lineage)
+    strides = [math.prod(info.shape[axis + 1 :]) * info.dtype.itemsize for axis in range(info.rank)]
+    return viewing(
+        "constant", info, View(weight, Layout(info.shape, info.dtype, 0, tuple(strides)))
+    )
 
 
 def _view(source: Source) -> View | None:

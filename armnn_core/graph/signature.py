@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,14 @@ from ..exceptions import InvalidArgumentException
 from .network import Network
 from .sizes import is_open
 from .tensor import Array, Tensor, TensorInfo
+
+
+class Appending(NamedTuple):
+    """How a cache grows."""
+
+    axis: int
+    lengths: int | None
+    """For an AppendToCache: which of the results after the outputs has its lengths."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,8 @@ class Signature:
     initial_state: tuple[Array, ...]
     sources: tuple[Tensor, ...]
     results: tuple[Tensor, ...]
+    appended: Mapping[str, Appending] = field(default_factory=dict)
+    """The inputs that are buffers with spare capacity. Their outputs are only the new positions."""
 
     @classmethod
     def of(cls, network: Network) -> Signature:

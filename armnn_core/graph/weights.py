@@ -43,14 +43,14 @@ class _Memory:
 
 
 class Weight:
-    """A block of bytes that never changes."""
+    """A block of bytes that never changes: an array's, or those that a function makes on demand."""
 
-    def __init__(self, array: NDArray[Any]) -> None:
-        self.nbytes = array.nbytes
+    def __init__(self, nbytes: int, source: NDArray[Any] | Callable[[], NDArray[Any]]) -> None:
+        self.nbytes = nbytes
         self.lineage = Lineage()
-        self._held: NDArray[Any] | None = array
-        self._shown = weakref.ref(array)
-        self._restore: Callable[[], NDArray[Any]] | None = None
+        self._held, self._restore = (None, source) if callable(source) else (source, None)
+        self._shown: Callable[[], NDArray[Any] | None]
+        self._shown = (lambda: None) if self._held is None else weakref.ref(self._held)
 
     def memory(self) -> NDArray[np.uint8]:
         """The bytes, read-only."""
@@ -113,7 +113,7 @@ class View(NamedTuple):
         if min(whole.strides) < 0 or not layout.covers(whole.nbytes):
             whole = np.ascontiguousarray(whole)
         strides = np.broadcast_to(whole, array.shape).strides
-        return cls(Weight(whole), Layout(array.shape, array.dtype, 0, strides))
+        return cls(Weight(whole.nbytes, whole), Layout(array.shape, array.dtype, 0, strides))
 
     def array(self) -> NDArray[Any]:
         return self.layout.on(self.weight.memory())

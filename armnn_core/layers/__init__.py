@@ -1,5 +1,7 @@
 """The layer types. Each is a frozen descriptor with its validation and its shape rule."""
 
+from .attention import AppendToCache, Attention, RmsNormalization, RotaryEmbedding
+from .blocks import BlockFullyConnected, BlockGather
 from .descriptor import Descriptor
 from .elementwise import (
     Abs,
@@ -96,12 +98,16 @@ __all__ = [
     "Activation",
     "Addition",
     "And",
+    "AppendToCache",
     "ArgMinMax",
     "Atan2",
+    "Attention",
     "BatchMatMul",
     "BatchNormalization",
     "BatchToSpaceNd",
     "Bitcast",
+    "BlockFullyConnected",
+    "BlockGather",
     "BroadcastTo",
     "Cast",
     "Ceil",
@@ -168,7 +174,9 @@ __all__ = [
     "Remainder",
     "Reshape",
     "ResizeBilinear",
+    "RmsNormalization",
     "RoiAlign",
+    "RotaryEmbedding",
     "Round",
     "Rsqrt",
     "ScatterElements",

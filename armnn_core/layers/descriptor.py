@@ -74,6 +74,14 @@ class Requantizing(Descriptor, abstract=True):
         )
 
 
+@dataclass(frozen=True)
+class Composite(Descriptor, abstract=True):
+    """A layer that others can spell out. A backend that declines it is offered those."""
+
+    def api_version(self, tensors: Sequence[TensorInfo]) -> tuple[int, int]:
+        return (1, 1)
+
+
 def _frozen(value: object) -> object:
     if isinstance(value, np.generic):
         return value.item()

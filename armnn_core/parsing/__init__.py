@@ -3,7 +3,7 @@
 It is not public. The distributions that import it pin this one's version.
 """
 
-from ..backend.sharing import derived_constant
+from ..backend.sharing import derived_constant, lazy_constant
 from ..graph.scope import DependsOnData, Scope, holds, settled
 from ..graph.subgraph import infer_outputs
 from ..graph.tensor import DTYPES, Array, DType, Shape, constant, retyped
@@ -49,6 +49,7 @@ __all__ = [
     "derived_constant",
     "holds",
     "infer_outputs",
+    "lazy_constant",
     "read_bytes",
     "read_source",
     "require_integers",

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeAlias
 
 from .. import layers
+from ..backend import rewrite
 from ..graph.limits import Limits
 from ..graph.sizes import Values
 from ..graph.subgraph import Layer, Subgraph
@@ -41,6 +43,8 @@ class Stage:
     def __init__(self, graph: Subgraph, request: Request) -> None:
         self.graph = graph
         self.request = request
+        self.spelled_out = cache(rewrite)
+        """A composite's parts are the same layers in every arrangement."""
         self.symbols = tuple(symbols_in(graph))
         self._arrangements: deque[Arrangement] = deque(maxlen=MAX_SHAPES)
 
@@ -68,8 +72,8 @@ class Arrangement:
         """Those that may be different for other sizes."""
         self._interview, self._all_refusals = interview, all_refusals
         self._backends = stage.request.backends
-        graph = stage.graph
-        placed = place(graph, interview, stage.request.hints, all_refusals)
+        placed = place(stage.graph, interview, stage.request.hints, all_refusals, stage.spelled_out)
+        graph = stage.graph.with_layers(placed)
         self._origins: Mapping[Layer, Layer] = {}
         if stage.request.precision == "fp16":
             graph, placed, self._origins = halve_precision(graph, placed, interview)

@@ -57,7 +57,9 @@ class Library:
         hints: Mapping[str, BackendId],
         precision: str,
         debug: Callable[[str, Array], object] | None,
+        state: Mapping[str, str],
     ) -> None:
+        self._state = state
         self.deciding: tuple[str, ...] = ()
         """The inputs whose values decide the graph."""
         self._source, self._inputs = source, {**source.optional_inputs, **inputs}
@@ -148,7 +150,7 @@ class Library:
         network = build_network(self._source, shapes, deciding, scope)
         request = Request(self._backends, self._hints, self._precision, network.limits)
         scope.subject = "the optimizer"
-        outline = Outline.of(network, request, self._debug)
+        outline = Outline.of(network, request, self._debug, self._state)
         sample = {symbol: symbol.sample for symbol in _symbols_of(shapes)}
         return Program(outline, sample, scope, self._turns)
 

@@ -12,6 +12,7 @@ from ..graph.signature import Signature
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Array
 from ..passes import run_passes
+from ..passes.caches import append_in_place
 from ..passes.debugging import insert_debug_layers
 from ..plugins.backend_id import BackendId, BackendName
 from ..plugins.device_spec import DeviceSpec
@@ -46,7 +47,11 @@ class Outline(OptimizedNetwork):
 
     @classmethod
     def of(
-        cls, network: Network, request: Request, debug: Callable[[str, Array], object] | None
+        cls,
+        network: Network,
+        request: Request,
+        debug: Callable[[str, Array], object] | None,
+        state: Mapping[str, str],
     ) -> Outline:
         if not network.outputs:
             raise GraphValidationException("the network has no outputs")
@@ -61,7 +66,10 @@ class Outline(OptimizedNetwork):
                 graph = insert_debug_layers(graph, debug)
             return run_passes(graph, pinned=[x for x in graph.layers if x.name in request.hints])
 
-        return cls(signature, simplified(graph), request)
+        graph = simplified(graph)
+        if state:
+            signature, graph = append_in_place(signature, graph, state)
+        return cls(signature, graph, request)
 
     def on(self, host: Host) -> Outline:
         """This network for the backends of `host`, which may be another Runtime's."""
@@ -101,7 +109,9 @@ def optimize(
     if not isinstance(network, Network):
         raise InvalidArgumentException(f"optimize takes a Network, not {type(network).__name__}")
     chosen = host_of(device_spec).choose(backends)
-    outline = Outline.of(network, Request(chosen, hinted(hints), precision, network.limits), debug)
+    outline = Outline.of(
+        network, Request(chosen, hinted(hints), precision, network.limits), debug, {}
+    )
     outline.arrangements()  # It raises if no backend takes some layer.
     return outline
 

@@ -1,7 +1,7 @@
 """Gives each layer to a backend, and keeps the reason for every refusal."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .. import layers
@@ -11,6 +11,7 @@ from ..exceptions import BackendUnavailableException, UnsupportedOperatorExcepti
 from ..graph.sizes import Values
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.substitution import Substitution
+from ..layers.descriptor import Composite
 from ..layers.structure import EDGE_TYPES
 from ..plugins.backend_id import BackendId
 from ..plugins.host import StartedBackend, logger
@@ -83,21 +84,33 @@ def place(
     interview: Interview,
     hints: Mapping[str, BackendId],
     refusals: Mapping[tuple[Layer, BackendId], str],
+    spelled_out: Callable[[Layer], Sequence[Layer] | None],
 ) -> dict[Layer, Placement]:
     """Each layer goes to its hint, else to the first backend that accepts it.
 
-    `refusals` are known beforehand: a backend gave them when it saw a whole subgraph.
+    `refusals` are known beforehand: a backend gave them when it saw a whole subgraph. A composite
+    gives way to its parts if a backend that declines it takes any of those.
     """
     placed: dict[Layer, Placement] = {}
     homeless: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for layer in graph.layers:
+
+    def objection(id: BackendId, layer: Layer) -> str | None:
+        return refusals.get((layer, id)) or _objection(graph, interview, id, layer)
+
+    pending = list(reversed(graph.layers))
+    while pending:
+        layer = pending.pop()
         declined: dict[BackendId, str] = {}
         hint = [hints[layer.name]] if layer.name in hints else []
         for id in dict.fromkeys([*hint, *interview.backends]):
             if id not in interview.backends:
                 declined[id] = "it is hinted, but not among the backends in use"
-            elif reason := refusals.get((layer, id)) or _objection(graph, interview, id, layer):
+            elif reason := objection(id, layer):
                 declined[id] = reason
+                parts = isinstance(layer.descriptor, Composite) and spelled_out(layer)
+                if parts and not all(objection(id, part) for part in parts):
+                    pending += reversed(parts)
+                    break
             else:
                 placed[layer] = Placement(layer.name, layer.type, id, declined, layer)
                 break
@@ -131,7 +144,7 @@ def _objection(graph: Subgraph, interview: Interview, id: BackendId, layer: Laye
 def _edges(graph: Subgraph, layer: Layer) -> Iterator[Layer]:
     """The Input, Constant and Output layers next to `layer`."""
     for tensor in layer.inputs:
-        if graph.producer(tensor) is None:
+        if tensor.is_constant or (graph.users(tensor) and not graph.producer(tensor)):
             source = layers.Input if not tensor.is_constant else layers.Constant
             yield Layer(tensor.name, source(tensor.info), (), (tensor,))
     for tensor in filter(graph.is_output, layer.outputs):

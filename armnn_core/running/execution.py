@@ -14,6 +14,7 @@ from ..graph.tensor import Array, Shape
 from ..planning.arrangement import Stage
 from ..planning.placement import Placement
 from ..planning.program import Outgrown, Program
+from .carried import Carried, Feedback
 from .frame import Frame
 from .profiling import ProfileEvent
 from .runners import BlockRunner, StageRunner, StepRunner
@@ -78,13 +79,17 @@ class _ProgramRunner:
 class Executor:
     """Whoever calls its methods holds `lock`, and has set `user` to their thread's id."""
 
-    def __init__(self, programs: Programs, ports: Ports, *, keeps_state: bool) -> None:
+    def __init__(
+        self, programs: Programs, ports: Ports, *, feedback: Mapping[str, Feedback] | None
+    ) -> None:
+        """With None for `feedback`, it keeps no state at all."""
         self.lock = threading.RLock()
         self.user = 0
         self.closed = False
         self.then: Callable[[], None] | None = None
         """What a signal handler could not do during the run that it interrupted."""
-        self._programs, self._ports, self._keeps_state = programs, ports, keeps_state
+        self._programs, self._ports, self._keeps_state = programs, ports, feedback is not None
+        self._carried = Carried(feedback) if feedback else None
         self._runners: dict[Program, _ProgramRunner] = {}
         self._runner: _ProgramRunner | None = None
         self._types: list[tuple[Shape, np.dtype[Any]]] | None = None
@@ -129,20 +134,27 @@ class Executor:
         except Outgrown:
             self._types = None
             return self.run(given, events)
+        outputs = dict(zip(runner.names, results))
+        if self._carried:
+            appended = runner.program.signature.appended
+            self._carried.update(appended, outputs, results[len(outputs) :])
         if self._state and self._keeps_state:
-            self._state = results[len(runner.names) :]
-        return dict(zip(runner.names, results))
+            self._state = results[-len(self._state) :]
+        return outputs
 
     def prepare_for(self, inputs: Sequence[Any]) -> tuple[_ProgramRunner, list[Array]]:
         """Get ready for a caller's inputs, and make them fit."""
         arrays = self._ports.bind(inputs)
-        return self.prepare({name: x.shape for name, x in arrays.items()}, arrays), [
-            *arrays.values()
-        ]
+        runner = self.prepare({name: x.shape for name, x in arrays.items()}, arrays)
+        state = self._carried.arrays(runner.program.signature.appended) if self._carried else ()
+        return runner, [*arrays.values(), *state]
 
     def prepare(self, shapes: Mapping[str, Shape], arrays: Mapping[str, Array]) -> _ProgramRunner:
         """Get ready for inputs of these shapes."""
         self._types = None
+        if self._carried:
+            shapes = {**shapes, **self._carried.shapes(shapes)}
+            arrays = {**arrays, **self._carried.values(self._programs.deciding)}
         program, values = self._programs.find(shapes, arrays)
         if not (runner := self._runners.get(program)):
             for dropped in self._runners.keys() - set(self._programs.programs):
@@ -160,9 +172,12 @@ class Executor:
 
     def reset_state(self) -> None:
         self._state = list(self._runner.program.signature.initial_state) if self._runner else []
+        if self._carried:
+            self._carried.reset()
 
     def release(self) -> None:
         self.closed, self._runner, self._types, self._state = True, None, None, []
+        self._carried = None
         while self._runners:
             self._runners.popitem()[1].release()
 

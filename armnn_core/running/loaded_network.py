@@ -33,7 +33,7 @@ class LoadedNetwork:
         self.placement = tuple(program.placement({}))
         self.inputs, self.outputs = signature.inputs, signature.outputs
         ports = Ports(signature.inputs, signature.aliases)
-        self._callers = Callers("network", _OneProgram([program]), ports, keeps_state=False)
+        self._callers = Callers("network", _OneProgram([program]), ports, feedback=None)
         shapes = {name: info.shape for name, info in self.inputs.items()}
         self._callers.call(self._callers.main, Executor.prepare, shapes, {})
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from ..backend.support import may_take_stand_ins
@@ -27,6 +27,7 @@ from ..planning.placement import Placement
 from ..plugins.backend_id import BackendId, BackendName, backend_ids
 from ..plugins.host import StartedBackend, host_of
 from ..plugins.options import CreationOptions
+from .carried import feedback_of
 from .execution import Executor
 from .profiling import Profile
 from .runtime import Runtime
@@ -44,6 +45,7 @@ class Recipe:
     hints: dict[str, BackendId]
     precision: str
     debug: Callable[[str, Array], object] | None
+    state: Mapping[str, str] = field(default_factory=dict)
 
 
 def load(
@@ -61,11 +63,13 @@ def load(
     precision: str = "fp32",
     hints: Mapping[str, BackendName] | None = None,
     debug: Callable[[str, Array], object] | None = None,
+    state: Mapping[str, str] | None = None,
 ) -> Model:
     """Make a model file, its bytes or a Network ready to run on the best available backends.
 
     The options are those of `CreationOptions`, `parse` and `optimize`. With `runtime`, that Runtime
-    is used, and stays open when the model closes.
+    is used, and stays open when the model closes. `state` maps inputs to the outputs that feed them
+    on the next run; both then leave the signature.
     """
     check_precision(precision)
     preferences = None if backends is None else backend_ids(backends)
@@ -94,7 +98,8 @@ def load(
     inputs = with_shapes(source, input_shapes)
     creation = runtime.options if runtime else creation
     return Model(
-        Recipe(source, inputs, creation, preferences, hinted(hints), precision, debug), runtime
+        Recipe(source, inputs, creation, preferences, hinted(hints), precision, debug, state or {}),
+        runtime,
     )
 
 
@@ -107,8 +112,9 @@ class Model:
 
     def __init__(self, recipe: Recipe, runtime: Runtime | None = None) -> None:
         self._recipe, source = recipe, recipe.source
-        self.inputs: dict[str, TensorInfo] = dict(recipe.inputs)
-        self.outputs: dict[str, TensorInfo] = dict(source.outputs)
+        feedback = feedback_of(source, recipe.inputs, recipe.state)
+        self.inputs: dict[str, TensorInfo] = _without(recipe.inputs, recipe.state)
+        self.outputs: dict[str, TensorInfo] = _without(source.outputs, recipe.state.values())
         self.metadata: dict[str, str | bytes] = dict(source.metadata)
         host = host_of((runtime or Runtime(recipe.creation)).device_spec)
         on_close = (lambda: None) if runtime else host.close
@@ -118,11 +124,19 @@ class Model:
             on_close()
             raise
         library = Library(
-            source, recipe.inputs, backends, recipe.hints, recipe.precision, recipe.debug
+            source,
+            recipe.inputs,
+            backends,
+            recipe.hints,
+            recipe.precision,
+            recipe.debug,
+            recipe.state,
         )
         unranked = {x for x in source.unranked_inputs if recipe.inputs[x] is source.inputs[x]}
-        ports = Ports(recipe.inputs, source.aliases, source.optional_inputs, frozenset(unranked))
-        self._callers = Callers("model", library, ports, keeps_state=True, on_close=on_close)
+        ports = Ports(
+            dict(self.inputs), source.aliases, source.optional_inputs, frozenset(unranked)
+        )
+        self._callers = Callers("model", library, ports, feedback=feedback, on_close=on_close)
         if runtime:
             host.outlive(self._callers)
         try:
@@ -176,7 +190,8 @@ class Model:
         try:
             if len(shapes) == len(self.inputs):
                 runner = self._callers.call(main, Executor.prepare, shapes, {})
-                self.outputs = dict(runner.program.signature.outputs) if is_fixed else self.outputs
+                if is_fixed and not self._recipe.state:
+                    self.outputs = dict(runner.program.signature.outputs)
                 return
         except ValuesNeeded:
             pass
@@ -201,3 +216,8 @@ class Model:
                     "run the model first, or load it with input_shapes"
                 ) from error
         return executor.placement()
+
+
+def _without(ports: Mapping[str, TensorInfo], names: Iterable[str]) -> dict[str, TensorInfo]:
+    hidden = set(names)
+    return {name: info for name, info in ports.items() if name not in hidden}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from threading import get_ident
 from time import perf_counter
@@ -12,6 +12,7 @@ from typing import Any, Self, TypeVar
 from ..exceptions import RuntimeException
 from ..graph.signature import Ports
 from ..graph.tensor import Array
+from .carried import Feedback
 from .execution import Executor, Programs
 from .exits import hold_at_exit
 from .profiling import Profile, ProfileEvent
@@ -20,7 +21,7 @@ T = TypeVar("T")
 
 
 class Callers:
-    """Hands out executors. `what` is the thing that they run, for messages."""
+    """Hands out executors. `what` names the thing that they run; `feedback` is as for them."""
 
     def __init__(
         self,
@@ -28,11 +29,11 @@ class Callers:
         programs: Programs,
         ports: Ports,
         *,
-        keeps_state: bool,
+        feedback: Mapping[str, Feedback] | None,
         on_close: Callable[[], None] = lambda: None,
     ) -> None:
         self._what, self._programs, self._ports = what, programs, ports
-        self._keeps_state, self._on_close = keeps_state, on_close
+        self._feedback, self._on_close = feedback, on_close
         self._closed = False
         self._all: set[Executor] = set()
         self._spare: list[Executor] = []
@@ -41,7 +42,7 @@ class Callers:
 
     def new(self) -> Executor:
         self._require_open()
-        executor = Executor(self._programs, self._ports, keeps_state=self._keeps_state)
+        executor = Executor(self._programs, self._ports, feedback=self._feedback)
         hold_at_exit(executor.lock)
         self._all.add(executor)
         return executor
@@ -49,8 +50,8 @@ class Callers:
     def free(self) -> Executor:
         """The main executor or, if that is in use and there is no state to share, another."""
         programs = self._programs.programs
-        has_state = any(program.signature.initial_state for program in programs)
-        if not self.main.user or not programs or (has_state and self._keeps_state):
+        has_state = self._feedback or any(program.signature.initial_state for program in programs)
+        if not self.main.user or not programs or (has_state and self._feedback is not None):
             return self.main
         for executor in self._spare:
             if not executor.user:

@@ -8,6 +8,7 @@ import numpy as np
 import armnn_core as armnn
 from armnn_core.backend import sizes
 from armnn_core.graph.substitution import Substitution
+from armnn_core.layers.descriptor import Composite
 from armnn_core.parsing import FoldingNetwork, ModelSource, Scope
 from armnn_core.running.model import Recipe
 from armnn_ref import BackendFactory
@@ -75,9 +76,11 @@ def _replay(original):
 
 
 def _opened(x, network):
-    """Only an axis that has scales, or that a Quantize layer gives some, stays fixed."""
+    """An axis stays fixed if it has or is given scales, or if a composite broadcasts along it."""
     quantized = [y.output for y in network.layers if y.type == "Quantize" and x in y.inputs]
     fixed = {y.quantization.axis for y in (x, *quantized) if y.quantization}
+    if isinstance(network.layers[-1].descriptor, Composite) and x in network.layers[-1].inputs[1:]:
+        fixed |= {axis for axis, size in enumerate(x.shape) if size == 1}
     return x.info.with_shape(size if axis in fixed else None for axis, size in enumerate(x.shape))
 
 

@@ -6,7 +6,8 @@ from ...graph.builder import Builder, redirect
 from ...graph.sizes import typical
 from ...graph.subgraph import Layer
 from ...graph.tensor import Tensor
-from . import blocks, convolutions, normalizations, recurrences
+from ...layers.descriptor import Composite
+from . import attention, block_weights, blocks, convolutions, normalizations, recurrences
 from .budget import element_budget
 
 # A rule adds layers and returns the tensors that stand for the outputs, or None if it cannot.
@@ -24,6 +25,12 @@ _RULES: dict[str, Callable[[Builder, Layer], Tensor | tuple[Tensor, ...] | None]
     "Pooling2d": normalizations.l2_pooling,
     "Lstm": recurrences.lstm,
     "Gru": recurrences.gru,
+    "Attention": attention.attention,
+    "AppendToCache": attention.append_to_cache,
+    "RmsNormalization": attention.rms_normalization,
+    "RotaryEmbedding": attention.rotary_embedding,
+    "BlockFullyConnected": block_weights.block_fully_connected,
+    "BlockGather": block_weights.block_gather,
 }
 
 
@@ -35,7 +42,10 @@ def rewrite(layer: Layer) -> list[Layer] | None:
     builder = Builder(layer.name)
     results = _RULES[layer.type](builder, layer) if layer.type in _RULES else None
     sizes = [typical(tensor.info.size) for part in builder.layers for tensor in part.outputs]
-    if results is None or max(sizes, default=0) > element_budget(layer):
+    affordable = isinstance(layer.descriptor, Composite) or max(sizes, default=0) <= element_budget(
+        layer
+    )
+    if results is None or not affordable:
         return None
     results = results if isinstance(results, tuple) else (results,)
     return redirect(builder.layers, dict(zip(results, layer.outputs)))

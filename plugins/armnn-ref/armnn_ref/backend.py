@@ -7,6 +7,8 @@ import numpy as np
 from armnn_core.backend import Array, FunctionBackend, Layer
 
 from . import (
+    attention,
+    blocks,
     detection,
     elementwise,
     indexing,
@@ -22,6 +24,8 @@ from . import (
 )
 
 FUNCTIONS: dict[str, Callable[..., Array | tuple[Array, ...]]] = {
+    **attention.FUNCTIONS,
+    **blocks.FUNCTIONS,
     **detection.FUNCTIONS,
     **elementwise.FUNCTIONS,
     **indexing.FUNCTIONS,

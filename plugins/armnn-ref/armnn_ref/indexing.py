@@ -12,7 +12,7 @@ from armnn_core.backend import Array, Layer
 _REDUCTIONS = {"sum": np.add, "product": np.multiply, "max": np.maximum, "min": np.minimum}
 
 
-def _checked(layer: Layer, indices: Array, size: int) -> Array:
+def checked(layer: Layer, indices: Array, size: int) -> Array:
     """`indices` counted from the start of an axis of `size`."""
     indices = indices.astype(np.int64)
     outside = indices[(indices < -size) | (indices >= size)]
@@ -26,12 +26,12 @@ def _checked(layer: Layer, indices: Array, size: int) -> Array:
 def _slice_positions(layer: Layer, x: Array, indices: Array, batch_dims: int) -> tuple[Array, ...]:
     batch = np.indices(indices.shape[:-1], sparse=True)[:batch_dims]
     columns = zip(np.moveaxis(indices, -1, 0), x.shape[batch_dims:])
-    return (*batch, *(_checked(layer, np.asarray(column), size) for column, size in columns))
+    return (*batch, *(checked(layer, np.asarray(column), size) for column, size in columns))
 
 
 def _element_positions(layer: Layer, x: Array, indices: Array) -> tuple[Array, ...]:
     positions: list[Array] = list(np.indices(indices.shape, sparse=True))
-    positions[layer.descriptor.axis] = _checked(layer, indices, x.shape[layer.descriptor.axis])
+    positions[layer.descriptor.axis] = checked(layer, indices, x.shape[layer.descriptor.axis])
     return tuple(positions)
 
 
@@ -39,7 +39,7 @@ def gather(layer: Layer, x: Array, indices: Array) -> Array:
     axis, batch_dims = layer.descriptor.axis, layer.descriptor.batch_dims
     batches = math.prod(x.shape[:batch_dims])
     tables = x.reshape(batches, *x.shape[batch_dims:])
-    rows = _checked(layer, indices, x.shape[axis]).reshape(batches, -1)
+    rows = checked(layer, indices, x.shape[axis]).reshape(batches, -1)
     taken = [table.take(row, axis - batch_dims) for table, row in zip(tables, rows)]
     return np.stack(taken).reshape(layer.output.shape)
 

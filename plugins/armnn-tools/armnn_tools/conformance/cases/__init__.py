@@ -1,7 +1,17 @@
 """The list of cases."""
 
 from ..sketch import Case
-from . import elementwise, fusions, indexing, movement, products, selection, sequences, statistics
+from . import (
+    elementwise,
+    fusions,
+    indexing,
+    movement,
+    products,
+    selection,
+    sequences,
+    statistics,
+    transformers,
+)
 
 CASES: tuple[Case, ...] = (
     *products.CASES,
@@ -11,5 +21,6 @@ CASES: tuple[Case, ...] = (
     *indexing.CASES,
     *sequences.CASES,
     *selection.CASES,
+    *transformers.CASES,
     *fusions.CASES,
 )

@@ -1,0 +1,58 @@
+"""Layers with packed weights, as the same layers with float weights."""
+
+import numpy as np
+
+from ... import layers
+from ...graph.builder import Builder
+from ...graph.subgraph import Layer
+from ...graph.tensor import Array, Tensor, TensorInfo
+from ..sharing import lazy_constant
+from .real import from_real, to_real
+
+
+def block_fully_connected(builder: Builder, layer: Layer) -> Tensor:
+    x, weights, scales, zero_points, *bias = layer.inputs
+    real = _real_weights(builder, layer.descriptor.bits, x.shape[-1], weights, scales, zero_points)
+    x, *bias = (to_real(builder, tensor) for tensor in (x, *bias))
+    return from_real(
+        builder, builder.add(layers.FullyConnected(), x, real, *bias), layer.output.info
+    )
+
+
+def block_gather(builder: Builder, layer: Layer) -> Tensor:
+    """The rows are picked while they are still packed."""
+    (*operands, indices), descriptor = layer.inputs, layer.descriptor
+    listed = builder.add(layers.Reshape((indices.info.size,)), indices)
+    picked = [builder.add(layers.Gather(), x, listed) for x in operands]
+    rows = _real_weights(builder, descriptor.bits, descriptor.depth, *picked)
+    return builder.add(layers.Reshape(layer.output.shape), rows)
+
+
+def _real_weights(builder: Builder, bits: int, depth: int, *operands: Tensor) -> Tensor:
+    weights, add = operands[0], builder.add
+    rows, blocks, width = weights.shape
+    if all(x.is_constant for x in operands):
+        return lazy_constant(
+            lambda: _dequantized(bits, depth, *(np.asarray(x.data) for x in operands)),
+            *operands,
+            key=("real weights", bits, depth),
+            info=TensorInfo((rows, depth)),
+        )
+    if bits == 4:
+        pairs = add(layers.Reshape((rows, blocks, width, 1)), weights)
+        halves = add(layers.And(), add(layers.ShiftRight(), pairs, [0, 4]), 15)
+        weights = add(layers.Reshape((rows, blocks, width := 2 * width)), halves)
+    columns = (add(layers.Reshape((rows, blocks, 1)), x) for x in operands[1:])
+    values, scales, zeros = (add(layers.Cast(), x, dtype=np.float32) for x in (weights, *columns))
+    real = add(layers.Multiplication(), add(layers.Subtraction(), values, zeros), scales)
+    real = add(layers.Reshape((rows, blocks * width)), real)
+    return add(layers.StridedSlice((0, 0), (rows, depth), (1, 1)), real)
+
+
+def _dequantized(bits: int, depth: int, weights: Array, scales: Array, zeros: Array) -> Array:
+    if bits == 4:
+        weights = np.stack([weights & 15, weights >> 4], -1).reshape(*scales.shape, -1)
+    real = weights.astype(np.float32)
+    real -= zeros[..., None]
+    real *= scales[..., None].astype(np.float32)
+    return real.reshape(len(real), -1)[:, :depth]
