@@ -7,9 +7,11 @@ stay below 2**24 and so are exact; other integer layers have int32 weights.
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from armnn_neon.kernels.bands import Bands, Slide
 from armnn_neon.kernels.epilogue import Epilogue, store_tile
 from armnn_neon.native.kernel import exact_kernel
 from armnn_neon.simd import (
@@ -17,16 +19,26 @@ from armnn_neon.simd import (
     Value,
     Variable,
     at_most,
+    clamp,
+    constant,
     covering,
     in_order,
     loop,
     multiply_add,
     opaque,
     select_pointer,
+    when,
 )
 
-ROW = np.dtype([(name, np.int64) for name in ("source", "first_tap", "taps", "bias")])
-"""An output row. Tap rows in the padding are skipped, and its bias makes up for them."""
+
+class Bias(NamedTuple):
+    """What sums start from. Tap rows in the padding are skipped, and this makes up for them.
+
+    Where the input has a zero point, it is `first[first tap row] + stop[the one after the last]`.
+    """
+
+    first: Any
+    stop: Any = None
 
 
 @dataclass(frozen=True)
@@ -40,7 +52,7 @@ class Strip:
     dilation: int
     left: int
     right: int
-    """How far the windows of a row reach into the padding on each side."""
+    """How far, at most, a tile reaches beyond the input on each side."""
 
     @property
     def span(self) -> int:
@@ -59,45 +71,77 @@ class Strip:
 @exact_kernel
 def depthwise(
     task: Value,
-    rows: Pointer,
-    row_count: Value,
-    rows_per_task: Value,
+    bands: Bands,
+    down: Slide,
     source: Pointer,
     padding: Pointer,
     weights: Pointer,
-    bias: Pointer,
+    bias: Bias,
     width: Value,
+    before: Value,
     output_width: Value,
+    whole_width: Value,
     channels: Value,
-    tap_row_stride: Value,
-    block_size: Value,
     epilogue: Epilogue,
     *,
     strip: Strip,
+    tail: Strip | None,
 ) -> None:
-    """Compute a task's output rows. `padding` is one vector of the input's zero."""
-    lanes, first_row = strip.lanes, task * rows_per_task
-    for number in loop(at_most(first_row + rows_per_task, row_count), start=first_row):
-        row = (rows + number).record()
-        for x in covering(output_width, strip.pixels):
-            left = x * strip.stride - strip.left
-            inside = {
-                column: (left + column).view(np.uint64) < width.view(np.uint64)
-                for column in strip.uses()
-                if not strip.left <= column < strip.span - strip.right
-            }
-            corner = source + row.source + left * channels
-            output = (number * output_width + x) * channels
-            block = Variable(weights + row.first_tap * strip.taps * lanes)
-            for channel in covering(channels, lanes):
-                initial = (bias + row.bias + channel).load(lanes)
-                sums = [Variable(initial) for _ in range(strip.pixels)]
-                for tap_row in loop(row.taps):
-                    taps = block.value + tap_row * strip.taps * lanes
-                    inputs = corner + channel + tap_row * tap_row_stride
-                    _add_tap_row(strip, sums, inputs, channels, inside, padding, taps)
-                block.value += block_size
+    """Compute a task's output rows. `padding` is one vector of the input's zero.
+
+    `strip` covers the first `whole_width` pixels, which are none or at least one tile. `tail`
+    covers the rest, and may overhang the row.
+    """
+    lanes, row_length = strip.lanes, width * channels
+    tap_row_size = strip.taps * lanes
+
+    def compute(tile: Strip, x: Value) -> None:
+        left = x * tile.stride - before
+        inside = {
+            column: (left + column).view(np.uint64) < width.view(np.uint64)
+            for column in tile.uses()
+            if not tile.left <= column < tile.span - tile.right
+        }
+        corner, output = row + left * channels, (number * output_width + x) * channels
+        block = Variable(weights + first * tap_row_size)
+        for channel in covering(channels, lanes):
+            if bias.stop is None:
+                initial = (bias.first + channel).load(lanes)
+            else:
+                initial = (bias.first + first * channels + channel).load(lanes)
+                initial += (bias.stop + stop * channels + channel).load(lanes)
+            sums = [Variable(initial) for _ in range(tile.pixels)]
+            for tap_row in loop(stop - first):
+                taps = block.value + tap_row * tap_row_size
+                inputs = corner + channel + tap_row * (down.dilation * row_length)
+                _add_tap_row(tile, sums, inputs, channels, inside, padding, taps)
+            block.value += down.taps * tap_row_size
+            if tile is strip:
                 store_tile(epilogue, [[total.value] for total in sums], output, channels, channel)
+                continue
+            for pixel, total in enumerate(sums):
+                with when(x + pixel < output_width):
+                    store_tile(epilogue, [[total.value]], output + pixel * channels, 0, channel)
+
+    for number, image, y in bands.walk(task):
+        top = down.start(y)
+        first, stop = _tap_rows(down, top)
+        row = source + (image * down.size + top + first * down.dilation) * row_length
+        for x in loop(whole_width, step=strip.pixels, nonempty=tail is None):
+            compute(strip, at_most(x, whole_width - strip.pixels))
+        if tail:
+            for x in loop(output_width, start=whole_width, step=tail.pixels):
+                compute(tail, x)
+
+
+def _tap_rows(down: Slide, top: Value) -> tuple[Value, Value]:
+    """The range of the tap rows that lie in the input. Only rows at an edge pay for dividing."""
+    first, stop = Variable(constant(0)), Variable(down.taps)
+    with when((top < 0) | (top + (down.taps - 1) * down.dilation >= down.size)):
+        first.value = clamp((down.dilation - 1 - top) // down.dilation, 0, down.taps)
+        end = (down.size + down.dilation - 1 - top) // down.dilation
+        stop.value = clamp(end, first.value, down.taps)
+    return first.value, stop.value
 
 
 def _add_tap_row(

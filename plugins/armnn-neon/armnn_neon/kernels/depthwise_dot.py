@@ -9,11 +9,11 @@ nine bits are the sum of two parts.
 """
 
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from armnn_neon.kernels.bands import Bands, Slide
 from armnn_neon.kernels.epilogue import Epilogue, store_tile
 from armnn_neon.native.kernel import exact_kernel
 from armnn_neon.simd import (
@@ -21,6 +21,7 @@ from armnn_neon.simd import (
     Product,
     Value,
     Variable,
+    at_least,
     at_most,
     covering,
     in_order,
@@ -30,10 +31,6 @@ from armnn_neon.simd import (
     select_pointer,
     stack_bytes,
 )
-
-ROW = np.dtype([("source", np.int64), ("top", np.int64)])
-PIECE = np.dtype([(name, np.int64) for name in ("x", "pixels", "left", "source", "run", "right")])
-"""Output pixels, and what they read in elements: padding, a run of an input row, and padding."""
 
 
 @dataclass(frozen=True)
@@ -55,23 +52,28 @@ class Window:
 class Strides(NamedTuple):
     """Distances in elements. A vector may span `fold` neighbouring pixels of few channels."""
 
-    tap_row: Any
     tap_column: Any
     pixel: Any
     stack: Any
     fold: Any
 
 
+class _Piece(NamedTuple):
+    """What some output pixels read, in elements: padding, a run of an input row, and padding."""
+
+    left: Value
+    run: Value
+    right: Value
+
+
 @exact_kernel
 def depthwise_dot(
     task: Value,
-    rows: Pointer,
-    row_count: Value,
-    rows_per_task: Value,
-    pieces: Pointer,
-    piece_count: Value,
+    bands: Bands,
+    down: Slide,
+    across: Slide,
+    piece_width: Value,
     source: Pointer,
-    image_size: Value,
     padding: Pointer,
     stacked: Pointer,
     strides: Strides,
@@ -83,34 +85,41 @@ def depthwise_dot(
     *,
     window: Window,
 ) -> None:
-    """Compute a task's output rows. `padding` is a whole input row of the zero point."""
-    first_row, vector_span = task * rows_per_task, channels * strides.fold
-    for number in loop(at_most(first_row + rows_per_task, row_count), start=first_row):
-        row = (rows + number).record()
-        offsets = [row.top + tap * strides.tap_row for tap in range(window.height)]
-        inputs = [
-            select_pointer((at >= 0) & (at < image_size), source + row.source + at, padding)
-            for at in offsets
-        ]
-        for index in loop(piece_count, nonempty=True):
-            piece = (pieces + index).record()
+    """Compute a task's output rows, in pieces of `piece_width` pixels, which are whole tiles.
+
+    A piece's run fills at least four registers. `padding` is the longest run of the zero point.
+    """
+    vector_span, tile = channels * strides.fold, strides.fold * window.pixels
+    row_length = across.size * channels
+    for number, image, y in bands.walk(task):
+        for start in loop(output_width, step=piece_width, nonempty=True):
+            first, end = at_most(start, output_width - tile), start + piece_width
+            pixels, left = at_most(end, output_width) - first, across.start(first)
+            right = across.start(first + pixels - 1) + (window.width - 1) * across.dilation + 1
+            low, high = at_least(left, 0), at_most(right, across.size)
+            piece = _Piece(*(count * channels for count in (low - left, high - low, right - high)))
+            corner = source + image * down.size * row_length + low * channels
+            inputs = [
+                select_pointer((row >= 0) & (row < down.size), corner + row * row_length, padding)
+                for row in (down.start(y) + tap * down.dilation for tap in range(window.height))
+            ]
             for stack in range(window.stacks):
                 target = stacked + stack * strides.stack
                 _stack(inputs[4 * stack : 4 * stack + 4], piece, padding, target, window.product)
-            for x in covering(piece.pixels, strides.fold * window.pixels):
-                first = (number * output_width + piece.x + x) * channels
+            for x in covering(pixels, tile):
+                output = (number * output_width + first + x) * channels
                 block = Variable(weights)
                 for channel in covering(vector_span, window.lanes):
                     corner = stacked + x * strides.pixel + channel
                     sums = _sums(
                         window, corner, strides, block, (bias + channel).load(window.lanes)
                     )
-                    store_tile(epilogue, [[total] for total in sums], first, vector_span, channel)
+                    store_tile(epilogue, [[total] for total in sums], output, vector_span, channel)
 
 
 def _stack(
     inputs: list[Pointer],
-    piece: SimpleNamespace,
+    piece: _Piece,
     padding: Pointer,
     target: Pointer,
     product: Product,
@@ -126,7 +135,7 @@ def _stack(
 
     pad(0, piece.left)
     for index in covering(piece.run, 4 * lanes):
-        values = [operand((row + piece.source + index).load(4 * lanes)) for row in inputs]
+        values = [operand((row + index).load(4 * lanes)) for row in inputs]
         for quarter, value in enumerate(stack_bytes(values)):
             (target + piece.left + index + quarter * lanes).store(value)
     pad(piece.left + piece.run, piece.right)

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from armnn_neon.kernels.bands import Bands
 from armnn_neon.kernels.grid import Vectors
 from armnn_neon.kernels.programs import PRIMITIVES, Stream
-from armnn_neon.kernels.reduction import task_rows
 from armnn_neon.native.kernel import exact_kernel
 from armnn_neon.simd import (
     Pointer,
@@ -28,7 +28,7 @@ BLEND = np.dtype([("low", np.int64), ("high", np.int64), ("weight", np.float32)]
 
 
 class Windows(NamedTuple):
-    """The windows along one axis. Vertical ones run through the whole batch."""
+    """The `length` windows along one axis of an image, whose cells lie `step` apart."""
 
     table: Any
     length: Any
@@ -38,7 +38,7 @@ class Windows(NamedTuple):
 def _cells(window: Any, step: Value, unrolled: int | None) -> Iterator[Value]:
     """Loop over a window's offsets. An `unrolled` one repeats its last cell, if it is short."""
     if unrolled is None:
-        return (window.first + cell * step for cell in loop(window.cells))
+        return (window.first + cell * step for cell in loop(window.cells, nonempty=True))
     later = (window.first + at_most(cell, window.cells - 1) * step for cell in range(1, unrolled))
     return iter([window.first, *later])
 
@@ -52,26 +52,30 @@ def pool(
     factors: Pointer | None,
     down: Windows,
     across: Windows,
-    height: Value,
-    band: Value,
+    bands: Bands,
+    image_size: Value,
+    factor_rows: Value,
     channels: Value,
     *,
     primitive: str,
     lanes: int,
     unrolled: tuple[int | None, int | None],
 ) -> None:
-    """`factors` holds a second input of the target's program for each pixel of an image."""
+    """`factors` holds a second input of the target's program for each pixel of `factor_rows`."""
     combine = PRIMITIVES[primitive]
-    for row in task_rows(task, down.length, band):
-        vertical, first_factor = (down.table + row).record(), row % height * across.length
+    for row, image, y in bands.walk(task):
+        vertical, first_factor = (down.table + y).record(), row % factor_rows * across.length
+        inputs = source.at(image * image_size)
         for column in loop(across.length, nonempty=True):
             horizontal = (across.table + column).record()
             factor = [] if factors is None else [factors[first_factor + column]]
             for start in covering(channels, lanes):
                 total = Variable(identity.splat(lanes))
-                for line in _cells(vertical, down.step, unrolled[0]):
-                    for cell in _cells(horizontal, across.step, unrolled[1]):
-                        total.value = combine(total.value, source.read(line + cell + start, lanes))
+                with when((vertical.cells > 0) & (horizontal.cells > 0)):
+                    for line in _cells(vertical, down.step, unrolled[0]):
+                        for cell in _cells(horizontal, across.step, unrolled[1]):
+                            value = inputs.read(line + cell + start, lanes)
+                            total.value = combine(total.value, value)
                 pixel = row * across.length + column
                 target.write(pixel * channels + start, total.value, *factor)
 
@@ -84,8 +88,8 @@ def resize(
     down: Pointer,
     across: Pointer,
     lines: tuple[Pointer, Pointer],
-    rows: Value,
-    band: Value,
+    bands: Bands,
+    image_size: Value,
     width: Value,
     channels: Value,
     *,
@@ -105,12 +109,13 @@ def resize(
     held = [Variable(constant(-1)) for _ in lines]
     upper, lower = (Variable(line) for line in lines)
     length = width * channels
-    for row in task_rows(task, rows, band):
-        blend = (down + row).record()
-        with when(held[1].value.equals(blend.low) & held[0].value.differs(blend.low)):
+    for row, image, y in bands.walk(task):
+        blend = (down + y).record()
+        offsets = [image * image_size + offset for offset in (blend.low, blend.high)]
+        with when(held[1].value.equals(offsets[0]) & held[0].value.differs(offsets[0])):
             upper.value, lower.value = lower.value, upper.value
             held[0].value, held[1].value = held[1].value, held[0].value
-        for offset, line, content in zip((blend.low, blend.high), (upper, lower), held):
+        for offset, line, content in zip(offsets, (upper, lower), held):
             with when(content.value.differs(offset)):
                 stretch(offset, line.value)
                 content.value = offset

@@ -1,12 +1,13 @@
 """Takes a batch through its largest layers a few images at a time, to stay in the cache."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
 from armnn_core import Tensor
-from armnn_core.backend import Layer, Subgraph
+from armnn_core.backend import Layer, Subgraph, sizes
 from armnn_core.layers import Elementwise
 from armnn_neon.lowering.context import Context
 from armnn_neon.native.memory import Buffer, Storage
@@ -17,31 +18,39 @@ _CACHE_BYTES_PER_THREAD = 384 * 1024
 _IMAGEWISE = {"Convolution2d", "DepthwiseConvolution", "Pooling2d", "ResizeBilinear"}
 
 
-def stretches(groups: Sequence[Group], threads: int) -> Iterator[tuple[list[Group], int]]:
-    """Consecutive groups, and into how many equal parts their batch is cut."""
+def stretches(groups: Sequence[Group], threads: int) -> Iterator[tuple[list[Group], int | None]]:
+    """Consecutive groups, and how many images they take at a time, unless that is all."""
     room = threads * _CACHE_BYTES_PER_THREAD
     for batch, members in itertools.groupby(groups, lambda group: _batch_to_cut(group, room)):
         stretch = list(members)
         if batch == 1 or len(stretch) == 1:
-            yield stretch, 1
-        else:
-            fitting = max(1, room * batch // max(map(_largest_tensor, stretch)))
-            yield stretch, batch // max(n for n in range(1, fitting + 1) if batch % n == 0)
+            yield stretch, None
+            continue
+        fitting = sizes.maximum(1, room // sizes.maximum(*map(_largest_image, stretch)))
+        part = 1 if fitting == 1 else sizes.computed(_part, batch, fitting)
+        yield stretch, None if part == batch else part
+
+
+def _part(batch: int, fitting: int) -> int:
+    """At most `fitting` images, so that the last part repeats few: of 8, 2 and not 3."""
+    if batch <= fitting:
+        return batch
+    fewest = -(-batch // fitting)
+    parts = (-(-batch // count) for count in range(fewest, fewest + min(fewest, 8)))
+    return min(parts, key=lambda part: -batch % part)
 
 
 def lower_in_parts(
     context: Context,
     groups: Sequence[Group],
-    parts: int,
+    images: int,
     lower_group: Callable[[Context, Group], None],
 ) -> None:
-    """Add the steps of `groups` for one part of the batch, and repeat them for the others."""
+    """Add the steps of `groups` for a part of so many images, and repeat them for the others."""
 
     @cache
     def part_of(x: Tensor) -> Tensor:
-        if x.data is not None:
-            return x
-        return Tensor(x.name, x.info.with_shape((x.shape[0] // parts, *x.shape[1:])))
+        return x if x.is_constant else Tensor(x.name, x.info.with_shape((images, *x.shape[1:])))
 
     layers = {
         layer: replace(
@@ -51,7 +60,7 @@ def lower_in_parts(
         for layer in group
     }
     whole = context.subgraph
-    read = dict.fromkeys(x for layer in layers for x in layer.inputs if x.data is None)
+    read = dict.fromkeys(x for layer in layers for x in layer.inputs if not x.is_constant)
     inputs = [x for x in read if whole.producer(x) not in layers]
     outputs = [
         x
@@ -60,39 +69,44 @@ def lower_in_parts(
     ]
     part = Subgraph(tuple(layers.values()), (), tuple(map(part_of, outputs)))
     inner = Context(part, context.plan, context.options)
-    windows = [Storage(x.info.nbytes // parts, host=context.buffer(x)) for x in (*inputs, *outputs)]
-    for x, window in zip((*inputs, *outputs), windows):
+    windows = {}
+    for x in *inputs, *outputs:
+        window = Storage(part_of(x).info.nbytes, host=context.buffer(x))
+        windows[window] = _image_bytes(x)
         inner.alias(part_of(x), Buffer(window, x.dtype))
-    batch = groups[0][0].output.shape[0]
-    with context.plan.repeated(
-        batch, batch // parts, {x: x.nbytes * parts // batch for x in windows}
-    ):
+    with context.plan.repeated(groups[0][0].output.shape[0], images, windows):
         for group in groups:
             context.plan.label = tuple(group)
             lower_group(inner, [layers[layer] for layer in group])
 
 
-def _largest_tensor(group: Group) -> int:
-    return max(x.info.nbytes for x in (*group[0].inputs, group[-1].output) if x.data is None)
+def _image_bytes(x: Tensor) -> int:
+    return math.prod(x.shape[1:]) * x.dtype.itemsize
+
+
+def _largest_image(group: Group) -> int:
+    tensors = (*group[0].inputs, group[-1].output)
+    return sizes.maximum(*(_image_bytes(x) for x in tensors if not x.is_constant))
 
 
 def _batch_to_cut(group: Group, room: int) -> int:
     """The group's batch, if it can be cut and that saves more reading than it repeats; else 1."""
     if not all(map(_treats_images_alike, group)):
         return 1
-    batch, largest = group[0].output.shape[0], _largest_tensor(group)
-    weights = sum(x.info.nbytes for x in group[0].inputs if x.data is not None)
-    return batch if largest > max(room, batch * weights) else 1
+    batch, image = group[0].output.shape[0], sizes.typical(_largest_image(group))
+    weights = sum(x.info.nbytes for x in group[0].inputs if x.is_constant)
+    return batch if image > weights and (sizes.is_open(batch) or batch * image > room) else 1
 
 
 def _treats_images_alike(layer: Layer) -> bool:
     """Whether each image of the output is the same function of that image of each input."""
     shape = layer.output.shape
-    if len(shape) != 4 or not layer.output.info.size:
+    if len(shape) != 4 or layer.output.info.size == 0:
         return False
     if any(x.quantization and x.quantization.axis == 0 for x in (layer.inputs[0], layer.output)):
         return False
     if isinstance(layer.descriptor, Elementwise):
         batches = [x.shape[0] if x.info.rank == 4 else 1 for x in layer.inputs]
-        return batches == [shape[0] if x.data is None else 1 for x in layer.inputs]
-    return layer.type in _IMAGEWISE and layer.inputs[0].data is None
+        return batches == [1 if x.is_constant else shape[0] for x in layer.inputs]
+    variable = [not x.is_constant for x in layer.inputs]
+    return layer.type in _IMAGEWISE and variable[0] and not any(variable[1:])

@@ -10,11 +10,11 @@ from armnn_neon.lowering.geometry import Geometry
 
 
 def _lower(context: Context, layer: Layer, epilogue: Epilogue) -> None:
-    weights = operands.centred(layer.inputs[1], 0)
-    geometry = Geometry.of(layer, weights.shape[1:3], layer.descriptor.groups)
-    if context.options.winograd and (layout := winograd.best_layout(layer, geometry)):
+    geometry = Geometry.of(layer, layer.inputs[1].shape[1:3], layer.descriptor.groups)
+    if context.options.winograd and (layout := winograd.best_layout(context.plan, layer, geometry)):
         winograd.add_winograd(context, layer, geometry, layout, epilogue)
     else:
+        weights = operands.centred(layer.inputs[1], 0)
         add_constant_product(context, layer, geometry, weights, epilogue)
 
 

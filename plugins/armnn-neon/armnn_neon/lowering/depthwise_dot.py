@@ -1,88 +1,80 @@
 """When and how an 8-bit depthwise convolution uses the dot product of four bytes."""
 
+from typing import Any
+
 import numpy as np
 
-from armnn_core.backend import Array, Layer
-from armnn_neon.kernels.depthwise_dot import PIECE, ROW, Strides, Window, depthwise_dot
+from armnn_core.backend import Array, sizes
+from armnn_neon.kernels.depthwise_dot import Strides, Window, depthwise_dot
 from armnn_neon.kernels.epilogue import Epilogue
-from armnn_neon.lowering import operands, packing
-from armnn_neon.lowering.context import Context
+from armnn_neon.lowering import operands
+from armnn_neon.lowering.bands import cut_into_bands, slide
+from armnn_neon.lowering.depthwise_weights import Taps
 from armnn_neon.lowering.epilogues import repeat_columns
-from armnn_neon.lowering.geometry import Geometry
-from armnn_neon.lowering.partition import tiled_ranges
+from armnn_neon.lowering.geometry import Axis, Geometry
 from armnn_neon.lowering.tiles import MOST_STRIP_PIXELS
 from armnn_neon.native.memory import Buffer, Scratch
+from armnn_neon.native.plan import Plan, cycles_of
 from armnn_neon.simd import instruction_set, integer_product, lanes_within
 
 _PIECE_BYTES = 14 * 1024
 _MOST_UNROLLED_TAPS = 64
+_OPEN_TILE_PIXELS = 4  # Few enough to waste little of a short row.
 
 
 def add_stacked(
-    context: Context,
-    layer: Layer,
-    source: Buffer,
-    geometry: Geometry,
-    weights: Array,
-    epilogue: Epilogue,
+    plan: Plan, source: Buffer, geometry: Geometry, taps: Taps, epilogue: Epilogue
 ) -> bool:
-    """Add the step for `centred` weights, if the processor and the layer are suited to it."""
-    x, product = layer.inputs[0], integer_product(bytes_suffice=True)
-    if product.group < 4 or x.dtype.itemsize > 1 or weights.max() > 2 * 127:
-        return False
+    """Add the step where the processor and the layer suit it. Returns where they do not."""
+    layer, product = taps.layer, integer_product(bytes_suffice=True)
+    x = layer.inputs[0]
+    if product.group < 4 or x.dtype.itemsize > 1:
+        return True
     vertical, horizontal, channels = geometry.vertical, geometry.horizontal, geometry.channels
-    fold = _fold(geometry)
+    summary, fold = taps.summary(plan), _fold(geometry.typical)
     window = Window(
         product,
         height=vertical.taps,
         width=horizontal.taps,
-        parts=1 if packing.fits_int8(weights) else 2,
+        parts=1 if summary.least >= -128 and summary.greatest <= 127 else 2,
         pixels=_tile_pixels(horizontal.outputs // fold),
         lanes=lanes_within(channels * fold),
     )
-    pieces = _pieces(geometry, window.pixels * fold, window.stacks)
-    taps = window.stacks * window.parts * window.width
-    too_narrow = window.lanes < 4 or pieces["run"].min() < 4 * instruction_set().lanes
-    if too_narrow or taps > _MOST_UNROLLED_TAPS:
-        return False
-    row_length = horizontal.size * channels
-    rows = np.zeros((geometry.batch, vertical.outputs), ROW)
-    rows["source"] = np.arange(geometry.batch)[:, None] * vertical.size * row_length
-    rows["top"] = (np.arange(vertical.outputs) * vertical.stride - vertical.before) * row_length
-    stack = horizontal.span(int(pieces["pixels"].max())) * channels
+    products = window.stacks * window.parts * window.width
+    if summary.greatest > 2 * 127 or window.lanes < 4 or products > _MOST_UNROLLED_TAPS:
+        return True
+    tile, column_bytes = window.pixels * fold, 4 * window.stacks * channels
+    least_run = sizes.ceil_divide(4 * instruction_set().lanes, channels)
+    piece_width = sizes.computed(_piece_width, tile, column_bytes, least_run, *horizontal)
+    if piece_width == 0:
+        return True
+    widest = tile * _most_tiles(tile, column_bytes, horizontal.stride)
+    stack = horizontal.span(widest if sizes.is_open(piece_width) else piece_width) * channels
     stack += -stack % 16 + 16  # Padding is written in whole registers.
-    shift = np.iinfo(product.input).min - np.iinfo(x.dtype).min
-    bias = packing.folded_bias(layer, weights, packing.Arithmetic([product], shift))
-    cycles = layer.output.info.size / window.lanes * (taps / 2 + 3)
-    tasks, rows_per_task = context.plan.split(rows.size, cycles)
-    context.plan.add(
+    zero, shift = operands.zero_point(x), np.iinfo(product.input).min - np.iinfo(x.dtype).min
+    bias = operands.bias_of(layer) - (zero + shift) * summary.totals.sum(axis=0)
+    cycles = cycles_of(layer.output.info.size, (products / 2 + 3) / window.lanes)
+    tasks, bands = cut_into_bands(plan, geometry.batch, vertical.outputs, cycles)
+    plan.add(
         depthwise_dot,
-        tasks,
+        sizes.select(piece_width > 0, tasks, 0),
         cycles,
-        rows=rows,
-        row_count=rows.size,
-        rows_per_task=rows_per_task,
-        pieces=pieces,
-        piece_count=len(pieces),
+        bands=bands,
+        down=slide(vertical),
+        across=slide(horizontal),
+        piece_width=piece_width,
         source=source,
-        image_size=vertical.size * row_length,
-        padding=np.full(row_length, operands.zero_point(x), x.dtype),
+        padding=np.full(stack, zero, x.dtype),
         stacked=Scratch(np.int32, window.stacks * stack),
-        strides=Strides(
-            tap_row=vertical.dilation * row_length,
-            tap_column=horizontal.dilation * channels,
-            pixel=horizontal.stride * channels,
-            stack=stack,
-            fold=fold,
-        ),
-        weights=_pack(np.tile(weights, (fold, 1, 1)), window),
-        bias=np.tile(bias, fold),
+        strides=Strides(horizontal.dilation * channels, horizontal.stride * channels, stack, fold),
+        weights=_pack(taps, window, fold),
+        bias=np.tile(bias.astype(np.int32), fold),
         output_width=horizontal.outputs,
         channels=channels,
         epilogue=repeat_columns(epilogue, fold),
         window=window,
     )
-    return True
+    return sizes.equal(piece_width, 0)
 
 
 def _fold(geometry: Geometry) -> int:
@@ -94,29 +86,45 @@ def _fold(geometry: Geometry) -> int:
 
 def _tile_pixels(width: int) -> int:
     """Results are narrowed to bytes four at a time."""
+    if sizes.is_open(width):
+        return _OPEN_TILE_PIXELS
     choices = range(min(width, MOST_STRIP_PIXELS), 0, -1)
     return min(choices, key=lambda pixels: -(-width // pixels) * (2 * pixels + -(-pixels // 4) + 2))
 
 
-def _pieces(geometry: Geometry, tile: int, stacks: int) -> Array:
-    """Cut a row into runs of whole tiles of `tile` pixels."""
-    horizontal, channels = geometry.horizontal, geometry.channels
-    count = -(-4 * stacks * horizontal.padded * channels // _PIECE_BYTES)
-    pieces = []
-    for x, end in tiled_ranges(horizontal.outputs, tile, count):
-        pixels, start = end - x, x * horizontal.stride - horizontal.before
-        stop = start + horizontal.span(pixels)
-        low, high = max(start, 0), min(stop, horizontal.size)
-        columns = (low - start, low, high - low, stop - high)
-        pieces.append((x, pixels, *(channels * count for count in columns)))
-    return np.array(pieces, PIECE)
+def _most_tiles(tile: int, column_bytes: int, stride: int) -> int:
+    return -(-_PIECE_BYTES // (column_bytes * stride * tile))
 
 
-def _pack(weights: Array, window: Window) -> Buffer:
-    first = np.clip(weights, -128, 127)
-    parts = np.stack([first, weights - first][: window.parts]).astype(np.int8)
-    parts = np.pad(parts, ((0, 0), (0, 0), (0, -window.height % 4), (0, 0)))
-    parts = parts.reshape(window.parts, len(weights), window.stacks, 4, window.width)
-    starts = packing.block_starts(len(weights), window.lanes)
-    blocks = parts[:, np.add.outer(starts, np.arange(window.lanes))]
-    return Buffer.of(blocks.transpose(1, 3, 0, 5, 2, 4))
+def _piece_width(tile: int, column_bytes: int, least_run: int, *fields: Any) -> int:
+    """The pixels of a piece of a row, in whole tiles; 0 if some piece would read too few inputs."""
+    axis = Axis(*fields)
+    if axis.outputs < tile:
+        return 0
+    tiles, most = -(-axis.outputs // tile), _most_tiles(tile, column_bytes, axis.stride)
+    width = tile * -(-tiles // -(-tiles // most))
+
+    def run(first: int, end: int) -> int:
+        start = first * axis.stride - axis.before
+        return min(start + axis.span(end - first), axis.size) - max(start, 0)
+
+    last = min((axis.outputs - 1) // width * width, axis.outputs - tile)
+    shortest = min(run(0, min(width, axis.outputs)), run(last, axis.outputs))
+    return width if shortest >= least_run else 0
+
+
+def _pack(taps: Taps, window: Window, fold: int) -> Buffer:
+    stacked = (window.parts, -1, window.lanes, window.stacks, 4, window.width)
+    packed = (-1, window.stacks, window.parts, window.width, window.lanes, 4)
+
+    def arrange(blocks: Array) -> Array:
+        first = np.clip(blocks, -128, 127)
+        parts = np.stack([first, blocks - first][: window.parts]).astype(np.int8)
+        parts = np.pad(parts, ((0, 0), (0, 0), (0, 0), (0, -window.height % 4), (0, 0)))
+        return parts.reshape(stacked).transpose(1, 3, 0, 5, 2, 4)
+
+    def rearrange(content: Array) -> Array:
+        blocks = content.view(np.int8).reshape(packed).sum(axis=2).transpose(0, 3, 1, 4, 2)
+        return blocks.reshape(len(blocks), window.lanes, -1, window.width)[:, :, : window.height]
+
+    return taps.packed(window.lanes, fold, arrange, rearrange, "stacked").view(np.int8)

@@ -62,9 +62,9 @@ def lower(subgraph: Subgraph, threads: int, options: Options) -> Schedule:
     subgraph = subgraph.with_layers(_rewritten(subgraph.layers))
     context = Context(subgraph, Plan(threads), options)
     groups = fuse(subgraph, lambda layer, group: _rule(layer).fuses(layer, group))
-    for stretch, parts in batches.stretches(groups, threads):
-        if parts > 1:
-            batches.lower_in_parts(context, stretch, parts, _lower_group)
+    for stretch, images in batches.stretches(groups, threads):
+        if images is not None:
+            batches.lower_in_parts(context, stretch, images, _lower_group)
             continue
         for group in stretch:
             context.plan.label = tuple(group)

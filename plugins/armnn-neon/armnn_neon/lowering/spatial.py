@@ -1,71 +1,78 @@
 """Pooling2d and ResizeBilinear."""
 
 import math
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from armnn_core.backend import Array, Layer, Term, sum_scales
+from armnn_core import TensorInfo
+from armnn_core.backend import Array, Layer, Term, sizes
+from armnn_core.layers import ResizeBilinear
 from armnn_neon.kernels.grid import Vectors
 from armnn_neon.kernels.programs import Stream
 from armnn_neon.kernels.spatial import BLEND, WINDOW, Windows, pool, resize
 from armnn_neon.lowering import programs, reduction
 from armnn_neon.lowering.axes import register_bytes, row_major
+from armnn_neon.lowering.bands import cut_into_bands
 from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.geometry import Axis, Geometry
 from armnn_neon.lowering.movement import add_copy
 from armnn_neon.lowering.normalization import single_precision_refusal
 from armnn_neon.lowering.programs import FLOAT, given, stream
 from armnn_neon.native.memory import Buffer, Scratch
 from armnn_neon.native.plan import Plan
-from armnn_neon.simd import instruction_set, lanes_within
+from armnn_neon.simd import instruction_set
 
 _MOST_UNROLLED = 3
+_SINGLE = Axis(1, 1)
 
 
-def _through_batch(table: Array, layer: Layer, *offsets: str) -> Array:
-    """A table of the rows of one image, repeated for each with its `offsets` moved along."""
-    batch, *image = layer.inputs[0].shape
-    tables = np.tile(table, (batch, 1))
-    for field in offsets:
-        tables[field] += np.arange(batch)[:, None] * math.prod(image)
-    return tables.ravel()
+def _taps_inside(axis: Axis) -> tuple[Array, Array]:
+    """For each window, the first input that it has, and how many."""
+    starts = np.arange(axis.outputs) * axis.stride - axis.before
+    edges = -((starts - np.array([[0], [axis.size]])) // axis.dilation)
+    first, stop = np.minimum(np.maximum(edges, 0), axis.taps)
+    return starts + first * axis.dilation, stop - first
 
 
-def _windows(layer: Layer, axis: int, stride: int) -> Windows:
-    """The windows along axis 1 or 2, whose cells lie `stride` apart in the input."""
-    pooling, gap = layer.descriptor, layer.descriptor.dilations[axis - 1]
-    positions = np.arange(layer.output.shape[axis])
-    starts = positions * pooling.strides[axis - 1] - pooling.padding[axis - 1][0]
-    edges = np.array([[0], [layer.inputs[0].shape[axis]]])
-    first, stop = np.clip(-((starts - edges) // gap), 0, pooling.size[axis - 1])
-    table = np.zeros(len(starts), WINDOW)
-    table["first"], table["cells"] = (starts + first * gap) * stride, stop - first
-    table = _through_batch(table, layer, "first") if axis == 1 else table
-    return Windows(table, len(table), gap * stride)
+def _window_table(pitch: int, *axis: Any) -> Array:
+    first, cells = _taps_inside(Axis(*axis))
+    table = np.empty(len(first), WINDOW)
+    table["first"], table["cells"] = first * pitch, cells
+    return table
 
 
-def _single_cells(count: int, stride: int = 0) -> Windows:
-    """Windows that leave an axis as it is."""
-    table = np.ones(count, WINDOW)
-    table["first"] = np.arange(count) * stride
-    return Windows(table, count, 0)
+def _factor_table(dtype: np.dtype[Any], scale: float | None, *axes: Any) -> Array:
+    """The divisor of each window of two axes, or `scale` over it, as `sum_scales` rounds that."""
+    down, across = Axis(*axes[: len(axes) // 2]), Axis(*axes[len(axes) // 2 :])
+    counts = np.maximum(_taps_inside(down)[1][:, None] * _taps_inside(across)[1], 1).astype(dtype)
+    return counts if scale is None else np.float32(scale) / counts
 
 
-def _longest(windows: Windows) -> int:
-    return int(windows.table["cells"].max())
+def _longest(axis: Axis) -> int:
+    return sizes.minimum(axis.taps, sizes.ceil_divide(axis.size, axis.dilation))
 
 
-def _ends(layer: Layer, cells: int) -> tuple[Term, Term, Array | None]:
+def _ends(plan: Plan, layer: Layer, geometry: Geometry) -> tuple[Term, Term, Buffer | None]:
     """The terms before and after a window is combined, and the latter's factor for each pixel."""
-    x, output = layer.inputs[0], layer.output
+    x, output, axes = layer.inputs[0], layer.output, (geometry.vertical, geometry.horizontal)
     if layer.descriptor.function == "max":
         first = reduction.comparand(x)
         return first, given(first.dtype).cast(output.dtype), None
-    first = reduction.summand(x, cells)
+    first = reduction.summand(x, int(sizes.bounds(math.prod(map(_longest, axes)))[1]))
     total = given(first.dtype)
+    down, across = (
+        axis._replace(size=before + axis.size + after, before=axis.before - before)
+        for axis, (before, after) in zip(axes, layer.descriptor.counted_padding)
+    )
     if output.quantization:
-        steps = total.cast(FLOAT) * given(FLOAT, 1)
-        return first, programs.from_steps(steps, output.info), sum_scales(layer)
-    divisors = layer.descriptor.divisors(x.info).astype(first.dtype)
+        with np.errstate(all="ignore"):
+            scale = np.float32(x.quantization.scale if x.quantization else 1)
+            scale /= np.float32(output.quantization.scale)
+        last = programs.from_steps(total.cast(FLOAT) * given(FLOAT, 1), output.info)
+        return first, last, plan.table(_factor_table, FLOAT, FLOAT, float(scale), *down, *across)
+    divisors = plan.table(_factor_table, first.dtype, first.dtype, None, *down, *across)
     return first, (total / given(first.dtype, 1)).cast(output.dtype), divisors
 
 
@@ -73,109 +80,135 @@ def _add_pool(
     plan: Plan,
     layer: Layer,
     ends: tuple[Stream, Stream],
-    windows: tuple[Windows, Windows],
-    channels: int,
-    factors: Array | None = None,
+    geometry: Geometry,
+    factors: Buffer | None = None,
 ) -> None:
-    (source, target), (down, across) = ends, windows
-    function = "max" if layer.descriptor.function == "max" else "sum"
-    sides, lanes = tuple(map(_longest, windows)), reduction.column_lanes(channels, source.dtype)
-    repeatable = function == "max" and all(side.table["cells"].all() for side in windows)
-    vectors = down.length * across.length * channels / min(lanes, instruction_set().lanes)
-    cycles = vectors * (math.prod(sides) + 4)
-    tasks, band = plan.split(down.length, cycles)
-    plan.add(
-        pool,
-        tasks,
-        cycles,
-        source=source,
-        target=target,
-        identity=reduction.identity(function, source.dtype),
-        factors=factors,
-        down=down,
-        across=across,
-        height=layer.output.shape[1],
-        band=band,
-        channels=channels,
-        primitive=reduction.PRIMITIVES[function],
-        lanes=lanes,
-        unrolled=sides if repeatable and max(sides) <= _MOST_UNROLLED else (None, None),
+    (source, target), channels = ends, geometry.channels
+    axes = vertical, horizontal = geometry.vertical, geometry.horizontal
+    down, across = (
+        Windows(plan.table(_window_table, WINDOW, pitch, *axis), axis.outputs, axis.dilation * pitch)
+        for axis, pitch in zip(axes, (horizontal.size * channels, channels))
     )
+    function = "max" if layer.descriptor.function == "max" else "sum"
+    sides = tuple(int(sizes.bounds(_longest(axis))[1]) for axis in axes)
+    unrolls = function == "max" and 0 < min(sides) <= max(sides) <= _MOST_UNROLLED
+    elements = geometry.batch * down.length * across.length * channels
+    widest = min(4 * register_bytes() // source.dtype.itemsize, register_bytes())
+    with plan.only_where(channels > 0):
+        for lanes in plan.lane_counts(channels, widest):
+            work = elements * (math.prod(map(_longest, axes)) + 4)
+            cycles = work // min(lanes, instruction_set().lanes)
+            tasks, bands = cut_into_bands(plan, geometry.batch, down.length, cycles)
+            plan.add(
+                pool,
+                tasks,
+                cycles,
+                source=source,
+                target=target,
+                identity=reduction.identity(function, source.dtype),
+                factors=factors,
+                down=down,
+                across=across,
+                bands=bands,
+                image_size=vertical.size * horizontal.size * channels,
+                factor_rows=layer.output.shape[1],
+                channels=channels,
+                primitive=reduction.PRIMITIVES[function],
+                lanes=lanes,
+                unrolled=sides if unrolls else (None, None),
+            )
 
 
 def _lower_pooling(context: Context, layer: Layer) -> None:
     """All at once, or first down whole rows and then across, if that is less work."""
     x, plan = layer.inputs[0], context.plan
-    channels, pitch = x.shape[3], row_major(x.shape)[1]
-    down, across = _windows(layer, 1, pitch), _windows(layer, 2, channels)
-    cells, separate_cells = _longest(down) * _longest(across), _longest(across) + 4
-    separate_cells += _longest(down) * x.shape[2] // across.length
-    first, last, factors = _ends(layer, cells)
+    geometry = Geometry.of(layer, layer.descriptor.size, groups=1)
+    usual = geometry.typical
+    height, width = _longest(usual.vertical), _longest(usual.horizontal)
+    separate_cells = width + 4 + height * usual.horizontal.size // usual.horizontal.outputs
+    first, last, factors = _ends(plan, layer, geometry)
     source, target = stream(context, x, first), stream(context, layer.output, last)
-    narrow = factors is None and channels < 4 and cells > 1 and down.length >= 8
-    if not narrow and cells <= 1.5 * separate_cells:
-        _add_pool(plan, layer, (source, target), (down, across), channels, factors)
+    few_channels = sizes.typical(geometry.channels) < 4
+    tall = usual.batch * usual.vertical.outputs >= 8
+    narrow = factors is None and few_channels and tall and height * width > 1
+    if not narrow and height * width <= 1.5 * separate_cells:
+        _add_pool(plan, layer, (source, target), geometry, factors)
         return
-    strips = programs.temporary(first.dtype, down.length * pitch)
-    _add_pool(plan, layer, (source, strips), (down, _single_cells(1)), pitch)
+    rows, pitch = geometry.batch * geometry.vertical.outputs, row_major(x.shape)[1]
+    strips = programs.temporary(first.dtype, rows * pitch)
+    _add_pool(plan, layer, (source, strips), replace(geometry, horizontal=_SINGLE, channels=pitch))
+    across = replace(geometry, batch=rows, vertical=_SINGLE)
     if narrow:
-        _pool_across_transposed(plan, layer, strips, target)
+        _pool_across_transposed(plan, layer, strips, target, across)
     else:
-        windows = _single_cells(down.length, pitch), across
-        _add_pool(plan, layer, (strips, target), windows, channels, factors)
+        _add_pool(plan, layer, (strips, target), across, factors)
 
 
-def _pool_across_transposed(plan: Plan, layer: Layer, source: Stream, target: Stream) -> None:
+def _pool_across_transposed(
+    plan: Plan, layer: Layer, source: Stream, target: Stream, across: Geometry
+) -> None:
     """Where the channels are too few to fill a vector, those of all rows do."""
-    batch, height, width, channels = layer.output.shape
-    rows, columns = batch * height, layer.inputs[0].shape[2]
+    rows, axis, channels = across.batch, across.horizontal, across.channels
     line = rows * channels
-    turned = source._replace(data=Buffer.empty(source.dtype, columns * line))
-    pooled = target._replace(data=Buffer.empty(target.dtype, width * line))
+    turned = source._replace(data=Buffer.empty(source.dtype, axis.size * line))
+    pooled = target._replace(data=Buffer.empty(target.dtype, axis.outputs * line))
 
     def swap_axes(before: Stream, after: Stream, *shape: int) -> None:
         swapped = (channels, shape[0] * channels, 1)
         add_copy(plan, before.data, after.data, shape, row_major(shape), swapped)
 
-    swap_axes(source, turned, rows, columns, channels)
-    _add_pool(plan, layer, (turned, pooled), (_windows(layer, 2, line), _single_cells(1)), line)
-    swap_axes(pooled, target, width, rows, channels)
+    with plan.only_where(axis.size > 0):
+        swap_axes(source, turned, rows, axis.size, channels)
+    _add_pool(plan, layer, (turned, pooled), Geometry(1, axis, _SINGLE, line))
+    swap_axes(pooled, target, axis.outputs, rows, channels)
 
 
 def _pooling_refusal(layer: Layer) -> str | None:
     return "it pools by maximum and by average" if layer.descriptor.function == "l2" else None
 
 
-def _blends(layer: Layer, axis: int) -> Array:
-    x = layer.inputs[0]
-    low, high, weights = layer.descriptor.taps(x.info, axis)
-    table = np.zeros(len(weights), BLEND)
-    table["low"], table["high"] = np.array([low, high], np.int64) * row_major(x.shape)[axis]
-    table["weight"] = weights
-    return _through_batch(table, layer, "low", "high") if axis == 1 else table
+def _blend_table(resizing: ResizeBilinear, source: int, target: int, pitch: int) -> Array:
+    resizing = replace(resizing, size=(max(target, 1), 1))
+    low, high, weights = resizing.taps(TensorInfo((1, max(source, 1), 1, 1), FLOAT), 1)
+    table = np.empty(len(weights), BLEND)
+    table["low"], table["high"], table["weight"] = low, high, weights
+    table["low"] *= pitch
+    table["high"] *= pitch
+    return table
 
 
 def _lower_resize(context: Context, layer: Layer) -> None:
-    batch, height, width, channels = layer.output.shape
-    register, output = instruction_set().lanes, layer.output
-    cycles = 4 * output.info.size / register
-    tasks, band = context.plan.split(batch * height, cycles)
-    context.plan.add(
-        resize,
-        tasks,
-        cycles,
-        source=programs.real_source(context, layer.inputs[0]),
-        target=programs.real_target(context, output),
-        down=_blends(layer, 1),
-        across=_blends(layer, 2),
-        lines=[Scratch(FLOAT, width * channels) for _ in range(2)],
-        rows=batch * height,
-        band=band,
-        width=width,
-        channels=channels,
-        pixel=Vectors.covering(channels, register),
-        lanes=lanes_within(width * channels, register_bytes() // min(output.dtype.itemsize, 2)),
+    x, output, plan = layer.inputs[0], layer.output, context.plan
+    batch, height, width, channels = output.shape
+    register, pitches = instruction_set().lanes, row_major(x.shape)
+    cycles = 4 * output.info.size // register
+    tasks, bands = cut_into_bands(plan, batch, height, cycles)
+    convention = replace(layer.descriptor, size=())
+    down, across = (
+        plan.table(_blend_table, BLEND, convention, x.shape[i], output.shape[i], pitches[i])
+        for i in (1, 2)
     )
+    for pixel_lanes in plan.lane_counts(channels, register):
+        is_fixed = not sizes.is_open(channels)
+        pixel = Vectors.covering(channels, register) if is_fixed else Vectors(pixel_lanes)
+        widest = register_bytes() // min(output.dtype.itemsize, 2)
+        for lanes in plan.lane_counts(width * channels, widest):
+            plan.add(
+                resize,
+                tasks,
+                cycles,
+                source=programs.real_source(context, x),
+                target=programs.real_target(context, output),
+                down=down,
+                across=across,
+                lines=[Scratch(FLOAT, width * channels) for _ in range(2)],
+                bands=bands,
+                image_size=pitches[0],
+                width=width,
+                channels=channels,
+                pixel=pixel,
+                lanes=lanes,
+            )
 
 
 POOLING = Rule(_lower_pooling, _pooling_refusal)

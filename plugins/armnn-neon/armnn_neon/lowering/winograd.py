@@ -1,11 +1,14 @@
 """When and how a convolution runs by Winograd's algorithm."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from armnn_core.backend import Array, Layer
+from armnn_core import Tensor
+from armnn_core.backend import Array, Layer, shared, sizes
 from armnn_neon.kernels.epilogue import Epilogue
 from armnn_neon.kernels.gemm import Tile
 from armnn_neon.kernels.winograd import (
@@ -25,7 +28,8 @@ from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.gemm import lookahead
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.tiles import choose_tile, float_products, gemm_cycles
-from armnn_neon.native.memory import Buffer, Scratch, Storage
+from armnn_neon.native.memory import Buffer, Scratch, Storage, aligned_bytes
+from armnn_neon.native.plan import Plan, cycles_of
 from armnn_neon.simd import FLOAT_PRODUCT, instruction_set, lanes_within
 from armnn_neon.simd.target import processor
 
@@ -47,30 +51,39 @@ class Layout:
     cycles: float
 
 
-def best_layout(layer: Layer, geometry: Geometry) -> Layout | None:
+def best_layout(plan: Plan, layer: Layer, geometry: Geometry) -> Layout | None:
     """The fastest way to use Winograd's algorithm, if it applies and beats the direct product."""
-    axes = (geometry.vertical, geometry.horizontal)
+    usual, axes = geometry.typical, (geometry.vertical, geometry.horizontal)
     if layer.output.dtype != _FLOAT or geometry.groups > 1:
         return None
     if any((axis.taps, axis.stride, axis.dilation) != (3, 1, 1) for axis in axes):
         return None
     columns, depth = layer.output.shape[-1], 9 * geometry.channels
-    pixels = layer.output.info.size // columns
+    pixels = _patches(usual, 1)
     tile = choose_tile(float_products(), pixels, columns, depth // 3, 3)
-    best = min((_layout(geometry, columns, size) for size in TRANSFORMS), key=lambda x: x.cycles)
+    best = min((_layout(usual, columns, size) for size in TRANSFORMS), key=lambda x: x.cycles)
     direct = max(gemm_cycles(tile, pixels, columns, depth), _reading_cycles(depth * columns))
-    return best if best.cycles < 0.85 * direct and not _is_pruned(layer) else None
+    if best.cycles >= 0.85 * direct:
+        return None
+    weights = layer.inputs[1]
+    is_pruned = shared(lambda: np.array(_is_pruned(weights)), weights, key="CpuAcc is pruned")
+    plan.kept.append(is_pruned)
+    return None if is_pruned else best
 
 
-def _is_pruned(layer: Layer) -> bool:
+def _is_pruned(weights: Tensor) -> bool:
     """Whether so many kernels have a tap near 0 that most patches would be computed twice.
 
     The least of nine normal weights is on average a sixth of their mean size. With a fifth of
     them pruned, it is a fortieth. Some 16 columns stand for all.
     """
-    weights = operands.centred(layer.inputs[1], 0)
-    sizes = np.abs(weights[:: -(-len(weights) // 16)], dtype=np.float64)
-    return bool(sizes.min(axis=(1, 2)).sum() < sizes.mean(axis=(1, 2)).sum() / 40)
+    sample = np.abs(_taps(weights)[:: -(-weights.shape[0] // 16)], dtype=np.float64)
+    return bool(sample.min(axis=1).sum() < sample.mean(axis=1).sum() / 40)
+
+
+def _taps(weights: Tensor) -> Array:
+    """[column, tap, channel]."""
+    return operands.centred(weights, 0).reshape(weights.shape[0], 9, -1)
 
 
 def _reading_cycles(weights: int) -> float:
@@ -94,7 +107,8 @@ def _layout(geometry: Geometry, columns: int, size: int) -> Layout:
 
 
 def _patches(geometry: Geometry, size: int) -> int:
-    down, across = (-(-axis.outputs // size) for axis in (geometry.vertical, geometry.horizontal))
+    axes = geometry.vertical, geometry.horizontal
+    down, across = (sizes.ceil_divide(axis.outputs, size) for axis in axes)
     return geometry.batch * down * across
 
 
@@ -102,36 +116,41 @@ def add_winograd(
     context: Context, layer: Layer, geometry: Geometry, layout: Layout, epilogue: Epilogue
 ) -> None:
     """Add the step."""
-    weights = operands.centred(layer.inputs[1], 0)
-    size, tile, columns, depth = layout.size, layout.tile, len(weights), geometry.channels
+    weights, plan = layer.inputs[1], context.plan
+    size, tile, columns, depth = layout.size, layout.tile, weights.shape[0], geometry.channels
     vertical, horizontal = geometry.vertical, geometry.horizontal
-    taps = weights.reshape(columns, 9, depth)
-    starts = packing.block_starts(columns, tile.columns)
-
-    def packed(name: str, segments: Callable[[], Array]) -> Buffer:
-        storage = operands.shared_packing(
-            layer, lambda: packing.pack(segments(), starts, tile, _FLOAT), name, tile.columns
-        )
-        return Buffer(storage, _FLOAT)
-
-    points = packed(f"Winograd {size}", lambda: _transform_weights(taps, size))
-    nbytes = points.storage.nbytes
-    threads = context.plan.threads_for(layout.cycles)
-    tasks = _tasks(_patches(geometry, size), layout, len(starts), threads, nbytes)
-    context.plan.add(
+    points = shared(
+        lambda: _pack(_taps(weights), tile, partial(_transform_weights, size=size)),
+        weights,
+        key=("CpuAcc Winograd", size, tile.columns),
+    )
+    risk, shape = _risk(weights), weights.shape
+    direct = shared(
+        lambda: _pack(_taps(weights), tile, np.asarray),
+        weights,
+        key=("CpuAcc Winograd's direct sums", tile.columns),
+        restore=lambda storage: _unpack(storage, tile, shape),
+    )
+    patches = _patches(geometry, size)
+    cycles = cycles_of(patches, layout.cycles / _patches(geometry.typical, size))
+    # Threads share large weights by columns, though each must then transform the same input.
+    blocks = -(-columns // tile.columns) if points.nbytes > _TRANSFORMED_BYTES else 1
+    threads = plan.threads_for(cycles)
+    passes, splits = sizes.computed(_cut, patches, layout.at_once, tile.rows, blocks, threads)
+    plan.add(
         winograd,
-        tasks.passes * tasks.splits,
-        layout.cycles,
-        tasks=tasks,
+        passes * splits,
+        cycles,
+        tasks=Tasks(patches, passes, splits),
         inputs=Images(vertical.size, horizontal.size, depth, context.buffer(layer.inputs[0])),
         padding=Padding(vertical.before, horizontal.before, np.zeros((size + 2) * depth, _FLOAT)),
         outputs=Images(vertical.outputs, horizontal.outputs, columns),
         transformed=_points(size, layout.at_once * depth),
         products=_points(size, layout.at_once * tile.padded_columns),
-        weights=points,
-        direct_weights=packed("direct", lambda: taps),
-        lookahead=lookahead(tile, layout.usually_at_once, _FLOAT, nbytes),
-        risk=_risk(layer, taps),
+        weights=Buffer(points, _FLOAT),
+        direct_weights=Buffer(direct, _FLOAT),
+        lookahead=lookahead(tile, layout.usually_at_once, _FLOAT, points.nbytes),
+        risk=risk,
         bias=operands.bias_of(layer),
         epilogue=epilogue,
         tile=tile,
@@ -140,22 +159,40 @@ def add_winograd(
     )
 
 
-def _risk(layer: Layer, taps: Array) -> Risk:
+def _pack(taps: Array, tile: Tile, transform: Callable[[Array], Array]) -> Storage:
+    """[block][point][channel][column]. A block is transformed at a time, to need no more memory."""
+    starts = packing.block_starts(len(taps), tile.columns).tolist()
+    shape = (len(starts), *transform(taps[:1]).shape[1:], tile.padded_columns)
+    content = aligned_bytes(math.prod(shape) * _FLOAT.itemsize)
+    for block, start in zip(content.view(_FLOAT).reshape(shape), starts):
+        block[..., : tile.columns] = transform(taps[start : start + tile.columns]).transpose(1, 2, 0)
+    return Storage(content.nbytes, content)
+
+
+def _unpack(storage: Storage, tile: Tile, shape: tuple[int, ...]) -> Array:
+    weights = np.empty(shape, _FLOAT)
+    blocks = np.asarray(storage.content).view(_FLOAT).reshape(-1, *shape[1:], tile.padded_columns)
+    for block, start in zip(blocks, packing.block_starts(shape[0], tile.columns)):
+        weights[start : start + tile.columns] = np.moveaxis(block[..., : tile.columns], -1, 0)
+    return weights
+
+
+def _risk(weights: Tensor) -> Risk:
     """The error of the sums, as a multiple of the tolerance.
 
     Independent roundings add up as the root of their number, and twice that is six standard
     deviations. But equal terms round alike, as in a convolution of ones, and then the errors add
     up as their number. The 16 is for the transforms' own roundings.
     """
-    depth = taps.shape[2]
+    depth = weights.shape[3]
     roundings = min(depth, RUN_CHANNELS) + depth // RUN_CHANNELS + 16
     unit = 2 * 2.0**-24 / _TOLERANCE
 
     def of_products() -> Storage:
-        factors = (roundings + (roundings * _repeated_share(taps)) ** 2) * unit**2
+        factors = (roundings + (roundings * _repeated_share(_taps(weights))) ** 2) * unit**2
         return Buffer.of(factors.astype(_FLOAT)).storage
 
-    storage = operands.shared_packing(layer, of_products, "Winograd's risk")
+    storage = shared(of_products, weights, key="CpuAcc Winograd's risk")
     return Risk(roundings * unit**2, Buffer(storage, _FLOAT))
 
 
@@ -184,10 +221,9 @@ def _transform_weights(taps: Array, size: int) -> Array:
     return points
 
 
-def _tasks(patches: int, layout: Layout, blocks: int, threads: int, weight_bytes: int) -> Tasks:
-    """Threads share large weights by columns, though each must then transform the same input."""
-    passes = max(1, -(-patches // layout.at_once))
-    splits = min(-(-threads // passes), blocks) if weight_bytes > _TRANSFORMED_BYTES else 1
+def _cut(patches: int, at_once: int, tile_rows: int, blocks: int, threads: int) -> tuple[int, int]:
+    """Into how many passes the patches are cut, and into how many splits the blocks."""
+    passes = max(1, -(-patches // at_once))
+    splits = min(-(-threads // passes), blocks)
     sharing = -(-threads // splits)
-    passes = min(-(-passes // sharing) * sharing, -(-patches // layout.tile.rows))
-    return Tasks(patches, passes, splits)
+    return min(-(-passes // sharing) * sharing, max(0, -(-patches // tile_rows))), splits

@@ -1,0 +1,15 @@
+"""The arguments of kernels that slide a window over bands of rows."""
+
+from armnn_neon.kernels.bands import Bands, Slide
+from armnn_neon.lowering.geometry import Axis
+from armnn_neon.native.plan import Plan
+
+
+def cut_into_bands(plan: Plan, batch: int, height: int, cycles: int) -> tuple[int, Bands]:
+    """The number of tasks, and the output rows of each."""
+    tasks, band = plan.split(batch * height, cycles)
+    return tasks, Bands(batch * height, height, band)
+
+
+def slide(axis: Axis) -> Slide:
+    return Slide(axis.size, axis.taps, axis.stride, axis.dilation, axis.before)

@@ -1,0 +1,84 @@
+"""The weights of a depthwise convolution, read once for all of a model's programs."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+
+import numpy as np
+
+from armnn_core.backend import Array, Layer, shared
+from armnn_neon.lowering import operands
+from armnn_neon.lowering.packing import block_starts
+from armnn_neon.native.memory import Buffer, Storage
+from armnn_neon.native.plan import Plan
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What the choice of a kernel, and its bias, need to know of quantized weights."""
+
+    least: int
+    greatest: int
+    largest_sum: float
+    totals: Array
+    """[tap row, channel]: the sum of each row of taps."""
+
+
+@dataclass(frozen=True)
+class Taps:
+    """A layer's weights as [channel, tap row, tap column], less their zero points."""
+
+    layer: Layer
+    transposed: bool
+    """Whether the layer's rows are the kernel's columns."""
+
+    def summary(self, plan: Plan) -> Summary:
+        def make() -> Summary:
+            weights = self._read()
+            totals = weights.sum(axis=2, dtype=np.int64).T
+            largest = operands.largest_sum(self.layer, weights)
+            return Summary(int(weights.min()), int(weights.max()), largest, totals)
+
+        x, *constants = self.layer.inputs
+        key = ("CpuAcc depthwise summary", self._key, x.dtype, operands.zero_point(x))
+        plan.kept.append(summary := shared(make, *constants, key=key))
+        return summary
+
+    def packed(
+        self,
+        lanes: int,
+        fold: int,
+        arrange: Callable[[Array], Array],
+        rearrange: Callable[[Array], Array],
+        *layout: Hashable,
+    ) -> Buffer:
+        """The only copy: `arrange` of [block, lane, tap row, tap column], which `rearrange` undoes.
+
+        The blocks cover the channels, repeated `fold` times. `rearrange` is given bytes.
+        """
+        weights = self.layer.inputs[1]
+        count, dtype, quantization = weights.shape[2], weights.dtype, weights.quantization
+        channels = np.add.outer(block_starts(fold * count, lanes), np.arange(lanes)) % count
+        order = (2, 1, 0) if self.transposed else (1, 2, 0)
+
+        def restore(storage: Storage) -> Array:
+            blocks = rearrange(np.asarray(storage.content))
+            values = np.empty((count, *blocks.shape[2:]), blocks.dtype)
+            values[channels] = blocks
+            values = values.transpose(order)
+            return (values + quantization.zero_points if quantization else values).astype(dtype)
+
+        storage = shared(
+            lambda: Buffer.of(arrange(self._read()[channels])).storage,
+            weights,
+            key=("CpuAcc depthwise", self._key, lanes, fold, *layout),
+            restore=restore,
+        )
+        return Buffer(storage, np.dtype(np.uint8))
+
+    @property
+    def _key(self) -> Hashable:
+        return self.transposed, self.layer.inputs[1].quantization
+
+    def _read(self) -> Array:
+        weights = operands.centred(self.layer.inputs[1], 2)
+        return weights.transpose(0, 2, 1) if self.transposed else weights

@@ -1,0 +1,185 @@
+"""Depthwise and Winograd convolutions, pooling and resizing, with open batch, height and width."""
+
+import gc
+import tracemalloc
+from dataclasses import dataclass
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import armnn_core as armnn
+from armnn_core import layers
+from armnn_core.graph.weights import Weight
+from armnn_neon.lowering import depthwise_dot, winograd
+from armnn_neon.native import kernel
+from armnn_neon.simd import Product
+from armnn_tools.conformance import CASES
+from tests.neon.guards import guard_pages
+from tests.neon.test_products import Operands
+from tests.support.open_sizes import check_with_open_sizes, load_open, programs_made
+
+TYPES = ("DepthwiseConvolution/", "Pooling2d/", "ResizeBilinear/")
+few = settings(max_examples=12)
+extents = st.sampled_from([7, 1, 2, 3, 8, 12, 13, 29, 70, 0])
+shape_lists = st.lists(
+    st.tuples(st.sampled_from([1, 1, 2, 5, 0]), extents, extents), min_size=4, max_size=6
+)
+
+
+@pytest.mark.parametrize("case", [x for x in CASES if x.name.startswith(TYPES)], ids=str)
+def test_case(case):
+    with guard_pages():
+        check_with_open_sizes(case, "CpuAcc")
+
+
+def check(draw, channels, shapes, kind="float32", *, steps=0):
+    """`draw(operands, x)` on images of these shapes: one program, and no later kernel."""
+    numbers = Operands(kind)
+    dtype = numbers.input_dtype
+    info = armnn.TensorInfo((None, None, None, channels), dtype, numbers.quantization(dtype, 1))
+
+    def drawn(network, x):
+        operands = Operands(kind)
+        operands.network = network
+        return draw(operands, x)
+
+    cases = []
+    with load_open("CpuRef", drawn, info) as reference:
+        for x in (numbers.values((*shape, channels), dtype) for shape in [(1, 9, 9), *shapes]):
+            try:
+                cases.append((x, reference.run(x)["output0"]))
+            except armnn.InvalidArgumentException as error:
+                assert "does not fit" in str(error) or "at least 1" in str(error)
+    with guard_pages(), programs_made() as programs, load_open("CpuAcc", drawn, info) as model:
+        model.run(cases[0][0])
+        with mock.patch.object(kernel, "function_address", side_effect=AssertionError):
+            for x, expected in cases:
+                size = np.abs(expected[np.isfinite(expected)], dtype=float).max(initial=0)
+                limit = steps if numbers.quantized else 2e-5 * size
+                actual = model.run(x)["output0"]
+                np.testing.assert_allclose(actual, expected, 0, limit, err_msg=str(x.shape))
+    assert programs == [{}]
+
+
+@st.composite
+def windows(draw):
+    def pair(*values):
+        return draw(st.tuples(st.sampled_from(values), st.sampled_from(values)))
+
+    padding = draw(st.sampled_from([layers.SAME, (pair(1, 0, 4), pair(1, 0, 4))]))
+    fields = {"strides": pair(1, 2, 3), "dilations": pair(1, 1, 2), "padding": padding}
+    return pair(3, 1, 2, 5), fields
+
+
+def depthwise(window, channels):
+    taps, fields = window
+
+    def draw(case, x):
+        weights, bias = case.weights((*taps, channels), 2), case.bias(channels)
+        return case.add(layers.DepthwiseConvolution(**fields), x, weights, bias, depth=9)
+
+    return draw
+
+
+@few
+@given(st.sampled_from(["float32", "int8", "uint8", "int16"]), windows(), shape_lists, st.data())
+def test_depthwise_convolution(kind, window, shapes, data):
+    channels, multiplier = data.draw(st.sampled_from([(16, 1), (3, 1), (13, 1), (5, 2)]))
+    check(depthwise(window, channels * multiplier), channels, shapes, kind)
+
+
+@dataclass(frozen=True)
+class SpelledOut(Product):
+    """The dot product of four bytes, for processors that lack it."""
+
+    def accumulate(self, total, inputs, weights):
+        products = inputs.to(np.int32) * weights.to(np.int32)
+        return sum((products[member::4] for member in range(4)), total)
+
+
+@few
+@given(st.sampled_from(["int8", "uint8"]), windows(), shape_lists, st.sampled_from([4, 24, 500]))
+def test_depthwise_convolution_by_dot_products(kind, window, shapes, channels):
+    product = SpelledOut("uint8", "int8", 4)
+    with mock.patch.object(depthwise_dot, "integer_product", return_value=product):
+        check(depthwise(window, channels), channels, shapes, kind)
+        case = Operands(kind)
+        case.check(depthwise(window, channels)(case, case.input("x", (2, 9, 37, channels))))
+
+
+@few
+@given(
+    st.sampled_from(["float32", "uint8"]),
+    st.sampled_from(["max", "average"]),
+    windows(),
+    st.sampled_from([16, 1, 3, 40]),
+    shape_lists,
+    st.booleans(),
+)
+def test_pooling(kind, function, window, channels, shapes, counts_padding):
+    size, fields = window
+    if counts_padding and fields["padding"] != layers.SAME:
+        fields["counted_padding"] = fields["padding"]
+    pooling = layers.Pooling2d(function, size, **fields)
+    check(lambda case, x: case.network.add(pooling, x), channels, shapes, kind)
+
+
+@settings(max_examples=6)
+@given(st.sampled_from(["float32", "int8"]), st.sampled_from([1, 3, 21]), shape_lists, st.data())
+def test_resize(kind, channels, shapes, data):
+    convention = data.draw(st.sampled_from(["align_corners", "half_pixel_centers"]))
+
+    def draw(case, x):
+        size = (2 * x.shape[1], (x.shape[2] + 1) // 2)
+        return case.network.add(layers.ResizeBilinear(size, **{convention: True}), x)
+
+    check(draw, channels, shapes, kind, steps=1)
+
+
+def convolution(case, x, columns, padding=layers.SAME):
+    weights, bias = case.weights((columns, 3, 3, x.shape[3]), 0), case.bias(columns)
+    return case.add(layers.Convolution2d(padding=padding), x, weights, bias, depth=1)
+
+
+@settings(max_examples=5)
+@given(st.sampled_from([32, 45]), st.sampled_from([layers.SAME, ((0, 2), (3, 0))]), shape_lists)
+def test_winograd(channels, padding, shapes):
+    with mock.patch.object(winograd, "add_winograd", wraps=winograd.add_winograd) as added:
+        check(lambda case, x: convolution(case, x, 40, padding), channels, shapes)
+    assert added.called
+
+
+def test_batches_in_parts():
+    def draw(case, x):
+        y = depthwise(((3, 3), {"padding": layers.SAME}), 16)(case, x)
+        y = case.network.add(layers.Pooling2d("max", (2, 2), padding=layers.SAME), y)
+        return case.network.add(layers.Addition(), x, y)
+
+    check(draw, 16, [(11, 50, 50), (3, 130, 120), (0, 50, 50), (101, 9, 30), (2, 3, 3)])
+
+
+def test_weights_are_held_in_the_kernels_forms_alone():
+    """Winograd's has at most 38 points for 9 taps."""
+    infos = [armnn.TensorInfo((1, side, side, 256), np.float32) for side in (None, 24)]
+    nbytes = 4 * 256 * 9 * 256
+
+    def draw(network, x):
+        case = Operands("float32")
+        case.network = network
+        return depthwise(((3, 3), {}), 256)(case, convolution(case, x, 256))
+
+    x = np.ones((1, 24, 24, 256), np.float32)
+    load_open("CpuAcc", draw, infos[1]).run(x)
+    gc.collect()
+    tracemalloc.start()
+    try:
+        with load_open("CpuAcc", draw, infos[1]) as model:
+            model.run(x)
+            gc.collect()
+            held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert held < (38 / 9 + 1) * nbytes + 0.75 * nbytes
