@@ -83,7 +83,7 @@ def forced(request):
     backend, _, method = request.param.partition(" ")
     runtime_with(backend)
 
-    def layout(layer, geometry):
+    def layout(plan, layer, geometry):
         """That of another image, so that one kernel meets every kind of tail."""
         axis = Axis(24, 24, 3, before=1)
         usual = Geometry(1, axis, axis, geometry.channels)

@@ -34,7 +34,12 @@ def _guarded_run(*tables):
     return guarded
 
 
+def guard_pages():
+    """A block in which CpuAcc's new workloads have all their inputs and outputs guarded."""
+    return mock.patch.object(session, "native_run", _guarded_run)
+
+
 def check_guarded(case):
     """The result of a conformance case on CpuAcc, with all its inputs and outputs guarded."""
-    with mock.patch.object(session, "native_run", _guarded_run):
+    with guard_pages():
         return check_case(case, "CpuAcc", runtime_with("CpuAcc"))

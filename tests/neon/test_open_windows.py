@@ -15,7 +15,7 @@ from armnn_core import layers
 from armnn_core.graph.weights import Weight
 from armnn_neon.lowering import depthwise_dot, winograd
 from armnn_neon.native import kernel
-from armnn_neon.simd import Product
+from armnn_neon.simd import FLOAT_PRODUCT, Product
 from armnn_tools.conformance import CASES
 from tests.neon.guards import guard_pages
 from tests.neon.test_products import Operands
@@ -161,25 +161,56 @@ def test_batches_in_parts():
     check(draw, 16, [(11, 50, 50), (3, 130, 120), (0, 50, 50), (101, 9, 30), (2, 3, 3)])
 
 
-def test_weights_are_held_in_the_kernels_forms_alone():
-    """Winograd's has at most 38 points for 9 taps."""
-    infos = [armnn.TensorInfo((1, side, side, 256), np.float32) for side in (None, 24)]
-    nbytes = 4 * 256 * 9 * 256
+def two_programs(descriptor, weights):
+    """A model that makes another program for images of more than 30 rows."""
 
     def draw(network, x):
-        case = Operands("float32")
-        case.network = network
-        return depthwise(((3, 3), {}), 256)(case, convolution(case, x, 256))
+        y = network.add(descriptor, x, weights, dtype=np.int32 if x.quantization else None)
+        return network.add(layers.Permute((0, 2, 1, 3)), y) if x.shape[1] > 30 else y
 
-    x = np.ones((1, 24, 24, 256), np.float32)
-    load_open("CpuAcc", draw, infos[1]).run(x)
-    gc.collect()
-    tracemalloc.start()
-    try:
-        with load_open("CpuAcc", draw, infos[1]) as model:
-            model.run(x)
-            gc.collect()
-            held = tracemalloc.get_traced_memory()[0]
-    finally:
-        tracemalloc.stop()
-    assert held < (38 / 9 + 1) * nbytes + 0.75 * nbytes
+    quantization = armnn.Quantization(1, 3) if weights.quantization else None
+    info = armnn.TensorInfo((1, None, None, weights.shape[-1]), weights.dtype, quantization)
+    return load_open("CpuAcc", draw, info)
+
+
+@pytest.mark.parametrize(
+    ("descriptor", "kind", "shape", "product"),
+    [
+        (layers.Convolution2d(), "float32", (70, 3, 3, 32), None),
+        (layers.DepthwiseConvolution(), "float32", (5, 3, 301), None),
+        (layers.DepthwiseConvolution(), "int8", (5, 3, 301), Product("int16", "int16", 1)),
+        (layers.DepthwiseConvolution(), "uint8", (5, 3, 301), SpelledOut("uint8", "int8", 4)),
+    ],
+)
+def test_weights_are_read_once_and_can_be_restored(descriptor, kind, shape, product):
+    weights = Operands(kind).weights(shape, 2)
+    original = weights.data.copy()
+    with (
+        mock.patch.object(depthwise_dot, "integer_product", return_value=product or FLOAT_PRODUCT),
+        programs_made() as programs,
+        two_programs(descriptor, weights) as model,
+    ):
+        model.run(np.ones((1, 9, 9, shape[-1]), weights.dtype))
+        with mock.patch.object(Weight, "memory", side_effect=AssertionError):
+            model.run(np.ones((1, 40, 9, shape[-1]), weights.dtype))
+        assert programs == [{}, {}]
+        np.testing.assert_array_equal(weights.data, original)
+
+
+def test_a_winograd_layer_holds_its_own_form_and_one_direct_form():
+    def held():
+        tracemalloc.start()
+        try:
+            weights = Operands("float32").weights((384, 3, 3, 256), 0)
+            with two_programs(layers.Convolution2d(), weights) as model:
+                model.run(np.ones((1, 6, 6, 256), np.float32))
+                gc.collect()
+                return tracemalloc.get_traced_memory()[0] / weights.info.nbytes
+        finally:
+            tracemalloc.stop()
+
+    with two_programs(
+        layers.Convolution2d(), Operands("float32").weights((384, 3, 3, 256), 0)
+    ) as x:
+        x.run(np.ones((1, 6, 6, 256), np.float32))  # Compiles the kernel.
+    assert 38 / 9 + 1 < held() < 38 / 9 + 1.5  # 38 points stand for 9 taps.

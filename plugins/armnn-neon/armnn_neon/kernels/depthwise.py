@@ -95,7 +95,7 @@ def depthwise(
     lanes, row_length = strip.lanes, width * channels
     tap_row_size = strip.taps * lanes
 
-    def compute(tile: Strip, x: Value) -> None:
+    def compute(tile: Strip, number: Value, x: Value) -> None:
         left = x * tile.stride - before
         inside = {
             column: (left + column).view(np.uint64) < width.view(np.uint64)
@@ -128,10 +128,10 @@ def depthwise(
         first, stop = _tap_rows(down, top)
         row = source + (image * down.size + top + first * down.dilation) * row_length
         for x in loop(whole_width, step=strip.pixels, nonempty=tail is None):
-            compute(strip, at_most(x, whole_width - strip.pixels))
+            compute(strip, number, at_most(x, whole_width - strip.pixels))
         if tail:
             for x in loop(output_width, start=whole_width, step=tail.pixels):
-                compute(tail, x)
+                compute(tail, number, x)
 
 
 def _tap_rows(down: Slide, top: Value) -> tuple[Value, Value]:

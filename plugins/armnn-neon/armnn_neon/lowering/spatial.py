@@ -86,7 +86,9 @@ def _add_pool(
     (source, target), channels = ends, geometry.channels
     axes = vertical, horizontal = geometry.vertical, geometry.horizontal
     down, across = (
-        Windows(plan.table(_window_table, WINDOW, pitch, *axis), axis.outputs, axis.dilation * pitch)
+        Windows(
+            plan.table(_window_table, WINDOW, pitch, *axis), axis.outputs, axis.dilation * pitch
+        )
         for axis, pitch in zip(axes, (horizontal.size * channels, channels))
     )
     function = "max" if layer.descriptor.function == "max" else "sum"

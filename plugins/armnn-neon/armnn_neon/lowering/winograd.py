@@ -165,7 +165,9 @@ def _pack(taps: Array, tile: Tile, transform: Callable[[Array], Array]) -> Stora
     shape = (len(starts), *transform(taps[:1]).shape[1:], tile.padded_columns)
     content = aligned_bytes(math.prod(shape) * _FLOAT.itemsize)
     for block, start in zip(content.view(_FLOAT).reshape(shape), starts):
-        block[..., : tile.columns] = transform(taps[start : start + tile.columns]).transpose(1, 2, 0)
+        block[..., : tile.columns] = transform(taps[start : start + tile.columns]).transpose(
+            1, 2, 0
+        )
     return Storage(content.nbytes, content)
 
 
