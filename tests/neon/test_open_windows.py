@@ -14,7 +14,7 @@ import armnn_core as armnn
 from armnn_core import layers
 from armnn_core.graph.weights import Weight
 from armnn_neon.lowering import depthwise_dot, winograd
-from armnn_neon.native import kernel
+from armnn_neon.native import kernel, session
 from armnn_neon.simd import FLOAT_PRODUCT, Product
 from armnn_tools.conformance import CASES
 from tests.neon.guards import guard_pages
@@ -51,7 +51,7 @@ def check(draw, channels, shapes, kind="float32", *, steps=0):
         for x in (numbers.values((*shape, channels), dtype) for shape in [(1, 9, 9), *shapes]):
             try:
                 cases.append((x, reference.run(x)["output0"]))
-            except armnn.InvalidArgumentException as error:
+            except armnn.LayerValidationException as error:
                 assert "does not fit" in str(error) or "at least 1" in str(error)
     with guard_pages(), programs_made() as programs, load_open("CpuAcc", drawn, info) as model:
         model.run(cases[0][0])
@@ -198,19 +198,21 @@ def test_weights_are_read_once_and_can_be_restored(descriptor, kind, shape, prod
 
 
 def test_a_winograd_layer_holds_its_own_form_and_one_direct_form():
-    def held():
-        tracemalloc.start()
-        try:
-            weights = Operands("float32").weights((384, 3, 3, 256), 0)
-            with two_programs(layers.Convolution2d(), weights) as model:
-                model.run(np.ones((1, 6, 6, 256), np.float32))
-                gc.collect()
-                return tracemalloc.get_traced_memory()[0] / weights.info.nbytes
-        finally:
-            tracemalloc.stop()
+    def run():
+        weights = Operands("float32").weights((384, 3, 3, 256), 0)
+        model = two_programs(layers.Convolution2d(), weights)
+        model.run(np.ones((1, 6, 6, 256), np.float32))
+        return model, weights.info.nbytes
 
-    with two_programs(
-        layers.Convolution2d(), Operands("float32").weights((384, 3, 3, 256), 0)
-    ) as x:
-        x.run(np.ones((1, 6, 6, 256), np.float32))  # Compiles the kernel.
-    assert 38 / 9 + 1 < held() < 38 / 9 + 1.5  # 38 points stand for 9 taps.
+    run()  # Compiling is slow while memory is traced.
+    tracemalloc.start(2)
+    try:
+        _model, nbytes = run()
+        gc.collect()
+        no_scratch = tracemalloc.Filter(False, session.__file__, all_frames=True)
+        traces = tracemalloc.take_snapshot().filter_traces([no_scratch]).traces
+        blocks = [trace.size / nbytes for trace in traces]
+    finally:
+        tracemalloc.stop()
+    # 38 points stand for 9 taps.
+    assert sorted(size for size in blocks if size >= 1) == pytest.approx([1, 38 / 9], abs=0.01)

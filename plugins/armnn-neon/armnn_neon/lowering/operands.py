@@ -7,14 +7,14 @@ from typing import TypeVar
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.backend import Array, Layer, shared
+from armnn_core.backend import Array, Layer, shared, sizes
 
 Packed = TypeVar("Packed")
 
 
 def refusal(layer: Layer) -> str | None:
     """Why a convolution or fully connected layer has no kernel."""
-    if any(tensor.data is None for tensor in layer.inputs[1:]):
+    if not all(tensor.is_constant for tensor in layer.inputs[1:]):
         return "its weights and bias must be constants"
     if layer.inputs[2:] and layer.inputs[2].dtype == np.int64 and magnitude(bias_of(layer)) > 2**52:
         return "its bias is beyond 2**52"
@@ -26,9 +26,9 @@ def refusal(layer: Layer) -> str | None:
 def _is_mostly_padding(layer: Layer) -> bool:
     """Whether the padded rows that tasks stage could take unreasonable memory."""
     x, padding = layer.inputs[0], layer.descriptor.padding
-    padded = math.prod(size + sum(pair) for size, pair in zip(x.shape[1:3], padding))
-    pixels = math.prod(x.shape[1:3]) + math.prod(layer.output.shape[1:3])
-    return padded > 16 * pixels and padded * x.shape[3] > 2**24
+    padded = sizes.typical(math.prod(n + sum(pair) for n, pair in zip(x.shape[1:3], padding)))
+    pixels = sizes.typical(math.prod(x.shape[1:3]) + math.prod(layer.output.shape[1:3]))
+    return padded > 16 * pixels and padded * sizes.typical(x.shape[3]) > 2**24
 
 
 def type_refusal(layer: Layer) -> str | None:
@@ -38,7 +38,7 @@ def type_refusal(layer: Layer) -> str | None:
         return f"it multiplies float16, float32 and quantized tensors, not {x.dtype}"
     if x.quantization and weights.dtype.itemsize > 1:
         return "the second operand of a quantized product must have 8 bits"
-    if layer.output.info.size and not (x.info.size and weights.info.size):
+    if layer.output.info.size != 0 and 0 in (x.info.size, weights.info.size):
         return "an operand is empty"
     return None
 
@@ -84,4 +84,4 @@ def shared_packing(layer: Layer, pack: Callable[[], Packed], *layout: Hashable) 
     weights = layer.inputs[1]
     transposed = layer.type == "BatchMatMul" and layer.descriptor.transpose_b
     key = ("CpuAcc", layer.type, transposed, weights.quantization, *layout)
-    return shared(pack, weights.data, key=key)
+    return shared(pack, weights, key=key)
