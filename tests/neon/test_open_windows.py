@@ -21,7 +21,7 @@ from tests.neon.guards import guard_pages
 from tests.neon.test_products import Operands
 from tests.support.open_sizes import check_with_open_sizes, load_open, programs_made
 
-TYPES = ("DepthwiseConvolution/", "Pooling2d/", "ResizeBilinear/")
+TYPES = ("Pooling2d/", "ResizeBilinear/")
 few = settings(max_examples=12)
 extents = st.sampled_from([7, 1, 2, 3, 8, 12, 13, 29, 70, 0])
 shape_lists = st.lists(

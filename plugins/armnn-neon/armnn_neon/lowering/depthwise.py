@@ -28,15 +28,16 @@ _TAIL_PIXELS = MOST_STRIP_PIXELS // 2
 
 def _lower(context: Context, layer: Layer, epilogue: Epilogue) -> None:
     x, plan, (*window, channels) = layer.inputs[0], context.plan, layer.inputs[1].shape
-    geometry = original = Geometry.of(layer, tuple(window), groups=x.shape[3])
+    groups = int(x.shape[3])  # The layer's validation has pinned it.
+    geometry = original = replace(Geometry.of(layer, tuple(window), groups), channels=groups)
     # A column has the layout of a row, which tiles run along.
     taps = Taps(layer, transposed=geometry.horizontal.padded == 1)
     if taps.transposed:
         geometry = replace(geometry, vertical=geometry.horizontal, horizontal=geometry.vertical)
-    multiplier = channels // geometry.channels
+    multiplier = channels // groups
     largest = taps.summary(plan).largest_sum if x.quantization else 0
     # A grouped convolution is fast if each input channel fills a register of outputs.
-    is_wide = multiplier > 1 and (x.shape[3] == 1 or multiplier >= instruction_set().lanes)
+    is_wide = multiplier > 1 and (groups == 1 or multiplier >= instruction_set().lanes)
     if is_wide or geometry.horizontal.taps > _MOST_UNROLLED_TAPS or largest >= 2**31:
         weights = operands.centred(layer.inputs[1], 2)
         add_constant_product(context, layer, original, weights, epilogue)
