@@ -13,12 +13,14 @@ variant and each combination of argument types, and called once for each task of
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Mapping
+import itertools
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, cast
 
 import numpy as np
 
 from armnn_core.backend import sizes
+from armnn_neon.native.compiler import Body
 from armnn_neon.native.library import function_address
 from armnn_neon.native.memory import Buffer, Scratch
 from armnn_neon.simd import Pointer, Value
@@ -50,21 +52,32 @@ class Kernel:
         self.exact = exact
         parameters = inspect.signature(function).parameters.values()
         self._variant_names = {p.name for p in parameters if p.kind is p.KEYWORD_ONLY}
+        self._variants: dict[tuple[object, ...], tuple[str, Body]] = {}
 
     def bind(self, arguments: Mapping[str, object]) -> tuple[int, list[Field]]:
         """The address of the code for these arguments, and the fields of its record."""
+        names = sorted(arguments)
         fields: list[Field] = []
+        signature: list[object] = [*names]
+        _flatten([arguments[x] for x in names if x in self._variant_names], signature, None)
+        _flatten([arguments[x] for x in names if x not in self._variant_names], signature, fields)
+        if (variant := self._variants.get(key := tuple(signature))) is None:
+            variant = self._variants[key] = self._variant({x: arguments[x] for x in names})
+        return function_address(self.function.__name__, *variant), fields
 
-        def extract(leaf: object) -> object:
+    def _variant(self, arguments: Mapping[str, object]) -> tuple[str, Body]:
+        """Its name among all processes, and the function that traces it."""
+        positions = itertools.count()
+
+        def place(leaf: object) -> object:
             if (field := _as_field(leaf)) is None:
                 return leaf
-            fields.append(field)
             kind = {Buffer: "buffer", Scratch: "scratch"}.get(type(field), "number")
-            return _Placeholder(len(fields) - 1, kind, np.dtype(getattr(field, "dtype", np.int64)))
+            return _Placeholder(next(positions), kind, np.dtype(getattr(field, "dtype", np.int64)))
 
         layout = {
-            name: value if name in self._variant_names else _map_leaves(extract, value)
-            for name, value in sorted(arguments.items())
+            name: value if name in self._variant_names else _map_leaves(place, value)
+            for name, value in arguments.items()
         }
 
         def body(record: Value, task: Value, scratch: Value) -> None:
@@ -73,8 +86,7 @@ class Kernel:
 
             self.function(task, **{name: _map_leaves(load, x) for name, x in layout.items()})
 
-        variant = _describe((self.function.__module__, *layout.items()))
-        return function_address(self.function.__name__, variant, body), fields
+        return _describe((self.function.__module__, *layout.items())), body
 
 
 def kernel(function: Callable[..., None]) -> Kernel:
@@ -88,13 +100,31 @@ def exact_kernel(function: Callable[..., None]) -> Kernel:
 
 
 def _as_field(leaf: object) -> Field | None:
-    if isinstance(leaf, Buffer | Scratch | np.generic):
+    if isinstance(leaf, (Buffer, Scratch, np.generic)):
         return leaf
     if isinstance(leaf, np.ndarray):
         return Buffer.of(leaf)
     if isinstance(leaf, float):
         return np.float32(leaf)
     return cast(int, leaf) if type(leaf) is int or sizes.is_open(leaf) else None
+
+
+def _flatten(items: Iterable[Any], signature: list[object], fields: list[Field] | None) -> None:
+    """List the fields, and all else that tells variants apart. This runs for every step."""
+    for item in items:
+        kind = type(item)
+        if kind is int and fields is not None:
+            signature.append(int)
+            fields.append(item)
+        elif isinstance(item, (tuple, list)):
+            signature += kind, len(item)
+            _flatten(item, signature, fields)
+        elif fields is None or (field := _as_field(item)) is None:
+            signature += kind, repr(item) if isinstance(item, (float, np.generic)) else item
+        else:
+            fields.append(field)
+            dtype = getattr(field, "dtype", None)
+            signature += (int,) if dtype is None else (type(field), dtype)
 
 
 def _map_leaves(function: Callable[[object], object], tree: object) -> object:
