@@ -7,8 +7,8 @@ from tests.neon.guards import check_guarded
 from tests.support.backends import runtime_with
 
 LEFT_TO_CPUREF = (
-    *("NonMaxSuppression/", "NonZero/", "Random/", "RoiAlign/", "Unique/"),
-    *("TopK/", "Fft/", "DetectionPostProcess/", "BatchMatMul/qint16/batched"),
+    *("NonMaxSuppression/", "RoiAlign/"),
+    *("Fft/", "DetectionPostProcess/", "BatchMatMul/qint16/batched"),
     *("Convolution2d/float32/variable weights", "DepthwiseConvolution/float32/variable weights"),
 )
 

@@ -2,8 +2,8 @@
 
 from armnn_core.backend import is_view
 
-_NO_KERNEL = {"DetectionPostProcess", "Fft", "TopK"}
-_NO_KERNEL |= {"NonMaxSuppression", "NonZero", "Random", "RoiAlign", "Unique"}
+_NO_KERNEL = {"DetectionPostProcess", "Fft"}
+_NO_KERNEL |= {"NonMaxSuppression", "RoiAlign"}
 
 
 def assert_placed(model, backend):
@@ -40,7 +40,7 @@ def _gpuacc_declines(layer):
         return _varies(layer.inputs[2:])
     if layer.type in ("Gru", "Lstm"):
         return _varies(layer.inputs[4:] if layer.type == "Gru" else layer.inputs[5:6])
-    return _both_decline(layer)
+    return layer.type in ("NonZero", "Random", "TopK", "Unique") or _both_decline(layer)
 
 
 _DECLINES = {"CpuRef": lambda layer: False, "CpuAcc": _cpuacc_declines, "GpuAcc": _gpuacc_declines}

@@ -1,0 +1,27 @@
+"""The Random layer."""
+
+from armnn_core.backend import Layer
+from armnn_neon.kernels.grid import Vectors
+from armnn_neon.kernels.random import draw
+from armnn_neon.lowering.axes import Axis, divide_axes
+from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.simd import instruction_set
+
+
+def _lower(context: Context, layer: Layer) -> None:
+    count, normal = layer.output.info.size, layer.descriptor.distribution == "normal"
+    cycles = count * (8 if normal else 3)
+    tasks = divide_axes(context.plan, [Axis(count, (1,))], cycles, 64)
+    context.plan.add(
+        draw,
+        tasks.total,
+        cycles,
+        grid=tasks.grid,
+        key=context.buffer(layer.inputs[0]),
+        target=context.buffer(layer.output),
+        vectors=Vectors.looping(count, instruction_set().lanes, 16),
+        normal=normal,
+    )
+
+
+RULE = Rule(_lower)
