@@ -77,8 +77,8 @@ def render():
     return TEMPLATE.format(
         backends=" | ".join(BACKENDS),
         layers=layers,
-        tflite_count=len(tflite.OPERATORS),
-        tflite=listed(tflite.OPERATORS),
+        tflite_count=len(tflite.KNOWN),
+        tflite=listed(tflite.KNOWN),
         refused=listed(tflite.REFUSED),
         onnx_count=len(onnx.OPERATORS),
         onnx=listed(onnx.OPERATORS),

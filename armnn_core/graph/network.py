@@ -21,6 +21,7 @@ class State:
 
     tensor: Tensor
     initial: Array
+    """If the tensor has open sizes, the one value of all its elements."""
     update: Tensor
 
 

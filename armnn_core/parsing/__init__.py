@@ -5,12 +5,14 @@ It is not public. The distributions that import it pin this one's version.
 
 from ..backend.sharing import derived_constant, lazy_constant
 from ..graph.scope import DependsOnData, Scope, holds, settled
+from ..graph.sizes import bounds, ceil_divide, equal, is_open, maximum, minimum, select
 from ..graph.subgraph import infer_outputs
 from ..graph.tensor import DTYPES, Array, DType, Shape, constant, retyped
 from ..layers.descriptor import (
     LAYER_TYPES,
     Requantizing,
     broadcast_shapes,
+    require_equal,
     require_integers,
     resolve_axis,
     with_size,
@@ -44,18 +46,26 @@ __all__ = [
     "ValuesNeeded",
     "add_if",
     "add_loop",
+    "bounds",
     "broadcast_shapes",
+    "ceil_divide",
     "constant",
     "derived_constant",
+    "equal",
     "holds",
     "infer_outputs",
+    "is_open",
     "lazy_constant",
+    "maximum",
+    "minimum",
     "read_bytes",
     "read_source",
+    "require_equal",
     "require_integers",
     "resolve_axis",
     "retyped",
     "same_padding",
+    "select",
     "settled",
     "wide_sums",
     "window_positions",

@@ -77,6 +77,16 @@ class FoldingNetwork(Network):
             super()._append(Layer(name, descriptor, (), (tensor,)))
         return self._size_tensors[descriptor]
 
+    def blank_state(self, name: str, info: TensorInfo) -> Tensor:
+        """State that starts as real zeros, and does so again whenever its open sizes change."""
+        self.limits.check_tensor(name, info)
+        if not is_open(*info.shape):
+            zeros = np.broadcast_to(info.quantize(0), info.shape)
+            return self.state(name, zeros, quantization=info.quantization)
+        tensor = self._source(name, info)
+        self.states[name] = State(tensor, info.quantize(0), tensor)
+        return tensor
+
     def known_sizes(self, tensor: Tensor) -> Array | None:
         """The elements of a constant, or of a tensor of sizes as an array of objects."""
         return tensor.data if tensor.is_constant else self._sizes.get(tensor)

@@ -12,6 +12,7 @@ from ..graph.substitution import symbols_in
 from ..graph.tensor import Tensor, TensorInfo
 from ..layers.control import Binding, If, Loop
 from .folding import FoldingNetwork
+from .unrolling import without_loop
 
 Lower: TypeAlias = Callable[..., Sequence[Tensor]]
 """Adds a body's layers, given its inputs, and returns its outputs. It may be called repeatedly."""
@@ -47,10 +48,12 @@ def add_loop(
     *,
     name: str,
 ) -> tuple[Tensor, ...]:
-    """A `Loop`, whose body is `lower(iteration, *carried)`.
+    """A `Loop`, whose body is `lower(iteration, *carried)`, or layers that do the same.
 
     A carried value's axes are taken to keep their sizes, until the body shows that they do not.
     """
+    if (outputs := without_loop(network, most, condition, carried, lower, name)) is not None:
+        return outputs
     changing: list[set[int]] = [set() for _ in carried]
     while True:
         entries = [_opened(network, x.info, changing[i], i, name) for i, x in enumerate(carried)]

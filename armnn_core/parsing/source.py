@@ -74,7 +74,6 @@ class ModelSource(ABC):
     """Those of `inputs` that may have any shape."""
     metadata: Mapping[str, str | bytes] = MappingProxyType({})
     """The file's own strings, and the files that are packed into it."""
-    takes_open_sizes: bool = False
     unknown_operators: tuple[str, ...] = ()
     """The operators that become StandIn layers."""
 

@@ -8,12 +8,14 @@ from .dead_layers import remove_dead_layers
 from .dilation import restore_dilation
 from .no_ops import remove_no_ops
 from .padding import fold_padding, split_padding
+from .parts import simplify_parts
 from .patterns import recognise_patterns
 from .permutes import cancel_permutes
 from .wide_sums import widen_sums
 
 # Patterns are sought twice: moving permutes hides some layer normalizations, and reveals others.
 PASSES = (
+    simplify_parts,
     remove_no_ops,
     recognise_patterns,
     cancel_permutes,

@@ -128,7 +128,6 @@ class Library:
         deciding = {name: arrays[name].copy() for name in self.deciding if name in arrays}
         scope = Scope()
         sized = self._with_symbols(shapes, scope)
-        sized = sized if self._source.takes_open_sizes else dict(shapes)
         try:
             program = self._program(sized, deciding, scope)
         except (ValuesNeeded, DependsOnData):

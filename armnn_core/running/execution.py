@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..graph.signature import Ports
+from ..graph.sizes import Evaluator
 from ..graph.tensor import Array, Shape
 from ..planning.arrangement import Stage
 from ..planning.placement import Placement
@@ -47,6 +48,8 @@ class _ProgramRunner:
         self.values: dict[Any, int] = {}
         self._stages: list[StageRunner] = []
         self._block = BlockRunner(program.block, program, self._stages)
+        sources, count = program.signature.sources, len(program.signature.initial_state)
+        self._state_shapes = [Evaluator(x.shape) for x in sources[len(sources) - count :]]
         self.sole: StepRunner | None = None
         """The usual case needs no routing: one step has the network's own inputs and outputs."""
 
@@ -61,6 +64,10 @@ class _ProgramRunner:
                 block.outputs,
             ):
                 self.sole = first
+
+    def initial_state(self) -> list[Array]:
+        pairs = zip(self.program.signature.initial_state, self._state_shapes)
+        return [x if x.ndim else np.full(shape(self.values), x) for x, shape in pairs]
 
     def release(self) -> None:
         for stage in self._stages:
@@ -161,17 +168,15 @@ class Executor:
                 self._runners.pop(dropped).release()
             runner = self._runners[program] = _ProgramRunner(program)
         runner.resize(values)
-        if runner is not self._runner:
-            initial = program.signature.initial_state
-            if _types_of(initial) != _types_of(self._state):
-                self._state = list(initial)
-            self._runner = runner
+        if _types_of(initial := runner.initial_state()) != _types_of(self._state):
+            self._state = initial
+        self._runner = runner
         if not self._programs.deciding and len(shapes) == self._count:
             self._types = [(shapes[name], x.dtype) for name, x in self._ports.inputs.items()]
         return runner
 
     def reset_state(self) -> None:
-        self._state = list(self._runner.program.signature.initial_state) if self._runner else []
+        self._state = self._runner.initial_state() if self._runner else []
         if self._carried:
             self._carried.reset()
 

@@ -28,6 +28,8 @@ REAL_MODELS = {
         "mlperf_resnet8_float.tflite",
         "ds_cnn_kws_int16x8.tflite",
         "mnist_lstm_int8.tflite",
+        "today/keras3_bilstm.tflite",
+        "today/wake_word_streaming_int8.tflite",
     ],
     "onnx": ["mnist_cnn_float.onnx", "mobilenet_v1_05_128_qdq.onnx"],
 }

@@ -75,6 +75,15 @@ class Operator:
     intermediates: list = ()
 
 
+@dataclass(frozen=True, eq=False)
+class Subgraph:
+    """As the value of an option, it is written to the model and stands for its index."""
+
+    inputs: list
+    operators: list
+    outputs: list
+
+
 def options(table, **fields):
     return table, fields
 
@@ -91,10 +100,12 @@ class ModelWriter:
         """The arrays for the inputs of the latest subgraph."""
         self._codes = {}
 
-    def subgraph(self, operators, outputs=None, *, signature=None, names=()):
+    def subgraph(self, operators, outputs=None, *, signature=None, names=(), inputs=None):
         """`outputs` default to the last operator's. `names` are a signature's, inputs first."""
         graph = schema().SubGraphT()
-        graph.tensors, graph.inputs, self.feeds, indices = [], [], [], {}
+        graph.tensors, graph.inputs, feeds, indices = [], [], [], {}
+        number = len(self.model.subgraphs)
+        self.model.subgraphs.append(graph)
 
         def index_of(operand):
             if operand is None:
@@ -105,14 +116,16 @@ class ModelWriter:
                 graph.tensors.append(self._tensor(operand, f"t{len(graph.tensors)}"))
                 if operand.is_input:
                     graph.inputs.append(indices[operand])
-                    self.feeds.append(operand.data)
+                    feeds.append(operand.data)
             return indices[operand]
 
         graph.operators = [self._operator(operator, index_of) for operator in operators]
-        graph.outputs = list(map(index_of, outputs or operators[-1].outputs))
+        graph.outputs = list(map(index_of, operators[-1].outputs if outputs is None else outputs))
+        if inputs is not None:
+            graph.inputs = list(map(index_of, inputs))
         if signature:
-            self._signature(signature, names, graph)
-        self.model.subgraphs.append(graph)
+            self._signature(signature, names, graph, number)
+        self.feeds = feeds
         return self
 
     def to_bytes(self):
@@ -149,12 +162,19 @@ class ModelWriter:
             name, fields = description.options
             table = getattr(schema(), f"{name}OptionsT")()
             assert fields.keys() <= vars(table).keys(), f"{name} has the options {[*vars(table)]}"
-            vars(table).update(fields)
+            vars(table).update({key: self._written(value) for key, value in fields.items()})
             second = "2" if hasattr(schema().BuiltinOptions2, f"{name}Options") else ""
             kinds = getattr(schema(), f"BuiltinOptions{second}")
             setattr(operator, f"builtinOptions{second}Type", getattr(kinds, f"{name}Options"))
             setattr(operator, f"builtinOptions{second}", table)
         return operator
+
+    def _written(self, value):
+        if not isinstance(value, Subgraph):
+            return value
+        number = len(self.model.subgraphs)
+        self.subgraph(value.operators, value.outputs, inputs=value.inputs)
+        return number
 
     def _code(self, name):
         if name not in self._codes:
@@ -167,13 +187,13 @@ class ModelWriter:
             self.model.operatorCodes.append(code)
         return self._codes[name]
 
-    def _signature(self, key, names, graph):
+    def _signature(self, key, names, graph, number):
         ports = []
         for name, index in zip(names, graph.inputs + graph.outputs, strict=True):
             ports.append(schema().TensorMapT())
             ports[-1].name, ports[-1].tensorIndex = name, index
         signature, count = schema().SignatureDefT(), len(graph.inputs)
-        signature.signatureKey, signature.subgraphIndex = key, len(self.model.subgraphs)
+        signature.signatureKey, signature.subgraphIndex = key, number
         signature.inputs, signature.outputs = ports[:count], ports[count:]
         self.model.signatureDefs.append(signature)
 
@@ -218,7 +238,13 @@ class LiteRT:
         return [self.tensor(detail["index"]) for detail in interpreter.get_output_details()]
 
     def tensor(self, index):
-        return np.asarray(self.interpreter.get_tensor(index))
+        try:
+            return np.asarray(self.interpreter.get_tensor(index))
+        except ValueError:  # It has no memory for an empty result.
+            (x,) = (x for x in self.interpreter.get_tensor_details() if x["index"] == index)
+            if x["shape"].all():
+                raise
+            return np.empty(x["shape"], x["dtype"])
 
 
 def relative_distance(actual, expected):

@@ -20,8 +20,6 @@ from .backends import runtime_with
 class DrawnSource(ModelSource):
     """`draw(network, *inputs)` returns the output, or several. `None` in `inputs` is open."""
 
-    takes_open_sizes = True
-
     def __init__(self, draw, inputs):
         self.draw, self.inputs, self.outputs = draw, inputs, {}
 

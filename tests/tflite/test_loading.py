@@ -169,7 +169,7 @@ def test_any_tensor_can_be_an_output(backend):
 def test_outputs_can_stop_before_an_unsupported_operator():
     middle = computed(name="features")
     data, feeds = write_model(
-        Operator("NEG", [fed([1.0])], [middle]), Operator("WHILE", [middle], [computed()])
+        Operator("NEG", [fed([1.0])], [middle]), Operator("STABLEHLO_WHILE", [middle], [computed()])
     )
     assert load(data, outputs="features").run(*feeds) == {"features": [-1]}
     with pytest.raises(armnn.InvalidArgumentException, match='did you mean "features"'):

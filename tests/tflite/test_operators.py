@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from armnn_tflite.operators import OPERATORS, REFUSED
+from armnn_tflite.operators import KNOWN, OPERATORS, REFUSED
 from tests.support.backends import load_on
 from tests.support.litert import LiteRT, schema, steps_apart
 from tests.support.placement import assert_placed
@@ -54,7 +54,8 @@ def test_operator_agrees_with_litert(case, accelerated):
 
 
 def test_every_operator_has_a_case():
-    assert {case.operator.name for case in CASES} == set(OPERATORS)
+    used = {operator.name for case in CASES for operator in case.operators}
+    assert used == KNOWN
 
 
 def test_the_table_covers_arm_nn_and_other_builtins():

@@ -111,7 +111,7 @@ def test_damage_is_named(part, fields, cause):
 
 
 @pytest.mark.parametrize("name", REFUSED)
-def test_control_flow_and_resources_are_refused_by_name(name):
+def test_other_control_flow_is_refused_by_name(name):
     handle = computed(fields={"type": schema().TensorType.RESOURCE})
     data, _ = write_model(Operator(name, [fed([1.0])], [handle]))
     with pytest.raises(armnn.ParseException, match=f"not supported: {name} "):
@@ -128,13 +128,13 @@ def test_other_weight_formats_are_refused_by_name(fields, cause):
         armnn.parse(write_model(Operator("FULLY_CONNECTED", inputs, [computed()], chosen))[0])
 
 
-def test_a_shape_that_depends_on_an_image_is_refused():
-    shape = computed("int32")
+def test_an_axis_that_depends_on_an_image_is_refused():
+    axis = computed("int32")
     data, _ = write_model(
-        Operator("ARG_MAX", [random((2, 2000)), 1], [shape]),
-        Operator("FILL", [shape, 1.0], [computed()]),
+        Operator("ARG_MAX", [random((1, 2000)), 1], [axis]),
+        Operator("EXPAND_DIMS", [random((2, 3)), axis], [computed()]),
     )
-    with pytest.raises(armnn.ParseException, match=r'FILL .* depends on the data in "t0"'):
+    with pytest.raises(armnn.ParseException, match=r'EXPAND_DIMS .* depends on the data in "t0"'):
         armnn.parse(data)
 
 

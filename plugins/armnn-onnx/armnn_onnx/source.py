@@ -14,8 +14,6 @@ from .support import check_support
 
 
 class OnnxSource(ModelSource):
-    takes_open_sizes = True
-
     def __init__(self, file: OnnxFile, options: ParseOptions) -> None:
         if options.signature is not None:
             raise InvalidArgumentException("an ONNX model has no signatures to choose from")

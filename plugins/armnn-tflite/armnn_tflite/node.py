@@ -1,6 +1,7 @@
 """What a rule sees of its operator, and the steps that many rules share."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,13 +9,16 @@ from numpy.typing import ArrayLike, DTypeLike
 from tflite import ActivationFunctionType
 
 from armnn_core import ParseException, Quantization, Tensor, TensorInfo, layers
-from armnn_core.parsing import Array, FoldingNetwork, Shape, resolve_axis
+from armnn_core.parsing import Array, DependsOnData, Shape, add_loop, equal, holds, resolve_axis
 
-from .records import ABSENT, OperatorRecord, TensorRecord
+from .records import ABSENT, OperatorRecord
 from .tensors import quantization_of
+from .values import Tensors
 
 Rule: TypeAlias = Callable[["Node"], Tensor | Sequence[Tensor]]
 """Adds the layers of one operator, and returns its outputs."""
+Body: TypeAlias = Callable[[Sequence[Tensor]], list[Tensor]]
+"""Adds the layers of a subgraph, given its inputs, and returns its outputs."""
 
 FUSED_CLAMPS = {
     ActivationFunctionType.RELU: layers.Activation("relu"),
@@ -23,72 +27,19 @@ FUSED_CLAMPS = {
 }
 # Operands that are read as Python numbers hold shapes, axes and sizes, so they are short.
 _MAX_NUMBERS = 2**16
+LOWEST = -(2**31)
 
 
 def require(condition: object, problem: str) -> None:
-    if not condition:
+    """A condition on sizes that only a run can tell is checked by each run."""
+    if condition is not True and not holds(condition, problem):
         raise ParseException(problem)
 
 
-class Tensors:
-    """The value of each of the file's tensors, while one network is built."""
-
-    def __init__(
-        self,
-        network: FoldingNetwork,
-        records: Sequence[TensorRecord],
-        declared: Mapping[int, Tensor],
-    ) -> None:
-        self.network = network
-        self.records = records
-        self.declared = declared
-        self.batch_changes: set[tuple[int, int]] = set()
-        """(the file's, this network's) first size, of each input where they differ."""
-        self._values: dict[int, Tensor] = {}
-
-    def add_input(self, name: str, index: int, shape: Shape) -> None:
-        declared = self.declared[index]
-        self._values[index] = self.network.input(
-            name, shape, declared.dtype, quantization=declared.quantization
-        )
-        if shape and declared.shape and shape[0] != declared.shape[0]:
-            self.batch_changes.add((declared.shape[0], shape[0]))
-
-    def read(self, index: int, batch: int | None = None) -> Tensor:
-        """State comes into being when it is first read, with `batch` rows if that is given."""
-        if index not in self._values:
-            declared = self.declared[index]
-            if self.records[index].is_variable:
-                self._values[index] = self._new_state(declared, batch)
-            elif declared.is_constant:
-                self._values[index] = declared
-            else:
-                require(
-                    declared.info.size == 0,
-                    f'tensor "{declared.name}" has no data, and no operator computes it',
-                )
-                self._values[index] = Tensor(declared.name, declared.info, self._zeros(declared))
-        return self._values[index]
-
-    def write(self, index: int, tensor: Tensor) -> None:
-        self._values[index] = tensor
-        if self.records[index].is_variable and self.records[index].name in self.network.states:
-            self.network.update_state(self.records[index].name, tensor)
-
-    def forget(self, indices: Iterable[int]) -> None:
-        """Nothing reads these again, so the memory of a folded value can go."""
-        for index in indices:
-            self._values.pop(index, None)
-
-    def _new_state(self, declared: Tensor, batch: int | None) -> Tensor:
-        if batch is not None and declared.info.rank == 2 and declared.shape[0] != batch:
-            declared = Tensor(declared.name, declared.info.with_shape((batch, declared.shape[1])))
-        initial = self._zeros(declared) if declared.data is None else declared.data
-        return self.network.state(declared.name, initial, quantization=declared.quantization)
-
-    def _zeros(self, tensor: Tensor) -> Array:
-        self.network.limits.check_tensor(tensor.name, tensor.info)
-        return np.broadcast_to(tensor.info.quantize(0), tensor.shape)
+def require_shape(shape: Sequence[int], expected: Sequence[int], problem: str) -> None:
+    require(len(shape) == len(expected), problem)
+    for size, wanted in zip(shape, expected):
+        require(equal(size, wanted), problem)
 
 
 class Options:
@@ -104,14 +55,18 @@ class Options:
 class Node:
     """One operator. All the layers that it adds are named after its first output."""
 
-    def __init__(self, scope: Tensors, operator: OperatorRecord) -> None:
-        self.scope = scope
-        self.operator = operator
+    def __init__(
+        self, scope: Tensors, operator: OperatorRecord, name: str, bodies: Sequence[Body]
+    ) -> None:
+        self.scope, self.network = scope, scope.network
+        self.operator, self.name, self.bodies = operator, name, bodies
         self.options = Options({} if operator.is_custom else operator.options)
-        self.name = scope.records[operator.outputs[0]].name
         self.results = [scope.declared[index].info for index in operator.outputs]
         """What the file says of the outputs. Rules use their types, and never their shapes."""
-        self.result = self.results[0]
+
+    @property
+    def result(self) -> TensorInfo:
+        return self.results[0]
 
     # Operands
 
@@ -165,13 +120,34 @@ class Node:
         """The values of an input that must be known before the network runs."""
         x = self.input(position)
         require(x.info.size <= _MAX_NUMBERS, f"its {what} cannot be {x.info}")
-        return self.scope.network.value_of(x, f"its {what}")
+        return self.network.value_of(x, f'the {what} of "{self.name}"')
 
     def integers(self, position: int, what: str, count: int | None = None) -> Shape:
         values = self.values(position, what)
         require(values.dtype.kind in "iu", f"its {what} must be integers, not {values.dtype}")
         require(count in (None, values.size), f"its {what} has {values.size} values, not {count}")
         return tuple(values.ravel().tolist())
+
+    def sizes(self, position: int, what: str, count: int | None = None, least: int = 0) -> Shape:
+        """As `integers`, but they may be open. A run fails if its data gives one below `least`."""
+        x = self.input(position)
+        if x.is_constant:
+            return self.integers(position, what, count)
+        require(x.dtype.kind in "iu", f"its {what} must be integers, not {x.dtype}")
+        require(count is None or equal(x.info.size, count), f"its {what} cannot be {x.info}")
+        return self.sizes_in(x if count is None else self.reshape(x, (count,)), what, least)
+
+    def sizes_in(self, x: Tensor, what: str, least: int = 0) -> Shape:
+        network, purpose = self.network, f'the {what} of "{self.name}"'
+        require(x.info.size <= _MAX_NUMBERS, f"its {what} cannot be {x.info}")
+        if self.scope.build.asks_for_values and network.known_sizes(x) is None:
+            with suppress(DependsOnData):
+                return tuple(network.value_of(x, purpose).ravel().tolist())
+        # A list that is put together from constants and data keeps its constants.
+        layer = network.producer(x) if network.known_sizes(x) is None else None
+        if layer and (layer.type == "Reshape" or layer.descriptor == layers.Merger(axis=0)):
+            return sum((self.sizes_in(part, what, least) for part in layer.inputs), ())
+        return tuple(network.read_sizes(x, purpose, (least, -LOWEST - 1)).flat)
 
     def integer(self, position: int, what: str) -> int:
         return self.integers(position, what, 1)[0]
@@ -180,7 +156,7 @@ class Node:
         return resolve_axis(self.integer(position, "axis"), rank)
 
     def pairs(self, position: int, what: str, count: int) -> tuple[tuple[int, int], ...]:
-        values = self.integers(position, what, 2 * count)
+        values = self.sizes(position, what, 2 * count)
         return tuple(zip(values[::2], values[1::2]))
 
     def state(self, position: int, batch: int) -> Tensor:
@@ -203,12 +179,12 @@ class Node:
         dtype: DTypeLike | None = None,
         quantization: Quantization | None = None,
     ) -> Tensor:
-        return self.scope.network.add(
+        return self.network.add(
             descriptor, *inputs, name=self.name, dtype=dtype, quantization=quantization
         )
 
     def add_many(self, descriptor: layers.Descriptor, *inputs: Tensor) -> tuple[Tensor, ...]:
-        return self.scope.network.add_many(descriptor, *inputs, name=self.name)
+        return self.network.add_many(descriptor, *inputs, name=self.name)
 
     def produce(self, descriptor: layers.Descriptor, *inputs: Tensor) -> Tensor:
         """Add a layer that gives its output the type of the operator's result."""
@@ -224,15 +200,21 @@ class Node:
         return self.add(FUSED_CLAMPS[function], x)
 
     def constant(self, data: ArrayLike, quantization: Quantization | None = None) -> Tensor:
-        return self.scope.network.constant(data, name=self.name, quantization=quantization)
+        return self.network.constant(data, name=self.name, quantization=quantization)
 
     def check_size(self, shape: Iterable[int], dtype: DTypeLike) -> None:
         """Refuse a shape that is over the limits, before an array is made for it."""
-        self.scope.network.limits.check_tensor(self.name, TensorInfo(shape, dtype))
+        self.network.limits.check_tensor(self.name, TensorInfo(shape, dtype))
 
-    def arange(self, count: int, dtype: DTypeLike = np.int32) -> Array:
-        self.check_size((count,), np.int64)
-        return np.arange(count, dtype=dtype)
+    def table(
+        self, function: Callable[..., Array], *arguments: Hashable, shape: Shape, dtype: DTypeLike
+    ) -> Tensor:
+        """`function(*arguments)`, made anew whenever an open size among them changes."""
+        info = TensorInfo(shape, dtype)
+        return self.network.table(function, *arguments, info=info, name=self.name)
+
+    def arange(self, count: int, dtype: DTypeLike = np.int32) -> Tensor:
+        return self.table(np.arange, count, shape=(count,), dtype=dtype)
 
     def reshape(self, x: Tensor, shape: Iterable[int]) -> Tensor:
         shape = tuple(shape)
@@ -243,7 +225,7 @@ class Node:
 
     def slice(self, x: Tensor, *slices: slice) -> Tensor:
         descriptor = layers.StridedSlice.of(x.shape, *slices)
-        is_whole = descriptor.shape == x.shape and not any(descriptor.begin)
+        is_whole = descriptor.shape == x.shape and set(descriptor.begin) <= {0}
         return x if is_whole else self.add(descriptor, x)
 
     def broadcast(self, x: Tensor, shape: Iterable[int]) -> Tensor:
@@ -252,6 +234,15 @@ class Node:
 
     def concatenate(self, parts: Sequence[Tensor], axis: int) -> Tensor:
         return parts[0] if len(parts) == 1 else self.add(layers.Merger(axis=axis), *parts)
+
+    def repeat(
+        self, count: int, step: Callable[..., Sequence[Tensor]], *carried: Tensor
+    ) -> Sequence[Tensor]:
+        """A loop of `step(iteration, *carried)`, which gives those anew, then values to collect."""
+        most, true = self.network.sizes(count, np.int64, self.name), self.constant(True)
+        return add_loop(
+            self.network, most, true, carried, lambda *x: (true, *step(*x)), name=self.name
+        )
 
     # Types
 

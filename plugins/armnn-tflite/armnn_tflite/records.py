@@ -1,5 +1,7 @@
 """What a file says about one subgraph, as plain values."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -46,7 +48,7 @@ class TensorRecord:
     unsupported_feature: str | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class OperatorRecord:
     name: str
     """Such as "CONV_2D", or the name of a custom operator."""
@@ -55,6 +57,11 @@ class OperatorRecord:
     outputs: Shape
     options: Mapping[str, Any]
     """By the schema's field names."""
+    bodies: tuple[Graph, ...] = ()
+    """The subgraphs that it runs. This and the following are filled in by `linking`."""
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+    """The resource variables that it or its bodies use."""
 
 
 @dataclass(frozen=True)
@@ -72,3 +79,7 @@ class Graph:
     operators: tuple[OperatorRecord, ...]
     inputs: Shape
     outputs: Shape
+
+    def name_of(self, operator: OperatorRecord) -> str:
+        """That of its first output, or else of the variable that it assigns."""
+        return self.tensors[operator.outputs[0]].name if operator.outputs else operator.writes[0]

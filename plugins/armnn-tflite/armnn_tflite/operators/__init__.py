@@ -2,9 +2,10 @@
 
 from armnn_core import Tensor, layers
 
-from ..node import Node, Rule, require
+from ..node import Node, Rule, require_shape
 from ..records import OperatorRecord
 from . import (
+    control,
     custom,
     elementwise,
     generation,
@@ -19,6 +20,7 @@ from . import (
 )
 
 _BUILTINS: dict[str, Rule] = {
+    **control.RULES,
     **elementwise.RULES,
     **generation.RULES,
     **indexing.RULES,
@@ -31,14 +33,12 @@ _BUILTINS: dict[str, Rule] = {
     **suppression.RULES,
 }
 OPERATORS: dict[str, Rule] = _BUILTINS | custom.RULES
+KNOWN = frozenset([*OPERATORS, "VAR_HANDLE"])
+"""That one needs no rule: `linking` resolves it."""
 
-REFUSED: dict[str, str] = {
-    **dict.fromkeys(
-        ["CALL", "CALL_ONCE", "IF", "WHILE", "STABLEHLO_CASE", "STABLEHLO_WHILE"], "control flow"
-    ),
-    **dict.fromkeys(["ASSIGN_VARIABLE", "READ_VARIABLE", "VAR_HANDLE"], "resource variables"),
-    **dict.fromkeys(["UNIQUE", "WHERE"], "its output's shape depends on data"),
-}
+REFUSED: dict[str, str] = dict.fromkeys(
+    ["CALL", "STABLEHLO_CASE", "STABLEHLO_WHILE"], "this form of control flow"
+)
 """Operators that no backend could claim as a StandIn layer, with the reason."""
 
 
@@ -56,8 +56,9 @@ def stand_in(node: Node) -> tuple[Tensor, ...]:
     given = [position for position in range(len(operator.inputs)) if node.has(position)]
     for position in given:
         shape, expected = node.input(position).shape, node.declared(position).shape
-        require(
-            shape == expected,
+        require_shape(
+            shape,
+            expected,
             f"the shapes of its outputs are known for an input of shape {expected}, not {shape}",
         )
     descriptor = layers.StandIn(operator.name, tuple(node.results), dict(operator.options))

@@ -7,9 +7,20 @@ from functools import partial
 import numpy as np
 
 from armnn_core import Tensor, layers
-from armnn_core.parsing import Shape, resolve_axis
+from armnn_core.parsing import (
+    Array,
+    Shape,
+    bounds,
+    equal,
+    maximum,
+    minimum,
+    resolve_axis,
+    select,
+    settled,
+    with_size,
+)
 
-from ..node import Node, Rule, require
+from ..node import Node, Rule, require, require_shape
 from .generation import zeros
 
 
@@ -53,20 +64,23 @@ def hashtable_lookup(node: Node) -> Sequence[Tensor]:
 
 def slice_of(node: Node) -> Tensor:
     x, rank = node.input(), node.input().info.rank
-    sizes = node.integers(2, "size", rank)
-    if node.input(1).data is None and -1 not in sizes:
+    sizes = node.sizes(2, "size", rank, least=-1)
+    if node.network.known_sizes(node.input(1)) is None and all(bounds(n)[0] >= 0 for n in sizes):
         return _moving_slice(node, x, _indices(node, 1), sizes)
-    begins = node.integers(1, "begin", rank)
-    shape = [n - begin if size == -1 else size for n, begin, size in zip(x.shape, begins, sizes)]
+    begins = node.sizes(1, "begin", rank)
+    shape = [
+        select(settled(equal(size, -1)), whole - begin, size)
+        for whole, begin, size in zip(x.shape, begins, sizes)
+    ]
     return node.add(layers.StridedSlice(begins, tuple(shape), (1,) * rank), x)
 
 
 def _moving_slice(node: Node, x: Tensor, begins: Tensor, sizes: Shape) -> Tensor:
-    """A window of fixed size, whose place is computed as the network runs."""
-    require(begins.shape == (x.info.rank,), f"begin {begins.shape} does not fit {x.shape}")
+    """A window of known size, whose place is computed as the network runs."""
+    require_shape(begins.shape, [x.info.rank], f"begin {begins.shape} does not fit {x.shape}")
     for axis, size in enumerate(sizes):
-        require(0 <= size <= x.shape[axis], f"size {sizes} does not fit {x.shape}")
-        if size < x.shape[axis]:
+        require(size <= x.shape[axis], f"size {sizes} does not fit {x.shape}")
+        if size != x.shape[axis]:
             begin = node.slice(begins, slice(axis, axis + 1))
             indices = node.add(layers.Addition(), begin, node.arange(size, begins.dtype))
             x = node.add(layers.Gather(axis=axis), x, indices)
@@ -76,21 +90,39 @@ def _moving_slice(node: Node, x: Tensor, begins: Tensor, sizes: Shape) -> Tensor
 def dynamic_update_slice(node: Node) -> Tensor:
     """The start is clamped so that the update fits."""
     x, update, starts = node.input(0), node.input(1), _indices(node, 2)
+    problem = f"an update {update.shape} at {starts.info} does not fit {x.shape}"
+    require_shape((*starts.shape, update.info.rank), [x.info.rank] * 2, problem)
     room = [size - count for size, count in zip(x.shape, update.shape)]
-    require(
-        starts.shape == (x.info.rank,) == (update.info.rank,) and min(room, default=0) >= 0,
-        f"an update {update.shape} at {starts.info} does not fit {x.shape}",
-    )
+    for spare in room:
+        require(spare >= 0, problem)
     update = node.relabel(update, x.quantization)
-    if not any(room):
+    if not (partial_axes := [axis for axis, spare in enumerate(room) if spare != 0]):
         return update
+    if len(partial_axes) == 1 and node.network.known_sizes(starts) is not None:
+        (axis,) = partial_axes
+        start = node.sizes_in(starts, "start")[axis]
+        return _spliced(node, x, update, axis, minimum(maximum(start, 0), room[axis]))
     # Axes after the last one that the update covers only in part move as whole slices.
-    depth = max(axis for axis, spare in enumerate(room) if spare) + 1
+    depth = partial_axes[-1] + 1
     starts = node.add(layers.Activation("relu"), node.slice(starts, slice(depth)))
-    starts = node.add(layers.Minimum(), starts, room[:depth])
-    node.check_size((*update.shape[:depth], depth), starts.dtype)
-    offsets = np.moveaxis(np.indices(update.shape[:depth], starts.dtype), 0, -1)
+    starts = node.add(layers.Minimum(), starts, node.network.sizes(room[:depth], starts.dtype))
+    grid = update.shape[:depth]
+    offsets = node.table(_coordinates, *grid, shape=(*grid, depth), dtype=starts.dtype)
     return node.add(layers.ScatterNd(), x, node.add(layers.Addition(), offsets, starts), update)
+
+
+def _spliced(node: Node, x: Tensor, update: Tensor, axis: int, start: int) -> Tensor:
+    def part(first: int, stop: int) -> Tensor:
+        origin, shape = (0,) * x.info.rank, with_size(x.shape, axis, stop - first)
+        strides = (1,) * x.info.rank
+        return node.add(layers.StridedSlice(with_size(origin, axis, first), shape, strides), x)
+
+    after = part(start + update.shape[axis], x.shape[axis])
+    return node.concatenate([part(0, start), update, after], axis)
+
+
+def _coordinates(*shape: int) -> Array:
+    return np.moveaxis(np.indices(shape, np.int32), 0, -1)
 
 
 def reverse_sequence(node: Node) -> Tensor:
@@ -98,10 +130,12 @@ def reverse_sequence(node: Node) -> Tensor:
     rank = x.info.rank
     time, batch = (resolve_axis(a, rank) for a in (node.options.seq_dim, node.options.batch_dim))
     require(time != batch, "the sequence and the batch are the same axis")
-    require(lengths.shape == (x.shape[batch],), f"lengths {lengths.shape} do not fit {x.shape}")
+    require_shape(lengths.shape, [x.shape[batch]], f"lengths {lengths.shape} do not fit {x.shape}")
     lengths = node.reshape(lengths, _along(batch, rank, x.shape[batch]))
-    steps = node.arange(x.shape[time], lengths.dtype).reshape(_along(time, rank, x.shape[time]))
-    mirrored = node.add(layers.Subtraction(), lengths, steps + 1)
+    steps = node.reshape(
+        node.arange(x.shape[time], lengths.dtype), _along(time, rank, x.shape[time])
+    )
+    mirrored = node.add(layers.Subtraction(), lengths, node.add(layers.Addition(), steps, 1))
     sources = node.add(layers.Select(), node.add(layers.Less(), steps, lengths), mirrored, steps)
     return node.add(layers.GatherElements(axis=time), x, node.broadcast(sources, x.shape))
 
@@ -110,12 +144,12 @@ def scatter_nd(node: Node) -> Tensor:
     """Updates with one index add up."""
     updates = node.relabel(node.input(1), None)
     descriptor = layers.ScatterNd(reduction="max" if updates.dtype == bool else "sum")
-    blank = zeros(node, updates, node.integers(2, "shape"))
+    blank = zeros(node, updates, node.sizes(2, "shape"))
     return node.add(descriptor, blank, _indices(node, 0), updates)
 
 
 def sparse_to_dense(node: Node) -> Tensor:
-    indices, shape = _indices(node, 0), node.integers(1, "shape")
+    indices, shape = _indices(node, 0), node.sizes(1, "shape")
     count = math.prod(indices.shape[:1])
     values = node.broadcast(node.input(2), (count,))
     blank = node.broadcast(node.reshape(node.input(3), ()), shape)
@@ -140,12 +174,27 @@ def _segments(node: Node, reduction: str, count: int) -> Tensor:
 
 
 def segment_sum(node: Node) -> Tensor:
-    ids = node.scope.network.value_of(_indices(node, 1), "its number of segments")
-    return _segments(node, "sum", int(ids.max(initial=-1)) + 1)
+    ids = _indices(node, 1)
+    last = node.add(layers.Reduce("max", tuple(range(ids.info.rank))), ids)
+    count = node.add(layers.Addition(), node.add(layers.Maximum(), last, -1), 1)
+    return _segments(node, "sum", *node.sizes_in(count, "number of segments"))
 
 
 def unsorted_segments(reduction: str, node: Node) -> Tensor:
-    return _segments(node, reduction, node.integer(2, "number of segments"))
+    return _segments(node, reduction, *node.sizes(2, "number of segments", 1))
+
+
+def where(node: Node) -> Tensor:
+    """The coordinates of the elements whose stored value is not 0."""
+    x = node.relabel(node.input(), None)
+    return node.network.add_counted(layers.NonZero(), x, name=node.name)[0]
+
+
+def unique(node: Node) -> Sequence[Tensor]:
+    require(len(node.results) == 2, "it must have two outputs")
+    x = node.relabel(node.ranked(0, 1), None)
+    firsts, inverse, _ = node.network.add_counted(layers.Unique(), x, name=node.name)
+    return node.add(layers.Gather(), x, firsts), node.cast(inverse, node.results[1].dtype)
 
 
 RULES: dict[str, Rule] = {
@@ -159,8 +208,10 @@ RULES: dict[str, Rule] = {
     "SEGMENT_SUM": segment_sum,
     "SLICE": slice_of,
     "SPARSE_TO_DENSE": sparse_to_dense,
+    "UNIQUE": unique,
     "UNSORTED_SEGMENT_MAX": partial(unsorted_segments, "max"),
     "UNSORTED_SEGMENT_MIN": partial(unsorted_segments, "min"),
     "UNSORTED_SEGMENT_PROD": partial(unsorted_segments, "product"),
     "UNSORTED_SEGMENT_SUM": partial(unsorted_segments, "sum"),
+    "WHERE": where,
 }

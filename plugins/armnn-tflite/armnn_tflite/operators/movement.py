@@ -6,9 +6,19 @@ from collections.abc import Sequence
 import tflite
 
 from armnn_core import Tensor, layers
-from armnn_core.parsing import Shape, require_integers, resolve_axis, with_size
+from armnn_core.parsing import (
+    Shape,
+    equal,
+    is_open,
+    maximum,
+    require_integers,
+    resolve_axis,
+    select,
+    settled,
+    with_size,
+)
 
-from ..node import Node, Rule, require
+from ..node import LOWEST, Node, Rule, require, require_shape
 
 
 def _movable(node: Node) -> Tensor:
@@ -20,15 +30,24 @@ def _movable(node: Node) -> Tensor:
 def reshape(node: Node) -> Tensor:
     x = _movable(node)
     if node.has(1) and node.input(1).info.rank == 1:
-        shape = node.integers(1, "shape")
+        shape = node.sizes(1, "shape", least=-1)
     else:
         shape = node.options.new_shape or ()
         shape = () if shape == (0,) else shape  # How early converters wrote a scalar.
-    if -1 in shape and x.info.size == 0:
-        others = math.prod(size for size in shape if size > 0)
-        missing = math.prod(size for size in x.shape if size) // others if 0 in shape else 0
+    if -1 not in shape and is_open(*shape):
+        shape = _completed(x, shape)
+    elif -1 in shape and x.info.size == 0:
+        others = math.prod(maximum(size, 1) for size in shape)
+        missing = math.prod(maximum(size, 1) for size in x.shape) // others if 0 in shape else 0
         shape = with_size(shape, shape.index(-1), missing)
     return node.add(layers.Reshape(_following_batch(node, x, shape)), x)
+
+
+def _completed(x: Tensor, shape: Shape) -> Shape:
+    """Any size that comes from data may turn out to be -1, which stands for the rest."""
+    is_rest = [settled(equal(size, -1)) for size in shape]
+    rest = x.info.size // math.prod(select(flag, 1, size) for flag, size in zip(is_rest, shape))
+    return tuple(select(flag, rest, size) for flag, size in zip(is_rest, shape))
 
 
 def _following_batch(node: Node, x: Tensor, shape: Shape) -> Shape:
@@ -37,7 +56,8 @@ def _following_batch(node: Node, x: Tensor, shape: Shape) -> Shape:
     if (
         shape[:1] == written[:1]
         and -1 not in shape
-        and (*written[:1], *x.shape[:1]) in node.scope.batch_changes
+        and not is_open(*shape)
+        and (*written[:1], *x.shape[:1]) in node.scope.build.batch_changes
     ):
         return x.shape[:1] + shape[1:] if math.prod(shape) != x.info.size else shape
     return shape
@@ -46,9 +66,10 @@ def _following_batch(node: Node, x: Tensor, shape: Shape) -> Shape:
 def squeeze(node: Node) -> Tensor:
     x = node.input()
     axes = {resolve_axis(axis, x.info.rank) for axis in node.options.squeeze_dims or ()}
-    require(all(x.shape[axis] == 1 for axis in axes), f"it cannot drop {axes} of shape {x.shape}")
-    kept = (n for axis, n in enumerate(x.shape) if (axis not in axes if axes else n != 1))
-    return node.reshape(x, kept)
+    for axis in axes:
+        require(equal(x.shape[axis], 1), f"it cannot drop {axes} of shape {x.shape}")
+    axes = axes or {axis for axis, size in enumerate(x.shape) if equal(size, 1)}
+    return node.reshape(x, (size for axis, size in enumerate(x.shape) if axis not in axes))
 
 
 def _with_new_axis(node: Node, x: Tensor, axis: int) -> Tensor:
@@ -78,65 +99,73 @@ def pack(node: Node) -> Tensor:
     return node.concatenate([_with_new_axis(node, x, axis) for x in parts], axis)
 
 
-def _even_parts(node: Node, x: Tensor, axis: int) -> Sequence[Tensor]:
-    count = len(node.operator.outputs)
-    return node.add_many(layers.Splitter((x.shape[axis] // count,) * count, axis=axis), x)
-
-
 def unpack(node: Node) -> list[Tensor]:
     x = node.input()
     axis = resolve_axis(node.options.axis, x.info.rank)
-    return [node.reshape(part, with_size(x.shape, axis)) for part in _even_parts(node, x, axis)]
+    parts = node.add_many(layers.Splitter((1,) * len(node.results), axis=axis), x)
+    return [node.reshape(part, with_size(x.shape, axis)) for part in parts]
 
 
 def split(node: Node) -> Sequence[Tensor]:
     x = node.input(1)
-    return _even_parts(node, x, node.axis(0, x.info.rank))
+    axis, count = node.axis(0, x.info.rank), len(node.results)
+    return node.add_many(layers.Splitter((x.shape[axis] // count,) * count, axis=axis), x)
 
 
 def split_v(node: Node) -> Sequence[Tensor]:
     x = node.input()
     axis = node.axis(2, x.info.rank)
-    sizes = node.integers(1, "list of sizes", len(node.operator.outputs))
-    if -1 in sizes:
-        sizes = with_size(sizes, sizes.index(-1), x.shape[axis] - sum(sizes) - 1)
+    sizes = node.sizes(1, "list of sizes", len(node.results), least=-1)
+    rest = x.shape[axis] - sum(sizes) - 1
+    sizes = tuple(select(settled(equal(size, -1)), rest, size) for size in sizes)
     return node.add_many(layers.Splitter(sizes, axis=axis), x)
 
 
 def strided_slice(node: Node) -> Tensor:
     """Each entry of begin, end and strides is one item of a Python subscript; masks say which."""
     x, options = node.input(), node.options
-    begins = node.integers(1, "begin")
-    ends, strides = node.integers(2, "end", len(begins)), node.integers(3, "strides", len(begins))
+    begins = node.sizes(1, "begin", least=LOWEST)
+    ends, strides = (
+        node.sizes(2, "end", len(begins), LOWEST),
+        node.integers(3, "strides", len(begins)),
+    )
     require(len(begins) <= 32, f"it has {len(begins)} subscripts")
     subscripts = (1 << len(begins)) - 1
     ellipses = options.ellipsis_mask & subscripts
     require(ellipses.bit_count() <= 1, "it has more than one ellipsis")
     unnamed = x.info.rank - (subscripts & ~ellipses & ~options.new_axis_mask).bit_count()
     require(unnamed >= 0, f"it has too many subscripts for shape {x.shape}")
-    slices: list[slice] = []
+    runs: list[tuple[int, int, int]] = []  # The first index, the count and the stride of each axis.
     shape: list[int] = []
     for item, (begin, end, stride) in enumerate(zip(begins, ends, strides)):
-        bit = 1 << item
+        bit, axis = 1 << item, len(runs)
         if ellipses & bit:
-            shape += x.shape[len(slices) : len(slices) + unnamed]
-            slices += [slice(None)] * unnamed
+            shape += x.shape[axis : axis + unnamed]
+            runs += [(0, size, 1) for size in x.shape[axis : axis + unnamed]]
         elif options.new_axis_mask & bit:
             shape.append(1)
         elif options.shrink_axis_mask & bit:
-            size = x.shape[len(slices)]
-            index = 0 if options.begin_mask & bit else begin
-            require(-size <= index < size, f"index {index} is outside an axis of size {size}")
-            slices.append(slice(index % size, index % size + 1))
+            size, index = x.shape[axis], 0 if options.begin_mask & bit else begin
+            fits = (index >= -size) & (index < size)
+            require(fits, f"index {index} is outside an axis of size {size}")
+            runs.append((select(index < 0, index + size, index), 1, 1))
         else:
-            require(stride, "a stride must not be 0")
-            indices = range(x.shape[len(slices)])
             start = None if options.begin_mask & bit else begin
             if options.offset:
-                end += indices[start::stride].start
-            slices.append(slice(start, None if options.end_mask & bit else end, stride))
-            shape.append(len(indices[slices[-1]]))
-    return node.reshape(node.slice(x, *slices), (*shape, *x.shape[len(slices) :]))
+                end += _run(x.shape[axis], start, None, stride)[0]
+            runs.append(_run(x.shape[axis], start, None if options.end_mask & bit else end, stride))
+            shape.append(runs[-1][1])
+    shape += x.shape[len(runs) :]
+    runs += [(0, size, 1) for size in x.shape[len(runs) :]]
+    if runs != [(0, size, 1) for size in x.shape]:
+        x = node.add(layers.StridedSlice(*zip(*runs)), x)
+    return node.reshape(x, shape)
+
+
+def _run(size: int, start: int | None, stop: int | None, stride: int) -> tuple[int, int, int]:
+    require(stride, "a stride must not be 0")
+    part = layers.StridedSlice.of((size,), slice(start, stop, stride))
+    return part.begin[0], part.shape[0], part.strides[0]
 
 
 def reverse_v2(node: Node) -> Tensor:
@@ -147,7 +176,7 @@ def reverse_v2(node: Node) -> Tensor:
 
 def tile(node: Node) -> Tensor:
     x = node.input()
-    shape, counts = x.shape, node.integers(1, "list of multiples", x.info.rank)
+    shape, counts = x.shape, node.sizes(1, "list of multiples", x.info.rank)
     require_integers("multiples", counts, len(shape), 0)
     source = [n for size, count in zip(shape, counts) for n in (1, size)[count == 1 :]]
     target = [n for size, count in zip(shape, counts) for n in (count, size)[count == 1 :]]
@@ -159,7 +188,7 @@ def spread(node: Node, x: Tensor, steps: Shape, *filler: Tensor) -> Tensor:
     """`x` with `step - 1` zeros, or fillers, between neighbours along each axis."""
     require_integers("the steps", steps, x.info.rank, 1)
     for axis, (size, step) in enumerate(zip(x.shape, steps)):
-        if size > 1 and step > 1:
+        if size not in (0, 1) and step > 1:
             columns = _with_new_axis(node, x, axis + 1)
             padding = [(0, step - 1 if i == axis + 1 else 0) for i in range(columns.info.rank)]
             padded = node.add(layers.Pad(tuple(padding)), columns, *filler)
@@ -192,7 +221,9 @@ def _block_size(node: Node) -> int:
 def space_to_depth(node: Node) -> Tensor:
     x, block = node.ranked(0, 4), _block_size(node)
     batch, height, width, channels = x.shape
-    require(height % block == width % block == 0, f"blocks of {block} do not divide {x.shape}")
+    require_shape(
+        (height % block, width % block), (0, 0), f"blocks of {block} do not divide {x.shape}"
+    )
     rows, columns = height // block, width // block
     blocks = node.reshape(x, (batch * rows, block, columns, block * channels))
     shape = batch, rows, columns, block * block * channels
@@ -202,7 +233,8 @@ def space_to_depth(node: Node) -> Tensor:
 def depth_to_space(node: Node) -> Tensor:
     x, block = node.ranked(0, 4), _block_size(node)
     batch, rows, columns, depth = x.shape
-    require(depth % block**2 == 0, f"blocks of {block} by {block} do not divide {depth} channels")
+    problem = f"blocks of {block} by {block} do not divide {depth} channels"
+    require(equal(depth % block**2, 0), problem)
     blocks = node.reshape(x, (batch * rows, columns, block, depth // block))
     shape = batch, rows * block, columns * block, depth // block**2
     return node.reshape(node.permute(blocks, 0, 2, 1, 3), shape)
@@ -222,7 +254,7 @@ def batch_to_space_nd(node: Node) -> Tensor:
 
 RULES: dict[str, Rule] = {
     "BATCH_TO_SPACE_ND": batch_to_space_nd,
-    "BROADCAST_TO": lambda node: node.broadcast(node.input(), node.integers(1, "shape")),
+    "BROADCAST_TO": lambda node: node.broadcast(node.input(), node.sizes(1, "shape")),
     "CONCATENATION": concatenation,
     "DENSIFY": lambda node: node.input(),  # Sparse constants are expanded as they are read.
     "DEPTH_TO_SPACE": depth_to_space,

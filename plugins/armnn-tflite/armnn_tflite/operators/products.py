@@ -1,12 +1,13 @@
 """Convolutions and matrix products."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 import tflite
 
 from armnn_core import Quantization, Tensor, TensorInfo, layers
-from armnn_core.parsing import SAME, Padding, Shape, require_integers, same_padding
+from armnn_core.parsing import SAME, Padding, Shape, equal, is_open, require_integers, same_padding
 
 from ..node import Node, Rule, require
 from ..tensors import LEAST_SCALE
@@ -57,6 +58,14 @@ def _is_native(x: TensorInfo, result: TensorInfo) -> bool:
     return result.dtype.itemsize == x.dtype.itemsize or result.dtype == np.int32
 
 
+def _groups(node: Node, x: Tensor, weights: Tensor) -> int:
+    """Where the number of channels is open, the file's own shapes tell."""
+    channels, each = x.shape[3], weights.shape[3]
+    if is_open(channels, each):
+        channels, each = (math.prod(node.declared(position).shape[3:]) for position in (0, 1))
+    return max(channels // max(each, 1), 1)
+
+
 def conv_2d(node: Node) -> Tensor:
     x = node.ranked(0, 4)
     weights = _weights(node, x, 4)
@@ -64,7 +73,7 @@ def conv_2d(node: Node) -> Tensor:
         strides=strides_of(node),
         dilations=_dilations_of(node),
         padding=padding_of(node),
-        groups=max(x.shape[3] // max(weights.shape[3], 1), 1),
+        groups=_groups(node, x, weights),
     )
     return product(node, descriptor, x, weights, node.optional(2))
 
@@ -77,7 +86,9 @@ def depthwise_conv_2d(node: Node) -> Tensor:
     if quantization and quantization.axis is not None:
         require(quantization.axis == 3, "its weights are not quantized along their last axis")
         quantization = Quantization(quantization.scales, quantization.zero_points, axis=2)
-    require(weights.shape[0] == 1, f"weights {weights.shape} must start with an axis of size 1")
+    require(
+        equal(weights.shape[0], 1), f"weights {weights.shape} must start with an axis of size 1"
+    )
     info = TensorInfo(weights.shape[1:], weights.dtype, quantization)
     descriptor = layers.DepthwiseConvolution(
         strides=strides_of(node), dilations=_dilations_of(node), padding=padding_of(node)
@@ -121,7 +132,7 @@ def transposed_crops(
 def transpose_conv(node: Node) -> Tensor:
     x = node.ranked(2, 4)
     weights, strides = _weights(node, x, 4), strides_of(node)
-    sizes = node.integers(0, "output shape", 4)[1:3]
+    sizes = node.sizes(0, "output shape", 4, least=-1)[1:3]
     crops = transposed_crops(x, sizes, weights.shape[1:3], strides, (1, 1), padding_of(node))
     descriptor = layers.TransposeConvolution2d(strides=strides, crops=crops)
     return product(node, descriptor, x, weights, node.optional(3))
@@ -136,7 +147,7 @@ def conv_3d_transpose(node: Node) -> Tensor:
         strides_of(node, "dhw"),
         _dilations_of(node, "dhw"),
     )
-    sizes = node.integers(0, "output shape", 5)[1:4]
+    sizes = node.sizes(0, "output shape", 5, least=-1)[1:4]
     crops = transposed_crops(x, sizes, kernel, strides, dilations, padding_of(node, 3))
     padding = tuple(
         ((taps - 1) * dilation - before, (taps - 1) * dilation - after)
@@ -155,7 +166,7 @@ def fully_connected(node: Node) -> Tensor:
     if not node.options.keep_num_dims:
         depth = weights.shape[1]
         require(
-            depth and x.info.size % depth == 0,
+            depth != 0 and equal(x.info.size % depth, 0),
             f"weights {weights.shape} do not fit input {x.shape}",
         )
         x = node.reshape(x, (x.info.size // depth, depth))

@@ -99,21 +99,20 @@ class RnnCell:
         weights, recurrent_weights, bias = (_real(node, self.first + i) for i in range(3))
         if self.auxiliary_weights is not None and node.has(self.auxiliary_weights):
             weights = node.concatenate([weights, _real(node, self.auxiliary_weights)], 1)
-        require(x.info.size, f"the sequence {x.info} is empty")
         batch, steps, _ = x.shape
-        node.scope.network.limits.check("max_layers", steps, "the number of unrolled steps")
-        projected = node.add(layers.FullyConnected(), x, weights, bias)
-        terms = node.add_many(
-            layers.Splitter(projected.shape[2:] * steps), node.reshape(projected, (batch, -1))
-        )
-        hidden, results = node.state(self.first + 3, batch), []
-        direction = -1 if self.reverse else 1
-        for term in terms[::direction]:
+        order = slice(None, None, -1 if self.reverse else 1)
+        terms = node.add(layers.FullyConnected(), x, weights, bias)
+        terms = node.slice(node.permute(terms, 1, 0, 2), order)
+
+        def step(time: Tensor, hidden: Tensor) -> Sequence[Tensor]:
             recalled = node.add(layers.FullyConnected(), hidden, recurrent_weights)
-            hidden = node.add(_activation(node), node.add(layers.Addition(), recalled, term))
-            results.append(hidden)
+            total = node.add(layers.Addition(), recalled, node.add(layers.Gather(), terms, time))
+            hidden = node.add(_activation(node), total)
+            return hidden, node.reshape(hidden, (1, *hidden.shape))
+
+        hidden, sequence = node.repeat(steps, step, node.state(self.first + 3, batch))
         node.update_state(self.first + 3, hidden)
-        return node.reshape(node.concatenate(results[::direction], 1), projected.shape)
+        return node.permute(node.slice(node.reshape(sequence, terms.shape), order), 1, 0, 2)
 
 
 def _over_sequence(node: Node, cell: Cell, x: Tensor, time_major: bool) -> Tensor:

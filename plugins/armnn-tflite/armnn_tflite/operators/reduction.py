@@ -33,7 +33,7 @@ def cumsum(node: Node) -> Tensor:
 
 def topk_v2(node: Node) -> Sequence[Tensor]:
     require(len(node.results) == 2, "it must have two outputs")
-    values, indices = node.add_many(layers.TopK(node.integer(1, "k")), node.input())
+    values, indices = node.add_many(layers.TopK(*node.sizes(1, "k", 1)), node.input())
     return values, node.cast(indices, node.results[1].dtype)
 
 

@@ -28,31 +28,34 @@ def pool(function: str, node: Node) -> Tensor:
 
 def resize_bilinear(node: Node) -> Tensor:
     descriptor = layers.ResizeBilinear(
-        node.integers(1, "size", 2),
+        node.sizes(1, "size", 2),
         align_corners=bool(node.options.align_corners),
         half_pixel_centers=bool(node.options.half_pixel_centers),
     )
     return node.add(descriptor, _image(node))
 
 
-def _nearest_indices(node: Node, source: int, target: int) -> Array:
+def _nearest_indices(source: int, target: int, align_corners: bool, half_pixel: bool) -> Array:
     """In float32, as TFLite computes them: a wider type breaks some ties the other way."""
-    align_corners = node.options.align_corners
     trim = int(align_corners and target > 1)
     step = np.float32(source - trim) / np.float32(target - trim)
-    offset = np.float32(0.5 if node.options.half_pixel_centers else 0)
-    centres = (node.arange(target, np.float32) + offset) * step
+    centres = (np.arange(target, dtype=np.float32) + np.float32(0.5 if half_pixel else 0)) * step
     nearest = np.floor(centres.astype(np.float64) + (0.5 if align_corners else 0))
     return np.minimum(nearest, source - 1).astype(np.int32)
 
 
 def resize_nearest_neighbor(node: Node) -> Tensor:
-    x, size = node.ranked(0, 4), node.integers(1, "size", 2)
-    require(min(*size, *x.shape[1:3]) > 0, f"it cannot resize {x.shape} to {size}")
+    x, size = node.ranked(0, 4), node.sizes(1, "size", 2)
+    for count in *size, *x.shape[1:3]:
+        require(count > 0, f"it cannot resize {x.shape} to {size}")
     node.check_size((x.shape[0], *size, x.shape[3]), x.dtype)
+    convention = bool(node.options.align_corners), bool(node.options.half_pixel_centers)
     for axis in 2, 1:
-        indices = _nearest_indices(node, x.shape[axis], size[axis - 1])
-        if not np.array_equal(indices, node.arange(x.shape[axis])):
+        source, target = x.shape[axis], size[axis - 1]
+        if source != target or all(convention):
+            indices = node.table(
+                _nearest_indices, source, target, *convention, shape=(target,), dtype=np.int32
+            )
             x = node.add(layers.Gather(axis=axis), x, indices)
     return x
 

@@ -1,4 +1,4 @@
-"""Non-maximum suppression, unrolled: each round picks the best box and demotes its neighbours."""
+"""Non-maximum suppression: each round picks the best box and demotes its neighbours."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,8 +7,9 @@ from functools import partial
 import numpy as np
 
 from armnn_core import Tensor, layers
+from armnn_core.parsing import minimum
 
-from ..node import Node, Rule, require
+from ..node import Node, Rule, require, require_shape
 
 
 def _overlaps(node: Node, boxes: Tensor) -> Callable[[Tensor], Tensor]:
@@ -40,29 +41,35 @@ def _overlaps(node: Node, boxes: Tensor) -> Callable[[Tensor], Tensor]:
 def non_max_suppression(with_scores: bool, node: Node) -> Sequence[Tensor]:
     """The indices, perhaps the scores, and the count. Unused places hold zeros."""
     add = node.add
-    boxes, scores, most = node.ranked(0, 2), node.ranked(1, 1), node.integer(2, "output size")
+    boxes, scores = node.ranked(0, 2), node.ranked(1, 1)
+    (most,) = node.sizes(2, "output size", 1)
     overlap_limit, score_limit = (node.reshape(node.input(i), ()) for i in (3, 4))
     sigma = node.values(5, "sigma").astype(np.float32).sum() if with_scores else 0
-    require(boxes.shape == (*scores.shape, 4), f"boxes {boxes.shape} do not fit {scores.shape}")
+    require_shape(boxes.shape, (*scores.shape, 4), f"boxes {boxes.shape} do not fit {scores.shape}")
     require(scores.dtype == np.float32, f"scores must be float32, not {scores.info}")
-    rounds = min(most, scores.shape[0])
-    require(rounds > 0 and sigma >= 0, f"it cannot pick {rounds} boxes with sigma {sigma}")
-    node.scope.network.limits.check("max_layers", rounds, "the number of unrolled rounds")
-    overlaps_with, positions = _overlaps(node, boxes), node.constant(node.arange(scores.shape[0]))
-    scores = add(layers.Select(), add(layers.Greater(), scores, score_limit), scores, -math.inf)
-    picks, picked_scores = [], []
-    for _ in range(rounds):
-        picks.append(best := node.reshape(add(layers.ArgMinMax("max"), scores), (1,)))
-        picked_scores.append(add(layers.Gather(), scores, best))
-        overlaps = overlaps_with(best)
+    require((most >= 0) & bool(sigma >= 0), f"it cannot pick {most} boxes with sigma {sigma}")
+    overlaps_with, positions = _overlaps(node, boxes), node.arange(scores.shape[0])
+
+    def passing(scores: Tensor) -> Tensor:
+        return add(layers.Select(), add(layers.Greater(), scores, score_limit), scores, -math.inf)
+
+    def pick(_: Tensor, scores: Tensor) -> Sequence[Tensor]:
+        best = node.reshape(add(layers.ArgMinMax("max"), scores), (1,))
+        best_score, overlaps = add(layers.Gather(), scores, best), overlaps_with(best)
         if sigma:
             exponents = add(layers.Multiplication(), add(layers.Square(), overlaps), -0.5 / sigma)
-            scores = add(layers.Multiplication(), scores, add(layers.Exp(), exponents))
+            scores = passing(add(layers.Multiplication(), scores, add(layers.Exp(), exponents)))
         stays = add(layers.Less(), overlaps, overlap_limit)
         stays = add(layers.And(), stays, add(layers.NotEqual(), positions, best))
-        stays = add(layers.And(), stays, add(layers.Greater(), scores, score_limit))
-        scores = add(layers.Select(), stays, scores, -math.inf)
-    columns = [node.concatenate(parts, 0) for parts in (picks, picked_scores)]
+        return add(layers.Select(), stays, scores, -math.inf), best, best_score
+
+    rounds = minimum(most, scores.shape[0])
+    if rounds == 0:
+        columns = [node.constant(np.zeros(0, dtype)) for dtype in (np.int32, np.float32)]
+    else:
+        columns = [
+            node.reshape(x, (rounds,)) for x in node.repeat(rounds, pick, passing(scores))[1:]
+        ]
     valid = add(layers.Greater(), columns[1], -math.inf)
     padded = [
         add(layers.Pad(((0, most - rounds),)), add(layers.Select(), valid, column, 0))
