@@ -2,10 +2,13 @@
 
 from ..call import Rule
 from . import (
+    block_weights,
     control,
     convolution,
     elementwise,
+    fused_normalization,
     generators,
+    grouped_attention,
     indexing,
     matrices,
     microsoft,
@@ -21,10 +24,13 @@ from . import (
 )
 
 OPERATORS: dict[str, Rule] = {
+    **block_weights.RULES,
     **control.RULES,
     **convolution.RULES,
     **elementwise.RULES,
+    **fused_normalization.RULES,
     **generators.RULES,
+    **grouped_attention.RULES,
     **indexing.RULES,
     **matrices.RULES,
     **movement.RULES,

@@ -106,7 +106,12 @@ def layer_normalization(
 
 
 def rms_normalization(call: Call, x: Value, scale: Value) -> Value:
-    axis, wide = call.axis(call.integer("axis", -1), x.rank), x.widened()
+    axis = call.axis(call.integer("axis", -1), x.rank)
+    if scale.rank <= x.rank - axis and x.dtype == scale.dtype:
+        gamma = scale.broadcast_to(x.shape[axis:]).flatten()
+        y = x.flatten(axis).apply(layers.RmsNormalization(epsilon=_epsilon(call)), gamma)
+        return y.reshape(*x.shape)
+    wide = x.widened()
     factor = _inverse_deviation(call, wide.square().reduce("mean", range(axis, x.rank)))
     gain = scale.widened()
     return ((wide * factor).cast(gain.dtype) * gain).cast(scale.dtype)

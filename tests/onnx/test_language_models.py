@@ -1,0 +1,66 @@
+"""A small Llama in the five forms that optimum and ONNX Runtime's model builder write."""
+
+import functools
+
+import numpy as np
+import onnx
+import pytest
+
+from tests.support.backends import load_on
+from tests.support.models import model_path
+from tests.support.onnx_models import distance, onnx_runtime
+from tests.support.open_sizes import programs_made
+
+# Each form, and the one with float weights that it stands for.
+FORMS = {
+    "optimum/model.onnx": "optimum/model.onnx",
+    "optimum/model_int8.onnx": "optimum/model.onnx",
+    "optimum/model_q4.onnx": "optimum/model.onnx",
+    "genai_fp32/model.onnx": "genai_fp32/model.onnx",
+    "genai_int4/model.onnx": "genai_fp32/model.onnx",
+}
+STATE = {
+    f"past_key_values.{layer}.{part}": f"present.{layer}.{part}"
+    for layer in range(2)
+    for part in ("key", "value")
+}
+
+
+def logits_of(run, form):
+    """Of prompts and single tokens. `run(feeds, cache)` gives the outputs by name."""
+    generator, past, logits = np.random.default_rng(0), 0, []
+    cache = dict.fromkeys(STATE, np.zeros((1, 2, 0, 16), np.float32))
+    for count in 9, 1, 1, 6, 1:
+        feeds = {
+            "input_ids": generator.integers(0, 256, (1, count)),
+            "attention_mask": np.ones((1, past + count), np.int64),
+        }
+        if "optimum" in form:
+            feeds["position_ids"] = np.arange(past, past + count)[None]
+        results = run(feeds, cache)
+        cache = {name: results.get(output) for name, output in STATE.items()}
+        logits.append(results["logits"])
+        past += count
+    return np.concatenate(logits, 1)
+
+
+@functools.cache
+def logits_of_peer(form):
+    path = model_path(f"today/tiny_llama/{form}")
+    peer = onnx_runtime(str(path))
+    names = [x.name for x in onnx.load(path, load_external_data=False).graph.output]
+    return logits_of(lambda feeds, cache: dict(zip(names, peer(feeds | cache))), form)
+
+
+@pytest.mark.parametrize("stateful", [False, True], ids=["passed", "state"])
+@pytest.mark.parametrize("form", FORMS)
+def test_one_program_reads_a_prompt_and_decodes(form, stateful, backend):
+    """Runtimes round activations in their own ways, so each is measured from the float model."""
+    path = model_path(f"today/tiny_llama/{form}")
+    shapes = dict.fromkeys(STATE, (None, 2, None, 16))
+    options = {"state": STATE, "input_shapes": shapes} if stateful else {}
+    with programs_made() as programs, load_on(backend, path, **options) as model:
+        ours = logits_of(lambda feeds, cache: model.run(feeds if stateful else feeds | cache), form)
+    exact = logits_of_peer(FORMS[form])
+    assert distance(ours, exact) < 1.2 * distance(logits_of_peer(form), exact) + 1e-5
+    assert programs == [{}]
