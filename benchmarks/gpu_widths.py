@@ -39,30 +39,32 @@ def main() -> None:
     widths = (*WARMING_WIDTHS, *random.choice(range(100, 701), 40, replace=False))
     lines = [random.uniform(-1, 1, (1, 3, 48, width)).astype(np.float32) for width in widths]
 
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    expected = [session.run(None, {session.get_inputs()[0].name: line})[0] for line in lines]
+    del session, expected[: len(WARMING_WIDTHS)]
+
     start = time.perf_counter()
     model = armnn.load(path, backends=["GpuAcc"])
     for _ in WARMING_WIDTHS:
         model.run(lines.pop(0))
     print(f"Load and two calls: {time.perf_counter() - start:.1f} s")
 
-    known, extra, results = [], [], []
+    known, extra, errors = [], [], []
     with (
         mock.patch.object(
             Programs, "get", side_effect=SystemExit("a width needs an OpenCL program")
         ),
         mock.patch.object(logging.getLogger("armnn.programs"), "info") as made,
     ):
-        for line in lines:
+        for line, wanted in zip(lines, expected):
             first, result = timed(model, line)
             known.append(statistics.median(timed(model, line)[0] for _ in range(REPEATS)))
             extra.append(first - known[-1])
-            results.append(result.copy())
+            errors.append(np.linalg.norm(result - wanted) / np.linalg.norm(wanted))
     if made.called:
         raise SystemExit("a width made another program of the model")
 
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    expected = [session.run(None, dict.fromkeys(model.inputs, line))[0] for line in lines]
-    error = max(np.linalg.norm(x - y) / np.linalg.norm(y) for x, y in zip(results, expected))
+    error = np.max(errors)
     print(f"A known width: median {statistics.median(known):.2f} ms")
     quantiles = np.quantile(extra, [0.5, 0.9, 1])
     print(

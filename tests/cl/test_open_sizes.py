@@ -3,6 +3,8 @@
 import gc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pyopencl as cl
@@ -11,9 +13,10 @@ import pytest
 import armnn_core as armnn
 from armnn_cl import driver
 from armnn_cl.device import open_device
-from armnn_cl.products import convolution
+from armnn_cl.products import convolution, tuner
 from armnn_cl.products.dense import Staged
 from armnn_cl.products.winograd import Winograd
+from armnn_cl.transfers import PinnedMemory
 from armnn_core import Quantization, TensorInfo, layers
 from armnn_core.backend import shared
 from armnn_tools.conformance import CASES
@@ -195,11 +198,23 @@ def test_the_arena_grows_by_doubling_and_only_changed_arguments_are_set(calls_of
     allocations = calls_of(open_device(), "allocate")
     for rows in range(2, 129):
         model.run(normal(rows, 64))
-    assert [size for size, _ in allocations] == [512 * 2**n for n in range(1, 8)]
+    grown = [size for size, _ in allocations]
+    assert grown[-1] >= 2 * 128 * 64 * 4
+    assert all(later >= 2 * earlier for earlier, later in pairwise(grown))
     arguments = calls_of(driver.Kernel, "set_arg")
     for rows in 5, 5, 6:
         model.run(normal(rows, 64))
     assert [type(value) for *_, value in arguments] == [bytes, bytes]
+
+
+@pytest.mark.parametrize("device", ["discrete"], indirect=True)
+def test_a_discrete_gpu_allocates_small_blocks_with_room_to_grow(device, calls_of):
+    reference, model = (load_open(x, dense, TensorInfo((None, 64))) for x in ("CpuRef", "GpuAcc"))
+    assert_same(model, reference, [normal(4, 64)])
+    allocations = calls_of(open_device(), "allocate"), calls_of(PinnedMemory, "_pin")
+    for rows, count in (64, 0), (0, 0), (65, 1):
+        assert_same(model, reference, [normal(rows, 64)])
+        assert list(map(len, allocations)) == [count, count]
 
 
 def test_arguments_in_a_buffer_follow_the_sizes(monkeypatch):
@@ -242,3 +257,30 @@ def test_a_call_that_kernels_cannot_index_raises_and_the_next_one_runs(monkeypat
     with pytest.raises(armnn.RuntimeException, match="1,000 elements in a tensor, not 1,024"):
         model.run(normal(16, 64))
     assert_same(model, reference, [normal(15, 64)])
+
+
+def test_a_recurrence_with_variable_weights_takes_any_length():
+    def draw(net, *inputs):
+        return net.add_many(layers.Gru(), *inputs)
+
+    shapes = [(2, 6), (18, 5), (18, 6), (18,), (18,)]
+    infos = [TensorInfo(shape) for shape in [(2, None, 5), *shapes]]
+    reference, model = (load_open(backend, draw, *infos) for backend in ("CpuRef", "GpuAcc"))
+    with programs_made() as made:
+        for steps in 4, 1, 11:
+            assert_same(model, reference, [normal(*x) / 2 for x in [(2, steps, 5), *shapes]])
+    assert made == [{}, {}]
+
+
+def test_the_tuner_times_typical_sizes(monkeypatch, tmp_path, calls_of):
+    monkeypatch.setenv("ARMNN_CACHE_DIR", str(tmp_path))
+    backend = runtime_as("native").device_spec.get_backend("GpuAcc")
+    monkeypatch.setattr(backend, "context", replace(backend.context, tune=True))
+    monkeypatch.setattr(tuner, "_MOST_VARIANTS", 1)
+    timed, info = calls_of(tuner, "nanoseconds"), TensorInfo((None, 64))
+    with programs_made() as made:
+        for rows in 3, 70:
+            models = [load_open(x, dense, info) for x in ("GpuAcc", "CpuRef")]
+            assert_same(*models, [normal(rows, 64)])
+    assert not any(made)
+    assert len(timed) == 1

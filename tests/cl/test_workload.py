@@ -87,10 +87,9 @@ def test_pinned_transfers_in_one_piece_and_in_several(size):
     device = open_device()
     queue = cl.CommandQueue(device.context)
     region = Region(device.allocate(size + 128, "a test"), 128)
-    up, down = (transfers.PinnedTransfer(queue) for _ in range(2))
-    for transfer in up, down:
-        transfer.resize(region, 1)
-        transfer.resize(region, size)
+    pinned = transfers.PinnedMemory(queue, max)
+    pinned.transfers([(region, 1)])
+    up, down = pinned.transfers([(region, size)] * 2)
     sent, received = np.random.default_rng(0).integers(1, 256, size, "u1"), np.zeros(size, "u1")
     _pending = up.upload(sent), down.download(received)
     queue.finish()

@@ -75,6 +75,12 @@ class Specialized(NamedTuple):
         return cls(sizes.select(sizes.equal(size % of, 0), 1, 0))
 
 
+class Long(NamedTuple):
+    """An int that a kernel gets in 64 bits."""
+
+    value: int
+
+
 class Divisor(NamedTuple):
     """A positive int that a kernel divides by: ``divide(n, name)``, ``name.value``."""
 
@@ -97,7 +103,7 @@ def always(condition: bool) -> bool:
     return not sizes.is_open(condition) and condition
 
 
-Value = int | float | np.generic | Specialized | Divisor
+Value = int | float | np.generic | Specialized | Long | Divisor
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,6 +12,10 @@ from .binding import build
 from .builder import Limit, PlanBuilder
 from .launch import MOST_ELEMENTS, Region, Storage
 from .records import ListEvaluator
+from .traits import DeviceClass
+
+_HEADROOM = 16
+_SMALL_ALLOCATION = 16 << 20
 
 
 class Sized(NamedTuple):
@@ -35,7 +39,7 @@ class Plan:
     ) -> None:
         self.device, self.traits = builder.device, builder.traits
         self.steps, self.faults = tuple(builder.steps), tuple(builder.faults)
-        self.input_count, self.output_count = len(inputs), len(outputs)
+        self.input_count = len(inputs)
         launches = [launch for step in self.steps for launch in step.launches]
         layout = place([inputs, *(launch.storages for launch in launches), outputs])
         self.calls = tuple(build(self.device, self.traits, x, layout.regions) for x in launches)
@@ -63,6 +67,16 @@ class Plan:
             ]
         )
         self.symbols = self._evaluate.symbols
+
+    def room_for(self, size: int, held: int) -> int:
+        """The bytes to allocate for ``size``, when the ``held`` ones no longer do.
+
+        Doubling keeps growth rare. A discrete GPU's driver takes milliseconds over even a small
+        allocation, so there a small one that may have to grow is made larger at once.
+        """
+        if self.symbols and self.traits.device_class is DeviceClass.DISCRETE:
+            size = max(size, min(_HEADROOM * size, _SMALL_ALLOCATION))
+        return max(size, 2 * held)
 
     def at(self, values: sizes.Values) -> Sized:
         (arena_size, *limited), offsets, end_sizes, tables, *per_call = self._evaluate(values)

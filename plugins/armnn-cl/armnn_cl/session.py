@@ -53,13 +53,13 @@ class Session:
         return [x.enqueue_timed(queue) if x.has_work else None for x in self._kernels]
 
     def _grow(self, size: int, constants_at: int) -> None:
-        """Doubling keeps growth rare. A device that cannot spare so much gives what is needed."""
+        """A device that cannot spare room to grow gives just what is needed."""
         device, purpose = self._plan.device, "the tensors of a run"
-        doubled = 2 * self._arena.size if self._arena else 0
+        roomy = self._plan.room_for(size, self._arena.size if self._arena else 0)
         arena = self._arena = None
-        if doubled > size:
+        if roomy > size:
             with suppress(RuntimeException):
-                arena = device.allocate(doubled, purpose)
+                arena = device.allocate(roomy, purpose)
         arena = arena or device.allocate(size, purpose)
         if self._plan.constants:
             cl.enqueue_copy(self.queue, arena, self._plan.constants, dst_offset=constants_at)

@@ -15,7 +15,7 @@ import pyopencl as cl
 
 from armnn_core.backend import sizes
 
-from .launch import C_TYPES, Divisor, Launch, Region, Specialized, Storage, Value
+from .launch import C_TYPES, Divisor, Launch, Long, Region, Specialized, Storage, Value
 from .records import Record
 
 _POINTER_SIZE = 8
@@ -51,7 +51,7 @@ def source_of(
             base = memories.setdefault((space, memory), f"memory{len(memories)}")
             pointer = f"{space} {name}_t *"
             lines += _buffer_macros(name, buffer.dtype)
-            fields.append(_Field(name, "ulong", 8, Record("Q", [offset])))
+            fields.append(_field(name, Long(offset)))
             declarations[name] = pointer, f"({pointer})({base} + packed.{name})"
     for name, value in launch.values.items():
         if specialize and isinstance(value, Specialized) and not sizes.is_open(value.value):
@@ -98,6 +98,8 @@ def _struct(fields: list[_Field]) -> tuple[str, Record]:
 def _field(name: str, value: Value) -> _Field:
     if isinstance(value, Divisor):
         return _Field(name, "divisor", 4, value.record())
+    if isinstance(value, Long):
+        return _Field(name, "long", 8, Record("q", [value.value]))
     if isinstance(value, float):
         value = np.float32(value)
     if isinstance(value, np.generic):

@@ -1,7 +1,8 @@
 """Copies between the caller's arrays and the device."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from itertools import accumulate
 
 import numpy as np
 import pyopencl as cl
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from armnn_core.backend import Array
 
+from .device import ALIGNMENT
 from .launch import Region
 
 Bytes = NDArray[np.uint8]
@@ -24,12 +26,8 @@ _copiers = ThreadPoolExecutor(_MOST_PIECES - 1, "armnn-cl-copy")
 class Transfer:
     """Moves one tensor straight to or from a device that shares the host's memory."""
 
-    def __init__(self, queue: cl.CommandQueue) -> None:
+    def __init__(self, queue: cl.CommandQueue, region: Region) -> None:
         self._queue = queue
-        self._region = Region(None)
-
-    def resize(self, region: Region, size: int) -> None:
-        """The next arrays have ``size`` bytes, more than 0, and their place is ``region``."""
         self._region = region
 
     def upload(self, array: Array) -> object:
@@ -56,16 +54,9 @@ class Transfer:
 class PinnedTransfer(Transfer):
     """Moves one tensor through page-locked memory, which a discrete GPU reads at bus speed."""
 
-    def __init__(self, queue: cl.CommandQueue) -> None:
-        super().__init__(queue)
-        self._pinned = self._staging = np.empty(0, np.uint8)
-        self._pieces: list[slice] = []
-
-    def resize(self, region: Region, size: int) -> None:
-        super().resize(region, size)
-        if size > self._pinned.size:
-            self._pinned = self._pin(max(size, 2 * self._pinned.size))
-        self._staging = self._pinned[:size]
+    def __init__(self, queue: cl.CommandQueue, region: Region, staging: Bytes) -> None:
+        super().__init__(queue, region)
+        self._staging, size = staging, staging.size
         step = max(_LEAST_PIECE_SIZE, -(-size // _MOST_PIECES))
         self._pieces = [slice(at, at + step) for at in range(0, size, step)]
 
@@ -78,12 +69,6 @@ class PinnedTransfer(Transfer):
 
     def collect(self, array: Array) -> None:
         list(self._copy(_bytes(array), self._staging))
-
-    def _pin(self, size: int) -> Bytes:
-        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
-        access = cl.map_flags.READ | cl.map_flags.WRITE
-        memory = cl.Buffer(self._queue.context, flags, size)
-        return cl.enqueue_map_buffer(self._queue, memory, access, 0, (size,), np.uint8)[0]
 
     def _copy(self, target: Bytes, source: Bytes) -> Iterator[slice]:
         """Yield each piece once it is copied."""
@@ -100,6 +85,32 @@ class PinnedTransfer(Transfer):
         finally:
             if helped:
                 wait(helped)
+
+
+class PinnedMemory:
+    """One block of page-locked memory for all the transfers of a session."""
+
+    def __init__(self, queue: cl.CommandQueue, room_for: Callable[[int, int], int]) -> None:
+        self._queue, self._room_for = queue, room_for
+        self._block: Bytes = np.empty(0, np.uint8)
+
+    def transfers(self, ends: Sequence[tuple[Region, int]]) -> list[Transfer]:
+        """One for each place and number of bytes. They replace the earlier ones."""
+        *starts, total = accumulate((size + -size % ALIGNMENT for _, size in ends), initial=0)
+        if total > self._block.size:
+            self._block = self._pin(self._room_for(total, self._block.size))
+        return [
+            PinnedTransfer(self._queue, region, self._block[start : start + size])
+            for (region, size), start in zip(ends, starts)
+        ]
+
+    def _pin(self, size: int) -> Bytes:
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
+        access = cl.map_flags.READ | cl.map_flags.WRITE
+        memory = cl.Buffer(self._queue.context, flags, size)
+        block: Bytes = cl.enqueue_map_buffer(self._queue, memory, access, 0, (size,), np.uint8)[0]
+        block.fill(0)  # Its pages are then mapped, which no later call has to wait for.
+        return block
 
 
 def _bytes(array: Array) -> Bytes:

@@ -17,7 +17,7 @@ from .faults import abandon, driver_call
 from .plan import Plan
 from .session import Session
 from .traits import DeviceClass
-from .transfers import PinnedTransfer, Transfer
+from .transfers import PinnedMemory, Transfer
 
 _NANOSECOND = 1e-9
 _NO_FAULT = np.zeros(1, np.int32)
@@ -36,8 +36,7 @@ class DeviceWorkload(Workload):
         self._session = Session(plan)
         self._queue = self._session.queue
         is_discrete = plan.traits.device_class is DeviceClass.DISCRETE
-        kind = PinnedTransfer if is_discrete else Transfer
-        self._transfers = [kind(self._queue) for _ in range(plan.input_count + plan.output_count)]
+        self._pinned = PinnedMemory(self._queue, plan.room_for) if is_discrete else None
         self._uploads: list[tuple[int, Transfer]] = []
         self._downloads: list[tuple[int, Transfer]] = []
         self._values: sizes.Values = {}
@@ -52,10 +51,11 @@ class DeviceWorkload(Workload):
     def resize(self, values: sizes.Values) -> None:
         with driver_call("running"):
             ends = self._session.resize(values)
-            for transfer, (region, size) in zip(self._transfers, ends):
-                if size:
-                    transfer.resize(region, size)
-        moving = [(i, self._transfers[i]) for i, (_, size) in enumerate(ends) if size]
+            if self._pinned:
+                transfers = self._pinned.transfers(ends)
+            else:
+                transfers = [Transfer(self._queue, region) for region, _ in ends]
+        moving = [(i, transfers[i]) for i, (_, size) in enumerate(ends) if size]
         inputs = self._plan.input_count
         self._uploads = [(i, transfer) for i, transfer in moving if i < inputs]
         self._downloads = [(i - inputs, transfer) for i, transfer in moving if i >= inputs]

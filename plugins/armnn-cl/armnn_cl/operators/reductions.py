@@ -7,7 +7,7 @@ from armnn_core import Tensor, layers
 from armnn_core.backend import Layer, sizes
 
 from ..builder import PlanBuilder
-from ..launch import Launch, Specialized
+from ..launch import Launch, Long, Specialized
 from . import copies
 from .folds import Fold
 from .lines import Lines
@@ -105,7 +105,7 @@ def _reduce(plan: PlanBuilder, fold: Fold, lines: Lines, averaged: int, parts: i
         ("lines", "reduce"),
         reads={"input": plan.buffer(fold.input)},
         writes={"output": plan.buffer(fold.output)},
-        values={"part_length": sizes.ceil_divide(lines.length, parts), "averaged": averaged},
+        values={"part_length": sizes.ceil_divide(lines.length, parts), "averaged": Long(averaged)},
     )
     group = (plan.traits.group_size, 1)
     return fold.around(replace(launch, size=(*launch.size, parts), group=group))

@@ -7,21 +7,16 @@ import numpy as np
 from armnn_core.backend import Layer, sizes
 
 from ..builder import PlanBuilder
-from ..launch import MOST_ELEMENTS, Divisor, Launch, Value, always
+from ..launch import Divisor, Launch, Value, always
 from . import reductions
 from .folds import Fold
 from .lines import Lines
 from .operands import lanes, quantization_values, wide_quantization
 
-# pool.cl adds a dilation to a distance within the padded image, in 32 bits.
-_MOST_PADDED = 2**30
-
 
 def pooling_refusal(layer: Layer) -> str | None:
     if layer.descriptor.function == "l2":
         return "GpuAcc has no kernel for L2 pooling"
-    if any(always(size > _MOST_PADDED) for size in _padded_sizes(layer)):
-        return f"GpuAcc pools up to {_MOST_PADDED:,} cells along a padded axis"
     return wide_quantization(layer)
 
 
@@ -34,12 +29,11 @@ def pooling(plan: PlanBuilder, layer: Layer) -> None:
         reductions.add(plan, fold, Lines(batch, height * width, channels), averaged)
         return
     values: dict[str, Value] = {}
-    for axis, (name, padded) in enumerate(zip("yx", _padded_sizes(layer))):
-        plan.limit(padded, _MOST_PADDED, "cells along a padded axis")
+    for axis, name in enumerate("yx"):
         values |= {
             f"taps_{name}": pool.size[axis],
-            f"stride_{name}": sizes.minimum(pool.strides[axis], _MOST_PADDED),
-            f"dilation_{name}": Divisor(sizes.minimum(pool.dilations[axis], _MOST_PADDED)),
+            f"stride_{name}": pool.strides[axis],
+            f"dilation_{name}": pool.dilations[axis],
             f"pad_{name}": pool.padding[axis][0],
             f"counted_before_{name}": pool.counted_padding[axis][0],
             f"counted_after_{name}": pool.counted_padding[axis][1],
@@ -65,11 +59,6 @@ def _step_bits(source: int, target: int, align_corners: bool) -> int:
     return int(step.view(np.int32))
 
 
-def _padded_sizes(layer: Layer) -> list[int]:
-    pairs = zip(layer.inputs[0].shape[1:3], layer.descriptor.padding)
-    return [size + before + after for size, (before, after) in pairs]
-
-
 def _cells_of_sole_window(layer: Layer) -> list[int] | None:
     """If one window covers the whole image, how many of its cells count along each axis."""
     pool, cells = layer.descriptor, []
@@ -83,8 +72,7 @@ def _cells_of_sole_window(layer: Layer) -> list[int] | None:
             return None
         before, after = pool.counted_padding[axis]
         cells.append(before + sizes.minimum(end, size + after))
-    # A count is an int. Only padding could make it larger than the tensor.
-    return None if always(cells[0] * cells[1] > MOST_ELEMENTS) else cells
+    return cells
 
 
 def _per_pixel(
