@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.support.models import model_path
+from tests.support.models import model_names, model_path
 from tests.support.onnx_models import declared, distance, model_of, node, one_node, random
 
 X = random(2, 4, 3)
@@ -239,3 +239,24 @@ def test_run_async_calls_back_with_outputs_or_a_message(ort):
         outputs, user_data, message = calls.get(timeout=60)
         assert (user_data, bool(message)) == ("mine", x is not X)
         assert_same(outputs, *[SUM] * (x is X))
+
+
+def test_an_input_with_a_default_and_one_without_a_rank(ort):
+    inputs, default = [declared("x", None), declared("w", [3])], np.float32([1, 2, 3])
+    model = model_of([node("Add", "x,w", "y")], inputs, [declared("y", None)], {"w": default})
+    session = ort.InferenceSession(model.SerializeToString())
+    assert [(x.name, x.shape) for x in session.get_inputs()] == [("x", [])]
+    assert [(x.name, x.shape) for x in session.get_overridable_initializers()] == [("w", [3])]
+    assert_same(session.run(None, {"x": X}), SUM)
+    assert_same(session.run(None, {"x": X[0], "w": 0 * default}), X[0])
+
+
+@pytest.mark.parametrize("name", [*model_names("*.onnx"), "today/tiny_llama/optimum/model.onnx"])
+def test_real_models_are_described_as_onnx_runtime_describes_them(name, monkeypatch):
+    monkeypatch.setenv("ARMNN_COMPAT_BACKENDS", "CpuRef")
+    modules = map(importlib.import_module, ("onnxruntime", "armnn_compat.onnxruntime"))
+    theirs, ours = (
+        [(x.name, x.type, x.shape) for x in session.get_inputs() + session.get_outputs()]
+        for session in (module.InferenceSession(model_path(name)) for module in modules)
+    )
+    assert ours == theirs

@@ -96,3 +96,17 @@ def test_threads_reach_it_one_call_at_a_time(name, shapes):
         (key,) = model.inputs
         list(threads.map(lambda image: assert_agrees(model, oracle, {key: image}), images))
     assert vendor.workloads
+
+
+def test_sessions_reach_it_one_call_at_a_time_too():
+    name = "mnist_cnn_float.onnx"
+    oracle = onnx_runtime(model_path(name))
+
+    def work(seed):
+        with model.session() as session:
+            for _ in range(5):
+                assert_agrees(session, oracle, {"Input3": random(1, 1, 28, 28, seed=seed)})
+
+    with on_vendor(name) as (model, vendor), ThreadPoolExecutor(4) as threads:
+        list(threads.map(work, range(4)))
+    assert vendor.workloads
