@@ -12,7 +12,9 @@ from PIL import Image
 import armnn_core
 from armnn_tools.hints import BoxFormat, Hints, TensorHints
 from armnn_tools.inputs import Frame
-from armnn_tools.options import ResultOptions
+from armnn_tools.inputs.sounds import read_sound
+from armnn_tools.options import InputOptions, ResultOptions
+from armnn_tools.report import CommandError
 from armnn_tools.results.detections import find_detections
 from tests.support.models import model_path
 from tests.support.onnx_models import declared, model_of, node
@@ -253,6 +255,9 @@ def test_a_long_sound_runs_in_windows(armnn):
 def test_sounds_that_cannot_be_used(armnn, tmp_path):
     speech = model_path("inputs/speech.wav")
     assert "not a mono waveform" in armnn("run", save([1, 49, 10, 1]), speech, *REF).error
+    stereo = TensorHints(sample_rate=16000, channels=2)
+    with pytest.raises(CommandError, match="takes 2 channels"):
+        read_sound(speech, armnn_core.TensorInfo((1, 32000)), InputOptions(), stereo)
     (tmp_path / "x.wav").write_text("<html>")
     assert "cannot be read as a sound" in armnn("run", save([None]), "x.wav", *REF).error
 

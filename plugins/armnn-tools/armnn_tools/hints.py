@@ -48,6 +48,8 @@ class TensorHints:
     std: tuple[float, ...] = ()
     bgr: bool = False
     sample_rate: int | None = None
+    channels: int = 1
+    """Of a sound."""
     labels: Labels | None = None
     box_format: BoxFormat | None = None
     threshold: float | None = None
@@ -105,6 +107,7 @@ def _tflite_tensor(tensor: Mapping[str, Any], metadata: Metadata) -> TensorHints
         mean=tuple(normalization.get("mean", ())),
         std=tuple(normalization.get("std", ())),
         sample_rate=properties.get("sample_rate"),
+        channels=properties.get("channels", 1),
         labels=_packed_labels(tensor.get("associated_files", ()), metadata),
         box_format=box_format,
         threshold=options.get("ScoreThresholdingOptions", {}).get("global_score_threshold"),

@@ -41,6 +41,11 @@ def read_sound(
     path: Path, info: TensorInfo, options: InputOptions, hints: TensorHints
 ) -> tuple[list[Array], str]:
     """An input array for each window of the sound, and a note on how they were made."""
+    if hints.channels > 1:
+        raise CommandError(
+            f"the model takes {hints.channels} channels, and sounds are read as mono; "
+            f"give the samples of {path} as .npy"
+        )
     wanted_rate = options.sample_rate or hints.sample_rate
     axis = _time_axis(info, path, stated=wanted_rate is not None)
     samples, rate, note = _decode(path, wanted_rate)
