@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from armnn_neon.kernels.faults import Check
 from armnn_neon.kernels.grid import Grid, Vectors
 from armnn_neon.kernels.programs import Stream
 from armnn_neon.native.kernel import exact_kernel
-from armnn_neon.native.schedule import FAULT
-from armnn_neon.simd import Pointer, Value, Variable, constant, loop, select, when
+from armnn_neon.simd import Pointer, Value, Variable, constant, loop, select
 
 
 class Addressed(NamedTuple):
@@ -26,8 +26,7 @@ def locate(
     offsets: Pointer,
     count: Value,
     axes: Sequence[Addressed],
-    fault: Pointer,
-    check: Value,
+    check: Check,
 ) -> None:
     """The offset of each row of indices. One that is out of range is reported, and taken as 0."""
     for row in loop(count):
@@ -36,9 +35,7 @@ def locate(
             given = indices[row * len(axes) + position].to(np.int64)
             index = select(given < 0, given + axis.size, given)
             outside = (index < 0) | (index >= axis.size)
-            with when(outside), when(fault.field("found").load().equals(0)):
-                for name, value in zip(FAULT.names or (), (check, given, axis.size)):
-                    fault.field(name).store(value)
+            check.report(outside, given, axis.size)
             offset.value += select(outside, 0, index) * axis.stride
         offsets[row] = offset.value
 

@@ -65,10 +65,10 @@ def _walk(layer: Layer) -> _Walk:
 def _add_offsets(context: Context, layer: Layer, walk: _Walk) -> Buffer:
     x, indices = layer.inputs[:2]
     count = indices.info.size // len(walk.addressed)
-    offsets, (fault, check) = Buffer.empty(np.int64, count), context.plan.check(str(layer))
+    offsets, check = Buffer.empty(np.int64, count), context.plan.check(str(layer))
     axes = [Addressed(x.shape[axis], row_major(x.shape)[axis]) for axis in walk.addressed]
     ends = {"indices": context.buffer(indices), "offsets": offsets}
-    context.plan.add(locate, 1, 0, **ends, count=count, axes=axes, fault=fault, check=check)
+    context.plan.add(locate, 1, 0, **ends, count=count, axes=axes, check=check)
     return offsets
 
 

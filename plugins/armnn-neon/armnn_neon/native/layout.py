@@ -64,7 +64,7 @@ def lay_out(
     places: Mapping[Storage, int],
     stretches: Sequence[Stretch],
     threads: int,
-    checks: Sequence[str],
+    checks: Sequence[tuple[str, str]],
     kept: Sequence[object],
 ) -> Schedule:
     """`places` are the storages that are the caller's arrays, as in `Schedule.places`."""

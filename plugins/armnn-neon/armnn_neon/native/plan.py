@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from armnn_core.backend import sizes
+from armnn_neon.kernels.faults import Check
 from armnn_neon.kernels.transfer import copy_bytes
 from armnn_neon.native.kernel import Kernel
 from armnn_neon.native.layout import Step, Stretch, lay_out
@@ -21,6 +22,7 @@ from armnn_neon.simd import lanes_within
 _CYCLES_PER_THREAD = 750
 _CYCLES_PER_TASK = 12000
 _TASKS_PER_THREAD = 8
+_OUT_OF_RANGE = "index {index} is out of range for an axis of size {size}"
 
 
 def cycles_of(count: int, each: float) -> int:
@@ -54,7 +56,7 @@ class Plan:
         """What the steps added from now on are reported as."""
         self.kept: list[object] = []
         """Results of `shared` that must live as long as the schedule, beyond its constants."""
-        self._checks: list[str] = []
+        self._checks: list[tuple[str, str]] = []
         self._condition = True
         self._steps: list[Step] = []
         self._stretches: list[Stretch] = []
@@ -122,10 +124,10 @@ class Plan:
             self._tables[key] = made
         return Buffer(self._tables[key], np.dtype(dtype))
 
-    def check(self, name: str) -> tuple[Buffer, int]:
-        """Where a kernel reports an index that is out of range, and the check's number."""
-        self._checks.append(name)
-        return Buffer(FAULT_STORAGE, FAULT), len(self._checks)
+    def check(self, name: str, problem: str = _OUT_OF_RANGE) -> Check:
+        """Where a kernel reports a fault, as the two numbers that `problem` is formatted with."""
+        self._checks.append((name, problem))
+        return Check(Buffer(FAULT_STORAGE, FAULT), len(self._checks))
 
     @contextmanager
     def repeated(self, whole: int, part: int, windows: Mapping[Storage, int]) -> Iterator[None]:

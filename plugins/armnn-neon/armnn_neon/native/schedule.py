@@ -61,8 +61,8 @@ class Schedule:
     scratch_bytes: int
     """For each thread."""
     most_threads: int
-    checks: tuple[str, ...]
-    """What each check is reported as."""
+    checks: tuple[tuple[str, str], ...]
+    """For each check, its layer and the format of its message."""
     kept: tuple[object, ...]
     """What later programs can share only while it lives."""
 

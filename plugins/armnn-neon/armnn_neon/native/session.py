@@ -105,9 +105,8 @@ class Session:
             run(inputs, outputs)
             if fault[0]:
                 found, index, size = fault.tolist()
-                raise InvalidArgumentException(
-                    f"{checks[found - 1]}: index {index} is out of range for an axis of size {size}"
-                )
+                name, problem = checks[found - 1]
+                raise InvalidArgumentException(f"{name}: {problem.format(index=index, size=size)}")
 
         return checked if checks else run
 
