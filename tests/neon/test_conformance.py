@@ -7,8 +7,7 @@ from tests.neon.guards import check_guarded
 from tests.support.backends import runtime_with
 
 LEFT_TO_CPUREF = (
-    *("NonMaxSuppression/", "RoiAlign/"),
-    *("Fft/", "DetectionPostProcess/", "BatchMatMul/qint16/batched"),
+    "BatchMatMul/qint16/batched",
     *("Convolution2d/float32/variable weights", "DepthwiseConvolution/float32/variable weights"),
 )
 

@@ -14,7 +14,7 @@ seeds = st.integers(0, 2**16).map(np.random.default_rng)
 
 
 def check(descriptor, open_axes, *calls, tolerance=0):
-    """Each call is a list of arrays. `open_axes` says how many of each one's first axes are open."""
+    """Each call is a list of arrays. `open_axes` counts the leading axes of each that are open."""
     infos = [
         armnn.TensorInfo((None,) * count + x.shape[count:], x.dtype)
         for x, count in zip(calls[0], open_axes)

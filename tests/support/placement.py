@@ -2,8 +2,8 @@
 
 from armnn_core.backend import is_view
 
-_NO_KERNEL = {"DetectionPostProcess", "Fft"}
-_NO_KERNEL |= {"NonMaxSuppression", "RoiAlign"}
+_NO_GPU_KERNEL = {"DetectionPostProcess", "Fft", "NonMaxSuppression", "RoiAlign"}
+_NO_GPU_KERNEL |= {"NonZero", "Random", "TopK", "Unique"}
 
 
 def assert_placed(model, backend):
@@ -21,7 +21,7 @@ def _varies(tensors):
 
 
 def _both_decline(layer):
-    return layer.type in _NO_KERNEL or ("Convolution" in layer.type and _varies(layer.inputs[1:]))
+    return "Convolution" in layer.type and _varies(layer.inputs[1:])
 
 
 def _cpuacc_declines(layer):
@@ -40,7 +40,7 @@ def _gpuacc_declines(layer):
         return _varies(layer.inputs[2:])
     if layer.type in ("Gru", "Lstm"):
         return _varies(layer.inputs[4:] if layer.type == "Gru" else layer.inputs[5:6])
-    return layer.type in ("NonZero", "Random", "TopK", "Unique") or _both_decline(layer)
+    return layer.type in _NO_GPU_KERNEL or _both_decline(layer)
 
 
 _DECLINES = {"CpuRef": lambda layer: False, "CpuAcc": _cpuacc_declines, "GpuAcc": _gpuacc_declines}

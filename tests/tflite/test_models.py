@@ -115,7 +115,7 @@ def test_the_noisy_detector_finds_what_both_of_litert_s_kernel_sets_find(file, b
 def test_only_the_detection_post_process_falls_back(name, backend):
     _, _, placement = whole_run(name, backend)
     elsewhere = [p.type for p in placement if p.backend != backend and p.type != "MemCopy"]
-    assert elsewhere == ["DetectionPostProcess"] * ("postprocess" in name and backend != "CpuRef")
+    assert elsewhere == ["DetectionPostProcess"] * ("postprocess" in name and backend == "GpuAcc")
 
 
 @pytest.mark.parametrize("name", [name for name in MODELS if name.startswith("mobilenet_")])
