@@ -206,6 +206,9 @@ def test_accelerated_backends_give_the_bits_of_cpuref(name, accelerated):
         ours, theirs = (run_up_to(name, last_exact, x) for x in (accelerated, "CpuRef"))
     else:
         ours, theirs = (whole_run(name, backend)[0] for backend in (accelerated, "CpuRef"))
+    if "postprocess" in name:  # Its boxes are floats that come from an exponential.
+        (our_boxes, *ours), (their_boxes, *theirs) = ours, theirs
+        np.testing.assert_allclose(our_boxes, their_boxes, rtol=0, atol=5e-7)
     for actual, expected in zip(ours, theirs, strict=True):
         np.testing.assert_array_equal(actual, expected)
 
