@@ -35,7 +35,9 @@ from armnn_neon.simd import (
     constant,
     covering,
     elementwise,
+    fold_lanes,
     instruction_set,
+    lane_numbers,
     loop,
     multiply_add,
     opaque,
@@ -44,8 +46,9 @@ from armnn_neon.simd import (
     select_pointer,
     stack_array,
     when,
+    while_,
 )
-from armnn_neon.simd.permutes import any_true
+from armnn_neon.simd.permutes import any_true, first_true
 
 LEAST_ENERGY = 2.0**-52
 """Stands for smaller squares of inputs and of weights, so that their product cannot underflow."""
@@ -133,6 +136,7 @@ def winograd(
     tile: Tile,
     size: int,
     lanes: int,
+    is_deep: bool,
 ) -> None:
     """Compute a task's patches of `size` by `size` pixels, for its blocks of columns."""
     depth, points = inputs.channels, point_count(size)
@@ -146,22 +150,26 @@ def winograd(
         patch = _locate(first + row, inputs, padding, outputs, size)
         target = transformed._replace(memory=transformed.memory + row * depth)
         _transform_input(patch, inputs, target, lanes)
+    for row in loop((end_tile - first_tile) * tile.rows, start=count):  # They fill the last tile.
+        for point in loop(points, nonempty=True):
+            spare = transformed.memory + point * transformed.stride + row * depth
+            for channel in covering(depth, lanes):
+                (spare + channel).store(constant(0, np.float32, lanes))
+    direct = _Direct(inputs, padding.zeros, direct_weights, lanes)
     for block in loop(end_block, start=first_block):
         for point in loop(points):
             packed = weights + (block * points + point) * depth * tile.padded_columns
             left = transformed.memory + point * transformed.stride
             result = products.memory + point * products.stride
-            _multiply_point(tile, left, count, depth, packed, lookahead, result)
+            _multiply_point(tile, left, count, depth, packed, lookahead, result, is_deep)
         width = min(tile.columns, instruction_set().lanes)
         first_column = at_most(block * tile.columns, outputs.channels - tile.columns)
-        taps = direct_weights + block * 9 * depth * tile.padded_columns
         for row in loop(count):
             patch = _locate(first + row, inputs, padding, outputs, size)
             for start in covering(constant(tile.columns), width):
                 own = products._replace(memory=products.memory + row * tile.padded_columns + start)
-                direct = _Direct(inputs, padding.zeros, taps + start, tile.padded_columns, width)
                 column = first_column + start
-                _transform_output(patch, own, direct, risk, bias, column, outputs, epilogue)
+                _transform_output(patch, own, direct, risk, bias, column, outputs, epilogue, width)
 
 
 def _multiply_point(
@@ -172,13 +180,17 @@ def _multiply_point(
     weights: Pointer,
     lookahead: Lookahead,
     result: Pointer,
+    is_deep: bool,
 ) -> None:
-    """The products of one point for `count` patches. The last tile repeats the last patch."""
+    """The products of one point for `count` patches, in whole tiles."""
     ahead = lookahead.start(weights + depth * tile.padded_columns)
     run = RUN_CHANNELS // tile.unroll * tile.unroll
-    for row in loop(count, step=tile.rows):
-        rows = [left + at_most(row + i, count - 1) * depth for i in range(tile.rows)]
+    for row in loop(count, step=tile.rows, nonempty=True):
+        rows = [left + (row + i) * depth for i in range(tile.rows)]
         kept = [result + (row + i) * tile.padded_columns for i in range(tile.rows)]
+        if not is_deep:
+            store_sums(multiply(tile, rows, constant(0), Depth(depth), weights, None, ahead), kept)
+            continue
         for start in loop(depth, step=run, nonempty=True):
             part, packed = Depth(at_most(depth - start, run)), weights + start * tile.padded_columns
             sums = multiply(tile, rows, start, part, packed, None, ahead)
@@ -255,32 +267,35 @@ def _least_window(patch: _Patch, magnitudes: Pointer, lanes: int) -> Value:
 
 
 class _Direct(NamedTuple):
-    """The plain sums for `lanes` columns, whose weights are [tap][channel], `stride` apart."""
+    """The plain sums, from weights [column][tap][channel], `lanes` channels at a time."""
 
     inputs: Images
     zeros: Pointer
     weights: Pointer
-    stride: int
     lanes: int
 
-    def sums(self, patch: _Patch, x: Value) -> list[Value]:
-        """Column `x` of a patch. Each tap is summed apart, which keeps the error small."""
-        depth, zero = self.inputs.channels, constant(0, np.float32, self.lanes)
+    def sums(self, patch: _Patch, x: Value, column: Value) -> list[Value]:
+        """One output channel at column `x` of a patch. Short partial sums keep the error small."""
+        depth, lanes = self.inputs.channels, self.lanes
+        zero = constant(0, np.float32, lanes)
         totals = [Variable(zero) for _ in range(patch.size)]
-        for j in loop(3):
+        for j in loop(3, nonempty=True):
             inside = (patch.left + x + j >= 0) & (patch.left + x + j < self.inputs.width)
             offset = (x + j) * depth
             pixels = [select_pointer(inside, row + offset, self.zeros) for row in patch.rows]
-            parts = [[Variable(zero) for _ in totals] for _ in range(3)]
-            for channel in loop(depth, nonempty=True):
-                for i, of_tap in enumerate(parts):
-                    weights = self.weights + ((3 * i + j) * depth + channel) * self.stride
-                    weight = weights.load(self.lanes)
-                    for part, pixel in zip(of_tap, pixels[i:]):
-                        part.value = multiply_add(pixel[channel], weight, part.value)
-            for total, top, middle, bottom in zip(totals, *parts):
-                total.value += top.value + middle.value + bottom.value
-        return [total.value for total in totals]
+            parts = [Variable(zero) for _ in totals]
+            for start in loop(depth, step=lanes, nonempty=True):
+                channel = at_most(start, depth - lanes)
+                is_new = lane_numbers(lanes) >= (start - channel).to(np.int32)
+                weights = self.weights + (column * 9 + j) * depth + channel
+                taps = [(weights + 3 * i * depth).load(lanes) for i in range(3)]
+                values = [(pixel + channel).load(lanes) for pixel in pixels]
+                for i, part in enumerate(parts):
+                    terms = multiply_add(values[i + 1], taps[1], values[i] * taps[0])
+                    part.value += select(is_new, multiply_add(values[i + 2], taps[2], terms), 0)
+            for total, part in zip(totals, parts):
+                total.value += part.value
+        return [fold_lanes(total.value, operator.add) for total in totals]
 
 
 def _transform_output(
@@ -292,9 +307,10 @@ def _transform_output(
     column: Value,
     outputs: Images,
     epilogue: Epilogue,
+    lanes: int,
 ) -> None:
     """Along the rows of a patch, and then down its columns."""
-    size, side, lanes = patch.size, patch.size + 2, direct.lanes
+    size, side = patch.size, patch.size + 2
     transform = TRANSFORMS[size].output
     halfway = stack_array(np.float32, side * size * lanes)
     point, squares = sums.memory, constant(0, np.float32, lanes)
@@ -321,9 +337,14 @@ def _transform_output(
                 doubtful & ~(elementwise("fabs", pixel.value) > needed) & (patch.height > i)
                 for i, pixel in enumerate(pixels)
             ]
-            with when(any_true(reduce(operator.or_, risky))):
-                for pixel, replaced, value in zip(pixels, risky, direct.sums(patch, x)):
-                    pixel.value = select(replaced, value, pixel.value)
+            pending = Variable(reduce(operator.or_, risky))
+            with while_(lambda: any_true(pending.value)):  # noqa: B023
+                lane = first_true(pending.value)
+                is_it = lane_numbers(lanes).equals(lane.to(np.int32))
+                pending.value &= ~is_it
+                values = direct.sums(patch, x, column + lane)
+                for pixel, replaced, value in zip(pixels, risky, values):
+                    pixel.value = select(replaced & is_it, value, pixel.value)
         for i, pixel in enumerate(pixels):
             with when(patch.height > i):
                 first = (patch.first_pixel + i * outputs.width + x) * outputs.channels

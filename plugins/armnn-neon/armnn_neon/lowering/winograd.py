@@ -1,9 +1,7 @@
 """When and how a convolution runs by Winograd's algorithm."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -120,16 +118,9 @@ def add_winograd(
     size, tile, columns, depth = layout.size, layout.tile, weights.shape[0], geometry.channels
     vertical, horizontal = geometry.vertical, geometry.horizontal
     points = shared(
-        lambda: _pack(_taps(weights), tile, partial(_transform_weights, size=size)),
+        lambda: _pack(_taps(weights), tile, size),
         weights,
         key=("CpuAcc Winograd", size, tile.columns),
-    )
-    risk, shape = _risk(weights), weights.shape
-    direct = shared(
-        lambda: _pack(_taps(weights), tile, np.asarray),
-        weights,
-        key=("CpuAcc Winograd's direct sums", tile.columns),
-        restore=lambda storage: _unpack(storage, tile, shape),
     )
     patches = _patches(geometry, size)
     cycles = cycles_of(patches, layout.cycles / _patches(geometry.typical, size))
@@ -148,35 +139,27 @@ def add_winograd(
         transformed=_points(size, layout.at_once * depth),
         products=_points(size, layout.at_once * tile.padded_columns),
         weights=Buffer(points, _FLOAT),
-        direct_weights=Buffer(direct, _FLOAT),
+        direct_weights=context.buffer(weights),
         lookahead=lookahead(tile, layout.usually_at_once, _FLOAT, points.nbytes),
-        risk=risk,
+        risk=_risk(weights),
         bias=operands.bias_of(layer),
         epilogue=epilogue,
         tile=tile,
         size=size,
         lanes=lanes_within(depth),
+        is_deep=depth > RUN_CHANNELS,
     )
 
 
-def _pack(taps: Array, tile: Tile, transform: Callable[[Array], Array]) -> Storage:
+def _pack(taps: Array, tile: Tile, size: int) -> Storage:
     """[block][point][channel][column]. A block is transformed at a time, to need no more memory."""
     starts = packing.block_starts(len(taps), tile.columns).tolist()
-    shape = (len(starts), *transform(taps[:1]).shape[1:], tile.padded_columns)
+    shape = (len(starts), point_count(size), taps.shape[2], tile.padded_columns)
     content = aligned_bytes(math.prod(shape) * _FLOAT.itemsize)
     for block, start in zip(content.view(_FLOAT).reshape(shape), starts):
-        block[..., : tile.columns] = transform(taps[start : start + tile.columns]).transpose(
-            1, 2, 0
-        )
+        points = _transform_weights(taps[start : start + tile.columns], size)
+        block[..., : tile.columns] = points.transpose(1, 2, 0)
     return Storage(content.nbytes, content)
-
-
-def _unpack(storage: Storage, tile: Tile, shape: tuple[int, ...]) -> Array:
-    weights = np.empty(shape, _FLOAT)
-    blocks = np.asarray(storage.content).view(_FLOAT).reshape(-1, *shape[1:], tile.padded_columns)
-    for block, start in zip(blocks, packing.block_starts(shape[0], tile.columns)):
-        weights[start : start + tile.columns] = np.moveaxis(block[..., : tile.columns], -1, 0)
-    return weights
 
 
 def _risk(weights: Tensor) -> Risk:
