@@ -30,7 +30,8 @@ from .plugins.dynamic_backend import DynamicBackend
 from .plugins.options import CreationOptions
 from .plugins.registry import BackendRegistry
 from .running.loaded_network import LoadedNetwork
-from .running.model import Model, load
+from .running.loading import load
+from .running.model import Model
 from .running.profiling import Profile, ProfileEvent
 from .running.runtime import Runtime
 

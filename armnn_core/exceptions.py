@@ -1,5 +1,8 @@
 """Every error that the runtime raises on purpose."""
 
+FAILED = "it has failed"
+"""How the reason starts with which a broken backend declines."""
+
 
 class ArmnnException(RuntimeError):
     """The base of all our exceptions."""
@@ -34,7 +37,7 @@ class BackendUnavailableException(ArmnnException):
 
 
 class BackendFault(BackendUnavailableException):
-    """A backend has its hardware, but its toolchain or driver is broken. It is not public."""
+    """A backend has its hardware, but its toolchain or driver is broken."""
 
 
 class ClRuntimeUnavailableException(BackendUnavailableException):

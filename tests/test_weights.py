@@ -12,7 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 import armnn_core as armnn
 from armnn_core import layers
-from armnn_core.parsing.reading import read_source
+from armnn_core.parsing import ParseOptions, read_source
 from tests.support import litert
 from tests.support.backends import load_on
 from tests.support.onnx_models import declared, graph_of, model_of, node, random, serialized
@@ -67,8 +67,8 @@ STORAGES = ["initializer", "list", "node", "subgraph", "external", "tflite"]
 def test_reading_takes_the_memory_of_the_weights_once(tmp_path, storage, monkeypatch):
     monkeypatch.setattr("armnn_tflite.flatbuffer._MAX_COPIED_BYTES", MB)
     write_sum(path := tmp_path / "model", storage, [random(1, MB // 8)] * 8)
-    read_source(path, None, None, None)  # The imports.
-    _, held, peak = traced(lambda: read_source(path, None, None, None))
+    read_source(path, ParseOptions())  # The imports.
+    _, held, peak = traced(lambda: read_source(path, ParseOptions()))
     assert 4 * MB < held <= peak < 5 * MB
 
 

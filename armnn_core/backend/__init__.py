@@ -1,5 +1,6 @@
 """All that a backend is written against, with the layer types in `armnn_core.layers`."""
 
+from ..exceptions import BackendFault
 from ..graph import sizes
 from ..graph.formula import Term
 from ..graph.subgraph import Layer, Subgraph
@@ -8,7 +9,15 @@ from .copies import StridedCopy, is_view, strided_copies
 from .disk_cache import DiskCache, cache_directory
 from .functions import FunctionBackend
 from .fusion import fuse
-from .interface import BackendOptions, BackendVersion, IBackendInternal, Timing, Workload
+from .interface import (
+    BackendOptions,
+    BackendVersion,
+    IBackendInternal,
+    Option,
+    Split,
+    Timing,
+    Workload,
+)
 from .planner import MemoryPlan, plan_memory
 from .programs import Program, lookup_table
 from .requantization import clamp_bounds, product_scales, sum_scales
@@ -18,6 +27,7 @@ from .support import ILayerSupport, LayerSupportBase, Support
 
 __all__ = [
     "Array",
+    "BackendFault",
     "BackendOptions",
     "BackendVersion",
     "DiskCache",
@@ -27,7 +37,9 @@ __all__ = [
     "Layer",
     "LayerSupportBase",
     "MemoryPlan",
+    "Option",
     "Program",
+    "Split",
     "StridedCopy",
     "Subgraph",
     "Support",

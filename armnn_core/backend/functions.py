@@ -13,7 +13,7 @@ from ..graph.subgraph import Layer, Subgraph
 from ..graph.substitution import Substitution
 from ..graph.tensor import Array
 from ..layers.descriptor import LAYER_TYPES
-from .interface import BackendOptions, IBackendInternal, Timing, Workload
+from .interface import BackendOptions, IBackendInternal, Split, Timing, Workload
 from .support import FunctionSupport, ILayerSupport, Support
 
 LayerFunction: TypeAlias = Callable[..., Array | tuple[Array, ...]]
@@ -55,7 +55,7 @@ class FunctionBackend(IBackendInternal):
     def get_layer_support(self) -> ILayerSupport:
         return self._support
 
-    def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload | Support:
+    def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload | Support | Split:
         kind = _SharedWorkload if self.takes_open_sizes else _FunctionWorkload
         return kind(subgraph, self.functions)
 

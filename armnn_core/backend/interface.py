@@ -38,6 +38,25 @@ class BackendOptions:
 
 
 @dataclass(frozen=True)
+class Option:
+    """API 1.1: a setting that a backend declares. A user's value is a `kind`, or the default."""
+
+    kind: type
+    default: Any
+    description: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Split:
+    """API 1.1: what a backend wants in the place of a subgraph. It is then offered what results."""
+
+    declined: Mapping[Layer, str] = field(default_factory=dict)
+    """These layers go to the next backend, for these reasons."""
+    cuts: Sequence[Layer] = ()
+    """Each of these layers is the first of a new subgraph."""
+
+
+@dataclass(frozen=True)
 class Timing:
     """One step of a profiled run, in seconds from the start of the workload.
 
@@ -79,6 +98,14 @@ class Workload(ABC):
         """
         raise NotImplementedError
 
+    def save(self) -> object:
+        """API 1.1: what `IBackendInternal.restore` makes this workload from, or None.
+
+        It may be bytes, or anything that pickles: arrays and open sizes too. It can be called
+        while the workload runs.
+        """
+        return None
+
     def close(self) -> None:  # noqa: B027
         """Release what the workload holds."""
 
@@ -102,6 +129,10 @@ class IBackendInternal(ABC):
     @abstractmethod
     def get_id(self) -> str: ...
 
+    def get_options(self) -> Mapping[str, Option] | None:
+        """API 1.1: its settings. A user's others are an error, and it gets all of them."""
+        return None
+
     def create_backend_context(self, options: BackendOptions) -> Any:
         """Check quickly that the backend can run here, or raise `BackendUnavailableException`."""
         return None
@@ -117,6 +148,25 @@ class IBackendInternal(ABC):
     @abstractmethod
     def get_layer_support(self) -> ILayerSupport: ...
 
+    def choose(self, subgraph: Subgraph, graph: Subgraph) -> Split:
+        """API 1.1: a second thought on neighbouring layers that were accepted, a part of `graph`.
+
+        It is called during placement, so it should be quick. An empty Split keeps the subgraph.
+        """
+        return Split()
+
     @abstractmethod
-    def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload | Support:
-        """A workload for layers that were accepted, or `Support.no(reason)` to pass them on."""
+    def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload | Support | Split:
+        """A workload for layers that were accepted, or `Support.no(reason)` to pass them on.
+
+        With API 1.1, a Split says what to try instead.
+        """
+
+    def restore(self, subgraph: Subgraph, saved: Any, options: BackendOptions) -> Workload | None:
+        """API 1.1: the workload whose `save` gave `saved`; None has the subgraph compiled again.
+
+        The process that saved it had the same code, options and device name. A backend that
+        overrides this promises that its answers depend on nothing else. Arrays over 4 KiB come
+        back read-only, aligned to 64 bytes, and with 256 readable bytes after them.
+        """
+        return None

@@ -47,6 +47,10 @@ class Scope:
         self.subject: object = ""
         self.assumptions = Assumptions()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the results, which are many. What is made again is merely spelled differently."""
+        return vars(self) | {"results": {}, "subject": ""}
+
     def symbol(
         self,
         name: str,

@@ -7,9 +7,11 @@ plain number, makes the program hold only for calls that give the same answer.
 To type checkers a size is an `int`, so that code reads the same for fixed and open shapes.
 """
 
+import marshal
 import math
 import operator
 from collections.abc import Callable, Container, Iterable, Mapping
+from types import CodeType, FunctionType
 from typing import Any, TypeVar, cast
 
 from . import expressions
@@ -123,15 +125,25 @@ class Evaluator:
         ordered = in_order(results)
         self.symbols = tuple(size for size in ordered if not size.operands)
         """Those that it reads from `values`."""
-        self._function: Callable[[Values], list[int]] = lambda values: list(results)
-        if ordered:
-            self._function = _compiled(ordered, results)
+        self._plain = None if ordered else results
+        self._function = FunctionType(*_compiled(ordered, results)) if ordered else None
 
     def __call__(self, values: Values) -> list[int]:
-        return self._function(values)
+        return self._function(values) if self._function else list(self._plain or ())
+
+    def __getstate__(self) -> dict[str, Any]:
+        if not (function := self._function):
+            return vars(self)
+        objects = {name: x for name, x in function.__globals__.items() if name[0] == "x"}
+        return vars(self) | {"_function": (marshal.dumps(function.__code__), objects)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if saved := state["_function"]:
+            self._function = FunctionType(marshal.loads(saved[0]), saved[1])
 
 
-def _compiled(ordered: list[Expression], results: list[int]) -> Callable[[Values], list[int]]:
+def _compiled(ordered: list[Expression], results: list[int]) -> tuple[CodeType, dict[str, Any]]:
     """One Python function of straight-line code. Nothing from a model's file is in its text."""
     names = {size: f"s{index}" for index, size in enumerate(ordered)}
     objects: dict[str, Any] = {}
@@ -155,5 +167,5 @@ def _compiled(ordered: list[Expression], results: list[int]) -> Callable[[Values
 
     lines = [f"{names[size]} = {spelled(size)}" for size in ordered]
     lines.append(f"return [{', '.join(map(name_of, results))}]")
-    exec("\n ".join(["def evaluate(values):", *lines]), objects)
-    return objects.pop("evaluate")
+    module = compile("\n ".join(["def evaluate(values):", *lines]), "<sizes>", "exec")
+    return next(x for x in module.co_consts if isinstance(x, CodeType)), objects

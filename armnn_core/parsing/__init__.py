@@ -4,6 +4,7 @@ It is not public. The distributions that import it pin this one's version.
 """
 
 from ..backend.sharing import derived_constant, lazy_constant
+from ..exceptions import FAILED
 from ..graph.scope import DependsOnData, Scope, holds, settled
 from ..graph.sizes import bounds, ceil_divide, equal, is_open, maximum, minimum, select
 from ..graph.subgraph import infer_outputs
@@ -29,6 +30,7 @@ from .source import ModelSource, ParseOptions, ValuesNeeded, read_bytes
 __all__ = [
     "ACTIVATIONS",
     "DTYPES",
+    "FAILED",
     "LAYER_TYPES",
     "NO_PADDING",
     "SAME",

@@ -18,9 +18,8 @@ from ..graph.signature import by_input_name
 from ..graph.tensor import Array, Shape, TensorInfo
 from .file_types import HEAD_BYTES, recognise
 from .folding import FoldingNetwork
-from .source import ModelSource, ParseOptions
+from .source import ModelFile, ModelSource, ParseOptions
 
-ModelFile: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 InputShapes: TypeAlias = Mapping[str, Sequence[int | None]]
 
 
@@ -38,7 +37,7 @@ def parse(
     for which the file has no default. `outputs` names tensors to return instead of the model's
     outputs. `signature` picks one of a file's entry points.
     """
-    source = read_source(model, outputs, signature, limits)
+    source = read_source(model, parse_options(outputs, signature, limits))
     inputs = with_shapes(source, input_shapes)
     shapes = known_shapes(source, inputs)
     if still_open := [name for name in inputs if name not in shapes]:
@@ -49,27 +48,35 @@ def parse(
     return build_network(source, shapes, {}, Scope())
 
 
-def read_source(
-    model: ModelFile,
-    outputs: str | Iterable[str] | None,
-    signature: str | None,
-    limits: Limits | None,
-) -> ModelSource:
-    """Read a model with the parser for its content, whatever the file is called."""
+def parse_options(
+    outputs: str | Iterable[str] | None, signature: str | None, limits: Limits | None
+) -> ParseOptions:
     names = (outputs,) if isinstance(outputs, str) else None if outputs is None else tuple(outputs)
-    options = ParseOptions(outputs=names, signature=signature, limits=limits or Limits())
+    return ParseOptions(outputs=names, signature=signature, limits=limits or Limits())
+
+
+def read_source(model: ModelFile, options: ParseOptions) -> ModelSource:
+    with opened(model, options) as arguments:
+        return read_file(*arguments)
+
+
+@contextmanager
+def opened(model: ModelFile, options: ParseOptions) -> Iterator[tuple[BinaryIO, str, ParseOptions]]:
+    """The arguments of `read_file`."""
     if isinstance(model, bytes | bytearray | memoryview):
-        return _read(io.BytesIO(model), "the model", options)
+        yield io.BytesIO(model), "the model", options
+        return
     if not isinstance(model, str | os.PathLike):
         raise InvalidArgumentException(f"a model is a path or bytes, not {type(model).__name__}")
     path = Path(model)
     if path.exists() and not path.is_file():
         raise ParseException(f"{path} is not a file; pass a .tflite or .onnx file")
     with path.open("rb") as file:
-        return _read(file, str(path), replace(options, path=path.absolute()))
+        yield file, str(path), replace(options, path=path.absolute())
 
 
-def _read(file: BinaryIO, label: str, options: ParseOptions) -> ModelSource:
+def read_file(file: BinaryIO, label: str, options: ParseOptions) -> ModelSource:
+    """Read a model with the parser for its content, whatever the file is called."""
     file_format = recognise(file.read(HEAD_BYTES), label)
     file.seek(0)
     parsers = importlib_metadata.entry_points(group="armnn.parsers", name=file_format)

@@ -5,12 +5,13 @@ An entry point in the group `armnn.parsers` names a module with one function,
 afterwards.
 """
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
-from typing import BinaryIO
+from typing import BinaryIO, TypeAlias
 
 import numpy as np
 
@@ -21,6 +22,8 @@ from ..graph.scope import Scope
 from ..graph.signature import Signature
 from ..graph.tensor import Array, Shape, TensorInfo
 
+ModelFile: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
+
 
 @dataclass(frozen=True, kw_only=True)
 class ParseOptions:
@@ -30,6 +33,8 @@ class ParseOptions:
     limits: Limits = field(default_factory=Limits)
     path: Path | None = None
     """The file, with its links unresolved; None for a model given as bytes."""
+    data_files: set[str] = field(default_factory=set)
+    """The parser adds each other file that it reads, as the model names it."""
 
 
 def read_bytes(file: BinaryIO, start: int, length: int) -> Array:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from functools import cache
-from typing import TypeAlias
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from .. import layers
-from ..backend import rewrite
+from ..backend import Split, rewrite
+from ..exceptions import RuntimeException
 from ..graph.limits import Limits
 from ..graph.sizes import Values
 from ..graph.subgraph import Layer, Subgraph
@@ -17,14 +17,13 @@ from ..graph.substitution import symbols_in
 from ..graph.tensor import Tensor
 from ..plugins.backend_id import BackendId
 from ..plugins.host import StartedBackend
+from .interview import Interview
 from .partition import partition
-from .placement import Interview, Placement, place
+from .placement import Placement, place
 from .precision import halve_precision
 
 MAX_SHAPES = 16
 """For how many sets of sizes a model keeps what holds for one set only."""
-
-Refusals: TypeAlias = Mapping[tuple[Layer, BackendId], str]
 
 
 @dataclass(frozen=True)
@@ -37,64 +36,94 @@ class Request:
     limits: Limits
 
 
+@dataclass(frozen=True)
+class Demands:
+    """What backends have said of whole subgraphs."""
+
+    refusals: Mapping[tuple[Layer, BackendId], str] = field(default_factory=dict)
+    cuts: frozenset[tuple[Layer, BackendId]] = frozenset()
+
+
 class Stage:
     """Layers that backends run. It has one arrangement, unless some backend's answers vary."""
 
     def __init__(self, graph: Subgraph, request: Request) -> None:
         self.graph = graph
         self.request = request
-        self.spelled_out = cache(rewrite)
-        """A composite's parts are the same layers in every arrangement."""
         self.symbols = tuple(symbols_in(graph))
-        self._arrangements: deque[Arrangement] = deque(maxlen=MAX_SHAPES)
+        self._parts: dict[Layer, Sequence[Layer] | None] = {}
+        self._arrangements: deque[tuple[Demands, Arrangement]] = deque(maxlen=MAX_SHAPES)
 
-    def arrange(self, values: Values, refusals: Refusals) -> Arrangement:
-        """The arrangement for these sizes, given what backends said of whole subgraphs."""
+    def spelled_out(self, composite: Layer) -> Sequence[Layer] | None:
+        """Its parts, which are the same layers in every arrangement."""
+        if composite not in self._parts:
+            self._parts[composite] = rewrite(composite)
+        return self._parts[composite]
+
+    def arrange(self, values: Values, demands: Demands | None = None) -> Arrangement:
+        """The arrangement for these sizes. `demands` are those that compiling has brought up."""
+        demands = demands or Demands()
         interview = Interview(self.request.backends, values if self.symbols else None)
-        for known in tuple(self._arrangements):
-            if known.refusals == refusals and interview.repeats(known.answers):
+        for given, known in tuple(self._arrangements):
+            if given == demands and interview.repeats(known.answers.varying):
                 return known
-        known = Arrangement(self, interview, refusals, refusals)
-        while declined := known.declined_copy():
-            known = Arrangement(self, interview, refusals, declined)
-        self._arrangements.appendleft(known)
+        known = Arrangement(self, interview, demands)
+        while further := known.further_demands(interview):
+            known = Arrangement(self, interview, further)
+        self._arrangements.appendleft((demands, known))
         return known
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without parts that nobody took, whose float weights would have to be made."""
+        used = {x.layer for _, known in self._arrangements for x in known.placement}
+        parts = {x: parts for x, parts in self._parts.items() if used.intersection(parts or ())}
+        return vars(self) | {"_parts": parts}
 
 
 class Arrangement:
     """A stage as `subgraphs`, (backend id, subgraph) pairs that run in order."""
 
-    def __init__(
-        self, stage: Stage, interview: Interview, refusals: Refusals, all_refusals: Refusals
-    ) -> None:
-        self.refusals = refusals
+    def __init__(self, stage: Stage, interview: Interview, demands: Demands) -> None:
         self.answers = interview.answers
-        """Those that may be different for other sizes."""
-        self._interview, self._all_refusals = interview, all_refusals
-        self._backends = stage.request.backends
-        placed = place(stage.graph, interview, stage.request.hints, all_refusals, stage.spelled_out)
+        self._demands, self._backends = demands, stage.request.backends
+        hints = stage.request.hints
+        placed = place(stage.graph, interview, hints, demands.refusals, stage.spelled_out)
         graph = stage.graph.with_layers(placed)
         self._origins: Mapping[Layer, Layer] = {}
         if stage.request.precision == "fp16":
             graph, placed, self._origins = halve_precision(graph, placed, interview)
         self._graph = graph
-        self.subgraphs = tuple(partition(graph, {layer: p.backend for layer, p in placed.items()}))
+        homes = {layer: placed[layer].backend for layer in graph.layers}
+        firsts = {self._origin(layer): layer for layer in reversed(graph.layers)}
+        cuts = {firsts[x] for x, id in demands.cuts if x in firsts and homes[firsts[x]] == id}
+        self.subgraphs = tuple(partition(graph, homes, cuts))
         self.placement = tuple(self._with_copies(placed))
 
-    def refusal(self, id: BackendId, refused: Iterable[Layer], reason: str) -> Refusals:
-        """What keeps these layers of its subgraphs away from backend `id`."""
-        return {(self._origins.get(layer, layer), id): reason for layer in refused}
+    def with_split(self, demands: Demands, id: BackendId, split: Split) -> Demands:
+        """`demands`, and what backend `id` wants of one of the subgraphs."""
+        refusals = {(self._origin(x), id): why or "declined" for x, why in split.declined.items()}
+        cuts = demands.cuts | {(self._origin(layer), id) for layer in split.cuts}
+        if (more := Demands({**refusals, **demands.refusals}, cuts)) == demands:
+            raise RuntimeException(f"backend {id} asks for a Split that changes nothing")
+        return more
 
-    def declined_copy(self) -> Refusals | None:
-        """If a backend declines a MemCopy: refusals that move the layers on either side off it."""
+    def further_demands(self, interview: Interview) -> Demands | None:
+        """If a backend declines a copy or some subgraph as it stands, what would mend that."""
         for copy in self.placement:
-            if copy.type == "MemCopy" and not (no := self._interview.ask(copy.backend, copy.layer)):
+            if copy.type == "MemCopy" and not (no := interview.ask(copy.backend, copy.layer)):
                 tensor, reason = copy.layer.output, f"it declines the {copy.layer}: {no.reason}"
-                neighbours = filter(
-                    None, (self._graph.producer(tensor), *self._graph.users(tensor))
-                )
-                return {**self._all_refusals, **self.refusal(copy.backend, neighbours, reason)}
-        return None
+                sides = filter(None, (self._graph.producer(tensor), *self._graph.users(tensor)))
+                split = Split(declined=dict.fromkeys(sides, reason))
+                return self.with_split(self._demands, copy.backend, split)
+        demands = self._demands
+        for id, subgraph in self.subgraphs:
+            if (split := interview.choose(id, subgraph, self._graph)) != Split():
+                demands = self.with_split(demands, id, split)
+        return None if demands is self._demands else demands
+
+    def _origin(self, layer: Layer) -> Layer:
+        """The layer that a float16 version, or one of its conversions, stands for."""
+        return self._origins.get(layer, layer)
 
     def _with_copies(self, placed: Mapping[Layer, Placement]) -> Iterable[Placement]:
         """The layers in order, with a MemCopy on the device's side wherever memory changes."""

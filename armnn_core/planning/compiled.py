@@ -5,15 +5,17 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Sequence
+from typing import Any
 
-from ..backend import Support, Timing, Workload
+from ..backend import Split, Support, Timing, Workload
 from ..exceptions import ArmnnException, BackendUnavailableException, RuntimeException
 from ..graph.sizes import Evaluator, Values
 from ..graph.subgraph import Subgraph
 from ..graph.tensor import Array
 from ..plugins.backend_id import BackendId
 from ..plugins.host import StartedBackend, logger
-from .placement import some, unavailable
+from .interview import in_terms_of, unavailable
+from .placement import some
 
 
 class Compiled:
@@ -32,7 +34,7 @@ class Compiled:
         """As the backend saw it."""
         self.is_resizable = started.takes_open_sizes
         self.output_sizes = Evaluator(size for x in subgraph.outputs for size in x.shape)
-        self._original = workload
+        self._started, self._original = started, workload
         self._turns = turns
         self._can_clone = started.knows_1_1 and type(workload).clone is not Workload.clone
         self._idle, self._made = [workload], [workload]
@@ -48,6 +50,15 @@ class Compiled:
         except IndexError:
             self._made.append(workload := self._original.clone())
             return workload
+
+    @property
+    def can_be_saved(self) -> bool:
+        return self._started.overrides("restore")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self._turns:
+            saved = self._original.save() if self.can_be_saved else None
+        return _restored, (self.backend, self._started, self.subgraph, saved, self._turns)
 
     def give_back(self, workload: Workload) -> None:
         if self._can_clone:
@@ -85,21 +96,41 @@ class _TakingTurns(Workload):
 
 def compile_subgraph(
     id: BackendId, started: StartedBackend, subgraph: Subgraph, turns: threading.RLock
-) -> Compiled | str:
-    """The compiled subgraph, or why the backend passes it on."""
+) -> Compiled | Split:
+    """The compiled subgraph, or what the backend wants instead."""
     try:
         workload = started.backend.compile(subgraph, started.options)
         if isinstance(workload, Workload):
             return Compiled(id, started, subgraph, workload, turns)
+        if isinstance(workload, Split):
+            return in_terms_of(subgraph, subgraph, workload)
         if workload or not isinstance(workload, Support):
             raise RuntimeException(
                 f"compile gave {workload!r}, not a Workload or Support.no(reason)"
             )
     except BackendUnavailableException as error:
-        return unavailable(id, started, error)
+        workload = Support.no(unavailable(id, started, error))
     except Exception as error:
         raise blame(id, "compile", subgraph, error) from error
-    return workload.reason or "declined"
+    return Split(declined=dict.fromkeys(subgraph.layers, workload.reason))
+
+
+def _restored(
+    id: BackendId,
+    started: StartedBackend,
+    subgraph: Subgraph,
+    saved: object,
+    turns: threading.RLock,
+) -> Compiled:
+    if saved is not None and (
+        workload := started.backend.restore(subgraph, saved, started.options)
+    ):
+        return Compiled(id, started, subgraph, workload, turns)
+    # A workload that cannot be restored makes the whole entry stale, so that it is written anew.
+    compiled = None if saved is not None else compile_subgraph(id, started, subgraph, turns)
+    if not isinstance(compiled, Compiled):
+        raise RuntimeException(f"backend {id} no longer takes one of its subgraphs")
+    return compiled
 
 
 def _close(

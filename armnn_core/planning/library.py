@@ -6,7 +6,7 @@ import itertools
 import logging
 import threading
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..exceptions import ArmnnException
@@ -46,42 +46,60 @@ class _Entry:
         return values if self.pattern(values) == sizes and self.program.admits(values) else None
 
 
+@dataclass(frozen=True)
+class Choices:
+    """The options of `load` that shape a program."""
+
+    hints: Mapping[str, BackendId]
+    precision: str
+    debug: Callable[[str, Array], object] | None
+    state: Mapping[str, str]
+
+
+@dataclass
+class Shelf:
+    """What a library has made and learnt so far."""
+
+    entries: tuple[_Entry, ...] = ()
+    deciding: tuple[str, ...] = ()
+    """The inputs whose values decide the graph."""
+    groups: dict[_Dimension, Hashable] = field(default_factory=dict)
+    """Dimensions of one name share a symbol until a call shows them to differ."""
+    turns: threading.RLock = field(default_factory=threading.RLock)
+    """Held to make a program, and to call a plugin that takes one call at a time."""
+
+
 class Library:
-    """Makes a program when a call fits none of the latest ones. Threads may share it."""
+    """Makes a program when a call fits none of the latest ones. Threads may share it.
+
+    `on_change` is called whenever there is more on the `shelf`.
+    """
 
     def __init__(
         self,
         source: ModelSource,
         inputs: Mapping[str, TensorInfo],
         backends: Mapping[BackendId, StartedBackend],
-        hints: Mapping[str, BackendId],
-        precision: str,
-        debug: Callable[[str, Array], object] | None,
-        state: Mapping[str, str],
+        choices: Choices,
+        shelf: Shelf,
+        on_change: Callable[[], None],
     ) -> None:
-        self._state = state
-        self.deciding: tuple[str, ...] = ()
-        """The inputs whose values decide the graph."""
         self._source, self._inputs = source, {**source.optional_inputs, **inputs}
-        self._backends, self._hints, self._precision, self._debug = (
-            backends,
-            hints,
-            precision,
-            debug,
-        )
-        self._turns = threading.RLock()
-        self._entries: tuple[_Entry, ...] = ()
-        # Dimensions of one name share a symbol until a call shows them to differ.
-        self._groups: dict[_Dimension, Hashable] = {
-            (name, axis): label
-            for name, labels in source.dimension_names.items()
-            for axis, label in enumerate(labels)
-            if label
-        }
+        self._backends, self._choices = backends, choices
+        self._shelf, self._on_change = shelf, on_change
+        for name, labels in source.dimension_names.items():
+            for axis, label in enumerate(labels):
+                shelf.groups.setdefault((name, axis), label or (name, axis))
+        for program in self.programs:
+            program.on_new_plan = on_change
+
+    @property
+    def deciding(self) -> tuple[str, ...]:
+        return self._shelf.deciding
 
     @property
     def programs(self) -> list[Program]:
-        return [entry.program for entry in self._entries]
+        return [entry.program for entry in self._shelf.entries]
 
     def find(
         self, shapes: Mapping[str, Shape], arrays: Mapping[str, Array]
@@ -92,19 +110,21 @@ class Library:
         """
         if found := self._known(shapes, arrays):
             return found
-        with self._turns:
+        with self._shelf.turns:
             while not (found := self._known(shapes, arrays)):
                 try:
                     entry = self._build(shapes, arrays)
-                    self._entries = (entry, *self._entries)[:MAX_SHAPES]
+                    self._shelf.entries = (entry, *self._shelf.entries)[:MAX_SHAPES]
+                    entry.program.on_new_plan = self._on_change
+                    self._on_change()
                 except ValuesNeeded as needed:
                     if set(needed.names) <= set(self.deciding):
                         raise
-                    self.deciding = tuple(dict.fromkeys(self.deciding + needed.names))
+                    self._shelf.deciding = tuple(dict.fromkeys(self.deciding + needed.names))
             return found
 
     def close(self) -> None:
-        entries, self._entries = self._entries, ()
+        entries, self._shelf.entries = self._shelf.entries, ()
         for entry in entries:
             entry.program.close()
 
@@ -116,11 +136,13 @@ class Library:
         self, shapes: Mapping[str, Shape], arrays: Mapping[str, Array]
     ) -> tuple[Program, dict[Symbol, int]] | None:
         key, sizes = self._key(shapes, arrays), list(itertools.chain(*shapes.values()))
-        for entry in (entries := self._entries):
+        for entry in (entries := self._shelf.entries):
             if (values := entry.bind(key, sizes)) is not None:
-                if entry is not entries[0] and self._turns.acquire(blocking=False):
-                    self._entries = tuple(sorted(self._entries, key=lambda x: x is not entry))
-                    self._turns.release()
+                if entry is not entries[0] and self._shelf.turns.acquire(blocking=False):
+                    self._shelf.entries = tuple(
+                        sorted(self._shelf.entries, key=lambda x: x is not entry)
+                    )
+                    self._shelf.turns.release()
                 return entry.program, values
         return None
 
@@ -147,11 +169,13 @@ class Library:
         self, shapes: Mapping[str, Shape], deciding: Mapping[str, Array], scope: Scope
     ) -> Program:
         network = build_network(self._source, shapes, deciding, scope)
-        request = Request(self._backends, self._hints, self._precision, network.limits)
+        request = Request(
+            self._backends, self._choices.hints, self._choices.precision, network.limits
+        )
         scope.subject = "the optimizer"
-        outline = Outline.of(network, request, self._debug, self._state)
+        outline = Outline.of(network, request, self._choices.debug, self._choices.state)
         sample = {symbol: symbol.sample for symbol in _symbols_of(shapes)}
-        return Program(outline, sample, scope, self._turns)
+        return Program(outline, sample, scope, self._shelf.turns)
 
     def _with_symbols(self, shapes: Mapping[str, Shape], scope: Scope) -> dict[str, Shape]:
         symbols: dict[Hashable, Any] = {}
@@ -163,12 +187,12 @@ class Library:
                 if name in self._source.unranked_inputs and len(shape) != len(declared):
                     declared = (None,) * len(shape)  # type: ignore[assignment]
                 if declared[axis] is None:
-                    group = (self._groups.get((name, axis), (name, axis)), size)
+                    group = (self._shelf.groups.get((name, axis), (name, axis)), size)
                     if group not in symbols:
                         typical = 1 if axis == 0 and len(shape) > 1 else TYPICAL_SIZE
                         symbols[group] = scope.symbol(f"{name}[{axis}]", size, typical=typical)
                     sizes[axis] = symbols[group]
-                    self._groups[name, axis] = symbols[group].name
+                    self._shelf.groups[name, axis] = symbols[group].name
             sized[name] = tuple(sizes)
         return sized
 

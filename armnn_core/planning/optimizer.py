@@ -79,7 +79,7 @@ class Outline(OptimizedNetwork):
         return Outline(self.signature, self._graph, replace(self.request, backends=backends))
 
     def arrangements(self) -> list[Arrangement]:
-        return [stage.arrange({}, {}) for stage in self.block.stages()]
+        return [stage.arrange({}) for stage in self.block.stages()]
 
     @property
     def subgraphs(self) -> tuple[tuple[BackendId, Subgraph], ...]:

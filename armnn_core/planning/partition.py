@@ -1,7 +1,8 @@
 """Cuts a placed graph into subgraphs of one backend each."""
 
 import heapq
-from collections.abc import Collection, Mapping, Sequence
+import itertools
+from collections.abc import Collection, Container, Mapping, Sequence
 from typing import TypeAlias
 
 from ..graph.subgraph import Layer, Subgraph
@@ -12,15 +13,23 @@ _Run: TypeAlias = tuple[BackendId, list[Layer]]
 
 
 def partition(
-    graph: Subgraph, backend_of: Mapping[Layer, BackendId]
+    graph: Subgraph, backend_of: Mapping[Layer, BackendId], cuts: Container[Layer] = ()
 ) -> list[tuple[BackendId, Subgraph]]:
-    """Subgraphs in an order in which they can run. For two backends, there can be no fewer."""
+    """Subgraphs in an order in which they can run. Each of `cuts` starts one.
+
+    Apart from that, and for two backends, there can be no fewer.
+    """
     backends = dict.fromkeys(backend_of[layer] for layer in graph.layers)
     if len(backends) == 1:
         runs = [(next(iter(backends)), list(graph.layers))]
     else:
         runs = min((_schedule(graph, backend_of, first) for first in backends), key=len, default=[])
-    return [(backend, cut(graph, layers)) for backend, layers in runs]
+    subgraphs = []
+    for backend, layers in runs:
+        starts = [index for index, layer in enumerate(layers) if not index or layer in cuts]
+        for start, end in itertools.pairwise([*starts, len(layers)]):
+            subgraphs.append((backend, cut(graph, layers[start:end])))
+    return subgraphs
 
 
 def _schedule(

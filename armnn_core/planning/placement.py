@@ -5,18 +5,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .. import layers
-from ..backend import Support
-from ..backend.support import has_own_method
-from ..exceptions import BackendUnavailableException, UnsupportedOperatorException
-from ..graph.sizes import Values
+from ..exceptions import UnsupportedOperatorException
 from ..graph.subgraph import Layer, Subgraph
-from ..graph.substitution import Substitution
 from ..layers.descriptor import Composite
-from ..layers.structure import EDGE_TYPES
 from ..plugins.backend_id import BackendId
-from ..plugins.host import StartedBackend, logger
+from .interview import Interview
 
-FAILED = "it has failed"
 _NAMES_SHOWN = 3
 
 
@@ -29,54 +23,6 @@ class Placement:
     backend: BackendId
     declined: Mapping[BackendId, str]
     layer: Layer = field(repr=False, compare=False)
-
-
-class Interview:
-    """Asks backends about layers. Those that take no open sizes are shown the `values`."""
-
-    def __init__(self, backends: Mapping[BackendId, StartedBackend], values: Values | None) -> None:
-        self.backends = backends
-        self.answers: dict[tuple[BackendId, Layer], Support] = {}
-        """Those that hold for these values only."""
-        self._plain = None if values is None else Substitution.at(values)
-
-    def ask(self, id: BackendId, layer: Layer) -> Support:
-        """A fault in answering is a refusal."""
-        started = self.backends[id]
-        needed = layer.descriptor.api_version([x.info for x in layer.inputs + layer.outputs])
-        if needed > started.version.release:
-            return Support.no(
-                f"it predates backend API {needed[0]}.{needed[1]}, which this layer needs"
-            )
-        if layer.type in EDGE_TYPES and not has_own_method(started.support, layer.type):
-            return Support.yes()
-        if started.takes_open_sizes or not self._plain or (shown := self._plain(layer)) is layer:
-            return _answer(id, started, layer)
-        if (id, layer) not in self.answers:
-            self.answers[id, layer] = _answer(id, started, shown)
-        return self.answers[id, layer]
-
-    def repeats(self, answers: Mapping[tuple[BackendId, Layer], Support]) -> bool:
-        """Whether the backends say what they said for other values."""
-        return all(self.ask(*question) == answer for question, answer in answers.items())
-
-
-def _answer(id: BackendId, started: StartedBackend, layer: Layer) -> Support:
-    try:
-        answer = started.support.is_layer_supported(layer)
-        return Support.yes() if answer else Support.no(getattr(answer, "reason", "") or "declined")
-    except BackendUnavailableException as error:
-        return Support.no(unavailable(id, started, error))
-    except Exception as error:
-        return Support.no(unavailable(id, started, f"its layer support raised {error!r}"))
-
-
-def unavailable(id: BackendId, started: StartedBackend, error: Exception | str) -> str:
-    """The reason for a backend that has turned out to be broken. Its first one is a warning."""
-    if not started.failures:
-        logger.warning("backend %s has failed, and its layers go to the next: %s", id, error)
-    started.failures.add(reason := f"{FAILED}: {error}")
-    return reason
 
 
 def place(

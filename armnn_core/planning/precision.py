@@ -11,7 +11,8 @@ from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Tensor, TensorInfo
 from ..passes.dead_layers import remove_dead_layers
 from ..passes.float16 import halvable_layers
-from .placement import Interview, Placement
+from .interview import Interview
+from .placement import Placement
 
 
 def halve_precision(

@@ -1,9 +1,10 @@
 """Which backends a Runtime has, and why it lacks the others."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
-from ..backend import BackendVersion, IBackendInternal
+from ..backend import BackendVersion, IBackendInternal, Option
 from .backend_id import BackendId, BackendName
 
 
@@ -19,6 +20,8 @@ class BackendReport:
     available: bool = False
     reason: str = ""
     device: str = ""
+    options: Mapping[str, Option] = field(default_factory=dict, hash=False)
+    """The settings that it declares."""
 
 
 class DeviceSpec(ABC):

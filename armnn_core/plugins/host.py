@@ -22,6 +22,7 @@ from .discovery import Candidate, discover
 from .dynamic_backend import DynamicBackend, checked_backend
 from .options import CreationOptions
 from .registry import BackendRegistry, Factory
+from .settings import completed
 
 logger = logging.getLogger("armnn")
 
@@ -33,9 +34,19 @@ class StartedBackend:
     backend: IBackendInternal
     support: ILayerSupport
     options: BackendOptions
-    version: BackendVersion
+    report: BackendReport
     priority: int
     failures: set[str] = field(default_factory=set)
+
+    @property
+    def version(self) -> BackendVersion:
+        assert self.report.version
+        return self.report.version
+
+    def overrides(self, method: str) -> bool:
+        """Whether it opts in to a method of API 1.1."""
+        default = getattr(IBackendInternal, method)
+        return self.knows_1_1 and getattr(type(self.backend), method) is not default
 
     @property
     def knows_1_1(self) -> bool:
@@ -156,20 +167,29 @@ class Host(DeviceSpec):
             return replace(report, reason="it is not among the backends that were asked for")
         settings = self._options.backend_options.get(id, {})
         options = BackendOptions(threads=self._options.threads, settings=settings)
+        declared = None
         try:
             backend = checked_backend(id, factory())
+            assert report.version
+            declared = backend.get_options() if report.version.release >= (1, 1) else None
+            if declared is not None:
+                report = replace(report, options=dict(declared))
+                options = replace(options, settings=completed(id, declared, settings))
             backend.context = backend.create_backend_context(options)
             device, priority = str(backend.get_device_name()), int(backend.get_priority())
             support = backend.get_layer_support()
         except (Exception, SystemExit) as error:
+            if declared is not None and isinstance(error, InvalidArgumentException):
+                self.close()
+                raise  # The fault is the user's, not the plugin's.
             if isinstance(error, BackendFault):
                 broken = BrokenBackend(id, str(error))
-                version = broken.get_api_version()
-                self._broken[id] = StartedBackend(broken, broken, options, version, priority=0)
+                current = replace(report, version=broken.get_api_version())
+                self._broken[id] = StartedBackend(broken, broken, options, current, priority=0)
             return _failed(report, error)
-        assert report.version
-        self._started[id] = StartedBackend(backend, support, options, report.version, priority)
-        return replace(report, available=True, device=device)
+        report = replace(report, available=True, device=device)
+        self._started[id] = StartedBackend(backend, support, options, report, priority)
+        return report
 
 
 def _failed(report: BackendReport, error: BaseException) -> BackendReport:

@@ -1,10 +1,10 @@
-"""`load`, and the Model that it returns."""
+"""The Model that `load` returns."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import Any, Self
 
 from ..backend.support import may_take_stand_ins
@@ -15,17 +15,14 @@ from ..exceptions import (
     ParseException,
     UnsupportedOperatorException,
 )
-from ..graph.limits import Limits
-from ..graph.network import Network
 from ..graph.signature import Ports
 from ..graph.tensor import Array, TensorInfo
-from ..parsing.reading import InputShapes, ModelFile, known_shapes, read_source, with_shapes
-from ..parsing.source import ModelSource, NetworkSource, ValuesNeeded
-from ..planning.library import Library
-from ..planning.optimizer import check_precision, hinted
+from ..parsing.reading import known_shapes
+from ..parsing.source import ModelSource, ValuesNeeded
+from ..planning.library import Choices, Library, Shelf
 from ..planning.placement import Placement
-from ..plugins.backend_id import BackendId, BackendName, backend_ids
-from ..plugins.host import StartedBackend, host_of
+from ..plugins.backend_id import BackendId, BackendName
+from ..plugins.host import Host, StartedBackend, host_of
 from ..plugins.options import CreationOptions
 from .carried import feedback_of
 from .execution import Executor
@@ -42,65 +39,31 @@ class Recipe:
     inputs: dict[str, TensorInfo]
     creation: CreationOptions
     backends: tuple[BackendName, ...] | None
-    hints: dict[str, BackendId]
-    precision: str
-    debug: Callable[[str, Array], object] | None
-    state: Mapping[str, str] = field(default_factory=dict)
+    choices: Choices
 
 
-def load(
-    model: ModelFile | Network | ModelSource,
-    *,
-    backends: BackendName | Iterable[BackendName] | None = None,
-    threads: int | None = None,
-    backend_options: Mapping[Any, Mapping[str, Any]] | None = None,
-    dynamic_backends_path: str | os.PathLike[str] | None = None,
-    runtime: Runtime | None = None,
-    input_shapes: InputShapes | None = None,
-    outputs: str | Iterable[str] | None = None,
-    signature: str | None = None,
-    limits: Limits | None = None,
-    precision: str = "fp32",
-    hints: Mapping[str, BackendName] | None = None,
-    debug: Callable[[str, Array], object] | None = None,
-    state: Mapping[str, str] | None = None,
-) -> Model:
-    """Make a model file, its bytes or a Network ready to run on the best available backends.
+@dataclass(frozen=True)
+class Lease:
+    """A model's use of a Runtime, which is the caller's or else its own."""
 
-    The options are those of `CreationOptions`, `parse` and `optimize`. With `runtime`, that Runtime
-    is used, and stays open when the model closes. `state` maps inputs to the outputs that feed them
-    on the next run; both then leave the signature.
-    """
-    check_precision(precision)
-    preferences = None if backends is None else backend_ids(backends)
-    if runtime and any(x is not None for x in (threads, backend_options, dynamic_backends_path)):
-        raise InvalidArgumentException(
-            "threads, backend_options and dynamic_backends_path are options of a Runtime; "
-            "with runtime=, give them to its CreationOptions"
-        )
-    creation = CreationOptions(
-        dynamic_backends_path=dynamic_backends_path,
-        backends=preferences,
-        backend_options=backend_options or {},
-        threads=threads,
-    )
-    source: ModelSource
-    if isinstance(model, ModelSource):  # From a distribution that has read the file itself.
-        source = model
-    elif not isinstance(model, Network):
-        source = read_source(model, outputs, signature, limits)
-    elif all(option is None for option in (input_shapes, outputs, signature, limits)):
-        source = NetworkSource(model)
-    else:
-        raise InvalidArgumentException(
-            "input_shapes, outputs, signature and limits are options of a file, not of a Network"
-        )
-    inputs = with_shapes(source, input_shapes)
-    creation = runtime.options if runtime else creation
-    return Model(
-        Recipe(source, inputs, creation, preferences, hinted(hints), precision, debug, state or {}),
-        runtime,
-    )
+    host: Host
+    backends: Mapping[BackendId, StartedBackend]
+    is_own: bool
+
+    @classmethod
+    def of(
+        cls, runtime: Runtime | None, creation: CreationOptions, names: Iterable[BackendName] | None
+    ) -> Lease:
+        host = host_of((runtime or Runtime(creation)).device_spec)
+        try:
+            return cls(host, host.choose(names), is_own=runtime is None)
+        except BaseException:
+            cls(host, {}, is_own=runtime is None).end()
+            raise
+
+    def end(self) -> None:
+        if self.is_own:
+            self.host.close()
 
 
 class Model:
@@ -110,40 +73,34 @@ class Model:
     A pickle carries the source and the options, but no state.
     """
 
-    def __init__(self, recipe: Recipe, runtime: Runtime | None = None) -> None:
-        self._recipe, source = recipe, recipe.source
-        feedback = feedback_of(source, recipe.inputs, recipe.state)
-        self.inputs: dict[str, TensorInfo] = _without(recipe.inputs, recipe.state)
-        self.outputs: dict[str, TensorInfo] = _without(source.outputs, recipe.state.values())
-        self.metadata: dict[str, str | bytes] = dict(source.metadata)
-        host = host_of((runtime or Runtime(recipe.creation)).device_spec)
-        on_close = (lambda: None) if runtime else host.close
-        try:
-            backends = host.choose(recipe.backends)
-        except BaseException:
-            on_close()
-            raise
-        library = Library(
-            source,
-            recipe.inputs,
-            backends,
-            recipe.hints,
-            recipe.precision,
-            recipe.debug,
-            recipe.state,
-        )
-        unranked = {x for x in source.unranked_inputs if recipe.inputs[x] is source.inputs[x]}
-        ports = Ports(
-            dict(self.inputs), source.aliases, source.optional_inputs, frozenset(unranked)
-        )
-        self._callers = Callers("model", library, ports, feedback=feedback, on_close=on_close)
-        if runtime:
-            host.outlive(self._callers)
-        try:
-            self._plan_ahead(backends.values())
-        except BaseException:
-            self.close()
-            raise
+    def __init__(
+        self,
+        recipe: Recipe,
+        lease: Lease | None = None,
+        shelf: Shelf | None = None,
+        on_change: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._recipe, source, state = recipe, recipe.source, recipe.choices.state
+        lease = lease or Lease.of(None, recipe.creation, recipe.backends)
+        with ExitStack() as on_failure:
+            on_failure.callback(lease.end)
+            feedback = feedback_of(source, recipe.inputs, state)
+            self.inputs: dict[str, TensorInfo] = _without(recipe.inputs, state)
+            self.outputs: dict[str, TensorInfo] = _without(source.outputs, state.values())
+            self.metadata: dict[str, str | bytes] = dict(source.metadata)
+            library = Library(
+                source, recipe.inputs, lease.backends, recipe.choices, shelf or Shelf(), on_change
+            )
+            unranked = {x for x in source.unranked_inputs if recipe.inputs[x] is source.inputs[x]}
+            ports = Ports(
+                dict(self.inputs), source.aliases, source.optional_inputs, frozenset(unranked)
+            )
+            self._callers = Callers("model", library, ports, feedback=feedback, on_close=lease.end)
+            on_failure.callback(self.close)
+            if not lease.is_own:
+                lease.host.outlive(self._callers)
+            self._plan_ahead(lease.backends.values())
+            on_failure.pop_all()
 
     def run(self, *inputs: Any) -> dict[str, Array]:
         """Arrays in input order, or one dict by name, give a dict of fresh arrays."""
@@ -190,7 +147,7 @@ class Model:
         try:
             if len(shapes) == len(self.inputs):
                 runner = self._callers.call(main, Executor.prepare, shapes, {})
-                if is_fixed and not self._recipe.state:
+                if is_fixed and not self._recipe.choices.state:
                     self.outputs = dict(runner.program.signature.outputs)
                 return
         except ValuesNeeded:

@@ -14,7 +14,8 @@ from ..exceptions import RuntimeException
 from ..graph.tensor import Array, Shape, Tensor
 from ..planning.arrangement import Stage
 from ..planning.compiled import Compiled, blame
-from ..planning.program import Plan, Program, Step
+from ..planning.planner import Plan, Step
+from ..planning.program import Program
 from ..planning.stages import Block
 from .control import runner_of
 from .frame import Frame

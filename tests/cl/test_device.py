@@ -141,7 +141,7 @@ def test_a_device_without_the_arithmetic_is_passed_over(machine, lack, reason):
 )
 def test_bad_options_are_named(settings):
     with pytest.raises(armnn.InvalidArgumentException, match=next(iter(settings))):
-        Options.parse(settings)
+        armnn.Runtime(armnn.CreationOptions(backend_options={"GpuAcc": settings}))
 
 
 def test_options_lower_the_limits_and_never_raise_them():

@@ -10,7 +10,6 @@ from armnn_core.backend import sizes
 from armnn_core.graph.substitution import Substitution
 from armnn_core.layers.descriptor import Composite
 from armnn_core.parsing import FoldingNetwork, ModelSource, Scope
-from armnn_core.running.model import Recipe
 from armnn_ref import BackendFactory
 from armnn_tools.conformance import disagreement
 
@@ -38,8 +37,7 @@ class DrawnSource(ModelSource):
 def load_open(backend, draw, *infos, alone=True, precision="fp32"):
     source = DrawnSource(draw, {f"input{index}": info for index, info in enumerate(infos)})
     runtime, backends = runtime_with(backend), (backend,) if alone else (backend, "CpuRef")
-    recipe = Recipe(source, source.inputs, runtime.options, backends, {}, precision, None)
-    return armnn.Model(recipe, runtime)
+    return armnn.load(source, runtime=runtime, backends=backends, precision=precision)
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """GpuAcc as the Runtime sees it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from armnn_core.backend import (
@@ -7,6 +8,7 @@ from armnn_core.backend import (
     IBackendInternal,
     ILayerSupport,
     Layer,
+    Option,
     Subgraph,
     Support,
     Workload,
@@ -19,7 +21,7 @@ from .capabilities import layer_refusal
 from .device import Device, open_device
 from .faults import driver_call
 from .lowering import plan_of, refusal
-from .options import Options
+from .options import DECLARED, Options
 from .traits import DeviceClass, Traits
 from .workload import DeviceWorkload
 
@@ -52,8 +54,11 @@ class GpuAccBackend(IBackendInternal):
     def get_id(self) -> str:
         return GetBackendId()
 
+    def get_options(self) -> Mapping[str, Option]:
+        return DECLARED
+
     def create_backend_context(self, options: BackendOptions) -> Context:
-        settings = Options.parse(options.settings)
+        settings = Options(**options.settings)
         device = open_device(settings.device)
         return Context(device, device.traits(settings), settings.tune)
 

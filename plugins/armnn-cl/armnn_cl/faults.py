@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pyopencl as cl
 
 from armnn_core import ArmnnException, ClRuntimeUnavailableException, RuntimeException
-from armnn_core.exceptions import BackendFault
+from armnn_core.backend import BackendFault
 
 _OUT_OF_MEMORY = {
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,

@@ -1,18 +1,21 @@
 """The backend as the Runtime sees it. LLVM and the kernels are imported when first needed."""
 
+from collections.abc import Mapping
 from importlib.util import find_spec
+from typing import Any
 
 from armnn_core.backend import (
+    BackendFault,
     BackendOptions,
     IBackendInternal,
     ILayerSupport,
     Layer,
+    Option,
     Subgraph,
     Support,
     Workload,
 )
-from armnn_core.exceptions import BackendFault
-from armnn_neon.options import Options
+from armnn_neon.options import DECLARED, Options
 
 
 class CpuAccBackend(IBackendInternal, ILayerSupport):
@@ -32,10 +35,12 @@ class CpuAccBackend(IBackendInternal, ILayerSupport):
 
         return f"{processor().name} ({instruction_set().name})"
 
+    def get_options(self) -> Mapping[str, Option]:
+        return DECLARED
+
     def create_backend_context(self, options: BackendOptions) -> None:
         if find_spec("numba") is None:
             raise BackendFault("CpuAcc needs Numba: pip install numba")
-        Options.parse(options.settings)
         try:
             from armnn_neon.native.library import check_executable_memory
         except (ImportError, OSError) as error:
@@ -57,4 +62,11 @@ class CpuAccBackend(IBackendInternal, ILayerSupport):
         from armnn_neon.workload import NativeWorkload
 
         threads = thread_count(options.threads)
-        return NativeWorkload(lower(subgraph, threads, Options.parse(options.settings)))
+        return NativeWorkload(lower(subgraph, threads, Options(**options.settings)))
+
+    def restore(self, subgraph: Subgraph, saved: Any, options: BackendOptions) -> Workload | None:
+        from armnn_neon.native.cores import thread_count
+        from armnn_neon.workload import NativeWorkload
+
+        schedule = saved.restored(thread_count(options.threads))
+        return schedule and NativeWorkload(schedule)

@@ -5,6 +5,7 @@ from time import perf_counter
 
 from armnn_core.backend import Array, Timing, Workload, sizes
 from armnn_neon.native.runner import Run
+from armnn_neon.native.saved import SavedSchedule
 from armnn_neon.native.schedule import Schedule
 from armnn_neon.native.session import Session
 
@@ -38,6 +39,9 @@ class NativeWorkload(Workload):
             Timing(layers, start - marks[0], end - start)
             for (layers, _), start, end in zip(parts, marks, marks[1:])
         ]
+
+    def save(self) -> SavedSchedule:
+        return SavedSchedule.of(self._schedule)
 
     def close(self) -> None:
         del self._schedule, self._session, self._run

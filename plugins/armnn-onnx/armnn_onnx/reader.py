@@ -53,9 +53,9 @@ def read_file(file: BinaryIO, options: ParseOptions) -> OnnxFile:
         )
         for proto in model.functions
     }
-    return OnnxFile(
-        _Reader(opsets, options.limits, tensors).graph(model.graph), functions, read_header(model)
-    )
+    graph = _Reader(opsets, options.limits, tensors).graph(model.graph)
+    options.data_files.update(tensors.data_files)
+    return OnnxFile(graph, functions, read_header(model))
 
 
 def read_function(

@@ -90,6 +90,7 @@ class TensorReader:
         self._limits = limits
         self._folders = [model.parent.resolve(), model.resolve().parent] if model else []
         self._file, self._spans = file, spans
+        self.data_files: set[str] = set()
         self._bytes_read: Counter[Path] = Counter()
         self._whole_files: dict[Path, Array] = {}
 
@@ -163,6 +164,7 @@ class TensorReader:
                 raise ParseException(f"{where}, but there is no such file in {self._folders[0]}")
             if not 0 <= start <= start + length <= path.stat().st_size:
                 raise ParseException(f"{where}, which has no {length} bytes at offset {start}")
+            self.data_files.add(fields.get("location", ""))
             return self._part_of(path, start, length)
         except (OSError, ValueError) as error:
             raise ParseException(f"{where}, which cannot be read: {error}") from None

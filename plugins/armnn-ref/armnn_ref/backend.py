@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from armnn_core.backend import Array, FunctionBackend, Layer
+from armnn_core.backend import Array, BackendOptions, FunctionBackend, Layer, Subgraph
 
 from . import (
     attention,
@@ -55,6 +55,9 @@ class RefBackend(FunctionBackend):
 
     def __init__(self) -> None:
         super().__init__("CpuRef", dict.fromkeys(FUNCTIONS, evaluate), priority=0)
+
+    def restore(self, subgraph: Subgraph, saved: object, options: BackendOptions) -> None:
+        """It has nothing to save. But its answers are always the same, so they can be kept."""
 
     def get_device_name(self) -> str:
         return f"NumPy {np.__version__}"

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from armnn_core import ArmnnException, Model
-from armnn_core.parsing import read_source
+from armnn_core.parsing import ParseOptions, read_source
 from armnn_onnx.source import OnnxSource
 
 from ..backends import Target
@@ -26,7 +26,7 @@ def read(model: object) -> OnnxSource:
     if not isinstance(model, bytes) and not Path(model).exists():
         raise errors.NoSuchFile(f"there is no file {model}")
     try:
-        source = read_source(model, None, None, None)
+        source = read_source(model, ParseOptions())
     except OSError as error:
         raise errors.Fail(str(error)) from error
     except ArmnnException as error:

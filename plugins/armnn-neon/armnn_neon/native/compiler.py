@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from llvmlite import ir
 
-from armnn_core.exceptions import BackendFault
+from armnn_core.backend import BackendFault
 from armnn_neon.simd.values import BUILDER, INDEX, Value, llvm_type
 
 if TYPE_CHECKING:

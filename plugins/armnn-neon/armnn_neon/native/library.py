@@ -5,22 +5,29 @@ import hashlib
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, wraps
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import llvmlite
 from llvmlite import binding
 
-from armnn_core.backend import DiskCache
-from armnn_core.exceptions import BackendFault
+from armnn_core.backend import BackendFault, DiskCache
 from armnn_neon.native.compiler import Body, object_code, trace
 from armnn_neon.simd.target import processor
 
 T = TypeVar("T")
 
+
+class Function(NamedTuple):
+    identity: str
+    symbol: str
+    code: bytes
+
+
 _addresses: dict[str, int] = {}
+_functions: dict[int, Function] = {}
 _lock = threading.RLock()
 if sys.platform != "win32":
     os.register_at_fork(
@@ -60,9 +67,8 @@ def function_address(name: str, variant: str, body: Body) -> int:
     if identity not in _addresses:
         with _lock:
             if identity not in _addresses:
-                check_executable_memory()  # A service may give up the right after it has started.
                 symbol = f"armnn_{name}_{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
-                _addresses[identity] = _link(symbol, _code(name, symbol, body))
+                adopt([Function(identity, symbol, _code(name, symbol, body))])
     return _addresses[identity]
 
 
@@ -71,11 +77,28 @@ def function_count() -> int:
     return len(_addresses)
 
 
-def _link(symbol: str, code: bytes) -> int:
-    engine = _engine()
-    engine.add_object_file(binding.ObjectFileRef.from_data(code))
-    engine.finalize_object()
-    return int(engine.get_function_address(symbol))
+def functions_at(addresses: Sequence[int]) -> list[Function]:
+    return [_functions[address] for address in addresses]
+
+
+def adopt(functions: Sequence[Function]) -> list[int]:
+    """Link those that this process lacks, and give the addresses of all."""
+    with _lock:
+        check_executable_memory()  # A service may give up the right after it has started.
+        engine, new = _engine(), [x for x in functions if x.identity not in _addresses]
+        for function in new:
+            engine.add_object_file(binding.ObjectFileRef.from_data(function.code))
+        engine.finalize_object()
+        for function in new:
+            _functions[address := int(engine.get_function_address(function.symbol))] = function
+            _addresses[function.identity] = address
+    return [_addresses[function.identity] for function in functions]
+
+
+def toolchain() -> str:
+    """All that machine code depends on, beyond what it was traced from."""
+    target = processor()
+    return repr((llvmlite.__version__, target.triple, target.name, target.flags))
 
 
 def _code(name: str, symbol: str, body: Body) -> bytes:
@@ -99,9 +122,7 @@ def _code(name: str, symbol: str, body: Body) -> bytes:
 
 @cache
 def _disk_cache() -> DiskCache:
-    target = processor()
-    toolchain = (llvmlite.__version__, target.triple, target.name, target.flags)
-    return DiskCache("cpuacc", repr(toolchain))
+    return DiskCache("cpuacc", toolchain())
 
 
 @cache

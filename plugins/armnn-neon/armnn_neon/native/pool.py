@@ -230,6 +230,10 @@ def _slowdown_table() -> int:
     return address
 
 
+def worker_function() -> int:
+    return function_address("serve", "", _serve)
+
+
 class Pool:
     """Daemon threads that never return to Python, started as they are first needed."""
 
@@ -262,7 +266,7 @@ class Pool:
         ctypes.pythonapi.PyThread_acquire_lock(word(semaphore), 1)
         memory = memoryview((ctypes.c_char * self._bytes).from_address(self.address))
         np.frombuffer(memory, _SLOT, offset=_HEADER.itemsize)["semaphore"][thread] = semaphore
-        serve = ctypes.CFUNCTYPE(word, word, word, word)(function_address("serve", "", _serve))
+        serve = ctypes.CFUNCTYPE(word, word, word, word)(worker_function())
         arguments = (self.address, thread, self._slowdowns)
         threading.Thread(target=serve, args=arguments, name=f"CpuAcc-{thread}", daemon=True).start()
 

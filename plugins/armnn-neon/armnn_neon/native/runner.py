@@ -76,6 +76,11 @@ def _method_definition() -> NDArray[np.int64]:
     return definition
 
 
+def own_functions(*, threaded: bool) -> list[int]:
+    """The addresses of what a run needs besides its kernels."""
+    return [int(_method_definition()[1]), *([pool.worker_function()] if threaded else [])]
+
+
 def native_run(steps: NDArray[np.void], bindings: NDArray[np.void], memory: object) -> Run:
     """The function that runs `steps`. It keeps `memory`, all that they point to, alive."""
     threads = int(steps["threads"].max(initial=1))

@@ -7,7 +7,7 @@ from typing import Literal
 
 import armnn_core as armnn
 from armnn_core.backend import Array
-from armnn_core.planning.placement import FAILED
+from armnn_core.parsing import FAILED
 from armnn_ref import BackendFactory
 
 from ..failures import require_working
