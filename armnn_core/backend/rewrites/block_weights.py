@@ -4,6 +4,7 @@ import numpy as np
 
 from ... import layers
 from ...graph.builder import Builder
+from ...graph.sizes import is_open
 from ...graph.subgraph import Layer
 from ...graph.tensor import Array, Tensor, TensorInfo
 from ..sharing import lazy_constant
@@ -12,8 +13,12 @@ from .real import from_real, to_real
 
 def block_fully_connected(builder: Builder, layer: Layer) -> Tensor:
     x, weights, scales, zero_points, *bias = layer.inputs
-    real = _real_weights(builder, layer.descriptor.bits, x.shape[-1], weights, scales, zero_points)
     x, *bias = (to_real(builder, tensor) for tensor in (x, *bias))
+    bits, depth = layer.descriptor.bits, x.shape[-1]
+    if is_open(depth):  # A constant has a fixed shape, so zeros fill the last block.
+        depth = weights.shape[1] * weights.shape[2] * (8 // bits)
+        x = builder.add(layers.Pad((*[(0, 0)] * (x.info.rank - 1), (0, depth - x.shape[-1]))), x)
+    real = _real_weights(builder, bits, depth, weights, scales, zero_points)
     return from_real(
         builder, builder.add(layers.FullyConnected(), x, real, *bias), layer.output.info
     )
