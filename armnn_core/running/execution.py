@@ -65,15 +65,21 @@ class _ProgramRunner:
             ):
                 self.sole = first
 
+    def state_types(self) -> list[tuple[Shape, np.dtype[Any]]]:
+        pairs = zip(self._state_shapes, self.program.signature.initial_state)
+        return [(tuple(shape(self.values)), x.dtype) for shape, x in pairs]
+
     def initial_state(self) -> list[Array]:
-        pairs = zip(self.program.signature.initial_state, self._state_shapes)
-        return [x if x.ndim else np.full(shape(self.values), x) for x, shape in pairs]
+        pairs = zip(self.state_types(), self.program.signature.initial_state)
+        return [np.full(shape, x, dtype) for (shape, dtype), x in pairs]
 
     def release(self) -> None:
         for stage in self._stages:
             stage.release()
 
-    def run(self, sources: list[Array], events: list[ProfileEvent] | None) -> list[Array]:
+    def run(
+        self, sources: list[Array], events: list[ProfileEvent] | None, _: object
+    ) -> list[Array]:
         results = self._block.run(sources, Frame(self.values, events))
         taken = set(map(id, sources))
         for index, result in enumerate(results):
@@ -102,6 +108,8 @@ class Executor:
         self._types: list[tuple[Shape, np.dtype[Any]]] | None = None
         """Inputs of these types can go to the runner as they are."""
         self._state: list[Array] = []
+        self._spare: list[Array] = []
+        """The state before the latest run. The next run writes into it, and allocates nothing."""
         self._count = len(ports.inputs)
         self._pick = operator.itemgetter(*ports.inputs) if self._count else lambda _: ()
 
@@ -137,7 +145,7 @@ class Executor:
         try:
             if runner is None:
                 runner, inputs = self.prepare_for(given)
-            results = (runner.sole or runner).run([*inputs, *self._state], events)
+            results = (runner.sole or runner).run([*inputs, *self._state], events, self._spare)
         except Outgrown:
             self._types = None
             return self.run(given, events)
@@ -146,7 +154,7 @@ class Executor:
             appended = runner.program.signature.appended
             self._carried.update(appended, outputs, results[len(outputs) :])
         if self._state and self._keeps_state:
-            self._state = results[-len(self._state) :]
+            self._spare, self._state = self._state, results[-len(self._state) :]
         return outputs
 
     def prepare_for(self, inputs: Sequence[Any]) -> tuple[_ProgramRunner, list[Array]]:
@@ -168,8 +176,8 @@ class Executor:
                 self._runners.pop(dropped).release()
             runner = self._runners[program] = _ProgramRunner(program)
         runner.resize(values)
-        if _types_of(initial := runner.initial_state()) != _types_of(self._state):
-            self._state = initial
+        if runner.state_types() != [(x.shape, x.dtype) for x in self._state]:
+            self._state, self._spare = runner.initial_state(), []
         self._runner = runner
         if not self._programs.deciding and len(shapes) == self._count:
             self._types = [(shapes[name], x.dtype) for name, x in self._ports.inputs.items()]
@@ -182,10 +190,6 @@ class Executor:
 
     def release(self) -> None:
         self.closed, self._runner, self._types, self._state = True, None, None, []
-        self._carried = None
+        self._carried, self._spare = None, []
         while self._runners:
             self._runners.popitem()[1].release()
-
-
-def _types_of(arrays: Sequence[Array]) -> list[tuple[Shape, np.dtype[Any]]]:
-    return [(x.shape, x.dtype) for x in arrays]

@@ -125,13 +125,20 @@ class StepRunner:
             except Exception as error:
                 raise self._blamed("resize", error) from error
 
-    def run(self, inputs: Sequence[Array], events: list[ProfileEvent] | None) -> list[Array]:
+    def run(
+        self,
+        inputs: Sequence[Array],
+        events: list[ProfileEvent] | None,
+        spare: Sequence[Array] = (),
+    ) -> list[Array]:
+        """The last outputs are written to the `spare` arrays, and the others to new ones."""
         outputs = []
         try:
-            for shape, dtype in self._types:
+            for shape, dtype in self._types[: -len(spare)] if spare else self._types:
                 outputs.append(np.empty(shape, dtype))
         except MemoryError as error:
             raise RuntimeException(f"there is no memory for the outputs: {error}") from None
+        outputs += spare
         try:
             if events is None:
                 self._workload.run(inputs, outputs)
