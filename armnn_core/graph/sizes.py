@@ -70,10 +70,10 @@ def select(condition: bool, if_true: int, if_false: int) -> int:
     if if_true == if_false:
         return if_true
     lows, highs = zip(bounds(if_true), bounds(if_false))
-    return operation(_choose, (condition.indicator, if_true, if_false), (min(lows), max(highs)))
+    return operation(choose, (condition.indicator, if_true, if_false), (min(lows), max(highs)))
 
 
-def _choose(indicator: int, if_true: int, if_false: int) -> int:
+def choose(indicator: int, if_true: int, if_false: int) -> int:
     return if_true if indicator else if_false
 
 
@@ -109,7 +109,7 @@ def in_order(sizes: Iterable[object], known: Container[object] = ()) -> list[Exp
 _INLINE: dict[object, str] = {
     min: "{0} if {0} < {1} else {1}",
     max: "{0} if {0} > {1} else {1}",
-    _choose: "{1} if {0} else {2}",
+    choose: "{1} if {0} else {2}",
     expressions.floor_divide: "{0} // {1} if {1} else 0",
     expressions.is_not_negative: "1 if {0} >= 0 else 0",
     expressions.is_zero: "0 if {0} else 1",

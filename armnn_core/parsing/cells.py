@@ -198,8 +198,8 @@ class _Loop:
         if not (
             self.arithmetic.origin(row) is new_hidden
             and row.shape[axis] == 1
-            and self._is_part(before, buffer, axis, 0)
-            and self._is_part(after, buffer, axis, place + 1)
+            and self._is_part(before, buffer, axis, Line(0, 0))
+            and self._is_part(after, buffer, axis, Line(line.at(0) + 1, line.step))
             and self.iteration.line(after.shape[axis] + place + 1, self.count) == (length, 0)
             and equal(self.count, length)
             and equal(line.first, 0 if line.step == 1 else length - 1)
@@ -215,11 +215,16 @@ class _Loop:
 
         return filled
 
-    def _is_part(self, x: Tensor, whole: Tensor, axis: int, start: int) -> bool:
-        layer, rank = self.iteration.body.producer(x), whole.info.rank
-        shape = with_size(whole.shape, axis, x.shape[axis])
-        part = layers.StridedSlice(with_size((0,) * rank, axis, start), shape, (1,) * rank)
-        return bool(layer and layer.inputs == (whole,) and layer.descriptor == part)
+    def _is_part(self, x: Tensor, whole: Tensor, axis: int, start: Line) -> bool:
+        layer = self.iteration.body.producer(x)
+        if not layer or layer.type != "StridedSlice" or layer.inputs[0] is not whole:
+            return False
+        cut = layer.descriptor
+        return (
+            set(cut.strides) == {1}
+            and with_size(cut.shape, axis) == with_size(whole.shape, axis)
+            and self.iteration.line(cut.begin[axis], self.count) == start
+        )
 
     def _update_of(self, x: Tensor) -> Tensor | None:
         body = self.iteration.body

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..graph.expressions import Operation, Polynomial, Symbol, is_not_negative
+from ..graph.expressions import Operation, Symbol, is_not_negative, is_zero
+from ..graph.sizes import choose
 from ..graph.subgraph import Subgraph
 from ..graph.substitution import symbols_in
 from ..graph.tensor import Tensor, TensorInfo
@@ -84,18 +85,14 @@ class Iteration:
         return min(most, repeats + 1)
 
     def line(self, size: Any, count: int) -> Line | None:
-        """The size over `count` iterations, if it changes evenly. A clamp must never take hold."""
+        """The size over `count` iterations, if it changes evenly."""
         if self.index not in symbols_in(size):
             return Line(size, 0)
         if size is self.index:
             return Line(0, 1)
-        if isinstance(size, Operation) and size.function in (min, max):
-            a, b = (self.line(operand, count) for operand in size.operands)
-            for low, high in [(a, b), (b, a)] if a and b else []:
-                if low.first <= high.first and low.at(count - 1) <= high.at(count - 1):
-                    return low if size.function is min else high
-        if not isinstance(size, Polynomial):
-            return None
+        if isinstance(size, Operation):
+            operands = [self.line(operand, count) for operand in size.operands]
+            return None if None in operands else _applied(size.function, operands, count)
         first = step = 0
         for product, factor in size.terms.items():
             if self.index not in symbols_in(product):
@@ -122,6 +119,28 @@ class Iteration:
             if step < 0 and self.index not in symbols_in(first := margin - step * self.index):
                 return max(first // -step + 1, 0)
         return None
+
+
+def _applied(function: object, operands: Sequence[Any], count: int) -> Line | None:
+    """A clamp or a test of lines is a line if it goes one way in the first and last iterations."""
+
+    def is_at_most(low: Line, high: Line) -> bool:
+        return bool(low.first <= high.first and low.at(count - 1) <= high.at(count - 1))
+
+    if function is choose:
+        test, if_true, if_false = operands
+        return None if test.step else if_true if test.first else if_false
+    if function in (min, max):
+        # A single iteration fits both lines, and the moving one will fit more.
+        for a, b in sorted([operands, operands[::-1]], key=lambda pair: not pair[0].step):
+            if is_at_most(a, b) if function is min else is_at_most(b, a):
+                return a
+    if function in (is_not_negative, is_zero):
+        if is_at_most(Line(int(function is is_zero), 0), operands[0]):
+            return Line(int(function is is_not_negative), 0)
+        if is_at_most(operands[0], Line(-1, 0)):
+            return Line(0, 0)
+    return None
 
 
 def known_number(network: FoldingNetwork, x: Tensor) -> int | None:

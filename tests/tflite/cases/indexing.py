@@ -107,6 +107,10 @@ def suppression():
         yield case("NON_MAX_SUPPRESSION_V4", inputs, [indices, count])
         for sigma in 0.0, 0.2:
             yield case("NON_MAX_SUPPRESSION_V5", [*inputs, sigma], [indices, result(), count])
+    halves = fed(np.float32([[0, 0, 2, 2], [0, 0, 2, 1], [5, 5, 6, 6], [7, 7, 8, 8]]))
+    for overlap in 0.5, 0.0, fed(0.5):  # The first two overlap by exactly a half.
+        inputs = [halves, fed([0.9, 0.8, 0.7, 0.6]), fed(3), overlap, 0.0]
+        yield case("NON_MAX_SUPPRESSION_V4", inputs, [indices, count])
 
 
 def cases():
