@@ -6,7 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armnn_neon.kernels.programs import Code, evaluate
-from armnn_neon.simd import Operand, Value, concatenate, opaque, prefetch, quantize
+from armnn_neon.simd import (
+    Operand,
+    Pointer,
+    Value,
+    at_most,
+    concatenate,
+    opaque,
+    prefetch,
+    quantize,
+)
 
 
 class Tap(NamedTuple):
@@ -15,6 +24,15 @@ class Tap(NamedTuple):
     data: Any = None
     per_column: bool = False
     """Whether `data` has one element for each column, or is laid out as the output."""
+    single: bool = False
+    """Whether it has just one element."""
+
+    def read(self, offset: Value, column: Value, lanes: int) -> Value:
+        """The values for the outputs from `offset` on, the first of which is in `column`."""
+        data: Pointer = self.data
+        if self.single:
+            return data.load().splat(lanes)
+        return (data + (column if self.per_column else offset)).load(lanes)
 
 
 class Epilogue(NamedTuple):
@@ -29,6 +47,8 @@ class Epilogue(NamedTuple):
     scaled_sums_fit_int32: bool = False
     code: Code | None = None
     taps: Sequence[Tap] = ()
+    sum_dtype: str | None = None
+    """What the program takes the sums as, if that is not the output's dtype."""
 
 
 def store_tile(
@@ -37,8 +57,12 @@ def store_tile(
     first: Value,
     stride: Operand,
     column: Value,
+    last: Value | None = None,
 ) -> None:
-    """Finish and store rows of registers, which start at `first` in the output, `stride` apart."""
+    """Finish and store rows of registers, which start at `first` in the output, `stride` apart.
+
+    Rows that would start after `last` are copies of the one that starts there.
+    """
     starts = [sum(value.lanes for value in sums[0][:index]) for index in range(len(sums[0]))]
     column = column.to(np.int64)
     if epilogue.scales is not None:
@@ -46,24 +70,22 @@ def store_tile(
     offset = first + column
     for values in sums:
         for start, total in zip(starts, values):
-            value = total.to(epilogue.target.dtype)
+            value = total.to(epilogue.sum_dtype or epilogue.target.dtype)
             if epilogue.code is not None:
-                inputs = [
-                    value
-                    if tap.data is None
-                    else (tap.data + (column if tap.per_column else offset) + start).load(
-                        value.lanes
-                    )
-                    for tap in epilogue.taps
-                ]
+                place = offset + start, column + start, value.lanes
+                inputs = [value if tap.data is None else tap.read(*place) for tap in epilogue.taps]
                 value = evaluate(epilogue.code, inputs)
             (epilogue.target + offset + start).store(value)
         offset = opaque(offset + stride)
+        if last is not None:
+            offset = at_most(offset, last + column)
 
 
 def prefetch_tile(epilogue: Epilogue, first: Value, stride: Value, rows: int, columns: int) -> None:
     """Start to fetch the lines that `store_tile` will read and write, while the sums are made."""
-    streams = [tap.data for tap in epilogue.taps if tap.data is not None and not tap.per_column]
+    streams = [
+        x.data for x in epilogue.taps if x.data is not None and not (x.per_column or x.single)
+    ]
     for _ in range(rows):
         for stream in epilogue.target, *streams:
             for start in range(0, columns, 64 // stream.dtype.itemsize):

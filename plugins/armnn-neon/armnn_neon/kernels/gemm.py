@@ -1,54 +1,37 @@
-"""The matrix product behind convolutions, fully connected layers and batched products.
+"""The register tile of a matrix product: a few rows of inputs times blocks of weights.
 
-A row of the left matrix is never gathered. It is a few segments of the input, found by adding
-an entry of `segments` to an entry of `row_offsets`: for a convolution, the rows of a window.
-
-Weights are packed in blocks of `tile.columns` columns, each laid out as
-[segment][step][column][group], with the columns padded to whole registers. Where rows or columns
-do not divide into tiles, the last tile overlaps the one before.
+Packed weights come in blocks of `tile.columns` columns, each laid out as
+[segment][step][column][group], with the columns padded to whole registers.
 """
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from armnn_neon.kernels.epilogue import Epilogue, prefetch_tile, store_tile
-from armnn_neon.kernels.staging import Staging, stage
-from armnn_neon.native.kernel import exact_kernel
 from armnn_neon.simd import (
     Pointer,
     Product,
     Value,
     Variable,
     at_most,
-    branch,
     constant,
-    covering,
     in_order,
     instruction_set,
     loop,
-    opaque,
     prefetch,
-    select,
-    select_pointer,
+    widened,
 )
-
-TASK = np.dtype(
-    [
-        (name, np.int64)
-        for name in (
-            *("source", "target", "rows", "weights", "first_block", "end_block"),
-            *("above", "runs", "run", "below"),
-        )
-    ]
-)
-BLOCK = np.dtype([("column", np.int32), ("source", np.int32)])
 
 WIDE_DEPTH = 256
 """So many products of a 16-bit input and a 9-bit weight always fit in int32."""
+
+Sums = list[list[Value]]
+"""Rows of registers. The last of a row may have fewer lanes."""
+_Accumulators = list[list[Variable[Value]]]
 
 
 @dataclass(frozen=True)
@@ -72,6 +55,11 @@ class Tile:
     def padded_columns(self) -> int:
         return self.vectors * self.product.columns
 
+    @property
+    def iteration(self) -> int:
+        """The elements of a row that one iteration of the innermost loop multiplies."""
+        return self.unroll * self.product.group
+
 
 class Depth(NamedTuple):
     """The axis that is summed over: `count` segments of `length` elements."""
@@ -80,15 +68,18 @@ class Depth(NamedTuple):
     segments: Any = None
     """Their offsets, unless there is just one, at 0."""
     count: Any = None
+    stride: Any = None
+    """How far apart the weights of consecutive elements lie, unless they are packed."""
+    may_be_empty: bool = False
 
 
 class Lookahead(NamedTuple):
-    """Each turn of the innermost loop prefetches once for each of `strides`, which count bytes."""
+    """Each iteration of the innermost loop prefetches once for each of `strides`, in bytes."""
 
     strides: Any = ()
 
     def start(self, weights: Pointer) -> Callable[[], None]:
-        """The function that prefetches one turn's share of `weights`."""
+        """The function that prefetches one iteration's share of `weights`."""
         cursor = Variable(weights.view(np.uint8))
 
         def advance() -> None:
@@ -99,110 +90,14 @@ class Lookahead(NamedTuple):
         return advance
 
 
-class RowSums(NamedTuple):
-    """Makes up for `factor`, which was taken from every weight to make it fit a byte."""
+class Block(NamedTuple):
+    """One block of weights, and for each row what its sums start from."""
 
-    factor: Any
-    ones: Any
-    """One packed register of columns of ones."""
-    memory: Any
+    weights: Pointer
+    initial: Sequence[Pointer] | None
 
 
-class Slices(NamedTuple):
-    """A depth so great that each block of weights is used in `count` slices of `size` elements.
-
-    Then `Depth.count` is that of one slice, and sums wait for the next slice in `memory`.
-    """
-
-    count: Any
-    size: Any
-    memory: Any
-
-
-@exact_kernel
-def gemm(
-    index: Value,
-    tasks: Pointer,
-    source: Pointer,
-    staging: Staging | None,
-    row_offsets: Pointer,
-    depth: Depth,
-    slices: Slices | None,
-    weights: Pointer,
-    lookahead: Lookahead,
-    row_sums: RowSums | None,
-    bias: Pointer | None,
-    blocks: Pointer,
-    block_size: Value,
-    blocks_at_once: Value,
-    columns: Value,
-    epilogue: Epilogue,
-    *,
-    tile: Tile,
-    staging_lanes: int,
-    prefetch_output: bool,
-) -> None:
-    """Multiply a task's rows by its blocks of weights, `blocks_at_once` of them in each pass."""
-    task = (tasks + index).record()
-    source += task.source
-    if staging is not None:
-        stage(staging, source, task, staging_lanes)
-        source = staging.window
-
-    def inputs_from(row: Value) -> list[Pointer]:
-        return [source + (row_offsets + row)[i] for i in range(tile.rows)]
-
-    def finish(sums: list[list[Value]], row: Value, column: Value) -> None:
-        if row_sums is not None:
-            sums = [[x + row_sums.memory[row + i] for x in xs] for i, xs in enumerate(sums)]
-        store_tile(epilogue, sums, task.target + row * columns, columns, column)
-
-    if row_sums is not None:
-        narrow = replace(tile, columns=1)
-        whole = depth if slices is None else depth._replace(count=depth.count * slices.count)
-        for row in covering(task.rows, tile.rows):
-            sums = multiply(narrow, inputs_from(row), constant(0), whole, row_sums.ones, None)
-            for i, (total,) in enumerate(sums):
-                row_sums.memory[row + i] = total * row_sums.factor
-    weights += task.weights
-    if slices is not None:
-        assert bias is not None
-        for number in loop(task.end_block, start=task.first_block, nonempty=True):
-            block = (blocks + number).record()
-            for part in loop(slices.count, nonempty=True):
-                packed = weights + number * block_size + part * slices.size
-                ahead = lookahead.start(packed + slices.size)
-                segments = depth._replace(segments=depth.segments + part * depth.count)
-                waiting = Variable(slices.memory)
-                for row in covering(task.rows, tile.rows):
-                    kept = [waiting.value + i * tile.padded_columns for i in range(tile.rows)]
-                    waiting.value += tile.rows * tile.padded_columns
-                    initial = [select_pointer(part > 0, x, bias + block.column) for x in kept]
-                    inputs = inputs_from(row)
-                    sums = multiply(tile, inputs, block.source, segments, packed, initial, ahead)
-                    for is_last in branch(part.equals(slices.count - 1)):
-                        if is_last:
-                            finish(sums, row, block.column)
-                        else:
-                            store_sums(sums, kept)
-        return
-    for first in loop(task.end_block, start=task.first_block, step=blocks_at_once, nonempty=True):
-        end = at_most(first + blocks_at_once, task.end_block)
-        ahead = lookahead.start(weights + end * block_size)
-        for row in covering(task.rows, tile.rows):
-            inputs = inputs_from(row)
-            for number in loop(end, start=first, nonempty=True):
-                block = (blocks + number).record()
-                if prefetch_output:
-                    first_output = task.target + row * columns + block.column.to(np.int64)
-                    prefetch_tile(epilogue, first_output, columns, tile.rows, tile.columns)
-                packed = weights + number * block_size
-                biases = None if bias is None else [bias + block.column] * tile.rows
-                sums = multiply(tile, inputs, block.source, depth, packed, biases, ahead)
-                finish(sums, row, block.column)
-
-
-def store_sums(sums: list[list[Value]], rows: Sequence[Pointer]) -> None:
+def store_sums(sums: Sums, rows: Sequence[Pointer]) -> None:
     """Keep the sums of a tile as they are."""
     for row, values in zip(rows, sums):
         for vector, value in enumerate(values):
@@ -217,38 +112,48 @@ def multiply(
     weights: Pointer,
     initial: Sequence[Pointer] | None,
     ahead: Callable[[], None] = lambda: None,
-) -> list[list[Value]]:
-    """The sums of one tile, as rows of registers. The last of a row may have fewer lanes."""
-    lanes = instruction_set().lanes
-    product = tile.product
+) -> Sums:
+    """The sums of one tile, which start from the rows of `initial` or from 0."""
+    (sums,) = multiply_blocks(tile, inputs, offset, depth, [Block(weights, initial)], ahead)
+    return sums
+
+
+def multiply_blocks(
+    tile: Tile,
+    inputs: Sequence[Pointer],
+    offset: Value,
+    depth: Depth,
+    blocks: Sequence[Block],
+    ahead: Callable[[], None] = lambda: None,
+) -> list[Sums]:
+    """The sums of the same rows with each of several blocks, all made in one loop."""
+    product, lanes = tile.product, instruction_set().lanes
     starts = range(0, tile.columns, product.columns)
-    if initial and product.columns < lanes:
-        sums_alone = multiply(tile, inputs, offset, depth, weights, None, ahead)
-        return [
-            [x + (row + start).load(x.lanes) for x, start in zip(values, starts)]
-            for row, values in zip(initial, sums_alone)
-        ]
     zero = constant(0, "float64" if tile.wide else product.sum, lanes)
-    rows = [
-        [(initial[i] + start).load(lanes) if initial else zero for start in starts]
-        for i in range(tile.rows)
-    ]
+    starts_at_zero = product.columns < lanes  # Then a column has several lanes until the end.
+
+    def first_sum(block: Block, row: int, start: int) -> Value:
+        if block.initial is None or starts_at_zero:
+            return zero
+        return (block.initial[row] + start).load(lanes)
+
+    def last_sum(total: Value, block: Block, row: int, start: int) -> Value:
+        total = product.by_column(total)[: tile.columns - start]
+        if block.initial is None or not starts_at_zero:
+            return total
+        return total + (block.initial[row] + start).load(total.lanes)
+
+    rows = [[first_sum(x, i, start) for x in blocks for start in starts] for i in range(tile.rows)]
     sums = [list(map(Variable, row)) for row in product.as_accumulated(rows)]
-    cursor = Variable(weights)
+    loops = _Loops(tile, inputs, depth, [Variable(block.weights) for block in blocks], ahead)
     for first in _segments(depth, offset.to(np.int64)):
-        end = first + depth.length
-        if not tile.wide:
-            _accumulate(tile, sums, inputs, first, end, cursor, ahead)
-            continue
-        for start in loop(end, start=first, step=WIDE_DEPTH, nonempty=True):
-            parts = [[Variable(constant(0, np.int32, lanes)) for _ in starts] for _ in inputs]
-            _accumulate(tile, parts, inputs, start, at_most(start + WIDE_DEPTH, end), cursor, ahead)
-            for totals, row in zip(sums, parts):
-                for total, part in zip(totals, row):
-                    total.value += part.value.to(np.float64)
+        (loops.accumulate_widely if tile.wide else loops.accumulate)(
+            sums, first, first + depth.length
+        )
+    totals = list(map(iter, product.as_rows([[x.value for x in row] for row in sums], tile.rows)))
     return [
-        [product.by_column(x)[: tile.columns - start] for x, start in zip(row, starts)]
-        for row in product.as_rows([[x.value for x in row] for row in sums], tile.rows)
+        [[last_sum(next(row), block, i, start) for start in starts] for i, row in enumerate(totals)]
+        for block in blocks
     ]
 
 
@@ -260,83 +165,68 @@ def _segments(depth: Depth, offset: Value) -> Iterator[Value]:
             yield offset + depth.segments[segment]
 
 
-def _accumulate(
-    tile: Tile,
-    sums: list[list[Variable[Value]]],
-    inputs: Sequence[Pointer],
-    first: Value,
-    end: Value,
-    cursor: Variable[Pointer],
-    ahead: Callable[[], None],
-) -> None:
-    product = tile.product
-    size = product.columns * product.group
-    for position in loop(end, start=first, step=product.group * tile.unroll, nonempty=True):
-        ahead()
-        if product.holds_inputs:
-            _stream_weights(tile, sums, [row + position for row in inputs], cursor)
-            continue
+@dataclass(frozen=True)
+class _Loops:
+    """The innermost loops. Each cursor moves through one block of weights."""
+
+    tile: Tile
+    inputs: Sequence[Pointer]
+    depth: Depth
+    cursors: Sequence[Variable[Pointer]]
+    ahead: Callable[[], None]
+
+    def accumulate(self, sums: _Accumulators, first: Value, end: Value) -> None:
+        """Add the products of the elements from `first` to `end` of each row."""
+        tile, nonempty = self.tile, not self.depth.may_be_empty
+        for position in loop(end, start=first, step=tile.iteration, nonempty=nonempty):
+            self.ahead()
+            iterate = self._hold_inputs if tile.product.holds_inputs else self._hold_weights
+            iterate(sums, [row + position for row in self.inputs])
+
+    def accumulate_widely(self, sums: _Accumulators, first: Value, end: Value) -> None:
+        """The same for float64 sums, in runs that are short enough for int32."""
+        run = WIDE_DEPTH // self.tile.iteration * self.tile.iteration
+        zero = constant(0, np.int32, instruction_set().lanes)
+        for start in loop(end, start=first, step=run):
+            parts = [[Variable(zero) for _ in row] for row in sums]
+            self.accumulate(parts, start, at_most(start + run, end))
+            for totals, row in zip(sums, parts):
+                for total, part in zip(totals, row):
+                    total.value += part.value.to(np.float64)
+
+    def _hold_weights(self, sums: _Accumulators, inputs: Sequence[Pointer]) -> None:
+        """The unrolled steps, with each one's weights in registers while the rows pass."""
+        tile, product, loads = self.tile, self.tile.product, self._loads()
         for step in range(tile.unroll):
-            weights = [
-                (cursor.value + vector * size).load(size).to(product.weight)
-                for vector in range(tile.vectors)
-            ]
-            cursor.value += tile.vectors * size
+            lazy = (x.to(product.weight) for x in islice(loads, len(sums[0])))
+            weights = list(lazy) if tile.rows > 1 else lazy  # One row has no registers to spare.
             offset = step * product.group - (tile.overlap if step == tile.unroll - 1 else 0)
             for row, totals in zip(inputs, sums):
-                repeated = product.broadcast(row + position + offset)
+                repeated = product.broadcast(row + offset)
                 for total, weight in zip(totals, weights):
                     total.value = in_order(product.accumulate(total.value, repeated, weight))
 
+    def _hold_inputs(self, sums: _Accumulators, inputs: Sequence[Pointer]) -> None:
+        """The unrolled steps, with the inputs in registers and the weights passing through two."""
+        product, loads = self.tile.product, self._loads()
+        steps = math.gcd(self.tile.unroll, product.steps_per_load)
+        following = next(loads)  # One load ahead, for cores that run in order.
+        for first in range(0, self.tile.unroll, steps):
+            rows = [row + first * product.group for row in inputs]
+            for operands in product.operands(rows, steps):
+                for column in zip(*sums):
+                    weights, following = following.to(product.weight), next(loads, following)
+                    for total, operand in zip(column, operands):
+                        total.value = in_order(product.accumulate(total.value, operand, weights))
 
-def _stream_weights(
-    tile: Tile,
-    sums: list[list[Variable[Value]]],
-    inputs: Sequence[Pointer],
-    cursor: Variable[Pointer],
-) -> None:
-    """The unrolled steps, with the inputs held in registers and the weights passing through two."""
-    product, width = tile.product, len(sums[0])
-    size = product.columns * product.group // product.rows
-    steps = math.gcd(tile.unroll, product.steps_per_load)
-    loads = ((cursor.value + i * size).load(size) for i in range(tile.unroll * width))
-    following = next(loads)  # One load ahead, for cores that run in order.
-    for first in range(0, tile.unroll, steps):
-        for operands in product.operands([row + first * product.group for row in inputs], steps):
-            for column in zip(*sums):
-                weights, following = following.to(product.weight), next(loads, following)
-                for total, operand in zip(column, operands):
-                    total.value = in_order(product.accumulate(total.value, operand, weights))
-    cursor.value += tile.unroll * width * size
-
-
-@exact_kernel
-def pack_weights(
-    matrix: Value,
-    source: Pointer,
-    target: Pointer,
-    zero_points: Pointer,
-    depth: Value,
-    columns: Value,
-    depth_stride: Value,
-    column_stride: Value,
-    matrix_size: Value,
-    *,
-    tile: Tile,
-) -> None:
-    """Pack a quantized matrix that is known only at run time, less its zero points."""
-    group = tile.product.group
-    source += matrix * depth * columns
-    block = Variable(target + matrix * matrix_size)
-    for first in covering(columns, tile.columns):
-        for position in loop(depth, step=group):
-            for member in range(group):
-                row = source + at_most(position + member, depth - 1) * depth_stride
-                element = row + first * column_stride
-                for column in range(tile.columns):
-                    value = element.load().to(target.dtype) - zero_points[first + column]
-                    if member:
-                        value = select(position + member < depth, value, 0)
-                    block.value[column * group + member] = value
-                    element = opaque(element + column_stride)
-            block.value += tile.padded_columns * group
+    def _loads(self) -> Iterator[Value]:
+        """The registers of weights for one iteration, each loaded when it is asked for."""
+        tile, group, stride = self.tile, self.tile.product.group, self.depth.stride
+        size = tile.product.columns * group // tile.product.rows
+        elements = (tile.padded_columns if stride is None else tile.columns) * group
+        for _ in range(tile.unroll):
+            for cursor in self.cursors:
+                step = cursor.value
+                cursor.value += elements if stride is None else stride * group
+                for start in range(0, elements, size):
+                    yield widened((step + start).load(min(size, elements - start)), size)

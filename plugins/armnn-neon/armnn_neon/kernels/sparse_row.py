@@ -5,51 +5,34 @@ With one row, reading the weights takes all the time, and a ReLU makes half of t
 
 import numpy as np
 
-from armnn_neon.kernels.epilogue import Epilogue, store_tile
 from armnn_neon.kernels.gemm import Tile
+from armnn_neon.kernels.products import Operands, Task, blocks_side_by_side
 from armnn_neon.native.kernel import exact_kernel
-from armnn_neon.simd import (
-    Pointer,
-    Value,
-    Variable,
-    at_most,
-    constant,
-    instruction_set,
-    loop,
-    multiply_add,
-)
+from armnn_neon.simd import Pointer, Value, Variable, constant, instruction_set, loop, multiply_add
 
 
 @exact_kernel
 def sparse_row(
-    task: Value,
-    source: Pointer,
-    depth: Value,
-    positions: Pointer,
-    weights: Pointer,
-    bias: Pointer,
-    block_columns: Pointer,
-    block_count: Value,
-    blocks_per_task: Value,
-    epilogue: Epilogue,
-    *,
-    tile: Tile,
+    index: Value, operands: Operands, positions: Pointer, *, tile: Tile, side_by_side: int
 ) -> None:
-    """Compute a task's blocks of columns. The weights must be finite."""
+    """As `gemv`, for one segment, a bias and finite weights."""
+    task, row = Task(index, operands, tile, side_by_side), constant(0)
+    (source,) = task.inputs(row, 1)
     count = Variable(constant(0))
-    for position in loop(depth):
+    for position in loop(operands.right.depth.length):
         positions[count.value] = position
         count.value += source.view(np.int32)[position].differs(0).to(np.int64)
-    lanes, first = instruction_set().lanes, task * blocks_per_task
+    lanes = instruction_set().lanes
     starts = range(0, tile.columns, lanes)
-    for block in loop(at_most(first + blocks_per_task, block_count), start=first):
-        column = block_columns[block]
-        sums = [Variable((bias + column + start).load(lanes)) for start in starts]
-        for index in loop(count.value):
-            position = positions[index]
-            row = weights + (block * depth + position) * tile.padded_columns
+    for blocks in blocks_side_by_side(task, side_by_side):
+        sums = [[Variable((x.bias + start).load(lanes)) for start in starts] for x in blocks]
+        for number in loop(count.value):
+            position = positions[number]
             factor = source[position]
-            for start, total in zip(starts, sums):
-                total.value = multiply_add(factor, (row + start).load(lanes), total.value)
-        results = [total.value[: tile.columns - start] for start, total in zip(starts, sums)]
-        store_tile(epilogue, [results], constant(0), 0, column)
+            for block, totals in zip(blocks, sums):
+                weights = block.weights + position * tile.padded_columns
+                for start, total in zip(starts, totals):
+                    total.value = multiply_add(factor, (weights + start).load(lanes), total.value)
+        for block, totals in zip(blocks, sums):
+            results = [total.value[: tile.columns - start] for start, total in zip(starts, totals)]
+            task.finish([results], row, block.column)

@@ -1,9 +1,21 @@
 """Copies the part of an input that a task needs, with its padding, in the dtype it is used in."""
 
-from types import SimpleNamespace
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from armnn_neon.simd import Pointer, Value, Variable, covering, instruction_set, loop
+from armnn_neon.simd import (
+    Pointer,
+    Value,
+    Variable,
+    at_least,
+    at_most,
+    clamp,
+    covering,
+    instruction_set,
+    loop,
+    select,
+    when,
+)
 
 
 class Staging(NamedTuple):
@@ -18,25 +30,52 @@ class Staging(NamedTuple):
     right: Any = 0
 
 
-def stage(staging: Staging, source: Pointer, task: SimpleNamespace, lanes: int) -> None:
-    """Write `task.above` of padding, `task.runs` padded rows of `task.run`, and `task.below`."""
+def stage(
+    staging: Staging, image: Pointer, height: Value, row_length: Value, top: Value, count: Value
+) -> None:
+    """Write `count` rows of an image, from `top` on. Those outside the image are padding."""
+    source = image + at_least(top, 0) * row_length
+    if staging.fill is None:
+        _convert(staging, source, staging.window, count * row_length)
+        return
     cursor: Variable[Pointer] = Variable(staging.window)
 
-    def pad(count: Value) -> None:
+    def pad(elements: Value) -> None:
         """May write too much, which what follows overwrites."""
-        if staging.fill is not None:
-            width = 4 * instruction_set().lanes // staging.fill.dtype.itemsize
-            for index in loop(count, step=width):
-                (cursor.value + index).store(staging.fill.splat(width))
-            cursor.value += count
+        width = _register_lanes(staging)
+        for index in loop(elements, step=width):
+            (cursor.value + index).store(staging.fill.splat(width))
+        cursor.value += elements
 
-    pad(task.above)
-    for run in loop(task.runs):
+    pitch = staging.left + row_length + staging.right
+    above = clamp(-top, 0, count)
+    inside = at_least(at_most(top + count, height) - at_least(top, 0), 0)
+    rows_adjoin = pitch.equals(row_length)
+    run = select(rows_adjoin, inside * row_length, row_length)
+    pad(above * pitch)
+    for index in loop(select(rows_adjoin, 1, inside)):
         pad(staging.left)
-        row = source + run * task.run
-        for index in covering(task.run, lanes):
-            value = (row + index).load(lanes).to(staging.window.dtype)
-            (cursor.value + index).store(value if staging.shift is None else value + staging.shift)
-        cursor.value += task.run
+        _convert(staging, source + index * run, cursor.value, run)
+        cursor.value += run
         pad(staging.right)
-    pad(task.below)
+    pad((count - above - inside) * pitch)
+
+
+def _register_lanes(staging: Staging) -> int:
+    return 4 * instruction_set().lanes // int(staging.window.dtype.itemsize)
+
+
+def _convert(staging: Staging, source: Pointer, target: Pointer, count: Value) -> None:
+    for lanes in _widest_within(count, _register_lanes(staging)):
+        for index in covering(count, lanes):
+            value = (source + index).load(lanes).to(target.dtype)
+            (target + index).store(value if staging.shift is None else value + staging.shift)
+
+
+def _widest_within(count: Value, widest: int) -> Iterator[int]:
+    """A few vector widths. The loop's body runs only for the first that `count` fills."""
+    fits_none = count >= 0
+    for lanes in dict.fromkeys((widest, 4, 1)):
+        with when(fits_none & (count >= lanes)):
+            yield lanes
+        fits_none = count < lanes

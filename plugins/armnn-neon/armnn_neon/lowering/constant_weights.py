@@ -1,87 +1,139 @@
 """A convolution or fully connected layer as a matrix product with weights packed at load."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.backend import Array, Layer, clamp_bounds, is_view
+from armnn_core.backend import Array, Layer, clamp_bounds, is_view, shared, sizes
 from armnn_neon.kernels.epilogue import Epilogue
-from armnn_neon.kernels.sparse_row import sparse_row
-from armnn_neon.lowering import packing
+from armnn_neon.lowering import operands
 from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.epilogues import repeat_columns
-from armnn_neon.lowering.gemm import Gemm, Weights
+from armnn_neon.lowering.gemm import Gemm, Inputs, Weights, row_ranges, rows_to_tile
 from armnn_neon.lowering.geometry import Geometry
-from armnn_neon.lowering.operands import shared_packing, zero_point
-from armnn_neon.native.memory import Buffer, Scratch
+from armnn_neon.lowering.packing import Arithmetic, Packed, choose_arithmetic, fits_int8
+from armnn_neon.lowering.tiles import choose_tile, may_overlap
 from armnn_neon.simd import instruction_set
 
 _SPARSE_COLUMNS = 64  # With fewer, finding the zeros costs more than it saves.
 
 
+@dataclass(frozen=True)
+class _Prepared:
+    """What the programs of a model share of a layer's weights."""
+
+    packed: Packed
+    arithmetic: Arithmetic
+
+
 def add_constant_product(
-    context: Context, layer: Layer, geometry: Geometry, weights: Array, epilogue: Epilogue
+    context: Context, layer: Layer, geometry: Geometry, epilogue: Epilogue, column_axis: int = 0
 ) -> None:
-    """Add the product of a layer's input and `centred` weights [column, window...]."""
-    arithmetic = packing.choose_arithmetic(layer, weights, geometry.groups)
-    bias = packing.folded_bias(layer, weights, arithmetic)
-    if layer.inputs[0].quantization and (fold := _fold(geometry, len(weights))) > 1:
-        weights, geometry = _side_by_side(weights, geometry, fold), geometry.folded(fold)
-        bias, epilogue = np.tile(bias, fold), repeat_columns(epilogue, fold)
-    product = Gemm(context.plan, geometry.upright(), len(weights), arithmetic)
-    tile = product.tile
-    dtype = np.dtype(tile.product.weight)
-    if dtype == np.int16 and tile.rows <= 2 and packing.fits_int8(weights):
-        dtype = np.dtype(np.int8)  # With so few rows, reading the weights is all the cost.
-    segmented = weights.reshape(len(weights), len(product.segments), product.length)
-    if arithmetic.weight_offset:
-        segmented = segmented - arithmetic.weight_offset
-    layout = (segmented.shape, geometry.groups, geometry.horizontal.stride, tile.columns)
-    storage = shared_packing(
-        layer,
-        lambda: packing.pack(segmented, product.blocks["column"], tile, dtype),
-        tile.product,
-        dtype,
-        *layout,
+    """Add the product of a layer's input and its weights."""
+    x, plan = layer.inputs[0], context.plan
+    columns = layer.inputs[1].shape[column_axis]
+    fold = _fold(geometry, columns) if x.quantization else 1
+    prepared = _prepare(layer, column_axis, geometry, fold)
+    plan.kept.append(prepared)
+    packed, arithmetic = prepared.packed, prepared.arithmetic
+    tile, bias = packed.tile, np.tile(operands.bias_of(layer), fold)
+    if x.quantization:
+        tile = replace(tile, wide=x.dtype == np.int16 and _may_outgrow_int32(x, packed, bias))
+        bias = _folded_bias(x, prepared, bias, geometry.folded(fold))
+        bias = bias.astype(np.float64 if tile.wide else np.int32)
+    if fold > 1:
+        epilogue = repeat_columns(epilogue, fold)
+    weights = Weights(packed.buffer, columns * fold, tile, bias, arithmetic.weight_offset)
+    for case in row_ranges(plan, geometry.folded(fold).upright()):
+        inputs = Inputs(context.buffer(x), case, operands.zero_point(x), arithmetic.shift)
+        product = Gemm(plan, inputs, weights, epilogue)
+        may_skip = tile.product.group == 1 and columns >= _SPARSE_COLUMNS
+        if may_skip and _is_one_rectified_row(context, x, case) and packed.is_finite:
+            product.add_skipping_zeros()
+        else:
+            product.add()
+
+
+def _prepare(layer: Layer, column_axis: int, geometry: Geometry, fold: int) -> _Prepared:
+    """Pack the weights, unless they have been. The first use chooses the width of their blocks."""
+    x, weights = layer.inputs[:2]
+    final = geometry.folded(fold).upright()
+    segments, groups = final.segments, geometry.groups
+    zero_points = weights.quantization.zero_points if weights.quantization else (0,)
+    shape = list(weights.shape)
+    shape.insert(0, shape.pop(column_axis))
+    columns = shape[0] * fold
+
+    def make() -> _Prepared:
+        values = np.moveaxis(np.asarray(weights.data), column_axis, 0)
+        zeros = np.broadcast_to(np.array(zero_points, np.int16), len(values))
+        if fold > 1:
+            values = _side_by_side(operands.centred(weights, column_axis), geometry, fold)
+            zeros = np.zeros(columns, np.int16)
+        values = values.reshape(columns, segments.count, segments.length)
+        return _pack(x, values, zeros.reshape(-1, 1, 1), final)
+
+    def restore(prepared: _Prepared) -> Array:
+        return np.moveaxis(prepared.packed.unpack().reshape(shape), 0, column_axis)
+
+    layout = (
+        column_axis % len(shape),
+        groups,
+        segments.length,
+        fold > 1 and geometry.horizontal.stride,
     )
-    x, packed = layer.inputs[0], Weights(Buffer(storage, dtype), bias)
-    may_skip = tile.product.group == 1 and _is_one_rectified_row(context, layer, geometry)
-    if may_skip and np.isfinite(weights).all():
-        _add_sparse_row(context, x, product, packed, epilogue)
-    else:
-        product.add(context.buffer(x), zero_point(x), packed, epilogue)
+    key = ("CpuAcc product", x.dtype, zero_points, fold, *layout)
+    # Folded weights are few, and so are those of a tile that may halve some of them.
+    is_undoable = fold == 1 and not (x.dtype == np.float32 and may_overlap(segments.length))
+    return shared(make, weights, key=key, restore=restore if is_undoable else None)
 
 
-def _is_one_rectified_row(context: Context, layer: Layer, geometry: Geometry) -> bool:
-    x = layer.inputs[0]
-    if x.quantization or x.info.size != geometry.channels or geometry.groups > 1:
+def _pack(x: Tensor, values: Array, zeros: Array, geometry: Geometry) -> _Prepared:
+    columns, count, length = values.shape
+    span = _centred_span(values, zeros) if x.quantization else (0, 0)
+    # An offset costs one more register of columns, and words cost twice the time of bytes.
+    may_offset = geometry.groups == 1 and columns > instruction_set().lanes
+    arithmetic = choose_arithmetic(x.dtype, span, may_offset)
+    extents = rows_to_tile(geometry), columns // geometry.groups, length, count
+    tile = choose_tile(arithmetic.products, *extents)
+    dtype = np.dtype(tile.product.weight)
+    if dtype == np.int16 and fits_int8(np.array(span)):
+        dtype = np.dtype(np.int8)  # The kernel widens them as it loads them.
+    zeros = zeros + arithmetic.weight_offset
+    packed = Packed(values, zeros if zeros.any() else None, geometry.groups, tile, dtype)
+    return _Prepared(packed, arithmetic)
+
+
+def _centred_span(values: Array, zeros: Array) -> tuple[int, int]:
+    """Bounds on integer weights less their zero points."""
+    if values.dtype == np.int8 and not zeros.any():
+        return -128, 127
+    least, greatest = (pick(values, (1, 2), keepdims=True) - zeros for pick in (np.min, np.max))
+    return int(least.min()), int(greatest.max())
+
+
+def _may_outgrow_int32(x: Tensor, packed: Packed, bias: Array) -> bool:
+    largest_input = 2**15 + abs(operands.zero_point(x))
+    return operands.magnitude(packed.magnitudes * largest_input + np.abs(bias)) >= 2**31
+
+
+def _folded_bias(x: Tensor, prepared: _Prepared, bias: Array, geometry: Geometry) -> Array:
+    """The bias, less what the input's zero point adds to each sum."""
+    if not (zero := operands.zero_point(x) + prepared.arithmetic.shift):
+        return bias
+    depth = geometry.segments.count * geometry.segments.length
+    return bias - zero * (prepared.packed.totals + depth * prepared.arithmetic.weight_offset)
+
+
+def _is_one_rectified_row(context: Context, x: Tensor, geometry: Geometry) -> bool:
+    if x.quantization or not geometry.is_pointwise or (geometry.pixels, geometry.groups) != (1, 1):
         return False
     producer = context.subgraph.producer(x)
     while producer and is_view(producer):
         producer = context.subgraph.producer(producer.inputs[0])
     bounds = clamp_bounds(producer) if producer else None
-    wide = layer.output.info.size >= _SPARSE_COLUMNS
-    return geometry.is_pointwise and wide and bounds is not None and bounds[0] == 0
-
-
-def _add_sparse_row(
-    context: Context, x: Tensor, product: Gemm, weights: Weights, epilogue: Epilogue
-) -> None:
-    tasks, blocks_per_task = context.plan.split(len(product.blocks), product.cycles / 2)
-    context.plan.add(
-        sparse_row,
-        tasks,
-        product.cycles / 2,
-        source=context.buffer(x),
-        depth=x.info.size,
-        positions=Scratch(np.int64, x.info.size),
-        weights=weights.packed,
-        bias=weights.bias,
-        block_columns=product.blocks["column"],
-        block_count=len(product.blocks),
-        blocks_per_task=blocks_per_task,
-        epilogue=epilogue,
-        tile=product.tile,
-    )
+    return bounds is not None and bounds[0] == 0
 
 
 def _fold(geometry: Geometry, columns: int) -> int:
@@ -93,7 +145,7 @@ def _fold(geometry: Geometry, columns: int) -> int:
     if geometry.groups > 1 or axis.dilation > 1 or axis.stride > axis.taps:
         return 1
     most = max(1, instruction_set().lanes // columns)
-    return max(fold for fold in range(1, most + 1) if axis.outputs % fold == 0)
+    return max(fold for fold in range(1, most + 1) if sizes.known_factor(axis.outputs) % fold == 0)
 
 
 def _side_by_side(weights: Array, geometry: Geometry, fold: int) -> Array:

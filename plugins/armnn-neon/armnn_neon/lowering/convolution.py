@@ -14,8 +14,7 @@ def _lower(context: Context, layer: Layer, epilogue: Epilogue) -> None:
     if context.options.winograd and (layout := winograd.best_layout(context.plan, layer, geometry)):
         winograd.add_winograd(context, layer, geometry, layout, epilogue)
     else:
-        weights = operands.centred(layer.inputs[1], 0)
-        add_constant_product(context, layer, geometry, weights, epilogue)
+        add_constant_product(context, layer, geometry, epilogue)
 
 
 RULE = product_rule(_lower, operands.refusal)

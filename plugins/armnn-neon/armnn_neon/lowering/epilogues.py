@@ -5,15 +5,18 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.backend import Layer, Program, clamp_bounds, product_scales
+from armnn_core.backend import Array, Layer, Program, Term, clamp_bounds, product_scales, sizes
 from armnn_neon.kernels.epilogue import Epilogue, Tap
 from armnn_neon.lowering import elementwise
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.operands import zero_point
 from armnn_neon.lowering.programs import encode
+from armnn_neon.native.memory import Buffer
+from armnn_neon.native.plan import Plan
 
 # A program is unrolled for each register of a tile, so only short ones are worth it.
 _CHEAP = {"add", "subtract", "multiply", "divide", "maximum", "minimum", "less", "select", "negate"}
+_CHEAP_ON_INTEGERS = {"add", "subtract", "multiply"}
 _MOST_OPERATIONS = 12
 
 
@@ -37,6 +40,17 @@ def repeat_columns(epilogue: Epilogue, count: int) -> Epilogue:
     return epilogue if scales is None else epilogue._replace(scales=np.tile(scales, count))
 
 
+def per_column(plan: Plan, values: Array, columns: int) -> Array | Buffer:
+    """`values` for each of `columns`. If those are open, there is only one value."""
+    if sizes.is_open(columns):
+        return plan.table(_repeated, values.dtype, values.flat[0], values.dtype, columns)
+    return np.broadcast_to(values, columns)
+
+
+def _repeated(value: float, dtype: np.dtype[np.generic], count: int) -> Array:
+    return np.full(max(count, 0), value, dtype)
+
+
 def _split(context: Context, layer: Layer, fused: Sequence[Layer]) -> tuple[Epilogue, list[Layer]]:
     """An epilogue, and the layers that are left for a step of their own."""
     result = layer.output
@@ -47,7 +61,7 @@ def _split(context: Context, layer: Layer, fused: Sequence[Layer]) -> tuple[Epil
         output = clamp[0].output if clamp else result
         return _requantization(context, layer, output, bounds), [x for x in fused if x not in clamp]
     for taken in fused, clamp:
-        if taken and (epilogue := _program(context, result, Program.of(taken))):
+        if taken and (epilogue := _program(context, layer, Program.of(taken))):
             return epilogue, [x for x in fused if x not in taken]
     return Epilogue(context.buffer(result)), list(fused)
 
@@ -56,9 +70,10 @@ def _requantization(
     context: Context, layer: Layer, output: Tensor, bounds: tuple[float, float] | None
 ) -> Epilogue:
     scales, limits = product_scales(layer), np.iinfo(output.dtype)
+    columns = output.shape[-1]
     epilogue = Epilogue(
         context.buffer(output),
-        scales,
+        per_column(context.plan, scales, columns),
         np.int32(zero_point(output)),
         scaled_sums_fit_int32=output.dtype.itemsize == 1 and bool(scales.max() < 1),
     )
@@ -67,18 +82,31 @@ def _requantization(
     return epilogue._replace(low=np.int32(bounds[0]), high=np.int32(bounds[1]))
 
 
-def _program(context: Context, sums: Tensor, program: Program) -> Epilogue | None:
-    operations = [term.primitive for term in program.terms if term.operands]
-    if len(operations) > _MOST_OPERATIONS or not _CHEAP.issuperset(operations):
+def _program(context: Context, layer: Layer, program: Program) -> Epilogue | None:
+    sums = layer.output
+    operations = [term for term in program.terms if term.operands]
+    if len(operations) > _MOST_OPERATIONS or sums not in program.inputs:
         return None
-    if sums not in program.inputs or {x.dtype for x in (*program.inputs, program.output)} != {
-        np.dtype(np.float32)
-    }:
+    # Dynamic quantization corrects and scales the int32 sums of matrix layers.
+    is_matrix_layer = layer.type in ("BatchMatMul", "FullyConnected")
+    dtypes = ("float32", "int32") if is_matrix_layer else ("float32",)
+    if any(x.dtype not in dtypes for x in (*program.inputs, program.output)):
+        return None
+    if not all(map(_is_cheap, operations)):
         return None
     taps = []
     for x in program.inputs:
-        per_column = x.info.size != sums.info.size
-        if per_column and not x.shape[-1:] == sums.shape[-1:] == (x.info.size,):
+        whole, single = x.info.size == sums.info.size, x.info.size == 1
+        is_row = x.shape[-1:] == sums.shape[-1:] == (x.info.size,)
+        if not (whole or single or is_row):
             return None
-        taps.append(Tap() if x is sums else Tap(context.buffer(x), per_column))
-    return Epilogue(context.buffer(program.output), code=encode(program), taps=taps)
+        kind = {} if whole else {"per_column": True} if is_row else {"single": True}
+        taps.append(Tap() if x is sums else Tap(context.buffer(x), **kind))
+    target, code = context.buffer(program.output), encode(program)
+    return Epilogue(target, code=code, taps=taps, sum_dtype=sums.dtype.name)
+
+
+def _is_cheap(term: Term) -> bool:
+    if term.primitive == "cast":
+        return term.dtype == np.float32
+    return term.primitive in (_CHEAP_ON_INTEGERS if term.dtype.kind in "iu" else _CHEAP)

@@ -1,207 +1,290 @@
 """The step of a matrix product, for convolutions and matrix layers alike."""
 
-import itertools
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from armnn_core.backend import Array
+from armnn_core.backend import Array, sizes
 from armnn_neon.kernels.epilogue import Epilogue
-from armnn_neon.kernels.gemm import BLOCK, TASK, Depth, Lookahead, RowSums, Slices, Tile, gemm
+from armnn_neon.kernels.gemm import Depth, Lookahead, Tile
+from armnn_neon.kernels.products import (
+    BLOCK,
+    Matrices,
+    Operands,
+    RowSums,
+    Shares,
+    Windows,
+    gemm,
+    gemv,
+    sliced_gemm,
+)
+from armnn_neon.kernels.sparse_row import sparse_row
 from armnn_neon.kernels.staging import Staging
 from armnn_neon.lowering import packing
 from armnn_neon.lowering.geometry import Geometry
-from armnn_neon.lowering.packing import Arithmetic
-from armnn_neon.lowering.partition import Range, Traffic, partition
-from armnn_neon.lowering.tiles import choose_tile, gemm_cycles
+from armnn_neon.lowering.partition import Traffic, partition
+from armnn_neon.lowering.tiles import SUMS_IN_FLIGHT, gemm_cycles, shortened, with_best_height
 from armnn_neon.native.memory import Buffer, Scratch
 from armnn_neon.native.plan import Plan
-from armnn_neon.simd import instruction_set, lanes_within
+from armnn_neon.simd import instruction_set
 
 _PASS_BYTES = 64 * 1024  # The weights that one tile of rows meets before the next tile does.
 _SLICED_BYTES = 256 * 1024  # A block beyond this size is cut into slices of a pass each.
 _PREFETCH_BYTES = 64 * 1024  # Weights beyond this size are prefetched.
 _PREFETCH_OUTPUT_BYTES = 512 * 1024  # And outputs beyond this one.
+_WEIGHT_BYTES_PER_CYCLE = 16  # What the second-level cache delivers.
+_MANY_ROWS = 48  # A multiple of most heights of tiles, so that it favours none of them.
+_MOST_TOKENS = 256  # Open rows that are typically more than this are pixels.
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The left side of a product."""
+
+    images: Buffer
+    geometry: Geometry
+    zero: int = 0
+    """The stored value of padding."""
+    shift: int = 0
+    """What brings the stored values into the range of the product's input."""
 
 
 @dataclass(frozen=True)
 class Weights:
-    """The packed right side of a product."""
+    """The right side of a product, in blocks of `tile.columns` of at least as many `columns`."""
 
-    packed: Buffer
-    bias: Array | None
-    matrices: Sequence[tuple[int, int]] | None = None
-    """For each output image, which input image and which matrix. By default, its own and 0."""
+    matrices: Buffer
+    columns: int
+    tile: Tile
+    """One that can read them. Its height is chosen anew."""
+    bias: Array | None = None
+    offset: int = 0
+    """What was taken from each weight."""
+    strides: tuple[int, int] | None = None
+    """Those of the depth and the columns, if the matrices are not packed."""
+    pairs: Buffer | None = None
+    """As in `Shares`."""
+
+
+def may_have_few_rows(geometry: Geometry) -> bool:
+    """Whether its rows are a batch or tokens: open, and as likely to be 1 or 7 as many."""
+    rows = geometry.pixels
+    is_any_count = sizes.is_open(rows) and sizes.known_factor(rows) == 1
+    return is_any_count and geometry.is_pointwise and sizes.typical(rows) <= _MOST_TOKENS
+
+
+def rows_to_tile(geometry: Geometry) -> int:
+    """How many rows to choose a tile for. One row needs none of its own: it joins blocks."""
+    few = geometry.pixels == 1 or may_have_few_rows(geometry)
+    return _MANY_ROWS if few else sizes.typical(geometry.pixels)
+
+
+def row_ranges(plan: Plan, geometry: Geometry) -> Iterator[Geometry]:
+    """The geometry, or its cases of one row and of more. The loop's steps run only in theirs."""
+    if not may_have_few_rows(geometry):
+        yield geometry
+        return
+    with plan.only_where(sizes.equal(geometry.pixels, 1)):
+        one_row = Geometry.of_matrices(geometry.batch, 1, geometry.channels)
+        yield replace(one_row, groups=geometry.groups)
+    with plan.only_where(geometry.pixels > 1):
+        yield geometry
 
 
 class Gemm:
-    """The layout of one product: images of `geometry` times weights of `columns` columns."""
+    """One product, cut into tasks."""
 
-    def __init__(self, plan: Plan, geometry: Geometry, columns: int, arithmetic: Arithmetic):
-        self._plan, self._geometry = plan, geometry
-        self._columns, self._arithmetic = columns, arithmetic
-        self._pitch = geometry.horizontal.padded * geometry.channels
-        self.segments, self.length = self._find_segments()
-        group_columns = columns // geometry.groups
-        pixels = geometry.vertical.outputs * geometry.horizontal.outputs
-        sizes = pixels, group_columns, self.length, len(self.segments)
-        tile = choose_tile(arithmetic.products, *sizes)
-        self.tile: Tile = (
-            Tile(tile.product, tile.rows, tile.columns, wide=True) if arithmetic.wide else tile
+    def __init__(self, plan: Plan, inputs: Inputs, weights: Weights, epilogue: Epilogue) -> None:
+        self._plan, self._inputs, self._weights, self._epilogue = plan, inputs, weights, epilogue
+        geometry = self._geometry = inputs.geometry
+        self._is_one_row = geometry.pixels == 1
+        rows = 1 if self._is_one_row else rows_to_tile(geometry)
+        tile = self._tile = with_best_height(weights.tile, rows)
+        segments, columns = geometry.segments, weights.columns // geometry.groups
+        self._block_size = packing.block_size(tile, segments.count, segments.length)
+        self._blocks = geometry.groups * sizes.ceil_divide(columns, tile.columns)
+        self._side_by_side = 1
+        if self._is_one_row and geometry.groups == 1:
+            most = SUMS_IN_FLIGHT // tile.vectors
+            self._side_by_side = max(1, min(most, sizes.typical(self._blocks)))
+        input_size = np.dtype(tile.product.input).itemsize
+        self._traffic = Traffic(
+            input=geometry.vertical.padded * geometry.pitch * input_size,
+            weights=self._blocks * self._block_size * weights.matrices.dtype.itemsize,
+            output=geometry.pixels * weights.columns * epilogue.target.dtype.itemsize,
         )
-        starts = packing.block_starts(group_columns, tile.columns)
-        groups = np.repeat(np.arange(geometry.groups), len(starts))
-        self.blocks = np.zeros(len(groups), BLOCK)
-        self.blocks["column"] = groups * group_columns + np.tile(starts, geometry.groups)
-        self.blocks["source"] = groups * (geometry.channels // geometry.groups)
-        padded_length = self.length + -self.length % tile.product.group
-        self.block_size = len(self.segments) * padded_length * tile.padded_columns
-        image_cycles = geometry.groups * gemm_cycles(tile, *sizes)
-        weight_bytes = self.block_size * len(self.blocks) * np.dtype(tile.product.weight).itemsize
-        self.cycles = max(geometry.batch * image_cycles, weight_bytes / 16)
+        extents = geometry.pixels, columns, segments.length, segments.count
+        wider = replace(tile, columns=tile.columns * self._side_by_side)
+        multiplying = geometry.batch * geometry.groups * sizes.computed(_cycles, wider, *extents)
+        self._cycles = sizes.maximum(multiplying, self._traffic.weights // _WEIGHT_BYTES_PER_CYCLE)
+        wider_blocks = sizes.ceil_divide(self._blocks, self._side_by_side)
+        self._parts = partition(plan, self._cycles, geometry, wider, wider_blocks, self._traffic)
+        self._tasks = geometry.batch * self._parts.bands * self._parts.splits
+        self._band_rows = self._parts.tallest * geometry.horizontal.outputs
 
-    def _find_segments(self) -> tuple[Array, int]:
-        """The offsets of the runs of consecutive elements in a window, and their length."""
+    def add(self) -> None:
+        """Add the step."""
+        tile, add = self._tile, self._plan.add
+        work, operands = (self._tasks, self._cycles), self._operands()
+        if self._is_one_row:
+            add(gemv, *work, operands=operands, tile=tile, side_by_side=self._side_by_side)
+            return
+        few_rows = may_have_few_rows(self._geometry)
+        tiles = (tile, *shortened(tile)) if few_rows else (tile,)
+        arguments = {"operands": operands, "lookahead": self._lookahead(few_rows), "tiles": tiles}
+        block_bytes = self._block_size * self._weights.matrices.dtype.itemsize
+        if self._can_slice() and block_bytes > _SLICED_BYTES:
+            waiting = Scratch(tile.product.sum, (self._band_rows + tile.rows) * tile.padded_columns)
+            length = self._slice_length(block_bytes)
+            add(sliced_gemm, *work, **arguments, slice_length=length, waiting=waiting)
+            return
+        output_bytes = sizes.typical(self._geometry.batch * self._traffic.output)
+        add(
+            gemm,
+            *work,
+            **arguments,
+            blocks_at_once=sizes.maximum(1, _PASS_BYTES // block_bytes),
+            prefetch_output=output_bytes > _PREFETCH_OUTPUT_BYTES and not few_rows,
+        )
+
+    def add_skipping_zeros(self) -> None:
+        """Add the step for one row of floats, about half of which are 0, and finite weights."""
+        self._plan.add(
+            sparse_row,
+            self._tasks,
+            self._cycles // 2,
+            operands=self._operands(),
+            positions=Scratch(np.int64, self._geometry.channels),
+            tile=self._tile,
+            side_by_side=self._side_by_side,
+        )
+
+    def _can_slice(self) -> bool:
+        """Whether sums can wait in memory as they are, and more than one tile would gain by it."""
+        tile = self._tile
+        is_plain = not tile.wide and tile.product.columns == instruction_set().lanes
+        return (
+            is_plain and self._weights.bias is not None and rows_to_tile(self._geometry) > tile.rows
+        )
+
+    def _slice_length(self, block_bytes: int) -> int:
+        """Cuts a segment into equal slices of whole iterations, each no more than a pass."""
+        segments, iteration = self._geometry.segments, self._tile.iteration
+        count = sizes.ceil_divide(block_bytes // segments.count, _PASS_BYTES)
+        return sizes.ceil_divide(segments.length, count * iteration) * iteration
+
+    def _lookahead(self, few_rows: bool) -> Lookahead:
+        if self._weights.strides:
+            return Lookahead()
+        dtype, nbytes = self._weights.matrices.dtype, sizes.typical(self._traffic.weights)
+        usual_rows = 2 * self._tile.rows if few_rows else None
+        return lookahead(self._tile, self._band_rows, dtype, nbytes, usual_rows)
+
+    def _operands(self) -> Operands:
+        parts, batch = self._parts, self._geometry.batch
+        shares = Shares(batch, parts.bands, parts.splits, parts.band_unit, self._weights.pairs)
+        return Operands(shares, self._windows(), self._matrices(), self._epilogue)
+
+    def _windows(self) -> Windows:
         geometry = self._geometry
         vertical, horizontal = geometry.vertical, geometry.horizontal
-        length = geometry.channels // geometry.groups
-        offsets = np.add.outer(
-            np.arange(vertical.taps) * vertical.dilation * self._pitch,
-            np.arange(horizontal.taps) * horizontal.dilation * geometry.channels,
-        )
-        for axis in 1, 0:
-            if (np.diff(offsets, axis=axis) != length).any():
-                break
-            length *= offsets.shape[axis]
-            offsets = offsets.take([0], axis=axis)
-        return offsets.ravel(), length
-
-    def add(self, source: Buffer, zero: int, weights: Weights, epilogue: Epilogue) -> None:
-        """Add the step. `zero` is the stored value of the input's padding."""
-        geometry, product = self._geometry, self.tile.product
-        vertical, horizontal = geometry.vertical, geometry.horizontal
-        reads_beyond = (self.length + self.tile.overlap) % product.group
-        staged = geometry.is_padded or source.dtype != product.input or reads_beyond
-        dtype = weights.packed.dtype
-        block_bytes = self.block_size * dtype.itemsize
-        traffic = Traffic(
-            input=vertical.padded * self._pitch * np.dtype(product.input).itemsize,
-            weights=block_bytes * len(self.blocks),
-            output=vertical.outputs
-            * horizontal.outputs
-            * self._columns
-            * epilogue.target.dtype.itemsize,
-        )
-        bands, block_ranges = partition(
-            self._plan, self.cycles, geometry, self.tile, len(self.blocks), traffic
-        )
-        tasks = self._tasks(bands, block_ranges, weights)
-        tallest = max(end - first for first, end in bands)
-        staging = self._staging(zero, vertical.span(tallest)) if staged else None
-        row_offsets = np.add.outer(
-            np.arange(tallest) * vertical.stride * self._pitch,
-            np.arange(horizontal.outputs) * horizontal.stride * geometry.channels,
-        )
-        slice_count = -(-block_bytes // _PASS_BYTES) if block_bytes > _SLICED_BYTES else 1
-        can_slice = (
-            weights.bias is not None
-            and not self.tile.wide
-            and product.columns == instruction_set().lanes
-            and row_offsets.size > self.tile.rows
-        )
-        depth, slices = self._depth(slice_count if can_slice else 1, row_offsets.size)
-        widest = 4 * instruction_set().lanes // np.dtype(product.input).itemsize
-        self._plan.add(
-            gemm,
-            len(tasks),
-            self.cycles,
-            tasks=tasks,
-            source=source,
-            staging=staging,
-            row_offsets=row_offsets,
-            depth=depth,
-            slices=slices,
-            weights=weights.packed,
-            lookahead=lookahead(self.tile, int(tasks["rows"].max()), dtype, traffic.weights),
-            row_sums=self._row_sums(row_offsets.size),
-            bias=weights.bias,
-            blocks=self.blocks,
-            block_size=self.block_size,
-            blocks_at_once=max(1, _PASS_BYTES // block_bytes),
-            columns=self._columns,
-            epilogue=epilogue,
-            tile=self.tile,
-            prefetch_output=geometry.batch * traffic.output > _PREFETCH_OUTPUT_BYTES,
-            staging_lanes=lanes_within(int(tasks["run"].min()), widest) if staged else 0,
+        return Windows(
+            images=self._inputs.images,
+            image_height=vertical.size,
+            row_length=horizontal.size * geometry.channels,
+            height=vertical.outputs,
+            width=horizontal.outputs,
+            stride=vertical.stride,
+            before=vertical.before,
+            span=vertical.span(1),
+            pitch=geometry.pitch,
+            step=horizontal.stride * geometry.channels,
+            starts=None if horizontal.outputs == 1 else Scratch(np.int64, self._band_rows),
+            staging=self._staging(),
         )
 
-    def _depth(self, wanted: int, rows: int) -> tuple[Depth, Slices | None]:
-        """The segments, in at least `wanted` slices if they can be cut into not many more."""
-        tile, segments = self.tile, self.segments
-        turn = tile.product.group * tile.unroll
-        turns = -(-self.length // turn)
-        for count in range(wanted, 4 * wanted) if wanted > 1 else ():
-            pieces = count // math.gcd(count, len(segments))
-            if turns % pieces == 0:
-                length = turns // pieces * turn
-                offsets = np.add.outer(segments, np.arange(pieces) * length).ravel()
-                memory = Scratch(tile.product.sum, (rows + tile.rows) * tile.padded_columns)
-                slices = Slices(count, self.block_size // count, memory)
-                return Depth(length, offsets, len(offsets) // count), slices
-        if len(segments) == 1:
-            return Depth(turns * turn), None
-        return Depth(turns * turn, segments, len(segments)), None
-
-    def _row_sums(self, rows: int) -> RowSums | None:
-        if not (factor := self._arithmetic.weight_offset):
+    def _staging(self) -> Staging | None:
+        geometry, tile, shift = self._geometry, self._tile, self._inputs.shift
+        dtype = np.dtype(tile.product.input)
+        reads_beyond = (geometry.segments.length + tile.overlap) % tile.product.group != 0
+        if not (geometry.is_padded or self._inputs.images.dtype != dtype or reads_beyond):
             return None
-        ones = np.ones((1, len(self.segments), self.length), np.int8)
-        packed = packing.pack(ones, np.array([0]), replace(self.tile, columns=1), ones.dtype)
-        return RowSums(np.int32(factor), Buffer(packed, ones.dtype), Scratch(np.int32, rows))
-
-    def _staging(self, zero: int, rows: int) -> Staging:
-        geometry, shift = self._geometry, self._arithmetic.shift
-        dtype = np.dtype(self.tile.product.input)
-        window = Scratch(dtype, rows * self._pitch)
+        window = Scratch(dtype, geometry.vertical.span(self._parts.tallest) * geometry.pitch)
         staging = Staging(window, np.array(shift).astype(dtype)[()] if shift else None)
         if not geometry.is_padded:
             return staging
         return staging._replace(
-            fill=dtype.type(zero + shift),
+            fill=dtype.type(self._inputs.zero + shift),
             left=geometry.horizontal.before * geometry.channels,
             right=geometry.horizontal.after * geometry.channels,
         )
 
-    def _tasks(self, bands: list[Range], block_ranges: list[Range], weights: Weights) -> Array:
-        geometry = self._geometry
-        vertical, width = geometry.vertical, geometry.horizontal.outputs
-        row_length = geometry.horizontal.size * geometry.channels
-        matrices = weights.matrices or [(image, 0) for image in range(geometry.batch)]
-        tasks = []
-        for blocks, (output, (image, matrix)), (first, end) in itertools.product(
-            block_ranges, enumerate(matrices), bands
-        ):
-            top, span = first * vertical.stride - vertical.before, vertical.span(end - first)
-            above = min(max(-top, 0), span)
-            inside = max(0, min(top + span, vertical.size) - max(top, 0))
-            runs = (inside, row_length)
-            if inside and self._pitch == row_length:
-                runs = (1, inside * row_length)
-            source = (image * vertical.size + max(top, 0)) * row_length
-            target = (output * vertical.outputs + first) * width * self._columns
-            packed = matrix * len(self.blocks) * self.block_size
-            window = (above * self._pitch, *runs, (span - above - inside) * self._pitch)
-            tasks.append((source, target, (end - first) * width, packed, *blocks, *window))
-        return np.array(tasks, TASK)
+    def _matrices(self) -> Matrices:
+        weights, geometry, tile = self._weights, self._geometry, self._tile
+        depth_stride, column_stride = weights.strides or (None, 0)
+        block_size = 0 if weights.strides else self._block_size
+        layout = geometry.groups, geometry.channels, tile.columns, block_size, column_stride
+        return Matrices(
+            weights=weights.matrices,
+            size=self._blocks * block_size
+            + (geometry.channels * weights.columns) * bool(weights.strides),
+            depth=self._depth()._replace(stride=depth_stride),
+            columns=weights.columns,
+            blocks=self._plan.table(_blocks, BLOCK, weights.columns, *layout),
+            block_count=self._blocks,
+            block_size=block_size,
+            bias=weights.bias,
+            row_sums=self._row_sums() if weights.offset else None,
+        )
+
+    def _depth(self) -> Depth:
+        segments, iteration = self._geometry.segments, self._tile.iteration
+        length = sizes.ceil_divide(segments.length, iteration) * iteration
+        if segments.count == 1:
+            return Depth(length, count=1, may_be_empty=sizes.is_open(length))
+        offsets = self._plan.table(_grid, np.int64, *segments.down, *segments.across)
+        return Depth(length, offsets, segments.count)
+
+    def _row_sums(self) -> RowSums:
+        segments = self._geometry.segments
+        ones = np.ones((1, segments.count, segments.length), np.int8)
+        packed = packing.pack(ones, np.array([0]), replace(self._tile, columns=1), ones.dtype)
+        memory = Scratch(np.int32, self._band_rows + self._tile.rows)
+        return RowSums(np.int32(self._weights.offset), Buffer(packed, ones.dtype), memory)
 
 
-def lookahead(tile: Tile, rows: int, dtype: np.dtype[np.generic], nbytes: int) -> Lookahead:
-    """How to fetch the next weights evenly while `rows` rows use the present ones."""
-    tiles = -(-rows // tile.rows)
-    if tiles == 1 or nbytes <= _PREFETCH_BYTES:
+def _cycles(tile: Tile, rows: int, columns: int, length: int, segments: int) -> int:
+    return max(0, round(gemm_cycles(tile, rows, columns, length, segments)))
+
+
+def _grid(rows: int, row_step: int, columns: int, column_step: int) -> Array:
+    return np.add.outer(np.arange(rows) * row_step, np.arange(columns) * column_step)
+
+
+def _blocks(
+    columns: int, groups: int, channels: int, width: int, block_size: int, column_stride: int
+) -> Array:
+    """The `BLOCK` records. Packed weights have a `block_size`, and others a `column_stride`."""
+    starts = packing.block_starts(columns, width, groups)
+    blocks = np.empty(len(starts), BLOCK)
+    blocks["column"] = starts
+    blocks["source"] = starts // (columns // groups) * (channels // groups) if groups > 1 else 0
+    blocks["weights"] = np.arange(len(starts)) * block_size + starts * column_stride
+    return blocks
+
+
+def lookahead(
+    tile: Tile, rows: int, dtype: np.dtype[np.generic], nbytes: int, usual_rows: int | None = None
+) -> Lookahead:
+    """How to fetch the next weights evenly while `rows` rows use the present ones.
+
+    With fewer rows than usual, only the start of them is fetched.
+    """
+    usual_tiles = sizes.ceil_divide(usual_rows or sizes.typical(rows), tile.rows)
+    if usual_tiles == 1 or nbytes <= _PREFETCH_BYTES:
         return Lookahead()
-    turn = tile.unroll * tile.padded_columns * tile.product.group * dtype.itemsize
-    lines = -(-turn // (64 * tiles))
-    return Lookahead((-(-turn // (lines * tiles)),) * lines)
+    iteration_bytes = tile.iteration * tile.padded_columns * dtype.itemsize
+    lines = sizes.ceil_divide(iteration_bytes, 64 * usual_tiles)
+    stride = sizes.ceil_divide(iteration_bytes, lines * sizes.ceil_divide(rows, tile.rows))
+    return Lookahead((sizes.minimum(stride, 64),) * lines)

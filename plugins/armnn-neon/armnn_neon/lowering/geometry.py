@@ -1,6 +1,7 @@
 """The sizes of a convolution. All but the channels, taps, strides and dilations may be open."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 from armnn_core.backend import Layer, sizes
@@ -49,6 +50,20 @@ class Axis(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Segments:
+    """A window as runs of `length` consecutive elements."""
+
+    length: int
+    down: tuple[int, int]
+    """How many there are from top to bottom, and how far apart."""
+    across: tuple[int, int]
+
+    @property
+    def count(self) -> int:
+        return self.down[0] * self.across[0]
+
+
+@dataclass(frozen=True)
 class Geometry:
     """Images [batch, vertical, horizontal, channels] and their windows."""
 
@@ -91,8 +106,32 @@ class Geometry:
             self, batch=sizes.typical(self.batch), vertical=vertical, horizontal=horizontal
         )
 
+    @cached_property
+    def pixels(self) -> int:
+        """The outputs of one image."""
+        return self.vertical.outputs * self.horizontal.outputs
+
+    @cached_property
+    def pitch(self) -> int:
+        """The elements in a row with its padding."""
+        return self.horizontal.padded * self.channels
+
+    @cached_property
+    def segments(self) -> Segments:
+        """One group's window in padded rows. Taps that always adjoin in memory are one segment."""
+        length = self.channels // self.groups
+        down = self.vertical.taps, self.vertical.dilation * self.pitch
+        across = self.horizontal.taps, self.horizontal.dilation * self.channels
+        if across[0] == 1 or across[1] == length:
+            length, across = length * across[0], (1, 0)
+            if down[1] == length:
+                length, down = length * down[0], (1, 0)
+        return Segments(length, down, across)
+
     def folded(self, fold: int) -> Self:
         """The geometry in which one output pixel stands for `fold` neighbours in a row."""
+        if fold == 1:
+            return self
         axis = self.horizontal
         wider = {"taps": axis.span(fold), "stride": axis.stride * fold, "dilation": 1}
         return replace(self, horizontal=axis._replace(outputs=axis.outputs // fold, **wider))
@@ -100,7 +139,7 @@ class Geometry:
     def upright(self) -> Self:
         """The same memory with the long axis vertical, which is the one that tasks divide."""
         if self.is_pointwise:
-            pixels = self.batch * self.vertical.size * self.horizontal.size
+            pixels = self.batch * self.pixels
             return replace(self, batch=1, vertical=Axis(pixels, pixels), horizontal=Axis(1, 1))
         if self.vertical.padded == 1:
             return replace(self, vertical=self.horizontal, horizontal=Axis(1, 1))

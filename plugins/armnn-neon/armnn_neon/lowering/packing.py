@@ -1,16 +1,18 @@
 """Constant weights in the layout of the matrix product."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from armnn_core.backend import Array, Layer
+from armnn_core.backend import Array, Layer, sizes
 from armnn_neon.kernels.gemm import Tile
-from armnn_neon.lowering.operands import bias_of, largest_sum, zero_point
+from armnn_neon.lowering.operands import bias_of, zero_point
 from armnn_neon.lowering.tiles import float_products
-from armnn_neon.native.memory import Storage, aligned_bytes
-from armnn_neon.simd import Product, instruction_set, integer_product, matrix_product
+from armnn_neon.native.memory import Buffer, Storage, aligned_bytes
+from armnn_neon.simd import Product, integer_product, matrix_product
 
 
 @dataclass(frozen=True)
@@ -21,27 +23,22 @@ class Arithmetic:
     """Those that the tile may use."""
     shift: int = 0
     """What brings the stored input into the range of the product's input."""
-    wide: bool = False
     weight_offset: int = 0
     """What is taken from the weights to bring them into the range of the product's."""
 
 
-def choose_arithmetic(layer: Layer, weights: Array, groups: int) -> Arithmetic:
-    """The fastest exact arithmetic for a layer with these `centred` weights."""
-    x = layer.inputs[0]
-    if x.quantization is None:
+def choose_arithmetic(dtype: np.dtype[Any], span: tuple[int, int], may_offset: bool) -> Arithmetic:
+    """The fastest exact arithmetic for inputs of `dtype`, and centred weights within `span`."""
+    if dtype == np.float32:
         return Arithmetic(float_products())
-    if x.dtype == np.int16:
-        wide = largest_sum(layer, weights) >= 2**31
-        return Arithmetic([integer_product(bytes_suffice=False)], wide=wide)
-    least, greatest = int(weights.min()), int(weights.max())
+    if dtype == np.int16:
+        return Arithmetic([integer_product(bytes_suffice=False)])
+    least, greatest = span
     offset = max(greatest - 127, 0) + min(least + 128, 0)
-    # An offset costs one more register of columns, and words cost twice the time of bytes.
-    can_offset = greatest - least <= 255 and groups == 1 and len(weights) > instruction_set().lanes
-    product = matrix_product(bytes_suffice=can_offset or fits_int8(weights))
+    product = matrix_product(bytes_suffice=greatest - least <= 255 and (may_offset or not offset))
     if product.input == "int16":
         return Arithmetic([product])
-    shift = np.iinfo(product.input).min - np.iinfo(x.dtype).min
+    shift = np.iinfo(product.input).min - np.iinfo(dtype).min
     return Arithmetic([product], shift, weight_offset=offset)
 
 
@@ -57,27 +54,94 @@ def folded_bias(layer: Layer, weights: Array, arithmetic: Arithmetic) -> Array:
         return bias
     totals = weights.reshape(len(weights), -1).sum(axis=1, dtype=np.int64)
     folded = bias - (zero_point(layer.inputs[0]) + arithmetic.shift) * totals
-    return folded.astype(np.float64 if arithmetic.wide else np.int32)
+    return folded.astype(np.int32)
 
 
-def block_starts(count: int, width: int) -> Array:
-    """Where the blocks begin that a kernel's `covering(count, width)` visits."""
-    return np.minimum(np.arange(0, count, width), count - width)
+def block_starts(count: int, width: int, groups: int = 1) -> Array:
+    """Where the blocks of `count` columns begin. A group's last overlaps the one before."""
+    each = count // groups
+    starts = np.minimum(np.arange(0, each, width), each - width)
+    return starts if groups == 1 else np.add.outer(np.arange(groups) * each, starts).ravel()
 
 
-def pack(weights: Array, starts: Array, tile: Tile, dtype: np.dtype[np.generic]) -> Storage:
-    """Weights [column, segment, element] as blocks [segment, step, column, group]."""
+def block_size(tile: Tile, segments: int, length: int) -> int:
+    """The elements of a packed block."""
+    group = tile.product.group
+    return segments * sizes.ceil_divide(length, group) * group * tile.padded_columns
+
+
+def pack(
+    weights: Array,
+    starts: Array,
+    tile: Tile,
+    dtype: np.dtype[np.generic],
+    zeros: Array | None = None,
+) -> Storage:
+    """Weights [column, segment, element] less `zeros`, as blocks [segment, step, column, group]."""
     _, segments, length = weights.shape
     group = tile.product.group
-    steps = -(-length // group)
-    shape = (len(starts), segments, steps, tile.padded_columns, group)
-    content = aligned_bytes(int(np.prod(shape)) * dtype.itemsize)
+    content = aligned_bytes(len(starts) * block_size(tile, segments, length) * dtype.itemsize)
     if tile.overlap:  # The elements that two steps share have half their weight in each.
-        elements = np.r_[: (steps - 1) * group, length - group : length]
+        elements = np.r_[: length - length % group, length - group : length]
         weights = (weights / np.bincount(elements).astype(dtype))[..., elements]
-    elif length % group:
-        weights = np.pad(weights, ((0, 0), (0, 0), (0, -length % group)))
-    grouped = weights.reshape(len(weights), segments, steps, group).transpose(1, 2, 0, 3)
-    for block, start in zip(content.view(dtype).reshape(shape), starts.tolist()):
-        block[:, :, : tile.columns] = grouped[:, :, start : start + tile.columns]
+    blocks = content.view(dtype).reshape(len(starts), segments, -1, tile.padded_columns, group)
+    for block, start in zip(blocks, starts.tolist()):
+        columns = slice(start, start + tile.columns)
+        values = weights[columns] if zeros is None else weights[columns] - zeros[columns]
+        for packed, plain in _members(block, values):
+            packed[...] = plain
     return Storage(content.nbytes, content)
+
+
+def _members(block: Array, columns: Array) -> Iterator[tuple[Array, Array]]:
+    """For each place in a group, views of the same weights in a block and in its plain columns."""
+    group = block.shape[-1]
+    for member in range(group):
+        plain = columns[..., member::group].transpose(1, 2, 0)
+        yield block[:, : plain.shape[1], : len(columns), member], plain
+
+
+class Packed:
+    """Packed weights. What lowering asks about their values is read from the blocks, once."""
+
+    def __init__(
+        self, weights: Array, zeros: Array | None, groups: int, tile: Tile, dtype: np.dtype[Any]
+    ) -> None:
+        """`weights` are [column, segment, element], and `zeros` [column, 1, 1]."""
+        self.tile = tile
+        self._shape, self._dtype, self._zeros = weights.shape, weights.dtype, zeros
+        self._starts = block_starts(len(weights), tile.columns, groups)
+        storage = pack(weights, self._starts, tile, dtype, zeros)
+        self.buffer = Buffer(storage, dtype)
+        shape = (len(self._starts), weights.shape[1], -1, tile.padded_columns, tile.product.group)
+        self._blocks = np.asarray(storage.content).view(dtype).reshape(shape)
+
+    def unpack(self) -> Array:
+        """The weights that were given. The tile must have no `overlap`."""
+        weights = np.empty(self._shape, self._dtype)
+        for block, start in zip(self._blocks, self._starts.tolist()):
+            for packed, plain in _members(block, weights[start : start + self.tile.columns]):
+                plain[...] = packed
+        if self._zeros is not None:
+            weights += self._zeros.astype(self._dtype)  # What wrapped above wraps back.
+        return weights
+
+    @cached_property
+    def is_finite(self) -> bool:
+        return bool(np.isfinite([self._blocks.min(), self._blocks.max()]).all())
+
+    @cached_property
+    def totals(self) -> Array:
+        """The sum of each column of integers."""
+        return self._column_sums(self._blocks)
+
+    @cached_property
+    def magnitudes(self) -> Array:
+        """The same of their absolute values."""
+        return self._column_sums(np.abs(self._blocks, dtype=np.int16))
+
+    def _column_sums(self, blocks: Array) -> Array:
+        sums = blocks.sum(axis=(1, 2), dtype=np.int64).sum(axis=-1)[:, : self.tile.columns]
+        columns = np.empty(self._shape[0], np.int64)
+        columns[np.add.outer(self._starts, np.arange(self.tile.columns))] = sums
+        return columns

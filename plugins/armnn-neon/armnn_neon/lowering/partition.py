@@ -3,6 +3,7 @@
 import itertools
 from typing import NamedTuple
 
+from armnn_core.backend import sizes
 from armnn_neon.kernels.gemm import Tile
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.native.plan import Plan
@@ -37,24 +38,45 @@ def tiled_ranges(count: int, tile: int, parts: int) -> list[Range]:
     return [(min(first * tile, count - tile), min(end * tile, count)) for first, end in tiles]
 
 
+class Parts(NamedTuple):
+    """Bands of an image's output rows, and splits of the blocks. Each pair of them is a task."""
+
+    bands: int
+    splits: int
+    band_unit: int
+    """The output rows that fill a tile. A band is a whole number of these."""
+    tallest: int
+    """No band has more output rows."""
+
+
 def partition(
-    plan: Plan, cycles: float, geometry: Geometry, tile: Tile, blocks: int, traffic: Traffic
-) -> tuple[list[Range], list[Range]]:
-    """Bands of an image's output rows, and ranges of blocks. Each pair of them is a task."""
-    height, width = geometry.vertical.outputs, geometry.horizontal.outputs
-    rows_per_tile = -(-tile.rows // width)
-    threads = -(-plan.threads_for(cycles) // geometry.batch)
-    wanted = -(-plan.task_count(cycles) // geometry.batch)
-    bands, splits = -(-traffic.input // _BAND_BYTES), 1
-    if traffic.weights > _BAND_BYTES:
+    plan: Plan, cycles: int, geometry: Geometry, tile: Tile, blocks: int, traffic: Traffic
+) -> Parts:
+    """The parts of a product that takes one core about `cycles`."""
+    threads, tasks = 1, 1
+    if plan.threads > 1:
+        threads = sizes.ceil_divide(plan.threads_for(cycles), geometry.batch)
+        tasks = sizes.ceil_divide(plan.task_count(cycles), geometry.batch)
+    extents = geometry.vertical.outputs, geometry.horizontal.outputs, blocks
+    return sizes.computed(_partition, tile, threads, tasks, *extents, *traffic)
+
+
+def _partition(tile: Tile, *numbers: int) -> Parts:
+    """`threads` and `wanted` tasks are those for each image."""
+    threads, wanted, height, width, blocks, inputs, weights, outputs = [max(n, 1) for n in numbers]
+    unit = -(-tile.rows // width)
+    bands, splits = -(-inputs // _BAND_BYTES), 1
+    if weights > _BAND_BYTES:
         bands = min(bands, -(-height * width // _ROWS_TO_HIDE_WEIGHTS))
-    if traffic.weights > 2 * (traffic.input + traffic.output) or height < threads * rows_per_tile:
+    if weights > 2 * (inputs + outputs) or height < threads * unit:
         # Each thread then reads only its share of the weights.
         most = max(threads, blocks * tile.columns // _COLUMNS_TO_HIDE_STAGING)
-        splits = min(min(wanted, most) // threads * threads, blocks)
+        splits = min(max(min(wanted, most) // threads, 1) * threads, blocks)
         bands = max(bands, -(-threads // splits))
     else:
         # A band wastes up to one tile of rows, so it should have several.
         bands = max(bands, min(wanted, height * width // (8 * tile.rows)))
         bands += -bands % threads
-    return tiled_ranges(height, rows_per_tile, bands), ranges(blocks, splits)
+    units = -(-height // unit)
+    bands = min(bands, units)
+    return Parts(bands, splits, unit, min(height, -(-units // bands) * unit))

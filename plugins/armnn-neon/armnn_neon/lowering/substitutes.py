@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from armnn_core import Tensor, TensorInfo, layers
-from armnn_core.backend import Layer, rewrite, shared
+from armnn_core.backend import Layer, derived_constant, rewrite
 
 _PRODUCTS = {"BatchMatMul", "Convolution2d", "DepthwiseConvolution", "FullyConnected"}
 
@@ -17,8 +17,10 @@ def substitute(layer: Layer) -> list[Layer] | None:
     x, weights, *bias = layer.inputs
     if x.dtype == np.float16:
         return _in_float32(layer)
-    is_matrix_product = layer.type == "FullyConnected" and weights.data is None and x.info.rank > 1
-    if bias and x.dtype == np.float32 and (is_matrix_product or bias[0].data is None):
+    is_matrix_product = (
+        layer.type == "FullyConnected" and not weights.is_constant and x.info.rank > 1
+    )
+    if bias and x.dtype == np.float32 and (is_matrix_product or not bias[0].is_constant):
         sums = replace(layer.output)
         addition = Layer(layer.name, layers.Addition(), (sums, *bias), layer.outputs)
         return [replace(layer, inputs=(x, weights), outputs=(sums,)), addition]
@@ -31,13 +33,16 @@ def substitute(layer: Layer) -> list[Layer] | None:
 
 def _in_float32(layer: Layer) -> list[Layer]:
     def widened(x: Tensor) -> Tensor:
-        if (data := x.data) is not None:
-            data = shared(lambda: np.array(x.data, np.float32), data, key="CpuAcc float32")
-        return Tensor(x.name, TensorInfo(x.shape, np.float32), data)
+        info = TensorInfo(x.shape, np.float32)
+        if not x.is_constant:
+            return Tensor(x.name, info)
+        return derived_constant(
+            lambda: np.array(x.data, np.float32), x, key="float32", info=info, name=x.name
+        )
 
     def cast(source: Tensor, target: Tensor) -> Layer:
         return Layer(layer.name, layers.Cast(), (source,), (target,))
 
     inputs, output = tuple(map(widened, layer.inputs)), widened(layer.output)
-    casts = [cast(x, wide) for x, wide in zip(layer.inputs, inputs) if x.data is None]
+    casts = [cast(x, wide) for x, wide in zip(layer.inputs, inputs) if not x.is_constant]
     return [*casts, replace(layer, inputs=inputs, outputs=(output,)), cast(output, layer.output)]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from armnn_neon.kernels.gemm import Tile
 from armnn_neon.simd import FLOAT_PRODUCT, Product, instruction_set
@@ -14,8 +15,10 @@ _GEMM_TILES = {
 }
 _PAIRED_TILES = ((4, 6), (6, 3))  # Also these, where rows are multiplied two at a time.
 
+SUMS_IN_FLIGHT = 8  # Enough to hide the latency of two multipliers.
 MOST_STRIP_PIXELS = 8  # In a depthwise tile: enough to hide the latency of two multipliers.
 _MOST_UNROLLED_STEPS = 12
+_USUAL_DEPTH = 256
 
 
 def float_products() -> list[Product]:
@@ -28,12 +31,51 @@ def choose_tile(
     products: Sequence[Product], rows: int, columns: int, length: int, segments: int = 1
 ) -> Tile:
     """The fastest tile for `rows` by `columns` sums over `segments` of `length` elements."""
+    return _fastest(tuple(products), rows, columns, length, segments)
+
+
+@lru_cache(maxsize=1024)
+def _fastest(
+    products: tuple[Product, ...], rows: int, columns: int, length: int, segments: int
+) -> Tile:
     tiles = [tile for product in products for tile in _tiles(product, rows, columns, length)]
     return min(tiles, key=lambda tile: gemm_cycles(tile, rows, columns, length, segments))
 
 
+@lru_cache(maxsize=1024)
+def with_best_height(tile: Tile, rows: int) -> Tile:
+    """The fastest tile for `rows` among those that read the same blocks of weights as `tile`."""
+    heights = [height for height, width in _shapes(tile.product) if width >= tile.vectors]
+    tiles = [replace(tile, rows=min(height, rows)) for height in heights]
+    return min(tiles, key=lambda x: gemm_cycles(x, rows, x.columns, _USUAL_DEPTH))
+
+
+def shortened(tile: Tile) -> list[Tile]:
+    """A tile of two thirds the height, if that is faster. Together they fit most counts of rows."""
+    pair = tile.product.rows
+    short = replace(tile, rows=-(-2 * tile.rows // (3 * pair)) * pair)
+    times = [gemm_cycles(x, x.rows, x.columns, _USUAL_DEPTH) for x in (short, tile)]
+    return [short] if times[0] < 0.85 * times[1] and tile.vectors > 1 else []
+
+
+@lru_cache(maxsize=1024)
+def may_overlap(length: int) -> bool:
+    """Whether some tile for segments of so many floats has an `overlap`."""
+    return any(
+        tile.overlap for product in float_products() for tile in _tiles(product, 1, 1, length)
+    )
+
+
+def _shapes(product: Product) -> Iterator[tuple[int, int]]:
+    """The rows, and registers in a row, of the tiles that fit in the register file."""
+    registers = instruction_set().registers
+    for height, width in _GEMM_TILES[registers] + (_PAIRED_TILES if product.rows == 2 else ()):
+        if height == 1 or product.registers(height, width) <= registers:
+            yield height, width
+
+
 def _tiles(product: Product, rows: int, columns: int, length: int) -> Iterator[Tile]:
-    registers, steps = instruction_set().registers, -(-length // product.group)
+    steps = -(-length // product.group)
     unrolls = max(product.steps_per_load, 2), 2, 3, 5, 1
     unroll, overlap = next(count for count in unrolls if steps % count == 0), 0
     if product.input == "float32" and length % product.group:
@@ -41,10 +83,9 @@ def _tiles(product: Product, rows: int, columns: int, length: int) -> Iterator[T
         unroll, overlap = steps, -length % product.group
         if not 2 <= steps <= _MOST_UNROLLED_STEPS:
             return
-    for height, width in _GEMM_TILES[registers] + (_PAIRED_TILES if product.rows == 2 else ()):
-        if height == 1 or product.registers(height, width) <= registers:
-            shape = min(height, rows), min(width * product.columns, columns)
-            yield Tile(product, *shape, unroll, overlap)
+    for height, width in _shapes(product):
+        shape = min(height, rows), min(width * product.columns, columns)
+        yield Tile(product, *shape, unroll, overlap)
 
 
 def gemm_cycles(tile: Tile, rows: int, columns: int, length: int, segments: int = 1) -> float:

@@ -1,0 +1,127 @@
+"""A product of matrices that are known only at run time, such as those of attention."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from armnn_core import Tensor
+from armnn_core.backend import Array, Layer, sizes
+from armnn_neon.kernels.epilogue import Epilogue
+from armnn_neon.kernels.gemm import Tile
+from armnn_neon.kernels.packing import Strided, pack_quantized
+from armnn_neon.kernels.products import PAIR
+from armnn_neon.lowering import operands, packing
+from armnn_neon.lowering.context import Context
+from armnn_neon.lowering.epilogues import per_column
+from armnn_neon.lowering.gemm import Gemm, Inputs, Weights, row_ranges, rows_to_tile
+from armnn_neon.lowering.geometry import Geometry
+from armnn_neon.lowering.movement import add_copy
+from armnn_neon.lowering.tiles import choose_tile
+from armnn_neon.native.memory import Buffer
+from armnn_neon.native.plan import Plan
+from armnn_neon.simd import FLOAT_PRODUCT, Product, instruction_set, integer_product
+
+_IN_PLACE_BYTES = 64 * 1024  # A matrix up to this size stays in the cache however it is laid out.
+
+
+def add_variable_product(context: Context, layer: Layer, epilogue: Epilogue) -> None:
+    """Add the steps of a BatchMatMul."""
+    (a, b), plan = layer.inputs, context.plan
+    *batch, rows, columns = layer.output.shape
+    depth = (
+        a.shape[-1]
+        if not sizes.is_open(a.shape[-1])
+        else b.shape[-1 if layer.descriptor.transpose_b else -2]
+    )
+    strides = (1, depth) if layer.descriptor.transpose_b else (columns, 1)
+    right = Strided(context.buffer(b), depth, columns, *strides)
+    pairs = plan.table(_pairs, PAIR, _repeats(a, len(batch)), _repeats(b, len(batch)), *batch)
+    for geometry in row_ranges(plan, Geometry.of_matrices(math.prod(batch), rows, depth)):
+        inputs = Inputs(context.buffer(a), geometry, shift=-operands.zero_point(a))
+        for tile in _column_ranges(plan, a, geometry, right):
+            if not a.quantization and _is_read_in_place(geometry, right, tile):
+                weights = Weights(right.data, columns, tile, strides=strides, pairs=pairs)
+            else:
+                weights = Weights(_packed(plan, b, right, tile), columns, tile, pairs=pairs)
+            Gemm(plan, inputs, weights, epilogue).add()
+
+
+def _column_ranges(plan: Plan, a: Tensor, geometry: Geometry, right: Strided) -> Iterator[Tile]:
+    """A tile, or for open columns a second one, which runs where they do not fill the first."""
+    wide = narrow = integer_product(bytes_suffice=False) if a.quantization else FLOAT_PRODUCT
+    if not a.quantization and right.depth_stride == 1:
+        # As it lies, each column is a packed block of its own, for a tile of dot products.
+        group = math.gcd(sizes.known_factor(right.depth), instruction_set().lanes)
+        narrow = replace(FLOAT_PRODUCT, group=group)
+        if geometry.pixels == 1 or right.columns == 1:
+            yield _tile(narrow, a, geometry, 1)
+            return
+    tile = _tile(wide, a, geometry, sizes.typical(right.columns))
+    with plan.only_where(right.columns >= tile.columns):
+        yield tile
+    if (too_few := right.columns < tile.columns) is not False:
+        with plan.only_where(too_few):
+            yield _tile(narrow, a, geometry, 1)
+
+
+def _tile(product: Product, a: Tensor, geometry: Geometry, columns: int) -> Tile:
+    depth = geometry.channels
+    tile = choose_tile([product], rows_to_tile(geometry), columns, sizes.typical(depth))
+    if sizes.is_open(depth):
+        steps, rest = divmod(sizes.known_factor(depth), product.group)
+        tile = replace(tile, unroll=1 if rest else math.gcd(tile.unroll, steps))
+    return replace(tile, wide=a.dtype == np.int16)
+
+
+def _is_read_in_place(geometry: Geometry, right: Strided, tile: Tile) -> bool:
+    """Whether a tile can read floats as they lie, and packing them would not pay."""
+    if tile.columns == 1:
+        return True
+    is_small = 4 * sizes.typical(right.depth * right.columns) <= _IN_PLACE_BYTES
+    return right.column_stride == 1 and (geometry.pixels == 1 or is_small)
+
+
+def _packed(plan: Plan, b: Tensor, right: Strided, tile: Tile) -> Buffer:
+    """Add the steps that pack the right matrices on each run."""
+    count, (source, depth, columns, depth_stride, column_stride) = math.prod(b.shape[:-2]), right
+    block_size = packing.block_size(tile, 1, depth)
+    size = sizes.ceil_divide(columns, tile.columns) * block_size
+    target = Buffer.empty(tile.product.weight, count * size)
+    if b.quantization:
+        plan.add(
+            pack_quantized,
+            count,
+            b.info.size,
+            source=right,
+            zero_points=per_column(plan, np.array(b.quantization.zero_points, np.int16), columns),
+            target=target,
+            packed_size=size,
+            tile=tile,
+        )
+        return target
+    reads = (depth * columns, tile.columns * column_stride, depth_stride, column_stride)
+    writes = (size, block_size, tile.padded_columns, 1)
+    whole = columns // tile.columns
+    with plan.only_where(depth > 0):
+        add_copy(plan, source, target, (count, whole, depth, tile.columns), reads, writes)
+        if (rest := columns % tile.columns) != 0:
+            last = source + (columns - tile.columns) * column_stride, target + whole * block_size
+            with plan.only_where(rest > 0):
+                add_copy(plan, *last, (count, 1, depth, tile.columns), reads, writes)
+    return target
+
+
+def _repeats(x: Tensor, rank: int) -> tuple[bool, ...]:
+    """For each axis of the output's batch, whether `x` has one matrix for all of it."""
+    return (True,) * (rank + 2 - x.info.rank) + tuple(size == 1 for size in x.shape[:-2])
+
+
+def _pairs(a_repeats: tuple[bool, ...], b_repeats: tuple[bool, ...], *batch: int) -> Array:
+    """For each matrix of the output, those of the operands that it is the product of."""
+    pairs = np.empty([max(size, 0) for size in batch], PAIR)
+    for field, repeats in ("image", a_repeats), ("matrix", b_repeats):
+        shape = [1 if repeated else size for size, repeated in zip(pairs.shape, repeats)]
+        pairs[field] = np.arange(math.prod(shape)).reshape(shape)
+    return pairs.ravel()
