@@ -14,7 +14,7 @@ import armnn_core as armnn
 from armnn_core import layers
 from armnn_core.parsing import constant
 from armnn_neon.lowering.packing import Packed
-from armnn_neon.native import library
+from armnn_neon.native import kernel
 from tests.neon.guards import guard_pages
 from tests.neon.test_products import KINDS, Operands, kinds
 from tests.support.backends import load_on
@@ -42,7 +42,7 @@ class OpenOperands(Operands):
             expected = [reference.run(*arrays)["output0"] for arrays in feeds]
         with guard_pages(), programs_made() as made, load_open("CpuAcc", draw, *infos) as model:
             found = [model.run(*feeds[0])["output0"]]
-            with mock.patch.object(library, "_link", side_effect=AssertionError("a new kernel")):
+            with mock.patch.object(kernel, "function_address", side_effect=AssertionError):
                 found += [model.run(*arrays)["output0"] for arrays in feeds[1:]]
         assert made == [{}]
         for call, actual, wanted in zip(calls, found, expected):
@@ -132,7 +132,9 @@ def test_one_row_of_an_open_batch_after_a_relu():
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("shape", "groups"), [((70, 3, 2, 13), 1), ((66, 1, 5, 21), 3)])
+@pytest.mark.parametrize(
+    ("shape", "groups"), [((70, 3, 2, 13), 1), ((66, 1, 5, 21), 3), ((60, 3, 3, 27), 30)]
+)
 def test_packing_is_undone_bit_for_bit(kind, shape, groups):
     case = Operands(kind)
     x, weights = case.input("x", (1, 4, 6, shape[3] * groups)), case.weights(shape, 0)

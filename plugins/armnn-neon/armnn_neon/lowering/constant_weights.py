@@ -13,7 +13,7 @@ from armnn_neon.lowering.epilogues import repeat_columns
 from armnn_neon.lowering.gemm import Gemm, Inputs, Weights, row_ranges, rows_to_tile
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.packing import Arithmetic, Packed, choose_arithmetic, fits_int8
-from armnn_neon.lowering.tiles import choose_tile, may_overlap
+from armnn_neon.lowering.tiles import choose_tile
 from armnn_neon.simd import instruction_set
 
 _SPARSE_COLUMNS = 64  # With fewer, finding the zeros costs more than it saves.
@@ -84,9 +84,7 @@ def _prepare(layer: Layer, column_axis: int, geometry: Geometry, fold: int) -> _
         fold > 1 and geometry.horizontal.stride,
     )
     key = ("CpuAcc product", x.dtype, zero_points, fold, *layout)
-    # Folded weights are few, and so are those of a tile that may halve some of them.
-    is_undoable = fold == 1 and not (x.dtype == np.float32 and may_overlap(segments.length))
-    return shared(make, weights, key=key, restore=restore if is_undoable else None)
+    return shared(make, weights, key=key, restore=restore if fold == 1 else None)
 
 
 def _pack(x: Tensor, values: Array, zeros: Array, geometry: Geometry) -> _Prepared:

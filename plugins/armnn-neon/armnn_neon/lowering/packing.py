@@ -1,6 +1,6 @@
 """Constant weights in the layout of the matrix product."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -113,15 +113,19 @@ class Packed:
         self._starts = block_starts(len(weights), tile.columns, groups)
         storage = pack(weights, self._starts, tile, dtype, zeros)
         self.buffer = Buffer(storage, dtype)
+        # Halving may round, so the last group of a tile that overlaps is also kept as it was.
+        self._last_group = weights[..., -tile.product.group :].copy() if tile.overlap else None
         shape = (len(self._starts), weights.shape[1], -1, tile.padded_columns, tile.product.group)
         self._blocks = np.asarray(storage.content).view(dtype).reshape(shape)
 
     def unpack(self) -> Array:
-        """The weights that were given. The tile must have no `overlap`."""
+        """The weights that were given."""
         weights = np.empty(self._shape, self._dtype)
         for block, start in zip(self._blocks, self._starts.tolist()):
             for packed, plain in _members(block, weights[start : start + self.tile.columns]):
                 plain[...] = packed
+        if self._last_group is not None:
+            weights[..., -self.tile.product.group :] = self._last_group
         if self._zeros is not None:
             weights += self._zeros.astype(self._dtype)  # What wrapped above wraps back.
         return weights
@@ -138,10 +142,10 @@ class Packed:
     @cached_property
     def magnitudes(self) -> Array:
         """The same of their absolute values."""
-        return self._column_sums(np.abs(self._blocks, dtype=np.int16))
+        return self._column_sums(np.abs(block, dtype=np.int16) for block in self._blocks)
 
-    def _column_sums(self, blocks: Array) -> Array:
-        sums = blocks.sum(axis=(1, 2), dtype=np.int64).sum(axis=-1)[:, : self.tile.columns]
-        columns = np.empty(self._shape[0], np.int64)
-        columns[np.add.outer(self._starts, np.arange(self.tile.columns))] = sums
+    def _column_sums(self, blocks: Iterable[Array]) -> Array:
+        columns, width = np.empty(self._shape[0], np.int64), self.tile.columns
+        for block, start in zip(blocks, self._starts.tolist()):
+            columns[start : start + width] = block.sum((0, 1), np.int64).sum(-1)[:width]
         return columns

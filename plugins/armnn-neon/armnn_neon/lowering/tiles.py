@@ -58,14 +58,6 @@ def shortened(tile: Tile) -> list[Tile]:
     return [short] if times[0] < 0.85 * times[1] and tile.vectors > 1 else []
 
 
-@lru_cache(maxsize=1024)
-def may_overlap(length: int) -> bool:
-    """Whether some tile for segments of so many floats has an `overlap`."""
-    return any(
-        tile.overlap for product in float_products() for tile in _tiles(product, 1, 1, length)
-    )
-
-
 def _shapes(product: Product) -> Iterator[tuple[int, int]]:
     """The rows, and registers in a row, of the tiles that fit in the register file."""
     registers = instruction_set().registers
