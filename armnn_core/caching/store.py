@@ -162,7 +162,7 @@ class _Pack:
 
 class _Pickler(pickle.Pickler):
     def __init__(self, file: BinaryIO, reference: Callable[[object], object]) -> None:
-        self.persistent_id = reference  # type: ignore[method-assign,assignment]
+        self.persistent_id = reference  # type: ignore[method-assign]
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
 
     def reducer_override(self, thing: object) -> Any:

@@ -48,7 +48,8 @@ class Weight:
     def __init__(self, nbytes: int, source: NDArray[Any] | Callable[[], NDArray[Any]]) -> None:
         self.nbytes = nbytes
         self.lineage = Lineage()
-        self._held, self._restore = (None, source) if callable(source) else (source, None)
+        self._held = source if isinstance(source, np.ndarray) else None
+        self._restore = None if isinstance(source, np.ndarray) else source
         self._shown: Callable[[], NDArray[Any] | None]
         self._shown = (lambda: None) if self._held is None else weakref.ref(self._held)
 

@@ -36,7 +36,8 @@ def append_in_place(
     sources = dict(zip(signature.inputs, graph.inputs))
     results = dict(zip(signature.outputs, graph.outputs))
     caches: dict[Tensor, _Cache] = {}
-    appended, extra = {}, {}
+    appended: dict[str, Appending] = {}
+    extra: dict[Tensor, int] = {}
     for name, output in state.items():
         x, joining = sources[name], graph.producer(results[output])
         if joining is None or (axis := _growing_axis(x, joining)) is None:

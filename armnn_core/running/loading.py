@@ -72,7 +72,7 @@ def load(
     if cache is None or debug or isinstance(model, Network | ModelSource):
         source = _source_of(model, options)
         recipe = Recipe(source, with_shapes(source, input_shapes), creation, preferences, choices)
-        return Model(recipe, runtime and Lease.of(runtime, creation, preferences))
+        return Model(recipe, Lease.of(runtime, creation, preferences))
 
     from ..caching.model_cache import ModelCache
 

@@ -23,7 +23,7 @@ class TableCall(NamedTuple):
     """`function(*arguments)` gives a table. Its `open` arguments are positions of numbers."""
 
     function: Callable[..., NDArray[Any]]
-    arguments: tuple[object, ...]
+    arguments: tuple[Any, ...]
     open: tuple[int, ...]
 
 

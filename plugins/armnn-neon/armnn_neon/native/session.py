@@ -23,7 +23,7 @@ class Session:
     def __init__(self, schedule: Schedule) -> None:
         self._schedule = schedule
         self._arena = self._scratch = aligned_bytes(0)
-        self._fault = np.zeros(len(FAULT), np.int64)
+        self._fault = np.zeros(1, FAULT).view(np.int64)
         self._tables: list[tuple[Any, NDArray[np.uint8]]] = [(None, self._arena)] * len(
             schedule.tables
         )
@@ -115,7 +115,7 @@ class Session:
         for position, call in enumerate(self._schedule.tables):
             arguments = list(call.arguments)
             for index in call.open:
-                arguments[index] = numbers.item(arguments[index])  # type: ignore[call-overload]
+                arguments[index] = numbers.item(arguments[index])
             if arguments != self._tables[position][0]:
                 table = aligned_copy(call.function(*arguments))
                 self._tables[position] = (arguments, table)
