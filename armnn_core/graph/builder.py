@@ -1,6 +1,6 @@
 """Makes validated layers, for networks, passes and rewrites alike."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -18,6 +18,7 @@ class Builder:
     def __init__(self, name: str = "") -> None:
         self.layers: list[Layer] = []
         self._name = name
+        self._inferred: dict[Hashable, tuple[Descriptor, tuple[TensorInfo, ...]]] = {}
 
     def add(
         self,
@@ -72,13 +73,40 @@ class Builder:
         name = name or self._name or f"{layer_type}_{len(self.layers)}"
         inputs = tuple([self._as_tensor(operand, operands) for operand in operands])
         try:
-            descriptor, infos = infer_outputs(descriptor, [tensor.info for tensor in inputs])
-            if dtype is not None or quantization is not None:
-                infos = (_retyped(descriptor, infos[0], dtype, quantization), *infos[1:])
+            descriptor, infos = self._infer(descriptor, inputs, dtype, quantization)
         except LayerValidationException as error:
             raise LayerValidationException(f'{layer_type} "{name}": {error}') from None
-        outputs = (Tensor(f"{name}:{i}" if i else name, info) for i, info in enumerate(infos))
+        outputs = [Tensor(f"{name}:{i}" if i else name, info) for i, info in enumerate(infos)]
         return Layer(name, descriptor, inputs, tuple(outputs))
+
+    def _infer(
+        self,
+        descriptor: Descriptor,
+        inputs: Sequence[Tensor],
+        dtype: DTypeLike | None,
+        quantization: Quantization | None,
+    ) -> tuple[Descriptor, tuple[TensorInfo, ...]]:
+        """The blocks of a network repeat their layers, and each is validated once."""
+        given = [tensor.info for tensor in inputs]
+        # Only the text of a descriptor tells 0.0 from -0.0, and 1 from 1.0.
+        key: Hashable = (
+            descriptor,
+            repr(getattr(descriptor, "__dict__", "")),
+            dtype,
+            quantization,
+            *given,
+        )
+        try:
+            return self._inferred[key]
+        except TypeError:  # Such as the attributes of a StandIn.
+            key = object()
+        except KeyError:
+            pass
+        descriptor, infos = infer_outputs(descriptor, given)
+        if dtype is not None or quantization is not None:
+            infos = (_retyped(descriptor, infos[0], dtype, quantization), *infos[1:])
+        self._inferred[key] = descriptor, infos
+        return descriptor, infos
 
     def _as_tensor(
         self, operand: Tensor | ArrayLike, neighbours: Sequence[Tensor | ArrayLike]

@@ -43,6 +43,7 @@ class Network(Builder):
         self.outputs: dict[str, Tensor] = {}
         self.states: dict[str, State] = {}
         self._producers: dict[Tensor, Layer | None] = {}
+        self._within_limits: set[object] = set()
 
     def input(
         self,
@@ -107,7 +108,12 @@ class Network(Builder):
     def _require_static(self, name: str, info: TensorInfo) -> None:
         if None in info.shape:
             raise GraphValidationException(f'tensor "{name}" needs a static shape, not {info}')
-        self.limits.check_tensor(name, info)
+        self._check_limits(name, info)
+
+    def _check_limits(self, name: str, info: TensorInfo) -> None:
+        if (key := (info.shape, info.dtype)) not in self._within_limits:
+            self.limits.check_tensor(name, info)
+            self._within_limits.add(key)
 
     def _require_known(self, tensor: Tensor, reader: object) -> None:
         if not isinstance(tensor, Tensor):
@@ -116,7 +122,7 @@ class Network(Builder):
             stored: Any = view.layout if (view := view_of(tensor)) else tensor.data
             if (stored.shape, stored.dtype) != (tensor.shape, tensor.dtype):
                 raise GraphValidationException(f"the data of {tensor} is not of that type")
-            self.limits.check_tensor(tensor.name, tensor.info)
+            self._check_limits(tensor.name, tensor.info)
         elif tensor not in self._producers:
             raise GraphValidationException(f"{reader} reads {tensor}, which is not in this network")
 

@@ -16,6 +16,9 @@ TYPICAL_SIZE = 256
 class DependsOnData(ParseException):
     """A rule asked for the value of a size that only a run can tell."""
 
+    names: tuple[str, ...] = ()
+    """The small inputs whose values would tell it, if there are such."""
+
 
 @dataclass
 class Assumptions:
@@ -44,6 +47,8 @@ class Scope:
         """The value that each of these must have."""
         self.pins: dict[Expression, str] = {}
         """The sizes that a guard ties to one value, each with the `subject` that asked."""
+        self.origins: dict[Symbol, tuple[str, ...]] = {}
+        """For a size from data: the small inputs that it is computed from, if that is all."""
         self.subject: object = ""
         self.assumptions = Assumptions()
 
@@ -62,7 +67,11 @@ class Scope:
         return Symbol(self, name, sample, int(min(typical, bounds[1])), bounds)
 
     def pin(self, size: Expression) -> int:
-        self.guards[size] = value = self._sample(size)
+        if (value := self._sample(size)) != value:  # No guard can be kept by a NaN.
+            for symbol in size.symbols:
+                self.pin(symbol)
+            return value
+        self.guards[size] = value
         self.pins.setdefault(size, str(self.subject))
         return value
 
@@ -104,11 +113,15 @@ class Scope:
 
     def _sample(self, size: Expression) -> int:
         if size.sample is None:
-            names = ", ".join(sorted(symbol.name for symbol in _from_data(size)))
-            raise DependsOnData(
+            symbols = _from_data(size)
+            names = ", ".join(sorted({symbol.name for symbol in symbols}))
+            error = DependsOnData(
                 f"{self.subject or 'a layer'} needs the value of a size that depends on data "
                 f"({names}), which is not supported"
             )
+            if symbols <= self.origins.keys():
+                error.names = tuple(sorted({x for symbol in symbols for x in self.origins[symbol]}))
+            raise error
         return size.sample
 
 

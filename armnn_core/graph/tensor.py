@@ -23,6 +23,7 @@ Shape: TypeAlias = tuple[int, ...]
 
 # complex64 only passes through the edges of a network: layers see it as pairs of float32.
 DTYPES = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8".split()))  # noqa: SIM905
+_DTYPE_NAMES = {dtype: dtype.name for dtype in DTYPES}  # NumPy takes microseconds for one.
 _QUANTIZED_DTYPES = frozenset(map(np.dtype, ("int8", "uint8", "int16", "uint16", "int32", "int64")))
 
 
@@ -53,7 +54,7 @@ class Quantization:
             raise InvalidArgumentException("quantization with several scales needs an axis")
         vars(self).update(
             scales=tuple(scales.tolist()),
-            zero_points=tuple(np.broadcast_to(zero_points, scales.shape).tolist()),
+            zero_points=tuple(zero_points.tolist() * (scales.size // zero_points.size)),
             axis=int(axis) if axis is not None and scales.size > 1 else None,
         )
 
@@ -157,8 +158,8 @@ class TensorInfo:
         )
 
     def __str__(self) -> str:
-        sizes = ",".join("?" if size is None else str(size) for size in self.shape)
-        return f"{'quantized ' if self.quantization else ''}{self.dtype}[{sizes}]"
+        sizes = ",".join([str(size) if type(size) is int else "?" for size in self.shape])
+        return f"{'quantized ' if self.quantization else ''}{_DTYPE_NAMES[self.dtype]}[{sizes}]"
 
 
 def _as_size(size: Any) -> Any:

@@ -10,6 +10,8 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
+import numpy as np
+
 from ..graph.expressions import Symbol
 from ..graph.tensor import Array, Shape, TensorInfo
 from .descriptor import Descriptor, require
@@ -64,6 +66,16 @@ class Table(Control, abstract=True):
 
 
 @dataclass(frozen=True)
+class RandomKey(Control, abstract=True):
+    """A new key for a Random layer. With a `seed`, each run gets the same series of them."""
+
+    seed: tuple[int, ...]
+
+    def infer(self) -> TensorInfo:
+        return TensorInfo((), np.int64)
+
+
+@dataclass(frozen=True)
 class ReadSizes(Control, abstract=True):
     """Each element of an integer tensor becomes the value of a symbol."""
 
@@ -76,16 +88,16 @@ class ReadSizes(Control, abstract=True):
         return tuple(symbol for _, symbol in self.symbols)
 
     def infer(self, x: TensorInfo) -> tuple[()]:
-        require(x.dtype.kind in "iub", f"{self.purpose} must be integers, not {x}")
+        require(x.dtype.kind in "fiub", f"{self.purpose} must be numbers, not {x}")
         return ()
 
 
 @dataclass(frozen=True)
 class Require(Control, abstract=True):
-    """Ends the run with `problem`, unless `indicator` is 1."""
+    """Ends the run with the problem of the first indicator that is not 1."""
 
-    indicator: int
-    problem: str
+    indicators: tuple[int, ...]
+    problems: tuple[str, ...]
 
     def infer(self) -> tuple[()]:
         return ()

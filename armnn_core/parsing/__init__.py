@@ -8,7 +8,10 @@ from ..exceptions import FAILED
 from ..graph.scope import DependsOnData, Scope, holds, settled
 from ..graph.sizes import bounds, ceil_divide, equal, is_open, maximum, minimum, select
 from ..graph.subgraph import infer_outputs
+from ..graph.substitution import symbols_in
 from ..graph.tensor import DTYPES, Array, DType, Shape, constant, retyped
+from ..graph.values import Emitter, Value, concatenate, stack
+from ..layers.control import RandomKey
 from ..layers.descriptor import (
     LAYER_TYPES,
     Requantizing,
@@ -20,6 +23,7 @@ from ..layers.descriptor import (
 )
 from ..layers.elementwise import ACTIVATIONS
 from ..layers.products import Product
+from ..layers.selection import Selecting
 from ..layers.window import NO_PADDING, SAME, Padding, same_padding, window_positions
 from ..passes.wide_sums import wide_sums
 from .folding import FoldingNetwork
@@ -37,20 +41,25 @@ __all__ = [
     "Array",
     "DType",
     "DependsOnData",
+    "Emitter",
     "FoldingNetwork",
     "ModelSource",
     "Padding",
     "ParseOptions",
     "Product",
+    "RandomKey",
     "Requantizing",
     "Scope",
+    "Selecting",
     "Shape",
+    "Value",
     "ValuesNeeded",
     "add_if",
     "add_loop",
     "bounds",
     "broadcast_shapes",
     "ceil_divide",
+    "concatenate",
     "constant",
     "derived_constant",
     "equal",
@@ -69,6 +78,8 @@ __all__ = [
     "same_padding",
     "select",
     "settled",
+    "stack",
+    "symbols_in",
     "wide_sums",
     "window_positions",
     "with_size",

@@ -1,6 +1,7 @@
 """A Network for parsers, which computes at once whatever depends on constants and sizes alone."""
 
 import functools
+import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, cast
 
@@ -17,7 +18,7 @@ from ..graph.scope import DependsOnData, Scope
 from ..graph.sizes import bounds as bounds_of
 from ..graph.sizes import is_open
 from ..graph.subgraph import Layer, Subgraph
-from ..graph.substitution import Substitution, open_sizes
+from ..graph.substitution import Substitution, open_sizes, symbols_in
 from ..graph.tensor import Array, Shape, Tensor, TensorInfo, constant
 from ..layers.control import ReadSizes, Require, Sizes, Table
 from ..layers.selection import Selecting
@@ -73,7 +74,7 @@ class FoldingNetwork(Network):
     def _from_sizes(self, descriptor: Sizes | Table, name: str) -> Tensor:
         if descriptor not in self._size_tensors:
             self._size_tensors[descriptor] = tensor = Tensor(name, descriptor.info)
-            self._add_checks("")
+            self._add_checks()
             super()._append(Layer(name, descriptor, (), (tensor,)))
         return self._size_tensors[descriptor]
 
@@ -100,12 +101,63 @@ class FoldingNetwork(Network):
         """
         if (known := self.known_sizes(tensor)) is not None:
             return as_sizes(known)
+        sources = self.small_sources(tensor)
+        if sources and self.has_values(sources):
+            return as_sizes(self.value_of(tensor, purpose))
         shape = tuple(map(int, tensor.shape))
-        self.limits.check("max_layers", count := int(np.prod(shape)), f"the length of {purpose}")
-        symbols = [self.scope.symbol(tensor.name, bounds=bounds) for _ in range(count)]
+        self.limits.check("max_layers", count := math.prod(shape), f"the length of {purpose}")
+        layer = self.producer(tensor)
+        if layer and _rearranges(layer) and count <= MAX_ELEMENTS:
+            # A shape is often a few sizes from data among known ones, and those must stay known.
+            parts = [self.read_sizes(x, purpose, bounds) for x in layer.inputs]
+            joined = np.concatenate(parts, layer.descriptor.axis) if parts[1:] else parts[0]
+            self._sizes[tensor] = joined.reshape(shape)
+            return self._sizes[tensor]
+        if tensor.dtype.kind == "f":
+            symbols = [
+                self.scope.symbol(tensor.name, typical=1, bounds=bounds) for _ in range(count)
+            ]
+        else:
+            limits = np.iinfo(np.uint8 if tensor.dtype == bool else tensor.dtype)
+            bounds = max(bounds[0], limits.min), min(bounds[1], limits.max)
+            symbols = [self.scope.symbol(tensor.name, bounds=bounds) for _ in range(count)]
+        if sources:
+            self.scope.origins.update(dict.fromkeys(symbols, tuple(x.name for x in sources)))
         self.add_many(ReadSizes(frozenset(enumerate(symbols)), purpose), tensor, name=tensor.name)
         self._sizes[tensor] = np.array(symbols, object).reshape(shape)
         return self._sizes[tensor]
+
+    def small_sources(self, tensor: Tensor) -> list[Tensor]:
+        """The inputs that `tensor` is computed from, if they and all on the way are small."""
+        seen, pending, sources = {tensor}, [tensor], []
+        while pending:
+            x = pending.pop()
+            layer = self.producer(x)
+            if x.is_constant or (layer and isinstance(layer.descriptor, Sizes)):
+                from_data = [symbol for symbol in symbols_in(layer) if symbol.sample is None]
+                if not all(symbol in self.scope.origins for symbol in from_data):
+                    return []
+                names = {name for symbol in from_data for name in self.scope.origins[symbol]}
+                sources += [self.inputs[name] for name in sorted(names)]
+                continue
+            if is_open(x.info.size) or x.info.size > _MAX_DECIDING_ELEMENTS:
+                return []
+            if layer and layer.type in self._functions:
+                pending += [source for source in layer.inputs if source not in seen]
+                seen.update(layer.inputs)
+            elif self.inputs.get(x.name) is x:
+                sources.append(x)
+            else:
+                return []
+        return list(dict.fromkeys(sources))
+
+    def has(self, tensor: Tensor) -> bool:
+        """Whether layers may read `tensor` here: it is not one of a body that has ended."""
+        return tensor.is_constant or tensor in self._producers
+
+    def has_values(self, inputs: Sequence[Tensor]) -> bool:
+        """Whether this program is one for given values of these inputs."""
+        return all(x.name in self._values for x in inputs)
 
     def add_counted(self, descriptor: Selecting, *inputs: Tensor, name: str) -> list[Tensor]:
         """The outputs of a layer that counts what it finds, cut to those rows, less the count."""
@@ -140,7 +192,7 @@ class FoldingNetwork(Network):
         if missing := [source.name for source in sources if source.name not in self._values]:
             raise ValuesNeeded(missing)
         self._known.update({source: self._values[source.name] for source in sources})
-        pinned = Substitution(int)
+        pinned = Substitution(self.scope.pin)
         for layer in steps:
             arrays = [x.data if x.is_constant else self._known[x] for x in layer.inputs]
             if isinstance(sizes := pinned(layer).descriptor, Sizes):
@@ -158,17 +210,20 @@ class FoldingNetwork(Network):
 
     def body(self, infos: Sequence[TensorInfo], lower: Callable[..., Sequence[Tensor]]) -> Subgraph:
         """The layers that `lower(*inputs)` adds, as a graph whose captures come last."""
-        self._add_checks("")
+        self._add_checks()
         outer = self.layers, self._producers, self._sizes, self._size_tensors
         self.layers, self._producers, self._size_tensors = [], dict(self._producers), {}
         self._sizes = dict(self._sizes)
+        # What a body requires of sizes is checked only when it runs.
+        validated = self._inferred, self._within_limits
+        self._inferred, self._within_limits = dict(self._inferred), set(self._within_limits)
         try:
             with self.scope.conditionally():
                 inputs = [self._source("body input", info) for info in infos]
                 outputs = tuple(lower(*inputs))
                 for tensor in outputs:
                     self._require_known(tensor, "a body")
-                self._add_checks("")
+                self._add_checks()
                 used = [*(x for layer in self.layers for x in layer.inputs), *outputs]
                 captures = dict.fromkeys(x for x in used if x in outer[1])
                 body = Subgraph(tuple(self.layers), (*inputs, *captures), outputs)
@@ -176,11 +231,12 @@ class FoldingNetwork(Network):
                 return self._simplification(kept=body.inputs)(body)
         finally:
             self.layers, self._producers, self._sizes, self._size_tensors = outer
+            self._inferred, self._within_limits = validated
 
     def finish(self, aliases: Mapping[str, str]) -> None:
         """Keep the inputs' other names, and spell alike the sizes that are required to be equal."""
         self.aliases = dict(aliases)
-        self._add_checks("")
+        self._add_checks()
         if not self.scope.assumptions.simpler:
             return
         simple = self._simplification()
@@ -226,16 +282,17 @@ class FoldingNetwork(Network):
         if layer.type in self._functions and (folded := self._folded(layer)) is not None:
             return folded
         outputs = super()._append(self._stretched(layer))
-        self._add_checks(f"{layer}: ")
+        self._add_checks(layer)
         return outputs
 
     def _folded(self, layer: Layer) -> tuple[Tensor, ...] | None:
-        if not all(x.is_constant or x in self._sizes for x in layer.inputs):
-            return None
+        for x in layer.inputs:
+            if not x.is_constant and x not in self._sizes:
+                return None
         if any(True for _ in open_sizes([layer])):
             return None
         for tensor in layer.outputs:
-            self.limits.check_tensor(tensor.name, tensor.info)
+            self._check_limits(tensor.name, tensor.info)
         function = self._functions[layer.type]
         if all(x.is_constant for x in layer.inputs):
             results = functools.cache(lambda: function(layer, *(x.data for x in layer.inputs)))
@@ -264,9 +321,13 @@ class FoldingNetwork(Network):
         """
         if not isinstance(layer.descriptor, layers.Elementwise | layers.BatchMatMul):
             return layer
+        if len(layer.inputs) == 1:
+            return layer
         own = 2 if layer.type == "BatchMatMul" else 0  # The last axes, which do not broadcast.
         inputs = list(layer.inputs)
         for position, x in enumerate(inputs):
+            if x.is_constant or x.shape == layer.output.shape:
+                continue
             shape = list(x.shape)
             for axis in range(-x.info.rank, -own):
                 size, wanted = shape[axis], layer.output.shape[axis]
@@ -281,11 +342,20 @@ class FoldingNetwork(Network):
             else Layer(layer.name, layer.descriptor, tuple(inputs), layer.outputs)
         )
 
-    def _add_checks(self, prefix: str) -> None:
+    def _add_checks(self, layer: Layer | None = None) -> None:
         """What has been required of sizes that only a run can tell."""
         checks = self.scope.assumptions.checks
         for indicator, problem in checks:
-            self.layers.append(
-                Layer("check", Require(cast(int, indicator), prefix + problem), (), ())
+            descriptor = Require(
+                (cast(int, indicator),), (f"{layer}: {problem}" if layer else problem,)
             )
+            self.layers.append(Layer("check", descriptor, (), ()))
         checks.clear()
+
+
+def _rearranges(layer: Layer) -> bool:
+    """Whether its output has all the elements of its inputs, in their order and unchanged."""
+    if layer.type == "Cast":
+        source, target = layer.inputs[0].dtype, layer.output.dtype
+        return source.kind == target.kind and np.can_cast(source, target)
+    return layer.type in ("Reshape", "Merger")

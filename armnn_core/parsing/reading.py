@@ -13,12 +13,12 @@ import importlib_metadata
 from ..exceptions import ArmnnException, InvalidArgumentException, ParseException
 from ..graph.limits import Limits
 from ..graph.network import Network
-from ..graph.scope import Scope
+from ..graph.scope import DependsOnData, Scope
 from ..graph.signature import by_input_name
 from ..graph.tensor import Array, Shape, TensorInfo
 from .file_types import HEAD_BYTES, recognise
 from .folding import FoldingNetwork
-from .source import ModelFile, ModelSource, ParseOptions
+from .source import ModelFile, ModelSource, ParseOptions, ValuesNeeded
 
 InputShapes: TypeAlias = Mapping[str, Sequence[int | None]]
 
@@ -117,8 +117,13 @@ def known_shapes(source: ModelSource, inputs: Mapping[str, TensorInfo]) -> dict[
 def build_network(
     source: ModelSource, shapes: Mapping[str, Shape], values: Mapping[str, Array], scope: Scope
 ) -> Network:
-    with _as_parse_errors("the model"):
-        network = source.build(shapes, values, scope)
+    try:
+        with _as_parse_errors("the model"):
+            network = source.build(shapes, values, scope)
+    except DependsOnData as error:
+        if set(error.names) <= values.keys():
+            raise
+        raise ValuesNeeded(error.names) from None
     if isinstance(network, FoldingNetwork):
         network.finish(source.aliases)
     return network

@@ -15,6 +15,7 @@ from ..graph.expressions import indicator
 from ..graph.sizes import bounds, equal, is_open, maximum, minimum, select
 from ..graph.subgraph import Layer
 from ..graph.tensor import Array
+from .float_arithmetic import apply_to_floats, is_ordinary
 
 MAX_ELEMENTS = 64
 
@@ -68,11 +69,15 @@ def apply_to_sizes(
 ) -> Sequence[Array] | None:
     """The layer's outputs, or None if a backend must compute them. `move` is CpuRef's function."""
     tensors = layer.inputs + layer.outputs
-    if any(x.dtype.kind not in "iub" or x.quantization for x in tensors):
+    if any(x.dtype.kind not in "fiub" or x.quantization for x in tensors):
+        return None
+    if not all(map(is_ordinary, arrays)):
         return None
     if layer.type in _MOVING:
         return _moved(layer, arrays, move)
     operands = [as_sizes(array) for array in arrays]
+    if any(x.dtype.kind == "f" for x in tensors):
+        return None if (floats := apply_to_floats(layer, operands)) is None else [floats]
     if layer.type == "Reduce" and operands[0].size:
         result = _reduced(layer, operands[0])
     elif function := _function_of(layer):

@@ -13,7 +13,7 @@ from .. import layers
 from ..backend.sharing import derived_constant
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Array, Tensor, TensorInfo, constant
-from .rewriter import Rewriter, apply_rules
+from .rewriter import Rewriter, apply_rules, only_for
 from .steps import before_step_functions
 
 # Layers that end in `weights * ... + bias`, and the axis of the weights that is the output channel.
@@ -28,7 +28,8 @@ _CHANNEL_AXES = {
 
 
 def fold_affine_layers(graph: Subgraph) -> Subgraph:
-    return apply_rules(graph, partial(_fold, before_step_functions(graph)))
+    only = only_for("Addition", "BatchNormalization", "Division", "Multiplication", "Subtraction")
+    return apply_rules(graph, only(partial(_fold, before_step_functions(graph))))
 
 
 def _fold(delicate: Container[Tensor], rewriter: Rewriter, layer: Layer) -> Tensor | None:
@@ -52,7 +53,7 @@ def _fold(delicate: Container[Tensor], rewriter: Rewriter, layer: Layer) -> Tens
         offset = (offset + scale * sum(np.asarray(bias.data) for bias in biases)).astype(np.float32)
         if (scale != 1).any():
             weights = _scaled(weights, scale.astype(np.float32), _CHANNEL_AXES[host.type])
-            if not np.isfinite(np.asarray(weights.data)).all():
+            if not _is_finite(weights):
                 return None
     if not np.isfinite(offset).all():
         return None
@@ -65,6 +66,18 @@ def _fold(delicate: Container[Tensor], rewriter: Rewriter, layer: Layer) -> Tens
 def _scaled(weights: Tensor, scale: Array, axis: int) -> Tensor:
     factors, key = scale.reshape(-1, *[1] * (weights.info.rank - 1 - axis)), (axis, scale.tobytes())
     return derived_constant(lambda: weights.data * factors, weights, key=key, info=weights.info)
+
+
+def _is_finite(weights: Tensor) -> bool:
+    """A later program finds the answer without reading the weights."""
+    info = TensorInfo((), bool)
+    answer = derived_constant(
+        lambda: np.array(np.isfinite(np.asarray(weights.data)).all()),
+        weights,
+        key="finite",
+        info=info,
+    )
+    return bool(answer.data)
 
 
 def _as_defined(rewriter: Rewriter, layer: Layer) -> Tensor | None:

@@ -6,16 +6,15 @@ from ..graph.sizes import bounds
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Tensor
 from ..layers.window import NO_PADDING
-from .rewriter import Rewriter, apply_rules
+from .rewriter import Rewriter, apply_rules, only_for
 
 
 def restore_dilation(graph: Subgraph) -> Subgraph:
     return apply_rules(graph, _dilate)
 
 
+@only_for("BatchToSpaceNd")
 def _dilate(rewriter: Rewriter, layer: Layer) -> Tensor | None:
-    if layer.type != "BatchToSpaceNd":
-        return None
     convolution = rewriter.sole_producer(layer.inputs[0], "Convolution2d", "DepthwiseConvolution")
     spread = convolution and rewriter.producer(convolution.inputs[0], "SpaceToBatchNd")
     if not convolution or not spread:

@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from ..exceptions import LayerValidationException
+from ..graph.sizes import is_open
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Tensor
 from ..layers.window import NO_PADDING, Padding
-from .rewriter import Rewriter, apply_rules
+from .rewriter import Rewriter, apply_rules, only_for
 
 # Borders that repeat the input take 3 ** axes copies: 27 for a volume, 59,049 for ten axes.
 _MOST_AXES_AT_ONCE = 3
@@ -20,11 +21,12 @@ def split_padding(graph: Subgraph) -> Subgraph:
     return apply_rules(graph, _pad_axis_by_axis)
 
 
+@only_for("Pad")
 def _pad_axis_by_axis(rewriter: Rewriter, layer: Layer) -> Tensor | None:
-    if layer.type != "Pad" or layer.descriptor.mode == "constant":
+    if layer.descriptor.mode == "constant":
         return None
     x, padding = layer.inputs[0], layer.descriptor.padding
-    axes = [axis for axis, pair in enumerate(padding) if any(pair)]
+    axes = [axis for axis, pair in enumerate(padding) if pair != (0, 0)]
     if len(axes) <= _MOST_AXES_AT_ONCE:
         return None
     for axis in reversed(axes):  # Inner axes have the shortest runs, so they go while x is small.
@@ -33,10 +35,11 @@ def _pad_axis_by_axis(rewriter: Rewriter, layer: Layer) -> Tensor | None:
     return x
 
 
+@only_for("Convolution2d", "DepthwiseConvolution", "Pooling2d")
 def _absorb_pad(rewriter: Rewriter, layer: Layer) -> Tensor | None:
     descriptor = layer.descriptor
     averages = layer.type == "Pooling2d" and descriptor.function == "average"
-    if not averages and layer.type not in ("Convolution2d", "DepthwiseConvolution"):
+    if layer.type == "Pooling2d" and not averages:
         return None
     pad = rewriter.producer(layer.inputs[0], "Pad")
     if pad is None or not _adds_spatial_zeros(pad):
@@ -57,6 +60,7 @@ def _adds_spatial_zeros(pad: Layer) -> bool:
     return (
         pad.descriptor.mode == "constant"
         and pad.descriptor.padding[::3] == NO_PADDING
+        and not is_open(*sum(pad.descriptor.padding, ()))
         and 0 not in x.shape
         and all(v.data is not None and not v.info.dequantize(v.data).any() for v in values)
     )

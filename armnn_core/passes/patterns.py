@@ -9,19 +9,21 @@ from .. import layers
 from ..graph.sizes import is_open
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Tensor, constant
-from .rewriter import Rewriter, apply_rules
+from .rewriter import Rewriter, apply_rules, only_for
 
 
 def recognise_patterns(graph: Subgraph) -> Subgraph:
     return apply_rules(graph, _small_power, _layer_normalization, _gated_activation)
 
 
-def _is_float(layer: Layer, *layer_types: str) -> bool:
-    return layer.type in layer_types and layer.output.dtype.kind == "f"
+def _is_float(layer: Layer) -> bool:
+    return layer.output.dtype.kind == "f"
 
 
 def _number(x: Tensor) -> float | None:
-    return float(x.data.item()) if x.info.size == 1 and x.data is not None else None
+    return (
+        float(x.data.item()) if x.is_constant and x.info.size == 1 and x.data is not None else None
+    )
 
 
 def _near(value: float | None, target: float) -> bool:
@@ -66,8 +68,9 @@ def _argument(
     return layer.inputs[0] if layer and layer.descriptor in descriptors else None
 
 
+@only_for("Power")
 def _small_power(rewriter: Rewriter, layer: Layer) -> Tensor | None:
-    if not _is_float(layer, "Power") or layer.inputs[0].shape != layer.output.shape:
+    if not _is_float(layer) or layer.inputs[0].shape != layer.output.shape:
         return None
     x, exponent = layer.inputs[0], _number(layer.inputs[1])
     if exponent not in (2, 3):
@@ -76,13 +79,10 @@ def _small_power(rewriter: Rewriter, layer: Layer) -> Tensor | None:
     return square if exponent == 2 else rewriter.add(layers.Multiplication(), square, x)
 
 
+@only_for("Division")
 def _layer_normalization(rewriter: Rewriter, layer: Layer) -> Tensor | None:
     """`(x - mean(x)) / sqrt(mean((x - mean(x)) ** 2) + epsilon)`; gamma and beta fold in later."""
-    if (
-        not _is_float(layer, "Division")
-        or not layer.output.shape
-        or is_open(layer.output.shape[-1])
-    ):
+    if not _is_float(layer) or not layer.output.shape or is_open(layer.output.shape[-1]):
         return None
     centred, deviation = layer.inputs
     difference = rewriter.producer(centred, "Subtraction")
@@ -104,15 +104,15 @@ def _layer_normalization(rewriter: Rewriter, layer: Layer) -> Tensor | None:
     return rewriter.add(layers.LayerNormalization(epsilon=epsilon), x, gamma, beta)
 
 
+@only_for("Multiplication", "Division")
 def _gated_activation(rewriter: Rewriter, layer: Layer) -> Tensor | None:
     """`factor * x * gate(x)`, however the product is bracketed."""
-    if not _is_float(layer, "Multiplication", "Division"):
+    if not _is_float(layer):
         return None
     for factor, a, b in _as_products(rewriter, layer):
         for x, gate in (a, b), (b, a):
-            if x.info == layer.output.info and (
-                name := _activation_name(rewriter, factor, x, gate)
-            ):
+            name = _activation_name(rewriter, factor, x, gate)
+            if name and x.info == layer.output.info:
                 return rewriter.add(layers.Activation(name), x)
     return None
 
@@ -130,9 +130,10 @@ def _as_products(rewriter: Rewriter, layer: Layer) -> Iterator[tuple[float, Tens
 
 
 def _activation_name(rewriter: Rewriter, factor: float, x: Tensor, gate: Tensor) -> str | None:
+    if not (layer := rewriter.producer(gate, "Activation", "Addition")):
+        return None
     if _near(factor, 1):
-        layer = rewriter.producer(gate, "Activation")
-        match layer.descriptor if layer and layer.inputs[0] is x else None:
+        match layer.descriptor if layer.inputs[0] is x else None:
             case layers.Activation("sigmoid"):
                 return "silu"
             case layers.Activation("hard_sigmoid", alpha, 0.5) if _near(alpha, 1 / 6):

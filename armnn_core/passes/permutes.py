@@ -17,7 +17,7 @@ from ..backend.sharing import derived_constant
 from ..graph.sizes import typical
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Array, Shape, Tensor
-from .rewriter import Rewriter, apply_rules
+from .rewriter import Rewriter, apply_rules, only_for
 
 T = TypeVar("T")
 
@@ -60,16 +60,16 @@ def _rearranged(x: Tensor, shape: Shape, function: Callable[..., Array], argumen
     return derived_constant(lambda: function(x.data, argument), x, key=key, info=info, name=x.name)
 
 
+@only_for("Permute")
 def _as_reshape(rewriter: Rewriter, layer: Layer) -> Tensor | None:
-    if layer.type != "Permute" or _moves(layer.inputs[0].shape, layer.descriptor.order):
+    if _moves(layer.inputs[0].shape, layer.descriptor.order):
         return None
     return rewriter.add(layers.Reshape(layer.output.shape), layer.inputs[0])
 
 
+@only_for("BatchMatMul")
 def _into_matrix_product(rewriter: Rewriter, layer: Layer) -> Tensor | None:
-    if layer.type != "BatchMatMul" or not (
-        permute := rewriter.producer(layer.inputs[1], "Permute")
-    ):
+    if not (permute := rewriter.producer(layer.inputs[1], "Permute")):
         return None
     last = permute.output.info.rank - 1
     if permute.descriptor.order != (*range(last - 1), last, last - 1):
@@ -101,6 +101,10 @@ class _Mover:
 
     def move(self, rewriter: Rewriter, layer: Layer) -> Tensor | tuple[Tensor, ...] | None:
         self._rewriter = rewriter
+        if layer.type != "Permute" and not any(
+            rewriter.producer(x, "Permute") for x in layer.inputs
+        ):
+            return None
         tensors = layer.inputs + layer.outputs
         if any(
             0 in x.shape or (x.quantization and x.quantization.axis is not None) for x in tensors

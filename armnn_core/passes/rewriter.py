@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from ..graph.builder import Builder
 from ..graph.subgraph import Layer, Subgraph
@@ -13,6 +12,8 @@ from ..graph.tensor import Tensor, alike
 from ..layers import Descriptor
 from ..layers.control import Control
 from .dead_layers import remove_dead_layers
+
+AnyRule = TypeVar("AnyRule", bound=Callable[..., object])
 
 
 class Rewriter(Builder):
@@ -22,7 +23,7 @@ class Rewriter(Builder):
         super().__init__()
         self.graph = graph
         self._producers: dict[Tensor, Layer] = {}
-        self._uses: Counter[Tensor] = Counter()
+        self._inherited_uses: Counter[Tensor] = Counter()
 
     def producer(self, tensor: Tensor, *layer_types: str) -> Layer | None:
         """The layer that computes `tensor`, if it has one of `layer_types` (or any, for none)."""
@@ -31,7 +32,7 @@ class Rewriter(Builder):
 
     def sole_producer(self, tensor: Tensor, *layer_types: str) -> Layer | None:
         """The same, if only one layer needs `tensor`: merging the two then repeats no work."""
-        return self.producer(tensor, *layer_types) if self._uses[tensor] == 1 else None
+        return self.producer(tensor, *layer_types) if self._uses(tensor) == 1 else None
 
     def add_like(
         self, layer: Layer, descriptor: Descriptor, *inputs: Tensor, name: str = ""
@@ -47,32 +48,61 @@ class Rewriter(Builder):
     def apply(self, rules: Sequence[Rule]) -> Subgraph:
         moved: dict[Tensor, Tensor] = {}
         graph = self.graph
+        offered = {
+            kind: [] if issubclass(kind, Control) else [x for x in rules if _takes(x, kind)]
+            for kind in {type(layer.descriptor) for layer in graph.layers}
+        }
+        if not any(offered.values()):
+            return graph
         for layer in graph.layers:
-            if not moved.keys().isdisjoint(layer.inputs):
-                layer = replace(layer, inputs=tuple([moved.get(x, x) for x in layer.inputs]))
+            if moved and not moved.keys().isdisjoint(layer.inputs):
+                inputs = tuple([moved.get(x, x) for x in layer.inputs])
+                layer = Layer(layer.name, layer.descriptor, inputs, layer.outputs)
             self._name = layer.name
-            offered = () if isinstance(layer.descriptor, Control) else rules
-            results = next(filter(None, (rule(self, layer) for rule in offered)), None)
-            results = results or self._append(layer)
-            for old, new in zip(
-                layer.outputs, results if isinstance(results, tuple) else [results]
-            ):
-                assert alike(old.info, new.info), (layer, old, new)
-                self._uses[new] += len(graph.users(old)) + graph.is_output(old)
-                if new is not old:
-                    moved[old] = new
+            for rule in offered[type(layer.descriptor)]:
+                if results := rule(self, layer):
+                    self._move(layer, results if isinstance(results, tuple) else (results,), moved)
+                    break
+            else:
+                self._append(layer)
         if not moved:
             return graph
         outputs = tuple(moved.get(x, x) for x in graph.outputs)
         return remove_dead_layers(Subgraph(tuple(self.layers), graph.inputs, outputs))
 
     def _append(self, layer: Layer) -> tuple[Tensor, ...]:
-        self._producers.update(dict.fromkeys(layer.outputs, layer))
-        return super()._append(layer)
+        for tensor in layer.outputs:
+            self._producers[tensor] = layer
+        self.layers.append(layer)
+        return layer.outputs
+
+    def _move(self, layer: Layer, results: Sequence[Tensor], moved: dict[Tensor, Tensor]) -> None:
+        for old, new in zip(layer.outputs, results):
+            if new is not old:
+                assert alike(old.info, new.info), (layer, old, new)
+                self._inherited_uses[new] += self._uses(old)
+                moved[old] = new
+
+    def _uses(self, x: Tensor) -> int:
+        return len(self.graph.users(x)) + self.graph.is_output(x) + self._inherited_uses[x]
 
 
 Rule: TypeAlias = Callable[[Rewriter, Layer], Tensor | tuple[Tensor, ...] | None]
 """Returns the tensors that stand for the layer's outputs, or None to leave the layer as it is."""
+
+
+def only_for(*layer_types: str) -> Callable[[AnyRule], AnyRule]:
+    """Marks a rule that is offered no other layers. A pass that is offered none costs nothing."""
+
+    def mark(rule: AnyRule) -> AnyRule:
+        vars(rule)["layer_types"] = layer_types
+        return rule
+
+    return mark
+
+
+def _takes(rule: Rule, kind: type[Descriptor]) -> bool:
+    return kind.__name__ in getattr(rule, "layer_types", [kind.__name__])
 
 
 def apply_rules(graph: Subgraph, *rules: Rule) -> Subgraph:

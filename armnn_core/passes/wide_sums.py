@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from .. import layers
 from ..backend import product_scales, shared
+from ..graph.scope import holds, settled
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Quantization, Tensor, TensorInfo, constant
 from ..layers.descriptor import with_size
@@ -82,7 +83,8 @@ def _sums_fit_int32(
     room = 2**31 - 1 - (np.abs(np.asarray(bias.data, np.int64)) if bias else np.zeros(1, np.int64))
     summed = _summed_axes(descriptor, weights.info.rank)
     depth = math.prod(weights.shape[axis] for axis in summed)
-    if depth * _reach(x) * _reach(weights) <= int(room.min()):
+    fits = settled(depth * _reach(x) * _reach(weights) <= int(room.min()))
+    if holds(fits, "a product of 8-bit values has too many terms for int32"):
         return True
     if weights.data is None or weights.quantization is None:
         return False

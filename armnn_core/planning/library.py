@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import itertools
 import logging
 import threading
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -168,12 +170,13 @@ class Library:
     def _program(
         self, shapes: Mapping[str, Shape], deciding: Mapping[str, Array], scope: Scope
     ) -> Program:
-        network = build_network(self._source, shapes, deciding, scope)
-        request = Request(
-            self._backends, self._choices.hints, self._choices.precision, network.limits
-        )
-        scope.subject = "the optimizer"
-        outline = Outline.of(network, request, self._choices.debug, self._choices.state)
+        with _without_collection():
+            network = build_network(self._source, shapes, deciding, scope)
+            request = Request(
+                self._backends, self._choices.hints, self._choices.precision, network.limits
+            )
+            scope.subject = "the optimizer"
+            outline = Outline.of(network, request, self._choices.debug, self._choices.state)
         sample = {symbol: symbol.sample for symbol in _symbols_of(shapes)}
         return Program(outline, sample, scope, self._shelf.turns)
 
@@ -195,6 +198,18 @@ class Library:
                     self._shelf.groups[name, axis] = symbols[group].name
             sized[name] = tuple(sizes)
         return sized
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """A graph is many objects that stay alive, which the cycle collector would scan many times."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _symbols_of(shapes: Mapping[str, Shape]) -> dict[Any, int]:

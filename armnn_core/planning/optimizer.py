@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ..exceptions import GraphValidationException, InvalidArgumentException
 from ..graph.network import Network
+from ..graph.scope import Scope
 from ..graph.signature import Signature
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Array
@@ -61,10 +62,15 @@ class Outline(OptimizedNetwork):
             raise InvalidArgumentException(f"hints name layers that do not exist: {some(unknown)}")
 
         def simplified(graph: Subgraph) -> Subgraph:
-            graph = graph.with_layers(_with_bodies(layer, simplified) for layer in graph.layers)
+            graph = graph.with_layers(_with_bodies(layer, nested) for layer in graph.layers)
             if debug:
                 graph = insert_debug_layers(graph, debug)
             return run_passes(graph, pinned=[x for x in graph.layers if x.name in request.hints])
+
+        def nested(body: Subgraph) -> Subgraph:
+            """A body has its own checks, which need not hold for the sizes of this call."""
+            with getattr(network, "scope", Scope()).conditionally():
+                return simplified(body)
 
         graph = simplified(graph)
         if state:

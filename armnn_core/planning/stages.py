@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
@@ -9,7 +10,7 @@ from graphlib import TopologicalSorter
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.substitution import symbols_in
 from ..graph.tensor import Tensor
-from ..layers.control import Control
+from ..layers.control import Control, Require
 from .arrangement import Stage
 from .partition import cut
 
@@ -60,10 +61,15 @@ def _schedule(graph: Subgraph) -> Iterator[Layer | list[Layer]]:
     """
     position = {layer: index for index, layer in enumerate(graph.layers)}
     binders = {x: layer for layer in graph.layers for x in getattr(layer.descriptor, "binds", ())}
+    symbols = {layer: symbols_in(layer) if binders else () for layer in graph.layers}
+    shown = {x for layer in graph.layers if layer.type != "Require" for x in symbols[layer]}
     order: TopologicalSorter[Layer] = TopologicalSorter()
+    barriers: list[Layer] = []
     for layer in graph.layers:
-        sources = [*map(graph.producer, layer.inputs)]
-        sources += map(binders.get, symbols_in(layer) if binders else ())
+        sources = [*map(graph.producer, layer.inputs), *map(binders.get, symbols[layer]), *barriers]
+        # Later layers may have a size in the place of one from data, that it is required to equal.
+        if not shown.issuperset(getattr(layer.descriptor, "binds", ())):
+            barriers = [layer]
         order.add(layer, *(x for x in sources if x and x is not layer))
     order.prepare()
     ready = list(order.get_ready())
@@ -78,6 +84,14 @@ def _schedule(graph: Subgraph) -> Iterator[Layer | list[Layer]]:
         return sorted(taken, key=position.__getitem__)
 
     while ready:
-        yield from take(own=True)
+        for is_check, group in itertools.groupby(take(own=True), lambda x: x.type == "Require"):
+            layers = list(group)
+            yield from [_merged([x.descriptor for x in layers])] if is_check else layers
         if run := take(own=False):
             yield run
+
+
+def _merged(checks: list[Require]) -> Layer:
+    indicators = tuple(x for check in checks for x in check.indicators)
+    problems = tuple(x for check in checks for x in check.problems)
+    return Layer("check", Require(indicators, problems), (), ())

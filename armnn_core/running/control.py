@@ -12,7 +12,7 @@ from ..exceptions import InvalidArgumentException, RuntimeException
 from ..graph.limits import Limits
 from ..graph.sizes import Evaluator
 from ..graph.subgraph import Layer
-from ..graph.substitution import Substitution
+from ..graph.substitution import Substitution, symbols_in
 from ..graph.tensor import Array, Tensor
 from ..layers.control import Binding
 from .frame import Frame
@@ -55,10 +55,24 @@ def _table(layer: Layer, *_: object) -> Compute:
     return lambda _, frame: [made(*evaluate(frame.values)).copy()]
 
 
+def _random_key(layer: Layer, *_: object) -> Compute:
+    seed, latest, draws = layer.descriptor.seed, None, 0
+
+    def key(_: list[Array], frame: Frame) -> Sequence[Array]:
+        nonlocal latest, draws
+        latest, draws = frame, draws + 1 if frame is latest else 0
+        entropy = (*seed, draws) if seed else None
+        return [
+            np.array(np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0]).view(np.int64)
+        ]
+
+    return key
+
+
 def _read_sizes(layer: Layer, *_: object) -> Compute:
     def read(inputs: list[Array], frame: Frame) -> Sequence[Array]:
         for position, symbol in layer.descriptor.symbols:
-            value, (low, high) = int(inputs[0].item(position)), symbol.bounds
+            value, (low, high) = +inputs[0].item(position), symbol.bounds
             if not low <= value <= high:
                 raise InvalidArgumentException(f"{layer.descriptor.purpose} cannot be {value}")
             frame.values[symbol] = value
@@ -68,12 +82,15 @@ def _read_sizes(layer: Layer, *_: object) -> Compute:
 
 
 def _require(layer: Layer, *_: object) -> Compute:
-    evaluate = Evaluator([layer.descriptor.indicator])
+    indicators, problems = layer.descriptor.indicators, layer.descriptor.problems
+    evaluate = Evaluator(indicators)
 
     def check(_: list[Array], frame: Frame) -> Sequence[Array]:
-        if not evaluate(frame.values)[0]:
-            sizes = {x.name: frame.values[x] for x in evaluate.symbols}  # type: ignore[attr-defined]
-            raise InvalidArgumentException(f"{layer.descriptor.problem}, with the sizes {sizes}")
+        if not all(found := evaluate(frame.values)):
+            failed = found.index(0)
+            sizes = sorted((x.name, frame.values[x]) for x in symbols_in(indicators[failed]))
+            given = "".join(f'; "{name}" gave {size}' for name, size in sizes)
+            raise InvalidArgumentException(problems[failed] + given)
         return ()
 
     return check
@@ -121,7 +138,7 @@ def _joined(layer: Layer, position: int, parts: list[Array], frame: Frame) -> Ar
     if not parts:
         unknown = dict.fromkeys(layer.descriptor.binds, 0)
         info = Substitution.at(frame.values | unknown)(layer.outputs[position].info)
-        return np.empty(info.shape, info.dtype)
+        return np.empty((0, *info.shape[1:]), info.dtype)
     if len(shapes := {part.shape[1:] for part in parts}) > 1:
         raise InvalidArgumentException(f"{layer} cannot join values of the shapes {sorted(shapes)}")
     return np.concatenate(parts)
@@ -135,6 +152,7 @@ def _bind(bindings: Sequence[Binding], arrays: Sequence[Array], frame: Frame) ->
 _FACTORIES: dict[str, Callable[[Layer, Sequence[Body], Limits], Compute]] = {
     "Sizes": _sizes,
     "Table": _table,
+    "RandomKey": _random_key,
     "ReadSizes": _read_sizes,
     "Require": _require,
     "If": _if,

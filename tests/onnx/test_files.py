@@ -98,24 +98,22 @@ def test_bad_external_weights(tmp_path, entries, cause):
 
 
 def test_all_that_is_unsupported_is_in_one_message():
-    inner = graph_of([node("RandomUniformLike", "x", "r")], outputs="r")
+    inner = graph_of([node("MaxRoiPool", "x", "r")], outputs="r")
     nodes = [
         node("Det", "x", "a"),
         node("Det", "a", "b"),
-        node("NonZero", "x", "c"),
+        node("ai.onnx.ml.Scaler", "x", "c"),
         node("Cast", "x", "d", to=TensorProto.FLOAT8E5M2),
         node("If", "flag", "e", then_branch=inner, else_branch=inner),
-        node("SequenceConstruct", "x", "f"),
         node("acme.Untyped", "x", "g"),
         node("Identity", "words", "h"),
     ]
-    message = refusal(model_of(nodes, X, "b,c,d,e,f,g,h", {"flag": True, "words": ["a"]}))
+    message = refusal(model_of(nodes, X, "b,c,d,e,g,h", {"flag": True, "words": ["a"]}))
     for part in (
         'Det (at "a" and 1 more)',
-        "NonZero, as its output's shape depends on data",
+        "ai.onnx.ml.Scaler",
         "float8e5m2 tensors",
-        "RandomUniformLike",
-        "SequenceConstruct",
+        "MaxRoiPool",
         "acme.Untyped",
         'string tensors (at "words")',
     ):

@@ -97,14 +97,6 @@ def test_a_branch_may_depend_on_a_shape():
     assert model.run(random(5))["y"].shape == (10,)
 
 
-def test_a_branch_on_a_large_tensor_is_refused():
-    nodes = [node("ReduceSum", "x", "sum"), node("Cast", "sum", "flag", to=9), branching("flag")]
-    with pytest.raises(
-        armnn.ParseException, match='condition of If "y" depends on the data in "x"'
-    ):
-        load(model_of(nodes, [declared("x", [5000])]))
-
-
 def test_an_input_that_decides_a_shape_is_read_on_every_run():
     model = load_on("CpuRef", one_node("Reshape", X["x"], np.int64([3, 2]))[0])
     for shape in (3, 2), (1, 6), (3, 2):

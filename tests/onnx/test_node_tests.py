@@ -35,7 +35,8 @@ def test_passes(cases, backend, name):
 
 
 def test_all_others_are_right_or_refused_on_purpose(cases):
-    for name in cases.keys() - PASSING:
+    drawn = {name for name in cases if "bernoulli" in name}  # They expect NumPy's random numbers.
+    for name in cases.keys() - PASSING - drawn:
         try:
             check(cases[name], "CpuRef")
         except armnn.ParseException as refusal:

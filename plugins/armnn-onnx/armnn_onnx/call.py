@@ -9,16 +9,17 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from armnn_core import ParseException, TensorInfo
+from armnn_core import ParseException, TensorInfo, UnsupportedOperatorException
 from armnn_core.backend import sizes
-from armnn_core.parsing import Array, DType, holds
+from armnn_core.parsing import Array, DType, Value, holds
 
+from .containers import Item
+from .emitter import GraphEmitter
 from .graph import Graph, Node, Unsupported
 from .tensors import element_type
-from .values import Emitter, Value
 
 T = TypeVar("T")
-Rule: TypeAlias = Callable[..., Value | Sequence[Value | None]]
+Rule: TypeAlias = Callable[..., Item | Sequence[Item | None]]
 """`rule(call, *inputs)` returns the node's outputs. An input that is left out is None."""
 
 _MAX_LISTED = 2**16
@@ -30,8 +31,8 @@ class Call:
     """The attribute getters take a default; without one, the attribute is required."""
 
     node: Node
-    emitter: Emitter
-    lower: Callable[[Graph, Sequence[Value]], list[Value]]
+    emitter: GraphEmitter
+    lower: Callable[[Graph, Sequence[Item]], list[Item]]
     """Lowers a subgraph in the node's scope."""
 
     @property
@@ -40,6 +41,9 @@ class Call:
 
     def error(self, problem: str) -> ParseException:
         return ParseException(f"{self.node}: {problem}")
+
+    def unsupported(self, things: str) -> UnsupportedOperatorException:
+        return UnsupportedOperatorException(f"{self.node}: {things} are not supported")
 
     def require(self, condition: object, problem: str) -> None:
         if condition is not True and not holds(condition, f"{self.node}: {problem}"):
@@ -84,7 +88,7 @@ class Call:
             return np.dtype(default)
         dtype = element_type(self.integer(name))
         if isinstance(dtype, Unsupported):
-            raise self.error(f"{dtype.what} are not supported")
+            raise self.unsupported(dtype.what)
         return dtype
 
     def axis(self, axis: int, rank: int) -> int:

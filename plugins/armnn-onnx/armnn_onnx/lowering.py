@@ -2,30 +2,31 @@
 
 import inspect
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from armnn_core import ParseException, Tensor, layers
-from armnn_core.parsing import FoldingNetwork
+from armnn_core import ParseException, Tensor, UnsupportedOperatorException, layers
+from armnn_core.parsing import FoldingNetwork, Value
 
 from .call import Call, Rule
+from .containers import Item
 from .graph import DeclaredType, Function, Graph, Node, OnnxFile, Reference
-from .operators import OPERATORS
+from .operators import OPERATORS, random
 from .quantized import QuantizingEmitter
 from .support import is_stand_in
-from .values import Value
 
 # Folded nodes make no layer, so the walk itself needs a bound too.
 _NODES_PER_LAYER = 2
+_MAX_REMEMBERED_ELEMENTS = 4096
 
 
 @dataclass(frozen=True)
 class _Scope:
-    values: ChainMap[str, Value | None] = field(default_factory=ChainMap)
+    values: ChainMap[str, Item | None] = field(default_factory=ChainMap)
     attributes: Mapping[str, Any] = field(default_factory=dict)
     """Those of the function call that this scope is in."""
     caller: str = ""
@@ -44,9 +45,15 @@ class Lowering:
 
     def main(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         values = [self._emitter.wrap(tensor) for tensor in inputs]
-        return [value.tensor for value in self._graph(self._file.graph, values, _Scope())]
+        outputs = self._graph(self._file.graph, values, _Scope())
+        for name, item in zip(self._file.graph.outputs, outputs):
+            if not isinstance(item, Value):
+                raise UnsupportedOperatorException(
+                    f'output "{name}" is a sequence or an optional, which is not supported'
+                )
+        return [item.tensor for item in outputs if isinstance(item, Value)]
 
-    def _graph(self, graph: Graph, inputs: Sequence[Value | None], outer: _Scope) -> list[Value]:
+    def _graph(self, graph: Graph, inputs: Sequence[Item | None], outer: _Scope) -> list[Item]:
         self._limits.check("max_nesting", outer.depth, "the nesting of functions and subgraphs")
         if len(inputs) != len(graph.inputs):
             raise ParseException(f"a subgraph has {len(graph.inputs)} inputs, not {len(inputs)}")
@@ -73,7 +80,7 @@ class Lowering:
         layer_count = self._node_count // _NODES_PER_LAYER
         self._limits.check("max_layers", layer_count, "the size of the expanded graph")
 
-    def _node(self, node: Node, graph: Graph, scope: _Scope) -> Sequence[Value | None]:
+    def _node(self, node: Node, graph: Graph, scope: _Scope) -> Sequence[Item | None]:
         if missing := [name for name in node.inputs if name and name not in scope.values]:
             raise ParseException(f'{node} reads tensor "{missing[0]}", which nothing provides')
         inputs = [scope.values[name] if name else None for name in node.inputs]
@@ -84,18 +91,38 @@ class Lowering:
         if function := self._file.function_for(node):
             return self._expand(node, function, inputs, scope)
         if rule := OPERATORS.get(node.operator):
-            _check_inputs(node, rule, inputs)
-            inner = replace(scope, depth=scope.depth + 1) if node.subgraphs else scope
-            call = Call(node, self._emitter, lambda body, values: self._graph(body, values, inner))
-            results = rule(call, *inputs)
-            return [results] if isinstance(results, Value) else results
+            return self._apply(node, rule, inputs, scope)
+        tensors = [x for x in inputs if x is None or isinstance(x, Value)]
+        if len(tensors) < len(inputs):
+            raise ParseException(f"{node} takes no sequences or optionals")
         if is_stand_in(node, graph):
-            return self._stand_in(node, graph, inputs)
-        return self._expand_definition(node, inputs, scope)
+            return self._stand_in(node, graph, tensors)
+        return self._expand_definition(node, tensors, scope)
+
+    def _apply(
+        self, node: Node, rule: Rule, inputs: Sequence[Item | None], scope: _Scope
+    ) -> Sequence[Item | None]:
+        """The blocks of a network repeat their shape arithmetic and masks, which is done once."""
+        key = _key(node, inputs)
+        if key and (known := self._emitter.results.get(key)):
+            return known
+        _check_inputs(node, rule, inputs)
+
+        def lower(body: Graph, values: Sequence[Item]) -> list[Item]:
+            try:
+                return self._graph(body, values, replace(scope, depth=scope.depth + 1))
+            finally:
+                self._emitter.name, self._emitter.network.scope.subject = node.name, node
+
+        results = rule(Call(node, self._emitter, lower), *inputs)
+        results = [results] if isinstance(results, Item) else results
+        if key and not any(map(_is_large_constant, results)):
+            self._emitter.results[key] = results
+        return results
 
     def _expand_definition(
         self, node: Node, inputs: Sequence[Value | None], scope: _Scope
-    ) -> Sequence[Value | None]:
+    ) -> Sequence[Item | None]:
         """Like a layer, an operator on float16 computes in float32 and rounds once."""
         from . import schemas
 
@@ -105,11 +132,14 @@ class Lowering:
         node = replace(node, inputs=names)
         function = schemas.body_of(node, [x.info if x else None for x in inputs], self._limits)
         results = self._expand(node, function, inputs, scope)
-        return [y.cast(np.float16) if y and is_half and y.dtype.kind == "f" else y for y in results]
+        return [
+            y.cast(np.float16) if isinstance(y, Value) and is_half and y.dtype.kind == "f" else y
+            for y in results
+        ]
 
     def _expand(
-        self, node: Node, function: Function, inputs: Sequence[Value | None], scope: _Scope
-    ) -> Sequence[Value | None]:
+        self, node: Node, function: Function, inputs: Sequence[Item | None], scope: _Scope
+    ) -> Sequence[Item | None]:
         body = function.body
         if len(inputs) > len(body.inputs):
             raise ParseException(f"{node} has {len(inputs)} inputs, not {len(body.inputs)}")
@@ -125,14 +155,39 @@ class Lowering:
 
     def _stand_in(
         self, node: Node, graph: Graph, inputs: Sequence[Value | None]
-    ) -> Sequence[Value | None]:
+    ) -> Sequence[Item | None]:
         types = {name: graph.types.get(name) for name in node.outputs if name}
         infos = tuple(x.info(self._symbols) for x in types.values() if isinstance(x, DeclaredType))
         if any(None in info.shape for info in infos):
-            raise ParseException(f"{node} is not supported, and its output shapes are open")
+            raise UnsupportedOperatorException(
+                f"{node} is not supported, and its output shapes are open"
+            )
         descriptor = layers.StandIn(node.operator, infos, dict(node.attributes))
         results = dict(zip(types, self._emitter.add_many(descriptor, *filter(None, inputs))))
         return [results.get(name) for name in node.outputs]
+
+
+def _key(node: Node, inputs: Sequence[Item | None]) -> Hashable:
+    """The same for nodes that give the same results. None if they must not be remembered."""
+    if node.operator in random.RULES or any(map(_is_large_constant, inputs)):
+        return None
+    attributes: list[Hashable] = []
+    for name, value in node.attributes.items():
+        if isinstance(value, np.ndarray) and value.size == 1:
+            attributes.append((name, value.dtype, value.tobytes()))
+        elif isinstance(value, int | float | str | tuple):
+            attributes.append((name, repr(value)))
+        else:
+            return None
+    identities = [x.identity if isinstance(x, Value) else x for x in inputs]
+    return node.operator, node.opset, *map(bool, node.outputs), *attributes, *identities
+
+
+def _is_large_constant(item: Item | None) -> bool:
+    """Such a one must not be kept from being freed."""
+    if not isinstance(item, Value):
+        return item is not None
+    return item.is_constant and item.size > _MAX_REMEMBERED_ELEMENTS
 
 
 def _bound(node: Node, scope: _Scope) -> Node:
@@ -147,20 +202,33 @@ def _bound(node: Node, scope: _Scope) -> Node:
     return replace(node, name=scope.caller, attributes=attributes)
 
 
+class _Parameter(NamedTuple):
+    name: str
+    kinds: Any
+    is_list: bool
+
+
 @cache
-def _parameters(rule: Rule) -> list[inspect.Parameter]:
-    parameters = list(inspect.signature(rule).parameters.values())[1:]
-    return [parameter for parameter in parameters if parameter.kind != parameter.KEYWORD_ONLY]
+def _parameters(rule: Rule) -> list[_Parameter]:
+    """One without an annotation is a tensor."""
+    return [
+        _Parameter(
+            x.name, Value if x.annotation is x.empty else x.annotation, x.kind == x.VAR_POSITIONAL
+        )
+        for x in list(inspect.signature(rule, eval_str=True).parameters.values())[1:]
+        if x.kind != x.KEYWORD_ONLY
+    ]
 
 
-def _check_inputs(node: Node, rule: Rule, inputs: Sequence[Value | None]) -> None:
+def _check_inputs(node: Node, rule: Rule, inputs: Sequence[Item | None]) -> None:
     """A rule's signature says which inputs its operator takes, and which may be left out."""
-    for position, parameter in enumerate(parameters := _parameters(rule)):
-        if parameter.kind == parameter.VAR_POSITIONAL:
-            if all(inputs[position:]) or parameter.annotation == Value | None:
-                return
-            raise ParseException(f"{node} lacks one of its {parameter.name}")
-        if parameter.default is parameter.empty and not any(inputs[position : position + 1]):
-            raise ParseException(f'{node} lacks its input "{parameter.name}"')
-    if len(inputs) > len(parameters):
+    parameters = _parameters(rule)
+    if len(inputs) > len(parameters) and not any(x.is_list for x in parameters):
         raise ParseException(f"{node} has {len(inputs)} inputs, and takes {len(parameters)}")
+    for position, (name, kinds, is_list) in enumerate(parameters):
+        for x in inputs[position:] if is_list else inputs[position : position + 1] or [None]:
+            if not isinstance(x, kinds):
+                fault = (
+                    "lacks its input" if x is None else "has the wrong kind of value as its input"
+                )
+                raise ParseException(f'{node} {fault} "{name}"')

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -22,6 +22,7 @@ from armnn_core.parsing import (
     DType,
     Product,
     Requantizing,
+    Value,
     constant,
     derived_constant,
     infer_outputs,
@@ -29,7 +30,7 @@ from armnn_core.parsing import (
     wide_sums,
 )
 
-from .values import Emitter, Value
+from .emitter import GraphEmitter
 
 # Layers that only pick from their first input, and so do not care how it is stored.
 _PICKING = (
@@ -61,7 +62,7 @@ SUMS = Storage(np.dtype(np.int32), None)
 """The accumulators of a product, before any scale is applied."""
 
 
-def reinterpret(emitter: Emitter, tensor: Tensor, quantization: Quantization | None) -> Tensor:
+def reinterpret(emitter: GraphEmitter, tensor: Tensor, quantization: Quantization | None) -> Tensor:
     """The same integers with another quantization, or none."""
     info = TensorInfo(tensor.shape, tensor.dtype, quantization)
     if tensor.is_constant:
@@ -93,26 +94,35 @@ def stored_as(value: Value, storage: Storage) -> Tensor:
 class Dequantized(Value):
     """The real values of the quantized tensor `stored`."""
 
-    def __init__(self, emitter: Emitter, stored: Tensor) -> None:
+    emitter: GraphEmitter
+
+    def __init__(self, emitter: GraphEmitter, stored: Tensor) -> None:
         super().__init__(emitter, TensorInfo(stored.shape))
         assert stored.quantization
         self.stored = stored
         self.quantization = stored.quantization
         self._name = emitter.name
+        self._real: Tensor | None = None
 
     @property
     def is_constant(self) -> bool:
         return self.stored.is_constant
 
-    @cached_property
+    @property
     def tensor(self) -> Tensor:
-        return self.emitter.network.add(layers.Dequantize(), self.stored, name=self._name)
+        if not self._real or not self.emitter.network.has(self._real):
+            self._real = self.emitter.network.add(layers.Dequantize(), self.stored, name=self._name)
+        return self._real
 
 
 class Deferred(Value):
     """The result of a layer that could run on integers, given its output's quantization."""
 
-    def __init__(self, emitter: Emitter, descriptor: Descriptor, operands: Sequence[Value]) -> None:
+    emitter: GraphEmitter
+
+    def __init__(
+        self, emitter: GraphEmitter, descriptor: Descriptor, operands: Sequence[Value]
+    ) -> None:
         try:
             descriptor, (info,) = infer_outputs(descriptor, [x.info for x in operands])
         except LayerValidationException as error:
@@ -126,6 +136,7 @@ class Deferred(Value):
         self._name = emitter.name
         self._is_constant = all(x.is_constant for x in operands)
         self._versions: dict[Storage, Tensor | None] = {}
+        self._real: Tensor | None = None
 
     @property
     def is_constant(self) -> bool:
@@ -133,7 +144,8 @@ class Deferred(Value):
 
     def on_integers(self, storage: Storage) -> Tensor | None:
         """The result in `storage`, if the layer can produce that without floats in between."""
-        if storage not in self._versions:
+        known = self._versions.get(storage)
+        if storage not in self._versions or (known and not self.emitter.network.has(known)):
             self._versions[storage] = self._add_on_integers(storage)
         return self._versions[storage]
 
@@ -165,8 +177,13 @@ class Deferred(Value):
                 return stored[0]
         return self._add(*stored, *others)
 
-    @cached_property
+    @property
     def tensor(self) -> Tensor:
+        if not self._real or not self.emitter.network.has(self._real):
+            self._real = self._add_in_floats()
+        return self._real
+
+    def _add_in_floats(self) -> Tensor:
         descriptor, add = self._descriptor, partial(self.emitter.network.add, name=self._name)
         if not isinstance(descriptor, Product) or not (sums := self.on_integers(SUMS)):
             return self._add(*(x.tensor for x in self._operands))
@@ -181,7 +198,7 @@ class Deferred(Value):
         )
 
 
-class QuantizingEmitter(Emitter):
+class QuantizingEmitter(GraphEmitter):
     def add(
         self, descriptor: Descriptor, *operands: Value, dtype: DTypeLike | None = None
     ) -> Value:

@@ -183,4 +183,5 @@ _ATTRIBUTES: dict[int, Callable[[_Reader, Any], Any]] = {
     8: lambda reader, proto: _names(proto.strings),
     9: lambda reader, proto: tuple(map(reader._tensors.dense, proto.tensors)),
     11: lambda reader, proto: reader._tensors.sparse(proto.sparse_tensor),
+    13: lambda reader, proto: _declared_type(proto.tp),
 }

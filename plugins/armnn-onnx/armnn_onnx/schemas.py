@@ -9,14 +9,15 @@ from typing import Any
 
 import onnx
 
-from armnn_core import Limits, ParseException, TensorInfo
+from armnn_core import Limits, ParseException, TensorInfo, UnsupportedOperatorException
+from armnn_core.backend import sizes
 
 from .graph import Function, Graph, Node
 from .reader import read_function
 from .tensors import TensorReader, text
 
-# These have bodies, which need what is refused anyway: sequences, randomness, graph attributes.
-_NOT_EXPANDED = frozenset({"Bernoulli", "SequenceMap", "FlexAttention"})
+# Its body needs attributes that are graphs.
+_NOT_EXPANDED = frozenset({"FlexAttention"})
 
 
 def _schema(node: Node, opset: int) -> Any:
@@ -49,7 +50,9 @@ def is_unchanged_until(node: Node, opset: int) -> bool:
 def body_of(node: Node, inputs: Sequence[TensorInfo | None], limits: Limits) -> Function:
     """The standard's definition of `node`, which may depend on its attributes and input types."""
     if not has_body(node):  # Another operator's body may use it.
-        raise ParseException(f'"{node.name}" needs {node.operator}, which is not supported')
+        raise UnsupportedOperatorException(
+            f'"{node.name}" needs {node.operator}, which is not supported'
+        )
     schema = _schema(node, node.opset)
     if not schema.min_input <= len(inputs) <= schema.max_input:
         raise ParseException(f"{node} cannot have {len(inputs)} inputs")
@@ -92,7 +95,8 @@ def _type_proto(info: TensorInfo | None) -> Any:
     if info is None:
         return onnx.TypeProto()
     element_type = onnx.helper.np_dtype_to_tensor_dtype(info.dtype)
-    return onnx.helper.make_tensor_type_proto(element_type, info.shape)
+    shape = [None if sizes.is_open(size) else size for size in info.shape]
+    return onnx.helper.make_tensor_type_proto(element_type, shape)
 
 
 def _node_proto(node: Node, schema: Any) -> Any:

@@ -12,8 +12,8 @@ from .tensors import element_type
 OPSETS = range(7, 30)
 _STANDARD_DOMAINS = ("", "ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training")
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
-_SHAPE_FROM_DATA = "its output's shape depends on data"
-_REASONS = dict.fromkeys(("NonZero", "NonMaxSuppression", "Unique"), _SHAPE_FROM_DATA)
+_CONTAINERS = ("sequence values", "optional values")
+"""These may occur inside a model, but not as its inputs or outputs."""
 
 
 def check_support(file: OnnxFile) -> tuple[str, ...]:
@@ -22,7 +22,10 @@ def check_support(file: OnnxFile) -> tuple[str, ...]:
     stand_ins: dict[str, None] = {}
     for graph in _graphs_in_use(file):
         for name, what in _unsupported_values(graph):
-            places[what].append(name)
+            if what not in _CONTAINERS:
+                places[what].append(name)
+            elif graph is file.graph:
+                places[f"{what} as inputs or outputs"].append(name)
         for node in graph.nodes:
             if file.function_for(node):
                 continue
@@ -30,8 +33,6 @@ def check_support(file: OnnxFile) -> tuple[str, ...]:
                 stand_ins[node.operator] = None
             for what in _unsupported_features(node, graph):
                 places[what].append(node.name)
-    for node in _data_dependent_shapes(file.graph):
-        places[_described(node)].append(node.name)
     if places:
         parts = [
             f'{what} (at "{names[0]}"{f" and {len(names) - 1} more" if names[1:] else ""})'
@@ -78,7 +79,7 @@ def _unsupported_features(node: Node, graph: Graph) -> Iterator[str]:
     for name, value in node.attributes.items():
         if not stand_in and name in _TYPE_ATTRIBUTES and isinstance(value, int) and value:
             value = element_type(value)
-        if isinstance(value, Unsupported):
+        if isinstance(value, Unsupported) and value.what not in _CONTAINERS:
             yield value.what
 
 
@@ -90,19 +91,4 @@ def _lacks_in_definition(node: Node) -> Iterator[str]:
     if outside and not (node.opset < OPSETS[0] and schemas.is_unchanged_until(node, OPSETS[0])):
         yield f"{node.type} of opset {node.opset}, outside {OPSETS[0]} to {OPSETS[-1]}"
     elif node.operator not in OPERATORS and not schemas.has_body(node):
-        yield _described(node)
-
-
-def _data_dependent_shapes(graph: Graph) -> Iterator[Node]:
-    """The nodes that have a rule only for constants, and read more than the inputs' shapes."""
-    varying = set(graph.inputs)
-    for node in graph.nodes:
-        if node.operator not in ("Shape", "Size") and not varying.isdisjoint(node.reads):
-            varying.update(node.outputs)
-            if node.operator in _REASONS and node.operator in OPERATORS:
-                yield node
-
-
-def _described(node: Node) -> str:
-    reason = _REASONS.get(node.operator)
-    return f"{node.operator}, as {reason}" if reason else node.operator
+        yield node.operator

@@ -16,10 +16,13 @@ from . import (
     normalization,
     pooling,
     quantization,
+    random,
     recurrent,
     reduction,
     resize,
     sampling,
+    selection,
+    sequences,
     spectra,
 )
 
@@ -37,10 +40,13 @@ OPERATORS: dict[str, Rule] = {
     **normalization.RULES,
     **pooling.RULES,
     **quantization.RULES,
+    **random.RULES,
     **recurrent.RULES,
     **reduction.RULES,
     **resize.RULES,
     **sampling.RULES,
+    **selection.RULES,
+    **sequences.RULES,
     **spectra.RULES,
     **{f"com.microsoft.{name}": rule for name, rule in microsoft.RULES.items()},
 }

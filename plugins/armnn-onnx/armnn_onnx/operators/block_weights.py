@@ -6,10 +6,9 @@ import numpy as np
 
 from armnn_core import TensorInfo, layers
 from armnn_core.backend import sizes
-from armnn_core.parsing import Array, derived_constant
+from armnn_core.parsing import Array, Value, derived_constant
 
 from ..call import Call, Rule
-from ..values import Value
 from .matrices import mat_mul
 
 

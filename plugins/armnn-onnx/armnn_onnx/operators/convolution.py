@@ -5,10 +5,9 @@ from dataclasses import replace
 
 from armnn_core import layers
 from armnn_core.backend import sizes
-from armnn_core.parsing import Padding
+from armnn_core.parsing import Padding, Value, concatenate
 
 from ..call import Call, Rule
-from ..values import Value, concatenate
 from .windows import Window, auto_pad
 
 
@@ -18,6 +17,8 @@ def _groups(call: Call, x: Value, weights: Value) -> int:
     fits = weights.rank == x.rank and groups > 0
     fits = fits and (weights.size > 0) & sizes.equal(weights.shape[0] % groups, 0)
     call.require(fits, f"weights {weights.shape} in {groups} group(s) do not fit input {x.shape}")
+    if x.rank == 5:  # Each group is a layer.
+        call.emitter.network.limits.check("max_layers", groups, "the number of groups")
     kernel = call.items("kernel_shape", int, ()) or weights.shape[2:]
     call.require_shape(weights.shape[2:], kernel, f"kernel {kernel} does not fit {weights.shape}")
     return groups

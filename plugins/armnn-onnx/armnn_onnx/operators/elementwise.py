@@ -8,9 +8,9 @@ import numpy as np
 
 from armnn_core import TensorInfo, layers
 from armnn_core.layers import Descriptor
+from armnn_core.parsing import Value
 
 from ..call import Call, Rule
-from ..values import Value
 from .widening import in_float32
 
 _UNARY = {
@@ -201,7 +201,8 @@ def dropout(
 ) -> list[Value]:
     if training and call.known_scalar(training, "training mode"):
         is_off = ratio is not None and call.known_scalar(ratio, "ratio") == 0
-        call.require(is_off, "training mode is random, which is not supported")
+        if not is_off:
+            raise call.unsupported("dropouts in training mode")
     return [x, call.full(x.shape, 1, bool if call.opset >= 10 else x.dtype)]
 
 
@@ -222,7 +223,6 @@ RULES: dict[str, Rule] = {
     "HardSigmoid": lambda call, x: x.activate(
         "hard_sigmoid", call.number("alpha", 0.2), call.number("beta", 0.5)
     ),
-    "Identity": lambda call, x: x,
     "IsInf": is_inf,
     "IsNaN": lambda call, x: x.differs(x),
     "LeakyRelu": lambda call, x: x.activate("leaky_relu", call.number("alpha", 0.01)),

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+from armnn_core.parsing import Value
+
 from ..call import Call, Rule
-from ..values import Value
 from .normalization import layer_normalization, rms_normalization
 from .widening import in_float32
 

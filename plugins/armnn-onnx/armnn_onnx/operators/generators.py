@@ -6,10 +6,9 @@ import numpy as np
 
 from armnn_core import layers
 from armnn_core.backend import sizes
-from armnn_core.parsing import Array
+from armnn_core.parsing import Array, Value
 
 from ..call import Call, Rule
-from ..values import Value
 
 
 def constant(call: Call) -> Value:
@@ -80,19 +79,10 @@ def eye_like(call: Call, x: Value) -> Value:
     return offsets.equals(call.integer("k", 0)).cast(call.dtype("dtype", x.dtype))
 
 
-def non_zero(call: Call, x: Value) -> Value:
-    """Older exporters count with it, over constants."""
-    if (data := x.data) is None:
-        raise call.error("its output's shape depends on data, which is not supported")
-    call.require_size((x.rank, int(np.count_nonzero(data))))
-    return call.constant(np.argwhere(data).T, np.int64)
-
-
 RULES: dict[str, Rule] = {
     "Constant": constant,
     "ConstantOfShape": constant_of_shape,
     "EyeLike": eye_like,
-    "NonZero": non_zero,
     "Range": range_,
     "Shape": shape_of,
     "Size": lambda call, x: call.numbers(x.size),

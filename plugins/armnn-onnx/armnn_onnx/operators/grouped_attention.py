@@ -6,10 +6,9 @@ import numpy as np
 
 from armnn_core import layers
 from armnn_core.backend import sizes
-from armnn_core.parsing import settled
+from armnn_core.parsing import Value, concatenate, settled
 
 from ..call import Call, Rule
-from ..values import Value, concatenate
 from .rotary import rotated
 
 

@@ -8,10 +8,9 @@ import numpy as np
 from armnn_core import layers
 from armnn_core.backend import sizes
 from armnn_core.layers import Descriptor
-from armnn_core.parsing import settled, with_size
+from armnn_core.parsing import Value, settled, with_size
 
 from ..call import Call, Rule
-from ..values import Value
 
 _REDUCTIONS = {"none": "none", "add": "sum", "mul": "product", "max": "max", "min": "min"}
 
@@ -74,13 +73,6 @@ def tensor_scatter(call: Call, cache: Value, update: Value, starts: Value | None
     )
 
 
-def compress(call: Call, x: Value, condition: Value) -> Value:
-    indices = np.flatnonzero(call.known(condition, "condition"))
-    return (
-        x.take(indices, call.integer("axis")) if call.has("axis") else x.flatten().take(indices, 0)
-    )
-
-
 def one_hot(call: Call, indices: Value, depth: Value, values: Value) -> Value:
     axis = call.axis(call.integer("axis", -1), indices.rank + 1)
     count = call.size_in("depth", depth.cast(np.int64))
@@ -111,7 +103,6 @@ def reverse_sequence(call: Call, x: Value, lengths: Value) -> Value:
 
 
 RULES: dict[str, Rule] = {
-    "Compress": compress,
     "Gather": gather,
     "GatherElements": gather_elements,
     "GatherND": gather_nd,

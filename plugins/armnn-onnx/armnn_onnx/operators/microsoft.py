@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+from armnn_core.parsing import Value
+
 from ..call import Call, Rule
-from ..values import Value
 from . import elementwise, matrices, movement, normalization, pooling, recurrent, reduction
 from .quantization import dequantize, dequantize_linear, quantize, quantize_linear
 

@@ -7,10 +7,9 @@ import numpy as np
 
 from armnn_core import layers
 from armnn_core.backend import sizes
-from armnn_core.parsing import Array, broadcast_shapes, settled
+from armnn_core.parsing import Array, Value, broadcast_shapes, concatenate, settled
 
 from ..call import Call, Rule
-from ..values import Value, concatenate
 
 
 def reshape(call: Call, x: Value, shape: Value) -> Value:

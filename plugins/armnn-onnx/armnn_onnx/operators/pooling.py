@@ -9,10 +9,9 @@ import numpy as np
 
 from armnn_core import layers
 from armnn_core.backend import sizes
-from armnn_core.parsing import Array, Shape
+from armnn_core.parsing import Array, Shape, Value
 
 from ..call import Call, Rule
-from ..values import Value
 from .widening import in_float32
 from .windows import Window, auto_pad
 

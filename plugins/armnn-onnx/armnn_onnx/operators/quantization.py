@@ -5,6 +5,7 @@ into a layer on integers. Parameters that no tensor type can hold, such as a sca
 only at run time, go through elementwise layers.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -13,11 +14,10 @@ from numpy.typing import DTypeLike
 
 from armnn_core import Quantization, TensorInfo, layers
 from armnn_core.backend import sizes
-from armnn_core.parsing import derived_constant, settled
+from armnn_core.parsing import Value, derived_constant, settled
 
 from ..call import Call, Rule
 from ..quantized import SUMS, Deferred, Dequantized, Storage, reinterpret, stored_as
-from ..values import Value
 from .convolution import conv, convolve, window_of
 from .matrices import mat_mul
 
@@ -27,15 +27,20 @@ def _as_type(x: Value, scale: Value, zero: Value | None, axis: int) -> Quantizat
     scales, zeros = scale.data, np.zeros(1) if zero is None else zero.data
     if scales is None or zeros is None or scale.dtype != np.float32:
         return None
+    if scales.size == zeros.size == 1:
+        return _per_tensor(scales.item(), zeros.item())
     if not scales.size or not np.all((scales >= np.finfo(np.float32).tiny) & np.isfinite(scales)):
         return None
-    if scales.size == zeros.size == 1:
-        return Quantization(scales, zeros)
     if not x.is_constant or not -x.rank <= axis < x.rank or max(scales.ndim, zeros.ndim) > 1:
         return None
     if not {scales.size, zeros.size} <= {1, x.shape[axis]}:
         return None
     return Quantization(np.broadcast_to(scales, x.shape[axis]), zeros, axis=axis % x.rank)
+
+
+@functools.lru_cache(maxsize=256)
+def _per_tensor(scale: float, zero: int) -> Quantization | None:
+    return Quantization(scale, zero) if np.finfo(np.float32).tiny <= scale < math.inf else None
 
 
 def _spread(call: Call, parameter: Value, x: Value, axis: int) -> Value:

@@ -1,21 +1,23 @@
 """LSTM, GRU and RNN.
 
 The usual forms become the layers Lstm and Gru. With other activations, a clip or sequences of
-different lengths, the steps are spelled out one by one.
+different lengths, a step is the body of a loop.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from armnn_core import layers
+from armnn_core.parsing import Value, concatenate, stack
 
 from ..call import Call, Rule
-from ..values import Value, concatenate, stack
+from ..containers import Item, tensors_of
+from ..nesting import repeat
 from .widening import in_float32
 
 Function = Callable[[Value], Value]
-
-_LAYERS_PER_GATE = 4  # Roughly, in each step.
 
 # Each with the defaults of the parameters that it takes: none, alpha, or alpha and beta.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Value], tuple[float, ...]]] = {
@@ -121,27 +123,31 @@ def _lstm_layer(run: _Direction, states: list[Value]) -> list[Value]:
     )
 
 
-def _unrolled(
-    run: _Direction, cell: _Cell, states: list[Value], lengths: Value | None
+def _as_loop(
+    run: _Direction, cell: _Cell, initial: list[Value], lengths: Value | None
 ) -> list[Value]:
-    layer_count = run.x.shape[1] * cell.gates * _LAYERS_PER_GATE
-    limits = run.call.emitter.network.limits
-    limits.check(
-        "max_layers", layer_count, f"the number of layers for the steps of {run.call.node}"
-    )
+    call, steps = run.call, run.x.shape[1]
     projected = run.x.apply(layers.FullyConnected(), run.input_weights, run.input_bias)
-    outputs = {}
-    for time in range(run.x.shape[1])[:: -1 if run.reverse else 1]:
-        updated = cell.step(run, projected.at(1, time), states)
-        outputs[time] = updated[0]
-        if lengths:
-            active = lengths.along(0, 2) > time
-            outputs[time] = active.select(updated[0], 0)
+    ends, last = lengths and lengths.along(0, 2).cast(np.int64), call.numbers(steps - 1)
+
+    def step(iteration: Value, carried: list[Item]) -> tuple[None, list[Value], list[Value]]:
+        time, states = (
+            last - iteration if run.reverse else iteration,
+            tensors_of(call, carried, "its states"),
+        )
+        updated = cell.step(run, projected.take(time, 1), states)
+        output = updated[0]
+        if ends:
+            active = ends > time
+            output = active.select(output, 0)
             updated = [active.select(new, old) for new, old in zip(updated, states)]
-        states = updated
-    if lengths:
-        states = [(lengths.along(0, 2) > 0).select(state, 0) for state in states]
-    return [stack([outputs[time] for time in sorted(outputs)], 1), *states]
+        return None, updated, [output.unsqueeze(0)]
+
+    carried, (outputs,) = repeat(call, call.numbers(steps), initial, step)
+    states = tensors_of(call, carried, "its states")
+    if ends:
+        states = [(ends > 0).select(state, 0) for state in states]
+    return [(outputs.flip(0) if run.reverse else outputs).move_axis(0, 1), *states]
 
 
 def _activations(call: Call, names: Sequence[str]) -> list[Function]:
@@ -217,7 +223,7 @@ def _recur(
         if cell.as_layer and is_usual and x.size != 0:
             results.append(cell.as_layer(run, first))
         else:
-            results.append(_unrolled(run, cell, first, lengths))
+            results.append(_as_loop(run, cell, first, lengths))
     sequences, *last = zip(*results)
     y = stack(sequences, 2)
     return [

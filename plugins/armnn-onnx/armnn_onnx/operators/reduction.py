@@ -7,10 +7,9 @@ from functools import partial
 import numpy as np
 
 from armnn_core import layers
-from armnn_core.parsing import Shape
+from armnn_core.parsing import Shape, Value
 
 from ..call import Call, Rule
-from ..values import Value
 from .widening import in_float32
 
 Reducer = Callable[[Value, Shape, bool], Value]

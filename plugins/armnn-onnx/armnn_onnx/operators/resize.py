@@ -8,10 +8,9 @@ import numpy as np
 
 from armnn_core import layers
 from armnn_core.backend import sizes
-from armnn_core.parsing import settled
+from armnn_core.parsing import Value, settled
 
 from ..call import Call, Rule
-from ..values import Value
 from .coordinates import COORDINATES, ROUNDINGS, TIE_MARGIN, Axis, Sampler
 
 _Ratio = tuple[float, int]
@@ -21,8 +20,11 @@ _Ratio = tuple[float, int]
 def _floats(call: Call, value: Value | None, what: str) -> list[float]:
     if not value or value.size == 0:
         return []
-    if (known := call.emitter.network.known_sizes(value.tensor)) is None:
-        known = call.known(value, what)
+    network = call.emitter.network
+    if network.known_sizes(value.tensor) is None and network.small_sources(value.tensor):
+        known = call.known(value, what)  # Else even the axes that keep their size would be open.
+    else:
+        known = network.read_sizes(value.tensor, f"the {what} of {call.node}", (-(2**31), 2**31))
     return [x if sizes.is_open(x) else float(x) for x in known.ravel().tolist()]
 
 

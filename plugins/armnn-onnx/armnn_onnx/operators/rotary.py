@@ -1,8 +1,7 @@
 """Rotary position embedding."""
 
 from armnn_core import layers
-
-from ..values import Value, concatenate, stack
+from armnn_core.parsing import Value, concatenate, stack
 
 
 def rotated(x: Value, cos: Value, sin: Value, *, interleaved: bool) -> Value:

@@ -9,9 +9,9 @@ import numpy as np
 
 from armnn_core import layers
 from armnn_core.backend import sizes
+from armnn_core.parsing import Value
 
 from ..call import Call, Rule
-from ..values import Value
 
 _MODES = ("linear", "bilinear", "nearest", "cubic", "bicubic")
 _CUBIC = -0.75

@@ -4,10 +4,9 @@ import numpy as np
 
 from armnn_core import layers
 from armnn_core.backend import sizes
-from armnn_core.parsing import Array
+from armnn_core.parsing import Array, Value, concatenate
 
 from ..call import Call, Rule
-from ..values import Value, concatenate
 from .widening import in_float32
 
 

@@ -5,8 +5,9 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from armnn_core.parsing import Value
+
 from ..call import Call, Rule
-from ..values import Value
 
 AnyRule = TypeVar("AnyRule", bound=Rule)
 

@@ -4,25 +4,31 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from armnn_core import Tensor, TensorInfo, layers
-from armnn_core.layers import Descriptor
-from armnn_core.parsing import Array, DType, FoldingNetwork, Shape, constant, with_size
+from .. import layers
+from ..layers import Descriptor
+from ..layers.descriptor import with_size
+from .builder import Builder
+from .tensor import Array, DType, Shape, Tensor, TensorInfo, constant
 
 Operand: TypeAlias = "Value | float"
 
+_MAX_COMPARED = 64
+"""Constants up to this size are known by their content."""
+
 
 class Emitter:
-    """Adds layers to `network`, named after the node that is being lowered."""
+    """Adds layers to `network`, which take its `name`."""
 
-    def __init__(self, network: FoldingNetwork) -> None:
+    def __init__(self, network: Builder, name: str = "") -> None:
         self.network = network
-        self.name = ""
+        self.name = name
 
     def wrap(self, tensor: Tensor) -> Value:
         return _Plain(self, tensor)
@@ -52,7 +58,7 @@ def _operator(
 
 
 class Value(ABC):
-    """A tensor of the ONNX graph. Methods that would change nothing add no layer."""
+    """A tensor, or a promise of one. Methods that would change nothing add no layer."""
 
     def __init__(self, emitter: Emitter, info: TensorInfo) -> None:
         self.emitter = emitter
@@ -62,6 +68,11 @@ class Value(ABC):
     @abstractmethod
     def tensor(self) -> Tensor:
         """The network's tensor. Asking for it may add the layers that compute it."""
+
+    @property
+    def identity(self) -> Hashable:
+        """The same for values that are known to be equal."""
+        return self
 
     @property
     def is_constant(self) -> bool:
@@ -222,7 +233,6 @@ class Value(ABC):
 
     def split(self, count: int, axis: int) -> list[Value]:
         """`count` equal parts."""
-        self.emitter.network.limits.check("max_layers", count, "the number of parts")
         return self.apply_many(layers.Splitter((self.shape[axis] // count,) * count, axis=axis))
 
     def take(self, indices: Value | Array, axis: int) -> Value:
@@ -257,6 +267,13 @@ class _Plain(Value):
     @property
     def tensor(self) -> Tensor:
         return self._tensor
+
+    @cached_property
+    def identity(self) -> Hashable:
+        tensor = self._tensor
+        if tensor.is_constant and self.size <= _MAX_COMPARED and tensor.data is not None:
+            return tensor.info, tensor.data.tobytes()
+        return tensor
 
 
 def concatenate(parts: Sequence[Value], axis: int) -> Value:

@@ -1,0 +1,37 @@
+"""Where rules add their layers."""
+
+from collections import ChainMap, Counter
+from collections.abc import Callable, Hashable
+from typing import Any, ParamSpec, TypeVar
+
+from armnn_core.parsing import Emitter, FoldingNetwork
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class GraphEmitter(Emitter):
+    """Its `name` is that of the node that is being lowered."""
+
+    network: FoldingNetwork
+
+    def __init__(self, network: FoldingNetwork) -> None:
+        super().__init__(network)
+        self.guarded: object = None
+        """The one question on which branches have been chosen although both were possible."""
+        self.results: ChainMap[Hashable, Any] = ChainMap()
+        """Those of earlier nodes, for others that do the same."""
+        self.draws: Counter[Hashable] = Counter()
+        """How often each random node has been lowered."""
+
+    def nested(self, lower: Callable[P, T]) -> Callable[P, T]:
+        """`lower` for a body, whose tensors nothing outside may use."""
+
+        def body(*inputs: P.args, **options: P.kwargs) -> T:
+            name, self.results = self.name, self.results.new_child()
+            try:
+                return lower(*inputs, **options)
+            finally:
+                self.name, self.results = name, self.results.parents
+
+        return body
