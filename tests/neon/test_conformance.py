@@ -6,10 +6,7 @@ from armnn_tools.conformance import CASES
 from tests.neon.guards import check_guarded
 from tests.support.backends import runtime_with
 
-LEFT_TO_CPUREF = (
-    "BatchMatMul/qint16/batched",
-    *("Convolution2d/float32/variable weights", "DepthwiseConvolution/float32/variable weights"),
-)
+LEFT_TO_CPUREF = ("BatchMatMul/qint16/batched",)
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)

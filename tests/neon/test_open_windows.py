@@ -21,7 +21,8 @@ from tests.neon.guards import guard_pages
 from tests.neon.test_products import Operands
 from tests.support.open_sizes import check_with_open_sizes, load_open, programs_made
 
-TYPES = ("Pooling2d/", "ResizeBilinear/")
+TYPES = ("DepthwiseConvolution/", "Pooling2d/", "ResizeBilinear/")
+WINDOW_CASES = [x for x in CASES if x.name.startswith(TYPES) and "variable" not in x.name]
 few = settings(max_examples=12)
 extents = st.sampled_from([7, 1, 2, 3, 8, 12, 13, 29, 70, 0])
 shape_lists = st.lists(
@@ -29,7 +30,7 @@ shape_lists = st.lists(
 )
 
 
-@pytest.mark.parametrize("case", [x for x in CASES if x.name.startswith(TYPES)], ids=str)
+@pytest.mark.parametrize("case", WINDOW_CASES, ids=str)
 def test_case(case):
     with guard_pages():
         check_with_open_sizes(case, "CpuAcc")
@@ -150,6 +151,25 @@ def test_winograd(channels, padding, shapes):
     with mock.patch.object(winograd, "add_winograd", wraps=winograd.add_winograd) as added:
         check(lambda case, x: convolution(case, x, 40, padding), channels, shapes)
     assert added.called
+
+
+@few
+@given(windows(), st.sampled_from([(3, 5), (16, 1), (1, 9), (2, 40)]), st.booleans(), shape_lists)
+def test_weights_that_are_computed(window, channels, is_depthwise, shapes):
+    (taps, fields), (groups, columns) = window, channels
+
+    def draw(case, x):
+        if is_depthwise:
+            descriptor, shape = layers.DepthwiseConvolution(**fields), (*taps, groups * columns)
+        else:
+            descriptor = layers.Convolution2d(groups=groups, **fields)
+            shape = (groups * columns, *taps, 3)
+        level = case.network.add(layers.Reduce("sum", (0, 1, 2, 3)), x)
+        sign = case.network.add(layers.Sign(), level)
+        weights = case.network.add(layers.Addition(), case.weights(shape, 0), sign)
+        return case.network.add(descriptor, x, weights, case.bias(groups * columns))
+
+    check(draw, groups * (1 if is_depthwise else 3), shapes)
 
 
 def test_batches_in_parts():

@@ -28,6 +28,8 @@ def _cpuacc_declines(layer):
     if layer.type in ("BatchMatMul", "FullyConnected"):
         a, b = layer.inputs[:2]
         return b.dtype not in ("float16", "float32", "int8", "uint8") or 0 in (*a.shape, *b.shape)
+    if layer.type in ("Convolution2d", "DepthwiseConvolution") and not layer.inputs[0].quantization:
+        return False
     if layer.type == "Cast":
         return (layer.inputs[0].dtype, layer.output.dtype) == ("float64", "float16")
     return _both_decline(layer)

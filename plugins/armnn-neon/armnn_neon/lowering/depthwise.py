@@ -1,5 +1,6 @@
 """DepthwiseConvolution."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import DTypeLike
 from armnn_core.backend import Layer, sizes
 from armnn_neon.kernels.depthwise import Bias, Strip, depthwise
 from armnn_neon.kernels.epilogue import Epilogue
+from armnn_neon.kernels.packing import Strided
 from armnn_neon.lowering import operands
 from armnn_neon.lowering.bands import cut_into_bands, slide
 from armnn_neon.lowering.constant_weights import add_constant_product
@@ -18,6 +20,7 @@ from armnn_neon.lowering.epilogues import product_rule
 from armnn_neon.lowering.geometry import Axis, Geometry
 from armnn_neon.lowering.movement import add_copy
 from armnn_neon.lowering.tiles import MOST_STRIP_PIXELS, strip_pixels
+from armnn_neon.lowering.variable_weights import add_variable_convolution, pack_floats
 from armnn_neon.native.memory import Buffer
 from armnn_neon.native.plan import Plan, cycles_of
 from armnn_neon.simd import instruction_set, lanes_within
@@ -39,8 +42,8 @@ def _lower(context: Context, layer: Layer, epilogue: Epilogue) -> None:
     # A grouped convolution is fast if each input channel fills a register of outputs.
     is_wide = multiplier > 1 and (groups == 1 or multiplier >= instruction_set().lanes)
     if is_wide or geometry.horizontal.taps > _MOST_UNROLLED_TAPS or largest >= 2**31:
-        weights = operands.centred(layer.inputs[1], 2)
-        add_constant_product(context, layer, original, weights, epilogue)
+        add = add_constant_product if layer.inputs[1].is_constant else add_variable_convolution
+        add(context, layer, original, epilogue, column_axis=2)
         return
     source = context.buffer(x)
     if multiplier > 1:
@@ -51,23 +54,21 @@ def _lower(context: Context, layer: Layer, epilogue: Epilogue) -> None:
     if (remains := add_stacked(plan, source, geometry, taps, epilogue)) is not False:
         with plan.only_where(remains):
             dtype = np.float32 if largest <= 2**24 else np.int32
-            _add_strips(plan, source, geometry, taps, dtype, epilogue)
+            _add_strips(context, source, geometry, taps, dtype, epilogue)
 
 
 def _add_strips(
-    plan: Plan, source: Buffer, geometry: Geometry, taps: Taps, dtype: DTypeLike, epilogue: Epilogue
+    context: Context,
+    source: Buffer,
+    geometry: Geometry,
+    taps: Taps,
+    dtype: DTypeLike,
+    epilogue: Epilogue,
 ) -> None:
+    plan = context.plan
     x, output, channels = taps.layer.inputs[0], taps.layer.output, geometry.channels
     vertical, horizontal, lanes = geometry.vertical, geometry.horizontal, lanes_within(channels)
     strip, tail, whole_width = _strips(horizontal, lanes)
-    shape = (-1, vertical.taps, horizontal.taps, lanes)
-    weights = taps.packed(
-        lanes,
-        1,
-        lambda blocks: blocks.transpose(0, 2, 3, 1).astype(dtype),
-        lambda packed: packed.view(dtype).reshape(shape).transpose(0, 3, 1, 2),
-        dtype,
-    )
     cycles = cycles_of(output.info.size, (vertical.taps * horizontal.taps * 0.6 + 1) / lanes)
     tasks, bands = cut_into_bands(plan, geometry.batch, vertical.outputs, cycles)
     plan.add(
@@ -78,7 +79,7 @@ def _add_strips(
         down=slide(vertical),
         source=source,
         padding=np.full(lanes, operands.zero_point(x), x.dtype),
-        weights=weights.view(dtype),
+        weights=_weights(context, taps, geometry, lanes, dtype),
         bias=_bias(plan, taps, dtype),
         width=horizontal.size,
         before=horizontal.before,
@@ -108,6 +109,23 @@ def _strips(axis: Axis, lanes: int) -> tuple[Strip, Strip | None, int]:
     whole = axis.outputs - sizes.select(rest <= _TAIL_PIXELS, rest, 0)
     fits = (axis.outputs >= strip.pixels) & (axis.before <= left) & (axis.after <= right)
     return strip, Strip(_TAIL_PIXELS, *window, beyond, beyond), sizes.select(fits, whole, 0)
+
+
+def _weights(
+    context: Context, taps: Taps, geometry: Geometry, lanes: int, dtype: DTypeLike
+) -> Buffer:
+    weights, window = taps.layer.inputs[1], (geometry.vertical.taps, geometry.horizontal.taps)
+    if not weights.is_constant:
+        channels = geometry.channels
+        matrix = Strided(context.buffer(weights), math.prod(window), channels, channels, 1)
+        return pack_floats(context.plan, matrix, 1, 0, lanes, lanes)
+    return taps.packed(
+        lanes,
+        1,
+        lambda blocks: blocks.transpose(0, 2, 3, 1).astype(dtype),
+        lambda packed: packed.view(dtype).reshape(-1, *window, lanes).transpose(0, 3, 1, 2),
+        dtype,
+    ).view(dtype)
 
 
 def _bias(plan: Plan, taps: Taps, dtype: DTypeLike) -> Bias:

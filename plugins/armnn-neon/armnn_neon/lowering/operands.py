@@ -14,8 +14,12 @@ Packed = TypeVar("Packed")
 
 def refusal(layer: Layer) -> str | None:
     """Why a convolution or fully connected layer has no kernel."""
-    if not all(tensor.is_constant for tensor in layer.inputs[1:]):
+    x, weights, *bias = layer.inputs
+    may_vary = layer.type != "FullyConnected" and not x.quantization
+    if not all(tensor.is_constant for tensor in (bias if may_vary else layer.inputs[1:])):
         return "its weights and bias must be constants"
+    if sizes.is_open(*weights.shape):
+        return "the shape of its weights must be fixed"
     if layer.inputs[2:] and layer.inputs[2].dtype == np.int64 and magnitude(bias_of(layer)) > 2**52:
         return "its bias is beyond 2**52"
     if layer.type != "FullyConnected" and _is_mostly_padding(layer):

@@ -1,4 +1,4 @@
-"""A product of matrices that are known only at run time, such as those of attention."""
+"""Products whose right side is known only at run time, such as those of attention."""
 
 import math
 from collections.abc import Iterator
@@ -83,33 +83,58 @@ def _is_read_in_place(geometry: Geometry, right: Strided, tile: Tile) -> bool:
     return right.column_stride == 1 and (geometry.pixels == 1 or is_small)
 
 
+def add_variable_convolution(
+    context: Context, layer: Layer, geometry: Geometry, epilogue: Epilogue, column_axis: int = 0
+) -> None:
+    """Add the steps of a float convolution whose weights are packed on each run."""
+    (x, kernel), plan, groups = layer.inputs[:2], context.plan, geometry.groups
+    geometry, columns = geometry.upright(), kernel.shape[column_axis]
+    depth, segments = kernel.info.size // columns, geometry.segments
+    strides = (columns, 1) if column_axis else (1, depth)
+    right = Strided(context.buffer(kernel), depth, columns // groups, *strides)
+    extents = rows_to_tile(geometry), right.columns, segments.length, segments.count
+    tile = choose_tile([FLOAT_PRODUCT], *extents)
+    each_group = groups, right.columns * right.column_stride
+    packed = pack_floats(plan, right, *each_group, tile.columns, tile.padded_columns)
+    weights = Weights(packed, columns, tile, operands.bias_of(layer))
+    for case in row_ranges(plan, geometry):
+        Gemm(plan, Inputs(context.buffer(x), case), weights, epilogue).add()
+
+
 def _packed(plan: Plan, b: Tensor, right: Strided, tile: Tile) -> Buffer:
     """Add the steps that pack the right matrices on each run."""
-    count, (source, depth, columns, depth_stride, column_stride) = math.prod(b.shape[:-2]), right
-    block_size = packing.block_size(tile, 1, depth)
-    size = sizes.ceil_divide(columns, tile.columns) * block_size
+    count, depth, columns = math.prod(b.shape[:-2]), right.depth, right.columns
+    if not b.quantization:
+        return pack_floats(plan, right, count, depth * columns, tile.columns, tile.padded_columns)
+    size = sizes.ceil_divide(columns, tile.columns) * packing.block_size(tile, 1, depth)
     target = Buffer.empty(tile.product.weight, count * size)
-    if b.quantization:
-        plan.add(
-            pack_quantized,
-            count,
-            b.info.size,
-            source=right,
-            zero_points=per_column(plan, np.array(b.quantization.zero_points, np.int16), columns),
-            target=target,
-            packed_size=size,
-            tile=tile,
-        )
-        return target
-    reads = (depth * columns, tile.columns * column_stride, depth_stride, column_stride)
-    writes = (size, block_size, tile.padded_columns, 1)
-    whole = columns // tile.columns
+    plan.add(
+        pack_quantized,
+        count,
+        b.info.size,
+        source=right,
+        zero_points=per_column(plan, np.array(b.quantization.zero_points, np.int16), columns),
+        target=target,
+        packed_size=size,
+        tile=tile,
+    )
+    return target
+
+
+def pack_floats(plan: Plan, right: Strided, count: int, gap: int, width: int, pitch: int) -> Buffer:
+    """Copy `count` matrices, `gap` apart, to blocks [depth][pitch] of `width` columns each."""
+    source, depth, columns, depth_stride, column_stride = right
+    block_size, whole = depth * pitch, columns // width
+    size = sizes.ceil_divide(columns, width) * block_size
+    target = Buffer.empty(source.dtype, count * size)
+    reads = (gap, width * column_stride, depth_stride, column_stride)
+    writes = (size, block_size, pitch, 1)
     with plan.only_where(depth > 0):
-        add_copy(plan, source, target, (count, whole, depth, tile.columns), reads, writes)
-        if (rest := columns % tile.columns) != 0:
-            last = source + (columns - tile.columns) * column_stride, target + whole * block_size
+        add_copy(plan, source, target, (count, whole, depth, width), reads, writes)
+        if (rest := columns % width) != 0:
+            last = source + (columns - width) * column_stride, target + whole * block_size
             with plan.only_where(rest > 0):
-                add_copy(plan, *last, (count, 1, depth, tile.columns), reads, writes)
+                add_copy(plan, *last, (count, 1, depth, width), reads, writes)
     return target
 
 
