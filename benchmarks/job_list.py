@@ -65,6 +65,13 @@ def clips(inputs: Shapes, random: np.random.Generator) -> Calls:
         yield {"input": 0.1 * _noise(random, frames, 576), "h": state, "c": state}
 
 
+def scenes(inputs: Shapes, random: np.random.Generator) -> Calls:
+    """6 pictures of one size, in each of which a detector finds other things."""
+    for blur in random.choice([1, 2, 4, 8, 16], 6):
+        patches = random.random((1, 3, 320 // blur, 320 // blur), np.float32)
+        yield {"x": patches.repeat(blur, 2).repeat(blur, 3)}
+
+
 def _empty_cache(inputs: Shapes) -> Feeds:
     """A file that leaves the size of a head open has SmolLM2's."""
     past = {name: shape for name, shape in inputs.items() if name.startswith("past_key_values")}
@@ -154,5 +161,7 @@ JOBS = {
     "u_net": Job("u_net.onnx", pictures),
     "silero_vad": Job("today/silero_vad_sequence.onnx", clips),
     "whisper": Job("whisper/onnx/decoder_model_merged.onnx", transcribing),
+    "ssdlite": Job("ssdlite/model.onnx", scenes),
+    "maskrcnn": Job("maskrcnn/model.onnx", scenes),
     "smollm2": Job("smollm2/optimum/model.onnx", decoding),
 }
