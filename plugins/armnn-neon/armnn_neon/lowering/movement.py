@@ -105,7 +105,7 @@ class _Copy:
         height, width = (self.lanes if sizes.is_open(x.size) else x.size for x in (down, along))
         side = lanes_within(min(height, width), PART_BYTES // itemsize)
         squares = min(lanes_within(height, self.lanes) // side, register_bytes() // PART_BYTES)
-        tall = sizes.typical(down.size) >= sizes.typical(along.size)
+        tall = _length(down) >= _length(along)
         longer, shorter = (down, along) if tall else (along, down)
         short, narrow = _is_below(down.size, side * squares), _is_below(along.size, side)
         fits = sizes.equal(sizes.select(short | narrow, 1, 0), 0)
@@ -122,6 +122,11 @@ class _Copy:
 
 def _count(axes: Sequence[Axis]) -> int:
     return math.prod(axis.size for axis in axes)
+
+
+def _length(axis: Axis) -> int:
+    """An open side counts as long: the order of the tiles matters only if it turns out so."""
+    return sizes.typical(axis.size) * (16 if sizes.is_open(axis.size) else 1)
 
 
 def _is_below(size: int, bound: int) -> bool:
