@@ -78,7 +78,9 @@ def load(
 
     lease = Lease.of(runtime, creation, preferences)
     try:
-        kept = ModelCache(Path(cache), model, options, lease.backends, (input_shapes, choices))
+        kept = ModelCache(
+            Path(cache), model, options, lease.backends, (input_shapes or {}, choices)
+        )
         recipe = Recipe(
             kept.source, with_shapes(kept.source, input_shapes), creation, preferences, choices
         )

@@ -17,6 +17,7 @@ PROJECTS = {
 PACKAGES = {
     x["tool"]["hatch"]["build"]["only-include"][0]: folder for folder, x in PROJECTS.items()
 }
+PROTOCOL = ("armnn_core.parsing", "armnn_onnx.protocol", "armnn_tflite.protocol")
 
 
 def imports(folder):
@@ -31,6 +32,15 @@ def imports(folder):
 
 def is_public(module, names):
     return module in MODULES and names <= set(importlib.import_module(module).__all__)
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_private_names_come_only_through_the_parser_protocol(package):
+    is_backend = package in ("armnn_ref", "armnn_neon", "armnn_cl")
+    for module, names in imports(PACKAGES[package] / package):
+        if module.partition(".")[0] in PACKAGES.keys() - {package} and not is_public(module, names):
+            is_plugin_function = names == {"BackendFactory"}
+            assert not is_backend and (module in PROTOCOL or is_plugin_function), (module, names)
 
 
 @pytest.mark.parametrize("package", PACKAGES)

@@ -1,8 +1,5 @@
 """Networks with open sizes, made without a file, and a count of the programs that models make."""
 
-import contextlib
-import logging
-
 import numpy as np
 
 import armnn_core as armnn
@@ -12,6 +9,7 @@ from armnn_core.layers.descriptor import Composite
 from armnn_core.parsing import FoldingNetwork, ModelSource, Scope
 from armnn_ref import BackendFactory
 from armnn_tools.conformance import disagreement
+from armnn_tools.records import logged
 
 from .backends import runtime_with
 
@@ -40,19 +38,9 @@ def load_open(backend, draw, *infos, alone=True, precision="fp32"):
     return armnn.load(source, runtime=runtime, backends=backends, precision=precision)
 
 
-@contextlib.contextmanager
 def programs_made():
     """A list with an item for each program made in the block: its pins, by dimension."""
-    made, logger, handler = [], logging.getLogger("armnn.programs"), logging.Handler()
-    handler.emit = lambda record: made.append(record.pins)
-    level = logger.level
-    logger.setLevel(logging.INFO)
-    logger.addHandler(handler)
-    try:
-        yield made
-    finally:
-        logger.removeHandler(handler)
-        logger.setLevel(level)
+    return logged("armnn.programs", "pins")
 
 
 def _replay(original):

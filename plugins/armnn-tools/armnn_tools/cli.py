@@ -102,6 +102,24 @@ def run(
     return run_files(loader, compute, files, inputs, results, keep_state=keep_state).publish(json)
 
 
+@app.command("compile")
+@with_groups
+def compile_(
+    *,
+    model: ModelOptions,
+    output: Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="The cache.")],
+    compute: Preferred = None,
+    precision: PrecisionOption = Precision.FP32,
+    runtime: RuntimeOptions,
+    json: Json = False,
+) -> int:
+    """Compile a model ahead of time, for load(cache=FOLDER). Each -s is a size to prepare."""
+    from .commands.compile import compile_model
+    from .loading import Loader
+
+    return compile_model(Loader(model, runtime, precision), compute, output).publish(json)
+
+
 @app.command()
 @with_groups
 def bench(

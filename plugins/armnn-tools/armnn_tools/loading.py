@@ -69,6 +69,7 @@ class Loader:
             precision=self.precision.value,
             outputs=outputs,
             debug=debug,
+            cache=self.model.cache,
         )
 
     def parse(self, inputs: Mapping[str, Array]) -> armnn.Network:
@@ -77,10 +78,10 @@ class Loader:
         return armnn.parse(self.model.path, input_shapes=shapes, signature=self.model.signature)
 
     def _shapes(self) -> dict[str, tuple[int, ...]]:
-        return dict(map(_named_shape, self.model.input_shape or ()))
+        return dict(map(named_shape, self.model.input_shape or ()))
 
 
-def _named_shape(flag: str) -> tuple[str, tuple[int, ...]]:
+def named_shape(flag: str) -> tuple[str, tuple[int, ...]]:
     if not (match := re.fullmatch(r"(.+)=(\d+(?:[,x]\d+)*)", flag, re.DOTALL)):
         raise CommandError(
             f'--input-shape is "{flag}"; write NAME=1,3,48,320, with a name that `inspect` shows'

@@ -73,6 +73,9 @@ class ModelOptions:
     signature: Annotated[
         str | None, _option(metavar="NAME", help="One of the file's entry points.")
     ] = None
+    cache: Annotated[
+        Path | None, _option(metavar="FOLDER", help="Use a compiled cache, and add to it.")
+    ] = None
 
 
 @dataclass(frozen=True)

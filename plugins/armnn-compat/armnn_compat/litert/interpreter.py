@@ -11,7 +11,7 @@ from typing import Any
 
 from armnn_core import Limits, ParseException
 from armnn_core.backend import Array
-from armnn_tflite.flatbuffer import ModelFile
+from armnn_tflite.protocol import ModelFile
 
 from ..backends import Target
 from .delegates import Delegate, load_delegate

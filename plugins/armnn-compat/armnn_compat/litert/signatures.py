@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from armnn_core.backend import Array
-from armnn_tflite.records import Signature
+from armnn_tflite.protocol import Signature
 
 from .details import Details
 from .subgraph import Subgraph

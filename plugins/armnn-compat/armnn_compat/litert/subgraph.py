@@ -9,10 +9,7 @@ import numpy as np
 
 from armnn_core import ArmnnException, InvalidArgumentException, Limits, Model
 from armnn_core.parsing import Array, ModelSource, ParseOptions, Shape
-from armnn_tflite.flatbuffer import ModelFile
-from armnn_tflite.records import Signature, TensorRecord
-from armnn_tflite.source import read_source
-from armnn_tflite.tensors import declared_tensor
+from armnn_tflite.protocol import ModelFile, Signature, TensorRecord, declared_tensor, read_source
 
 from ..backends import Target
 from .details import Details, scalar_type, tensor_details

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from armnn_core import TensorInfo
-from armnn_onnx.header import Header
+from armnn_onnx.protocol import Header
 
 from .values import type_name
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from armnn_core import ArmnnException, Model
 from armnn_core.parsing import ParseOptions, read_source
-from armnn_onnx.source import OnnxSource
+from armnn_onnx.protocol import OnnxSource
 
 from ..backends import Target
 from . import errors

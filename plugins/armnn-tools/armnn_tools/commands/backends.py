@@ -49,6 +49,10 @@ def _row(report: BackendReport) -> Document:
         "priority": None,
         "device": report.device,
         "reason": report.reason,
+        "options": {
+            name: {"type": x.kind.__name__, "default": x.default, "description": x.description}
+            for name, x in report.options.items()
+        },
     }
 
 
@@ -61,6 +65,14 @@ def _show(document: Document) -> None:
             if x["available"]
         ],
     )
+    options = [
+        (f"{x['id']}.{name}", option["type"], repr(option["default"]), option["description"])
+        for x in document["backends"]
+        for name, option in x["options"].items()
+    ]
+    if options:
+        terminal.say()
+        terminal.table(["Option", "Type", "Default", ""], options)
     for x in document["backends"]:
         if not x["available"]:
             terminal.say(f"{x['id']} ({x['origin']}) is unusable: {x['reason']}")

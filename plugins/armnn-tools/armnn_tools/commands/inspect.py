@@ -10,13 +10,14 @@ from armnn_core import InvalidArgumentException, Placement, TensorInfo
 from .. import terminal
 from ..drawing import draw
 from ..loading import Loader, backend_list
+from ..records import logged
 from ..report import Document, Exit, Report
 
 _LONGEST_ENTRY = 100
 
 
 def inspect_model(loader: Loader, compute: Sequence[str] | None, dot: Path | None) -> Report:
-    with loader.load(backend_list(compute)) as model:
+    with logged("armnn.programs", "pins") as pins, loader.load(backend_list(compute)) as model:
         document: Document = {
             "inputs": [_tensor(name, info) for name, info in model.inputs.items()],
             "outputs": [_tensor(name, info) for name, info in model.outputs.items()],
@@ -32,7 +33,8 @@ def inspect_model(loader: Loader, compute: Sequence[str] | None, dot: Path | Non
             return Report(document, _show, Exit.ERROR)
     if dot:
         dot.write_text(draw(placement), encoding="utf-8")
-    return Report(document | {"layers": list(map(_layer, placement))}, _show)
+    pinned = {dimension: why for program in pins for dimension, why in program.items()}
+    return Report(document | {"layers": list(map(_layer, placement)), "pinned": pinned}, _show)
 
 
 def _tensor(name: str, info: TensorInfo) -> Document:
@@ -76,6 +78,8 @@ def _show(document: Document) -> None:
     refusals = Counter((id, x["type"], why) for x in layers for id, why in x["declined"].items())
     for (backend, layer_type, reason), count in refusals.items():
         terminal.say(f"{backend} declined {count} {layer_type}: {reason}")
+    for dimension, why in document["pinned"].items():
+        terminal.say(f"Each size of {dimension} is compiled anew, because of {why}")
     shares = Counter(x["backend"] for x in layers).most_common()
     terminal.say(f"{len(layers)} layers: " + ", ".join(f"{n} on {id}" for id, n in shares))
 
