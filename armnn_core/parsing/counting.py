@@ -96,7 +96,7 @@ class Iteration:
         first = step = 0
         for product, factor in size.terms.items():
             if self.index not in symbols_in(product):
-                first += math.prod(product, start=factor)  # type: ignore[arg-type]
+                first += math.prod(product, start=factor)
             elif len(product) == 1 and (term := self.line(product[0], count)):
                 first, step = first + factor * term.first, step + factor * term.step
             else:

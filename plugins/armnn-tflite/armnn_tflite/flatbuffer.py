@@ -9,7 +9,6 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import tflite
-from flatbuffers import number_types
 
 from armnn_core import Limits, ParseException, Tensor
 from armnn_core.parsing import Array, Shape, constant, read_bytes
@@ -17,6 +16,7 @@ from armnn_core.parsing import Array, Shape, constant, read_bytes
 from .metadata import read_metadata
 from .options import custom_options, option_getters
 from .records import ABSENT, Compression, Graph, OperatorRecord, Signature, Sparsity, TensorRecord
+from .tables import Table
 
 
 def _names(enumeration: type) -> dict[int, str]:
@@ -24,7 +24,7 @@ def _names(enumeration: type) -> dict[int, str]:
 
 
 # The tflite package follows the schema of TensorFlow 2.18. What came later is known here by its
-# number, or by the place of its field in the table's index, only so that it can be refused by name.
+# number, only so that it can be refused by name.
 _TYPES = _names(tflite.TensorType) | dict(
     enumerate(["INT2", "UINT4", "FLOAT8_E4M3FN", "FLOAT8_E5M2"], start=19)
 )
@@ -32,7 +32,6 @@ _BUILTINS = _names(tflite.BuiltinOperator) | dict(
     enumerate(["STABLEHLO_SHIFT_LEFT", "STABLEHLO_CBRT", "STABLEHLO_CASE"], start=207)
 )
 _QUANTIZATION_DETAILS = {1: "custom", 2: "blockwise", 3: "multi-axis"}
-_EXTERNAL_BUFFER_FIELD = 24
 _QUANT_SPEC_FIELD = 14
 
 _OPTIONS, _OPTIONS_2 = _names(tflite.BuiltinOptions), _names(tflite.BuiltinOptions2)
@@ -48,7 +47,7 @@ _MAX_COPIED_BYTES = 2**24
 
 @contextmanager
 def _reading(what: str) -> Iterator[None]:
-    """The generated accessors report an offset that leaves the file with these exceptions."""
+    """Accessors report an offset that leaves the file with these exceptions."""
     try:
         yield
     except ParseException:
@@ -69,9 +68,9 @@ def _check_index(index: int, count: int, owner: str, kind: str) -> int:
     return index
 
 
-def _union_member(class_name: str, table: Any) -> Any:
+def _generated(class_name: str, data: Any, position: int) -> Any:
     member = getattr(tflite, class_name)()
-    member.Init(table.Bytes, table.Pos)
+    member.Init(data, position)
     return member
 
 
@@ -91,18 +90,19 @@ class ModelFile:
         if data[4:8] != b"TFL3":
             raise ParseException('this is not a TFLite file: it lacks the identifier "TFL3"')
         self._file, self._data = file, np.frombuffer(data, np.uint8)
+        self._contents = data
         self._buffers: dict[int, Tensor | None] = {}
         self._limits = limits
         self._allowance = _MAX_READS_PER_BYTE * len(data)
         with _reading("the model's header"):
-            self._model = tflite.Model.GetRootAs(data)
-            if (version := self._model.Version()) != _SCHEMA_VERSION:
+            self._model, header = Table.root("Model", data), tflite.Model.GetRootAs(data)
+            if (version := header.Version()) != _SCHEMA_VERSION:
                 raise ParseException(
                     f"the TFLite file has schema version {version}, not {_SCHEMA_VERSION}"
                 )
-            self.subgraph_count: int = self._model.SubgraphsLength()
-            self._buffer_count = self._model.BuffersLength()
-            self._codes = list(map(self._operator_code, self._tables(self._model, "OperatorCodes")))
+            self.subgraph_count = self._model.length("subgraphs")
+            self._buffer_count = self._model.length("buffers")
+            self._codes = list(map(self._operator_code, self._tables(header, "OperatorCodes")))
         with _reading("a signature"):
             self.signatures = {
                 self._text(table.SignatureKey()): Signature(
@@ -110,7 +110,7 @@ class ModelFile:
                     self._ports(table, "Inputs"),
                     self._ports(table, "Outputs"),
                 )
-                for table in self._tables(self._model, "SignatureDefs")
+                for table in self._tables(header, "SignatureDefs")
             }
 
     def metadata(self) -> dict[str, str | bytes]:
@@ -118,19 +118,19 @@ class ModelFile:
 
     def graph(self, index: int) -> Graph:
         with _reading("the list of subgraphs"):
-            count = self._model.SubgraphsLength()
-            table = self._model.Subgraphs(_check_index(index, count, "the model", "subgraph"))
+            _check_index(index, self.subgraph_count, "the model", "subgraph")
+            table = self._model.item("subgraphs", "SubGraph", index)
         with _reading("a tensor"):
             names: set[str] = set()
-            tensors = tuple(self._tensor(x, names) for x in self._tables(table, "Tensors"))
+            tensors = tuple(self._tensor(x, names) for x in self._items(table, "tensors", "Tensor"))
         with _reading("an operator"):
-            self._limits.check("max_layers", table.OperatorsLength(), "the number of operators")
+            self._limits.check("max_layers", table.length("operators"), "the number of operators")
             operators = tuple(
-                self._operator(x, len(tensors)) for x in self._tables(table, "Operators")
+                self._operator(x, len(tensors)) for x in self._items(table, "operators", "Operator")
             )
         with _reading("the list of inputs and outputs"):
-            inputs = self._integers(table.InputsAsNumpy())
-            outputs = self._integers(table.OutputsAsNumpy())
+            inputs = self._integers(table.vector("inputs", "<i4"))
+            outputs = self._integers(table.vector("outputs", "<i4"))
         for tensor in inputs + outputs:
             _check_index(tensor, len(tensors), "the list of inputs and outputs", "tensor")
         return Graph(tensors, operators, inputs, outputs)
@@ -144,6 +144,10 @@ class ModelFile:
         count = getattr(owner, f"{field}Length")()
         self._spend(8 * count)
         return map(getattr(owner, field), range(count))
+
+    def _items(self, owner: Table, field: str, kind: str) -> Iterator[Table]:
+        self._spend(8 * (count := owner.length(field)))
+        return (owner.item(field, kind, index) for index in range(count))
 
     def _array(self, vector: Array | int) -> Array:
         """Accessors give 0 for a vector that is left out."""
@@ -159,11 +163,9 @@ class ModelFile:
         self._spend(len(string or b""))
         return (string or b"").decode(errors="replace")
 
-    def _bytes(self, vector: Array | int, offset: int, size: int) -> Array:
+    def _bytes(self, vector: Array, offset: int, size: int) -> Array:
         """In a file of over 2 GiB, bytes follow the flatbuffer, at an `offset` above 1."""
-        if offset > 1:
-            return np.frombuffer(self._data, np.uint8, size, offset)
-        return _NOTHING if isinstance(vector, int) else vector
+        return np.frombuffer(self._data, np.uint8, size, offset) if offset > 1 else vector
 
     def _ports(self, signature: Any, field: str) -> dict[str, int]:
         return {self._text(x.Name()): x.TensorIndex() for x in self._tables(signature, field)}
@@ -175,25 +177,31 @@ class ModelFile:
             return self._text(table.CustomCode()), True
         return _BUILTINS.get(code, f"BUILTIN_{code}"), False
 
-    def _tensor(self, table: Any, names: set[str]) -> TensorRecord:
-        name = self._text(table.Name()) or f"tensor_{len(names)}"
+    def _tensor(self, table: Table, names: set[str]) -> TensorRecord:
+        name = self._text(table.vector("name", np.uint8).tobytes()) or f"tensor_{len(names)}"
         while name in names:
             name = f"{name}_{len(names)}"
         names.add(name)
-        shape = self._integers(table.ShapeAsNumpy())
+        shape = self._integers(table.vector("shape", "<i4"))
         self._limits.check("max_rank", len(shape), f'the rank of tensor "{name}"')
-        signature = self._integers(table.ShapeSignatureAsNumpy())
-        quantization, sparsity = table.Quantization(), table.Sparsity()
+        signature = self._integers(table.vector("shape_signature", "<i4"))
+        quantization, sparsity = (
+            table.table("quantization", "Quantization"),
+            table.target("sparsity"),
+        )
+        type_number = table.number("type", "b")
         return TensorRecord(
             name=name,
-            type=_TYPES.get(table.Type()) or f"number {table.Type()}",
+            type=_TYPES.get(type_number) or f"number {type_number}",
             shape=shape,
             open_axes=tuple(axis for axis, size in enumerate(signature) if size == -1),
-            scales=self._array(quantization.ScaleAsNumpy()) if quantization else _NOTHING,
-            zero_points=self._array(quantization.ZeroPointAsNumpy()) if quantization else _NOTHING,
-            quantized_axis=quantization.QuantizedDimension() if quantization else 0,
-            is_variable=bool(table.IsVariable()),
-            buffer=self._buffer(table.Buffer(), name),
+            scales=self._array(quantization.vector("scale", "<f4") if quantization else 0),
+            zero_points=self._array(
+                quantization.vector("zero_point", "<i8") if quantization else 0
+            ),
+            quantized_axis=quantization.number("quantized_dimension", "i") if quantization else 0,
+            is_variable=bool(table.number("is_variable", "B")),
+            buffer=self._buffer(table.number("buffer", "I"), name),
             sparsity=self._sparsity(sparsity) if sparsity else None,
             unsupported_feature=_unsupported_feature(table, quantization),
         )
@@ -204,8 +212,9 @@ class ModelFile:
         _check_index(index, self._buffer_count, f'tensor "{name}"', "buffer")
         if index not in self._buffers:
             with _reading(f'the data of tensor "{name}"'):
-                table = self._model.Buffers(index)
-                data = self._bytes(table.DataAsNumpy(), table.Offset(), table.Size())
+                table = self._model.item("buffers", "Buffer", index)
+                offset, size = table.number("offset", "Q"), table.number("size", "Q")
+                data = self._bytes(table.vector("data", np.uint8), offset, size)
             self._buffers[index] = constant(self._copy(data)) if data.size else None
         return self._buffers[index]
 
@@ -216,7 +225,8 @@ class ModelFile:
             return part.copy()
         return read_bytes(self._file, part.ctypes.data - self._data.ctypes.data, part.size)
 
-    def _sparsity(self, table: Any) -> Sparsity:
+    def _sparsity(self, position: int) -> Sparsity:
+        table = _generated("SparsityParameters", self._contents, position)
         levels = (
             level.DenseSize()
             if level.Format() == tflite.DimensionType.DENSE
@@ -232,33 +242,35 @@ class ModelFile:
     def _index_vector(self, kind: int, table: Any) -> Array:
         if not table or not kind or kind not in _INDEX_VECTORS:
             raise _corrupt("a sparse tensor lacks its indices")
-        values = _union_member(_INDEX_VECTORS[kind], table).ValuesAsNumpy()
+        values = _generated(_INDEX_VECTORS[kind], table.Bytes, table.Pos).ValuesAsNumpy()
         return self._array(values).astype(np.int64)
 
-    def _operator(self, table: Any, tensor_count: int) -> OperatorRecord:
-        code = _check_index(table.OpcodeIndex(), len(self._codes), "an operator", "operator code")
+    def _operator(self, table: Table, tensor_count: int) -> OperatorRecord:
+        code = table.number("opcode_index", "I")
+        _check_index(code, len(self._codes), "an operator", "operator code")
         name, is_custom = self._codes[code]
-        inputs = self._integers(table.InputsAsNumpy())
-        outputs = self._integers(table.OutputsAsNumpy())
+        inputs = self._integers(table.vector("inputs", "<i4"))
+        outputs = self._integers(table.vector("outputs", "<i4"))
         for index in *(index for index in inputs if index != ABSENT), *outputs:
             _check_index(index, tensor_count, f"operator {name}", "tensor")
         if is_custom:
-            offset, size = table.LargeCustomOptionsOffset(), table.LargeCustomOptionsSize()
-            data = self._array(self._bytes(table.CustomOptionsAsNumpy(), offset, size))
+            offset, size = (
+                table.number(f"large_custom_options_{x}", "Q") for x in ("offset", "size")
+            )
+            data = self._array(self._bytes(table.vector("custom_options", np.uint8), offset, size))
             options = custom_options(data.tobytes())
         else:
-            options = self._options(_OPTIONS, table.BuiltinOptionsType(), table.BuiltinOptions())
-            options |= self._options(
-                _OPTIONS_2, table.BuiltinOptions2Type(), table.BuiltinOptions2()
-            )
+            options = self._options(_OPTIONS, table, "builtin_options")
+            options |= self._options(_OPTIONS_2, table, "builtin_options_2")
         return OperatorRecord(
             name=name, is_custom=is_custom, inputs=inputs, outputs=outputs, options=options
         )
 
-    def _options(self, class_names: dict[int, str], kind: int, table: Any) -> dict[str, Any]:
-        if not table or not kind or kind not in class_names:
+    def _options(self, class_names: dict[int, str], operator: Table, union: str) -> dict[str, Any]:
+        kind, position = operator.number(f"{union}_type", "B"), operator.target(union)
+        if not position or not kind or kind not in class_names:
             return {}
-        member = _union_member(class_names[kind], table)
+        member = _generated(class_names[kind], self._contents, position)
         options = {}
         for field, getter in option_getters(class_names[kind]).items():
             value = getattr(member, getter)()
@@ -270,9 +282,9 @@ class ModelFile:
         return options
 
 
-def _unsupported_feature(tensor: Any, quantization: Any) -> str | None:
-    if quantization and (details := quantization.DetailsType()):
+def _unsupported_feature(tensor: Table, quantization: Table | None) -> str | None:
+    if quantization and (details := quantization.number("details_type", "B")):
         return f"{_QUANTIZATION_DETAILS.get(details, 'an unknown kind of')} quantization"
-    if tensor._tab.GetSlot(_EXTERNAL_BUFFER_FIELD, 0, number_types.Uint32Flags):
+    if tensor.number("external_buffer", "I"):
         return "an external buffer"
     return None
