@@ -113,12 +113,11 @@ def check_with_open_sizes(case, backend):
     with programs_made() as programs, load_open(backend, draw, *infos) as model:
         found = [_outcome(model, x) for x in inputs]
     assert programs == reference_programs, programs
-    for shape, actual, wanted in zip(shapes, found, expected):
+    last = network.layers[-1]
+    for shape, given, actual, wanted in zip(shapes, inputs, found, expected):
         assert (actual is None) == (wanted is None), shape
-        assert wanted is None or not (
-            problem := disagreement(network.layers[-1], actual, wanted)
-        ), (
-            shape,
-            problem,
-        )
+        values = dict(zip(network.inputs.values(), given))
+        operands = [values.get(x, x.data) for x in last.inputs]
+        problem = wanted is not None and disagreement(last, actual, wanted, inputs=operands)
+        assert not problem, (shape, problem)
     return programs

@@ -1,6 +1,6 @@
 """What a lowering rule is, and what it works with."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +19,8 @@ class Context:
         self.subgraph = subgraph
         self.plan = plan
         self.options = options
+        self.prepared: dict[Hashable, Buffer] = {}
+        """Forms of tensors that earlier steps have made, for other layers that need the same."""
         self._buffers = {x: self.plan.input(x.dtype, x.info.size) for x in subgraph.inputs}
 
     def buffer(self, tensor: Tensor) -> Buffer:

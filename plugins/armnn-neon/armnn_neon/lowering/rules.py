@@ -7,6 +7,7 @@ from armnn_core.backend import Layer, Subgraph, fuse, is_view
 from armnn_core.layers import Elementwise
 from armnn_neon.lowering import (
     batches,
+    blocks,
     convolution,
     depthwise,
     detection,
@@ -31,6 +32,8 @@ from armnn_neon.options import Options
 # "Elementwise" stands for all the types of that family.
 RULES: dict[str, Rule] = {
     "BatchMatMul": matmul.BATCH_MATMUL,
+    "BlockFullyConnected": blocks.PRODUCT,
+    "BlockGather": blocks.GATHER,
     "Convolution2d": convolution.RULE,
     "DepthwiseConvolution": depthwise.RULE,
     "FullyConnected": matmul.FULLY_CONNECTED,

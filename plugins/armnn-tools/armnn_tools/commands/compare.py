@@ -142,11 +142,12 @@ def _compare_layers(
         found, tested_ran = pair.run_alone(layer, pair.tested, values)
         values.update(zip(layer.outputs, expected))
         if baseline_ran and tested_ran:
+            operands = [values[x] if x.data is None else x.data for x in layer.inputs]
             yield {
                 "index": index,
                 "name": layer.name,
                 "type": layer.type,
-                "problem": disagreement(layer, found, expected, pair.tolerance),
+                "problem": disagreement(layer, found, expected, pair.tolerance, inputs=operands),
                 **asdict(_Difference.between(found, expected)),
             }
 

@@ -19,18 +19,43 @@ _FLOAT_TOLERANCES = {2: 4e-3, 4: 1e-4, 8: 1e-9}  # By the size in bytes.
 
 
 def disagreement(
-    layer: Layer, found: Sequence[Array], expected: Sequence[Array], tolerance: int = 0
+    layer: Layer,
+    found: Sequence[Array],
+    expected: Sequence[Array],
+    tolerance: int = 0,
+    *,
+    inputs: Sequence[Array] = (),
 ) -> str | None:
     """How the outputs `found` for a layer depart from those `expected`, or None if they agree.
 
     Integers must be equal. Quantized ones may be `tolerance` steps apart, as may those of softmax,
-    normalization, resizing and LSTM by one, but not mostly in one direction.
+    normalization, resizing and LSTM by one, but not mostly in one direction. Given the layer's
+    `inputs`, a product that `may_round` them is allowed what rounding to 8 bits can change.
     """
+    if inputs and getattr(layer.descriptor, "may_round", False):
+        found = [_less_rounding(layer, inputs, found[0], expected[0])]
     inexact = layer.type in _WITHIN_ONE_STEP or getattr(layer.descriptor, "function", "") == "l2"
     for tensor, ours, theirs in zip(layer.outputs, found, expected):
         if problem := _compare(tensor, ours, theirs, max(tolerance, inexact)):
             return f"output {layer.outputs.index(tensor)}: {problem}" if found[1:] else problem
     return None
+
+
+def _less_rounding(layer: Layer, inputs: Sequence[Array], found: Array, expected: Array) -> Array:
+    """`found`, moved towards `expected` by half a level of the row for each weight's magnitude."""
+    x, values, scales, zero_points = inputs[:4]
+    if found.shape != expected.shape:
+        return found
+    if layer.descriptor.bits == 4:
+        values = np.stack([values & 15, values >> 4], -1).reshape(*scales.shape, -1)
+    weights = (values.astype(np.float32) - zero_points[..., None]) * scales[..., None]
+    magnitudes = np.abs(weights.reshape(len(weights), -1)[:, : x.shape[-1]]).sum(-1)
+    with np.errstate(all="ignore"):
+        bound = np.abs(x).max(-1, keepdims=True).astype(np.float32) / 254 * magnitudes
+        moved = found - np.clip(found.astype(np.float32) - expected, -bound, bound)
+    # A row with an infinity has no levels, so any result that is not finite will do.
+    alike = ~np.isfinite(bound) & ~np.isfinite(found) & ~np.isfinite(expected)
+    return np.where(alike, expected, moved).astype(found.dtype)
 
 
 def _compare(tensor: Tensor, found: Array, expected: Array, steps: int) -> str | None:

@@ -129,12 +129,11 @@ def _first_disagreement(
 ) -> str | None:
     values = dict(zip(network.inputs.values(), inputs))
     for layer in network.layers:
-        expected = BackendFactory().functions[layer.type](
-            layer, *(values[x] if x.data is None else x.data for x in layer.inputs)
-        )
+        operands = [values[x] if x.data is None else x.data for x in layer.inputs]
+        expected = BackendFactory().functions[layer.type](layer, *operands)
         assert isinstance(expected, tuple)
         seen = [found.get(tensor, array) for tensor, array in zip(layer.outputs, expected)]
-        if problem := disagreement(layer, seen, list(expected), tolerance):
+        if problem := disagreement(layer, seen, list(expected), tolerance, inputs=operands):
             return f"{layer.type}: {problem}"
         values.update(zip(layer.outputs, seen))
     return None

@@ -1,5 +1,6 @@
 """Cases for attention, its companions, and weights in blocks."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -78,10 +79,12 @@ def _block_product(
     block: int = 32,
     dtype: str = "uint8",
     centred: bool = True,
+    may_round: bool = False,
 ) -> Tensor:
     operands = _blocks(sketch, bits, columns, shape[-1], block, dtype, centred)
     bias = [] if centred else [sketch.bias(columns, kind)]
-    return sketch.add(layers.BlockFullyConnected(bits), sketch.data(shape, kind), *operands, *bias)
+    layer = layers.BlockFullyConnected(bits, may_round=may_round)
+    return sketch.add(layer, sketch.data(shape, kind), *operands, *bias)
 
 
 def _block_gather(sketch: Sketch, kind: str, bits: int, depth: int, last: int = 10) -> Tensor:
@@ -146,6 +149,22 @@ CASES = [
             "zero points": {"shape": (5, 70), "columns": 19, "block": 16, "centred": False},
             "8 bits": {"shape": (3, 128), "columns": 24, "bits": 8, "block": 64, "centred": False},
             "per row": {"shape": (7, 45), "columns": 3, "bits": 8, "block": 45, "dtype": "int8"},
+        },
+    ),
+    *cases(
+        "BlockFullyConnected",
+        partial(_block_product, may_round=True),
+        FLOAT,
+        {
+            "rounded row": {"shape": (1, 96), "columns": 70},
+            "rounded rows": {"shape": (11, 70), "columns": 33, "block": 16, "centred": False},
+            "rounded per row": {
+                "shape": (7, 125),
+                "columns": 19,
+                "bits": 8,
+                "block": 125,
+                "dtype": "int8",
+            },
         },
     ),
     *cases(

@@ -1,0 +1,116 @@
+"""Block weights, rearranged into the panels that kernels read. The panels are their only copy."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from armnn_core import Tensor
+from armnn_core.backend import Array, shared
+from armnn_neon.kernels.panels import Format, Panels, panel_columns
+from armnn_neon.native.memory import Buffer, Storage, aligned_bytes
+
+_SIGN = np.uint8(0x80)
+
+
+@dataclass(eq=False, kw_only=True)
+class _Interleaved(Storage):
+    """A matrix as [panel][element][row of the panel]."""
+
+    dtype: np.dtype[Any]
+    rows: int
+
+    @classmethod
+    def of(cls, matrix: Array) -> "_Interleaved":
+        (rows, length), width = matrix.shape, panel_columns()
+        content = aligned_bytes(-(-rows // width) * width * length * matrix.itemsize)
+        panels = content.view(matrix.dtype).reshape(-1, length, width).swapaxes(1, 2)
+        panels[: rows // width] = matrix[: rows - rows % width].reshape(-1, width, length)
+        panels[-1, :rows] = matrix[-width:]
+        return cls(content.nbytes, content, dtype=matrix.dtype, rows=rows)
+
+    def matrix(self) -> Array:
+        width = panel_columns()
+        values = np.asarray(self.content).view(self.dtype)
+        panels = values.reshape(-(-self.rows // width), -1, width).swapaxes(1, 2)
+        matrix = np.empty((len(panels) * width, panels.shape[2]), self.dtype)
+        matrix.reshape(panels.shape)[...] = panels
+        matrix[: self.rows][-width:] = panels[-1, : self.rows]
+        return matrix[: self.rows]
+
+
+def block_panels(bits: int, weights: Tensor, scales: Tensor, zero_points: Tensor) -> Panels:
+    """The panels of a layer's constants. Layers that have the same constants share them."""
+    columns, blocks, nbytes = weights.shape
+    size = nbytes * 8 // bits
+    span = _span(bits, size)
+    spans = -(-size // span)
+    words = _words(weights, spans * span * bits // 8)
+    several = spans if spans > 1 else None
+    zeros = _zero_points(zero_points)
+    return Panels(words, _scales(scales), zeros, columns, blocks, several, Format(bits, span))
+
+
+def _span(bits: int, block_size: int) -> int:
+    """The longest that pads a block by at most an eighth. A span's sum is scaled as a whole."""
+    longest = (32,) if bits == 4 else (64, 32)
+    return next((span for span in longest if -block_size % span <= block_size // 8), 16)
+
+
+def _interleaved(
+    x: Tensor, arrange: Callable[[Array], Array], restore: Callable[[Array], Array] | None
+) -> Buffer:
+    storage = shared(
+        lambda: _Interleaved.of(arrange(np.asarray(x.data))),
+        x,
+        key="CpuAcc panels",
+        restore=restore and (lambda storage: restore(storage.matrix())),
+    )
+    return Buffer(storage, storage.dtype)
+
+
+def _unsigned(values: Array) -> Array:
+    return values.view(np.uint8) ^ _SIGN if values.dtype == np.int8 else values
+
+
+def _as_given(values: Array, dtype: np.dtype[Any]) -> Array:
+    return (values ^ _SIGN).view(np.int8) if dtype == np.int8 else values
+
+
+def _words(weights: Tensor, padded: int) -> Buffer:
+    (columns, blocks, nbytes), dtype = weights.shape, weights.dtype
+
+    def arrange(values: Array) -> Array:
+        if padded > nbytes:
+            values = np.pad(values, [(0, 0), (0, 0), (0, padded - nbytes)])
+        return np.ascontiguousarray(_unsigned(values)).reshape(columns, -1).view(np.uint32)
+
+    def restore(words: Array) -> Array:
+        return _as_given(words.view(np.uint8).reshape(columns, blocks, -1)[..., :nbytes], dtype)
+
+    return _interleaved(weights, arrange, restore)
+
+
+def _scales(scales: Tensor) -> Buffer:
+    """Those of a model that was trained in bfloat16 often fit it, which saves a tenth in all."""
+    dtype = scales.dtype
+
+    def arrange(values: Array) -> Array:
+        if dtype == np.float16:
+            return values
+        bits = values.astype(np.float32).view(np.uint32)
+        return bits.view(np.float32) if (bits & 0xFFFF).any() else (bits >> 16).astype(np.uint16)
+
+    def restore(values: Array) -> Array:
+        is_short = values.dtype == np.uint16
+        return (values.astype(np.uint32) << 16).view(np.float32) if is_short else values
+
+    return _interleaved(scales, arrange, None if dtype == np.float64 else restore)
+
+
+def _zero_points(zero_points: Tensor) -> Buffer | np.int32:
+    values, dtype = np.asarray(zero_points.data), zero_points.dtype
+    if not any(values.strides) or values.min() == values.max():
+        return np.int32(_unsigned(values[:1, :1]).item())
+    return _interleaved(zero_points, _unsigned, lambda values: _as_given(values, dtype))

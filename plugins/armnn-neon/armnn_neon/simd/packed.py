@@ -1,0 +1,130 @@
+"""Unsigned weights of 4 or 8 bits, read from 32-bit words: as floats, or by integer products.
+
+A register of words has one word for each column, and the first weight is in a word's lowest bits.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from armnn_neon.simd.arithmetic import in_order
+from armnn_neon.simd.integers import Product, integer_product, matrix_product
+from armnn_neon.simd.target import instruction_set
+from armnn_neon.simd.values import Pointer, Value, call_symbol, constant
+
+Sums = list[list[Value]]
+
+_FRACTION_BITS, _EXPONENT_BIAS = 23, 127
+
+
+def centred_floats(words: Value, bits: int, zero_point: Value) -> Iterator[Value]:
+    """Each weight less a float32 zero point, exactly, for one mask and one subtraction.
+
+    A weight stays where it is in a float's fraction, under the exponent that makes its unit 1.
+    """
+    for half in words, words >> 16:
+        any_exponent = in_order(half | 0xFF << _FRACTION_BITS)
+        for shift in range(0, 16, bits):
+            power = _FRACTION_BITS - shift
+            mask = power + _EXPONENT_BIAS << _FRACTION_BITS | (1 << bits) - 1 << shift
+            yield (any_exponent & mask).view(np.float32) - (zero_point + 2.0**power)
+
+
+@dataclass(frozen=True)
+class PackedProduct:
+    """Exact sums of products of such weights and inputs from -127 to 127."""
+
+    bits: int
+    instruction: Product
+    narrow: bool = False
+    """Whether sums are made by `vpmaddubsw`, in 16 bits. They hold 32 products of 4-bit weights."""
+
+    @property
+    def input(self) -> str:
+        """The dtype in which it reads its inputs."""
+        return "int16" if self.instruction.input == "int16" else "int8"
+
+    @property
+    def weight_shift(self) -> int:
+        """What `steps` takes from each weight. Arm multiplies signed bytes."""
+        return 128 if self.bits == 8 and instruction_set().family == "arm" else 0
+
+    def input_order(self, count: int) -> list[int]:
+        """The order in which `steps` gives weights: a word's even ones may precede its odd ones."""
+        if self.bits == 8 and self.input == "int8":
+            return list(range(count))
+        return np.arange(count).reshape(-1, 16 // self.bits, 2).swapaxes(1, 2).ravel().tolist()
+
+    def steps(self, words: Iterator[list[Value]]) -> Iterator[list[Value]]:
+        """The registers of weights for each group of inputs, from registers of words."""
+        groups = (list(group) for row in words for group in zip(*map(self._split, row)))
+        if self.instruction.rows == 1:
+            return groups
+        orders = [0, 4, 1, 5], [2, 6, 3, 7]
+        return (
+            [a.shuffle(order, b) for a, b in zip(first, second) for order in orders]
+            for first, second in zip(groups, groups)
+        )
+
+    def sums(
+        self, inputs: Sequence[Pointer], count: int, steps: Iterator[list[Value]], initial: Sums
+    ) -> Sums:
+        """`initial`, plus for each row the products of `count` inputs."""
+        product = self.instruction
+        totals = product.as_accumulated(initial)
+        if self.narrow:
+            totals = [[constant(0, np.int16, 2 * x.lanes) for x in row] for row in initial]
+        for position, operands in enumerate(self._operands(inputs, count)):
+            weights = next(steps)
+            for row, operand in zip(totals, operands):
+                row[:] = [
+                    in_order(self._accumulate(total, operand, weight, first=position == 0))
+                    for total, weight in zip(row, weights)
+                ]
+        if self.narrow:
+            return [[a + _add_pairs(b) for a, b in zip(*rows)] for rows in zip(initial, totals)]
+        return product.as_rows(totals, len(inputs))
+
+    def _split(self, words: Value) -> list[Value]:
+        if self.bits == 4 and instruction_set().family == "arm":
+            return [words & 0x0F0F0F0F, (words.view(np.uint8) >> 4).view(np.uint32)]
+        if self.bits == 4:
+            return [words & 0x0F0F0F0F, words >> 4 & 0x0F0F0F0F]
+        if self.input == "int16":
+            return [words & 0x00FF00FF, (words.view(np.uint16) >> 8).view(np.uint32)]
+        return [words ^ 0x01010101 * self.weight_shift]
+
+    def _operands(self, inputs: Sequence[Pointer], count: int) -> Iterator[Iterator[Value]]:
+        product = self.instruction
+        for first in range(0, count, product.group * product.steps_per_load):
+            rows = [row + first for row in inputs]
+            if product.holds_inputs:
+                yield from map(iter, product.operands(rows, product.steps_per_load))
+            else:
+                yield map(product.broadcast, rows)
+
+    def _accumulate(self, total: Value, inputs: Value, weights: Value, *, first: bool) -> Value:
+        weights = weights.view(inputs.dtype)
+        if self.narrow:
+            name = "avx512.pmaddubs.w.512" if total.lanes == 32 else "avx2.pmadd.ub.sw"
+            pairs = call_symbol(f"llvm.x86.{name}", total.ir.type, [weights.ir, inputs.ir])
+            return total.like(pairs) if first else total + total.like(pairs)
+        if instruction_set().family == "x86":  # Its first operand is the unsigned one.
+            inputs, weights = weights, inputs
+        return self.instruction.accumulate(total, inputs, weights)
+
+
+def _add_pairs(words: Value) -> Value:
+    zero, ones = constant(0, np.int32, words.lanes // 2), constant(1, np.int16, words.lanes)
+    return integer_product(bytes_suffice=False).accumulate(zero, words, ones)
+
+
+def packed_product(bits: int, rows: int) -> PackedProduct | None:
+    """The product for a tile of `rows`, unless floats are as fast on this processor."""
+    instruction = (matrix_product if rows > 1 else integer_product)(bytes_suffice=True)
+    if instruction.group == 1:
+        return None
+    if bits == 4 and instruction.input == "int16":
+        return PackedProduct(bits, Product("int8", "uint8", 4), narrow=True)
+    return PackedProduct(bits, instruction)

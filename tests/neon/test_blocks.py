@@ -1,0 +1,141 @@
+"""Products and gathers of packed weights, against the same arithmetic in NumPy's float64."""
+
+import numpy as np
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+import armnn_core as armnn
+from armnn_core import layers
+from armnn_tools.conformance import disagreement
+from tests.neon.guards import guard_pages
+from tests.support.backends import load_on
+from tests.support.open_sizes import load_open, programs_made
+
+# The bits and the dtype of the weights, the block size, the dtype of the scales, and whether there
+# is a zero point for each block.
+FORMATS = {
+    "4 bits": (4, "uint8", 32, "float32", False),
+    "long blocks": (4, "uint8", 128, "float16", True),
+    "odd blocks": (4, "uint8", 22, "bfloat16", False),
+    "signed": (8, "int8", 125, "float32", False),
+    "unsigned": (8, "uint8", 32, "float32", True),
+}
+
+
+class Weights:
+    def __init__(self, form, columns, depth, fill=None):
+        self.bits, dtype, block, scale_dtype, has_zero_points = FORMATS[form]
+        random, shape = np.random.default_rng(columns), (columns, -(-depth // block))
+        least = np.iinfo(dtype).min
+        values = least + random.integers(0, 2**self.bits, (*shape, block))
+        values = values if fill is None else np.full_like(values, least + fill % 2**self.bits)
+        zeros = least + (random.integers(0, 2**self.bits, shape) if has_zero_points else 7)
+        zeros, scales = np.broadcast_to(zeros, shape), random.uniform(-1, 1, shape)
+        if scale_dtype == "bfloat16":
+            scales, scale_dtype = np.round(scales * 64) / 64, "float32"
+        scales = scales.astype(scale_dtype)
+        real = (values - zeros[..., None]) * scales[..., None].astype(np.float64)
+        self.real = real.reshape(columns, -1)[:, :depth]
+        packed = values if self.bits == 8 else values[..., ::2] | values[..., 1::2] << 4
+        self.arrays = packed.astype(dtype), scales, zeros.astype(dtype)
+
+    def multiply(self, network, x, may_round=True):
+        layer = layers.BlockFullyConnected(self.bits, may_round=may_round)
+        return network.add(layer, x, *map(network.constant, self.arrays))
+
+    def assert_product(self, x, found):
+        assert (np.abs(found - x @ self.real.T) <= 1e-6 * np.abs(x) @ np.abs(self.real).T).all()
+
+
+def on_levels(rows, depth):
+    """Rows that rounding leaves as they are, as nearly every other value is 127 levels."""
+    random = np.random.default_rng(rows)
+    levels = random.integers(-127, 128, (rows, depth))
+    for position in slice(0, None, 2), slice(124, None, 125), -1:
+        levels[:, position] = random.choice([-127, 127], levels[:, position].shape)
+    return (levels * 2.0 ** random.integers(-9, 9, (rows, 1))).astype(np.float32)
+
+
+def load_product(weights, may_round=True):
+    info = armnn.TensorInfo((None, weights.real.shape[1]))
+    return load_open("CpuAcc", lambda network, x: weights.multiply(network, x, may_round), info)
+
+
+@pytest.mark.parametrize("may_round", [False, True])
+@pytest.mark.parametrize("form", FORMATS)
+@settings(max_examples=5, deadline=None)
+@given(columns=st.integers(32, 100), depth=st.integers(1, 400))
+@example(columns=64, depth=256)
+def test_any_number_of_rows(form, may_round, columns, depth):
+    weights = Weights(form, columns, depth)
+    with guard_pages(), programs_made() as programs, load_product(weights, may_round) as model:
+        for rows in 1, 2, 0, 7, 13, 193, 203:
+            x = on_levels(rows, depth)
+            weights.assert_product(x, model.run(x)["output0"])
+    assert programs == [{}]
+
+
+@pytest.mark.parametrize("form", ["4 bits", "signed"])
+def test_the_greatest_sums_do_not_saturate(form):
+    weights = Weights(form, 32, 256, fill=-1)
+    with load_product(weights) as model:
+        for x in np.full((1, 256), 3, np.float32), np.full((9, 256), -3, np.float32):
+            weights.assert_product(x, model.run(x)["output0"])
+
+
+@pytest.mark.parametrize("value", [0, 1e-44, 1e30, np.inf, np.nan])
+def test_an_extreme_row_stays_in_its_row(value):
+    weights, x = Weights("4 bits", 32, 64), on_levels(9, 64)
+    x[4] = 0
+    x[4, 5] = value
+    with load_product(weights) as model:
+        found = model.run(x)["output0"]
+    weights.assert_product(np.delete(x, 4, 0), np.delete(found, 4, 0))
+    if np.isfinite(value):
+        np.testing.assert_allclose(found[4], value * weights.real[:, 5], 1e-6, 1e-35)
+    else:
+        assert not np.isfinite(found[4]).any()
+
+
+def test_a_gated_block_is_a_step_for_each_product():
+    gate, up, down = (Weights("4 bits", *shape) for shape in [(96, 64), (96, 64), (64, 96)])
+    network, x = armnn.Network(), on_levels(5, 64) / 1000
+    given = network.input("x", x.shape)
+    opened, raised = gate.multiply(network, given), up.multiply(network, given)
+    swish = network.add(
+        layers.Multiplication(), opened, network.add(layers.Activation("sigmoid"), opened)
+    )
+    hidden = network.add(layers.Multiplication(), swish, raised)
+    network.output(
+        "y", network.add(layers.Addition(), down.multiply(network, hidden, False), given)
+    )
+    with load_on("CpuAcc", network) as model, load_on("CpuRef", network) as reference:
+        found, expected = model.run(x)["y"], reference.run(x)["y"]
+        assert len(model.profile(x).events) == 3
+    assert (np.abs(found - expected) <= 1e-4 * np.abs(expected).max(1, keepdims=True)).all()
+
+
+@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize("columns", [3, 1100])
+def test_a_gather_reads_every_row_and_the_constants_can_be_restored(form, columns):
+    weights, network = Weights(form, columns, 300), armnn.Network()
+    constants = [network.constant(x.copy()) for x in weights.arrays]
+    indices = network.input("indices", (2 * columns,), "int32")
+    network.output("y", network.add(layers.BlockGather(weights.bits, 300), *constants, indices))
+    with guard_pages(), load_on("CpuAcc", network) as model:
+        found = model.run(np.arange(-columns, columns, dtype=np.int32))["y"]
+    np.testing.assert_array_equal(found, np.tile(weights.real, (2, 1)).astype(np.float32))
+    for tensor, original in zip(constants, weights.arrays):
+        assert tensor.data.tobytes() == original.tobytes()
+
+
+def test_the_kit_allows_what_rounding_can_change_and_no_more():
+    weights, network, x = Weights("4 bits", 8, 64), armnn.Network(), on_levels(2, 64)
+    weights.multiply(network, network.input("x", x.shape))
+    layer = network.layers[-1]
+    exact = (x @ weights.real.T).astype(np.float32)
+    bound = np.abs(x).max(1, keepdims=True) / 254 * np.abs(weights.real).sum(1)
+    within, beyond = ((exact + share * bound).astype(np.float32) for share in (0.99, 1.5))
+    assert not disagreement(layer, [within], [exact], inputs=[x, *weights.arrays])
+    assert disagreement(layer, [beyond], [exact], inputs=[x, *weights.arrays])
