@@ -30,6 +30,7 @@ from .folding import FoldingNetwork
 from .nesting import add_if, add_loop
 from .reading import read_source
 from .source import ModelSource, ParseOptions, ValuesNeeded, read_bytes
+from .stand_ins import add_claimable
 
 __all__ = [
     "ACTIVATIONS",
@@ -54,6 +55,7 @@ __all__ = [
     "Shape",
     "Value",
     "ValuesNeeded",
+    "add_claimable",
     "add_if",
     "add_loop",
     "bounds",

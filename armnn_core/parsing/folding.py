@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -29,6 +29,14 @@ from .source import ValuesNeeded
 _MAX_DECIDING_ELEMENTS = 1024
 
 
+class Alternative(NamedTuple):
+    """A StandIn layer that a backend may take instead of the layers that give its outputs."""
+
+    stand_in: Layer
+    fault: Exception | None = None
+    """Why there are no other layers."""
+
+
 class FoldingNetwork(Network):
     """`add` keeps no layer if its inputs are all constants, or small tensors of sizes.
 
@@ -47,6 +55,7 @@ class FoldingNetwork(Network):
         super().__init__(limits=limits)
         self.scope = scope
         self.aliases: dict[str, str] = {}
+        self.alternatives: list[Alternative] = []
         self._functions = cast(Mapping[str, Callable[..., Sequence[Array]]], reference.functions)
         self._values = values
         self._known: dict[Tensor, Array] = {}
@@ -213,7 +222,7 @@ class FoldingNetwork(Network):
         self._add_checks()
         outer = self.layers, self._producers, self._sizes, self._size_tensors
         self.layers, self._producers, self._size_tensors = [], dict(self._producers), {}
-        self._sizes = dict(self._sizes)
+        self._sizes, known = dict(self._sizes), len(self.alternatives)
         # What a body requires of sizes is checked only when it runs.
         validated = self._inferred, self._within_limits
         self._inferred, self._within_limits = dict(self._inferred), set(self._within_limits)
@@ -228,7 +237,7 @@ class FoldingNetwork(Network):
                 captures = dict.fromkeys(x for x in used if x in outer[1])
                 body = Subgraph(tuple(self.layers), (*inputs, *captures), outputs)
                 # The inputs are matched with what is outside, so they keep their spelling.
-                return self._simplification(kept=body.inputs)(body)
+                return self._simplification(kept=body.inputs, since=known)(body)
         finally:
             self.layers, self._producers, self._sizes, self._size_tensors = outer
             self._inferred, self._within_limits = validated
@@ -247,7 +256,8 @@ class FoldingNetwork(Network):
             self.states[name] = State(simple(state.tensor), state.initial, simple(state.update))
         self._producers = {simple(x): simple(layer) for x, layer in self._producers.items()}
 
-    def _simplification(self, kept: Sequence[Tensor] = ()) -> Substitution:
+    def _simplification(self, kept: Sequence[Tensor] = (), since: int = 0) -> Substitution:
+        """It has been applied to the alternatives from `since` on."""
         simpler = self.scope.assumptions.simpler
 
         def simplest(size: Any) -> Any:
@@ -255,7 +265,9 @@ class FoldingNetwork(Network):
                 size = simpler[size]
             return size
 
-        return Substitution(simplest, kept)
+        simple, recent = Substitution(simplest, kept), self.alternatives[since:]
+        self.alternatives[since:] = [Alternative(simple(layer), fault) for layer, fault in recent]
+        return simple
 
     def _ancestry(self, tensor: Tensor) -> tuple[list[Layer], list[Tensor]]:
         """The layers, in order, and the inputs that `tensor` needs beyond known values."""

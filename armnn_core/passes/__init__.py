@@ -6,11 +6,13 @@ from ..graph.subgraph import Layer, Subgraph
 from .affine import fold_affine_layers
 from .dead_layers import remove_dead_layers
 from .dilation import restore_dilation
+from .duplicates import merge_duplicates
 from .no_ops import remove_no_ops
 from .padding import fold_padding, split_padding
 from .parts import simplify_parts
 from .patterns import recognise_patterns
 from .permutes import cancel_permutes
+from .transformers import recognise_transformers
 from .wide_sums import widen_sums
 
 # Patterns are sought twice: moving permutes hides some layer normalizations, and reveals others.
@@ -18,8 +20,10 @@ PASSES = (
     simplify_parts,
     remove_no_ops,
     recognise_patterns,
+    recognise_transformers,
     cancel_permutes,
     remove_no_ops,
+    merge_duplicates,
     recognise_patterns,
     restore_dilation,
     fold_affine_layers,
@@ -29,11 +33,15 @@ PASSES = (
 )
 
 
-def run_passes(graph: Subgraph, pinned: Sequence[Layer] = ()) -> Subgraph:
-    """Simplify `graph`. The tensors of `pinned` layers count as outputs, so those layers stay."""
+def run_passes(graph: Subgraph, pinned: Sequence[Layer] = (), *, plain: bool = False) -> Subgraph:
+    """Simplify `graph`. The tensors of `pinned` layers count as outputs, so those layers stay.
+
+    With `plain`, a transformer stays spelled out.
+    """
     kept = tuple(x for layer in pinned for x in layer.inputs + layer.outputs)
     count = len(graph.outputs)
     graph = remove_dead_layers(Subgraph(graph.layers, graph.inputs, graph.outputs + kept))
     for simplify in PASSES:
-        graph = simplify(graph)
+        if not (plain and simplify is recognise_transformers):
+            graph = simplify(graph)
     return remove_dead_layers(Subgraph(graph.layers, graph.inputs, graph.outputs[:count]))

@@ -32,7 +32,7 @@ class Rewriter(Builder):
 
     def sole_producer(self, tensor: Tensor, *layer_types: str) -> Layer | None:
         """The same, if only one layer needs `tensor`: merging the two then repeats no work."""
-        return self.producer(tensor, *layer_types) if self._uses(tensor) == 1 else None
+        return self.producer(tensor, *layer_types) if self.uses(tensor) == 1 else None
 
     def add_like(
         self, layer: Layer, descriptor: Descriptor, *inputs: Tensor, name: str = ""
@@ -80,10 +80,11 @@ class Rewriter(Builder):
         for old, new in zip(layer.outputs, results):
             if new is not old:
                 assert alike(old.info, new.info), (layer, old, new)
-                self._inherited_uses[new] += self._uses(old)
+                self._inherited_uses[new] += self.uses(old)
                 moved[old] = new
 
-    def _uses(self, x: Tensor) -> int:
+    def uses(self, x: Tensor) -> int:
+        """How many layers read `x`, and one more if it is an output."""
         return len(self.graph.users(x)) + self.graph.is_output(x) + self._inherited_uses[x]
 
 

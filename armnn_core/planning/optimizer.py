@@ -12,6 +12,7 @@ from ..graph.scope import Scope
 from ..graph.signature import Signature
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Array
+from ..parsing.folding import FoldingNetwork
 from ..passes import run_passes
 from ..passes.caches import append_in_place
 from ..passes.debugging import insert_debug_layers
@@ -19,6 +20,7 @@ from ..plugins.backend_id import BackendId, BackendName
 from ..plugins.device_spec import DeviceSpec
 from ..plugins.host import Host, host_of
 from .arrangement import Arrangement, Request, Stage
+from .claims import wants_plain_layers, with_claimed_stand_ins
 from .placement import Placement, some
 from .stages import Block
 
@@ -60,12 +62,15 @@ class Outline(OptimizedNetwork):
         graph = Subgraph(tuple(network.layers), signature.sources, signature.results)
         if unknown := sorted(request.hints.keys() - set(_names(graph) if request.hints else ())):
             raise InvalidArgumentException(f"hints name layers that do not exist: {some(unknown)}")
+        alternatives = network.alternatives if isinstance(network, FoldingNetwork) else ()
 
         def simplified(graph: Subgraph) -> Subgraph:
+            graph = with_claimed_stand_ins(graph, alternatives, request.backends)
             graph = graph.with_layers(_with_bodies(layer, nested) for layer in graph.layers)
             if debug:
                 graph = insert_debug_layers(graph, debug)
-            return run_passes(graph, pinned=[x for x in graph.layers if x.name in request.hints])
+            pinned = [x for x in graph.layers if x.name in request.hints]
+            return run_passes(graph, pinned, plain=wants_plain_layers(graph, request.backends))
 
         def nested(body: Subgraph) -> Subgraph:
             """A body has its own checks, which need not hold for the sizes of this call."""

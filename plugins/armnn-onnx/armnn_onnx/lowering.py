@@ -2,22 +2,23 @@
 
 import inspect
 from collections import ChainMap
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from armnn_core import ParseException, Tensor, UnsupportedOperatorException, layers
-from armnn_core.parsing import FoldingNetwork, Value
+from armnn_core.parsing import FoldingNetwork, Value, add_claimable
 
 from .call import Call, Rule
 from .containers import Item
 from .graph import DeclaredType, Function, Graph, Node, OnnxFile, Reference
 from .operators import OPERATORS, random
 from .quantized import QuantizingEmitter
-from .support import is_stand_in
+from .support import is_claimable, is_stand_in
 
 # Folded nodes make no layer, so the walk itself needs a bound too.
 _NODES_PER_LAYER = 2
@@ -90,11 +91,16 @@ class Lowering:
         self._emitter.network.scope.subject = node
         if function := self._file.function_for(node):
             return self._expand(node, function, inputs, scope)
-        if rule := OPERATORS.get(node.operator):
+        rule = OPERATORS.get(node.operator)
+        if rule and not is_claimable(node, graph):
             return self._apply(node, rule, inputs, scope)
         tensors = [x for x in inputs if x is None or isinstance(x, Value)]
         if len(tensors) < len(inputs):
             raise ParseException(f"{node} takes no sequences or optionals")
+        if rule:
+            return self._claimable(
+                node, graph, tensors, lambda: self._apply(node, rule, inputs, scope)
+            )
         if is_stand_in(node, graph):
             return self._stand_in(node, graph, tensors)
         return self._expand_definition(node, tensors, scope)
@@ -156,15 +162,36 @@ class Lowering:
     def _stand_in(
         self, node: Node, graph: Graph, inputs: Sequence[Value | None]
     ) -> Sequence[Item | None]:
-        types = {name: graph.types.get(name) for name in node.outputs if name}
-        infos = tuple(x.info(self._symbols) for x in types.values() if isinstance(x, DeclaredType))
-        if any(None in info.shape for info in infos):
+        descriptor = self._described(node, graph)
+        if any(None in info.shape for info in descriptor.outputs):
             raise UnsupportedOperatorException(
                 f"{node} is not supported, and its output shapes are open"
             )
-        descriptor = layers.StandIn(node.operator, infos, dict(node.attributes))
-        results = dict(zip(types, self._emitter.add_many(descriptor, *filter(None, inputs))))
-        return [results.get(name) for name in node.outputs]
+        results = iter(self._emitter.add_many(descriptor, *filter(None, inputs)))
+        return [next(results) if name else None for name in node.outputs]
+
+    def _claimable(
+        self,
+        node: Node,
+        graph: Graph,
+        inputs: Sequence[Value | None],
+        apply: Callable[[], Sequence[Item | None]],
+    ) -> Sequence[Item | None]:
+        def lower() -> list[Tensor]:
+            wanted = [y for name, y in zip_longest(node.outputs, apply()) if name]
+            if not all(wanted):
+                raise ParseException(f"{node} cannot have {len(node.outputs)} outputs")
+            return [y.tensor for y in wanted if isinstance(y, Value)]
+
+        network, tensors = self._emitter.network, [x.tensor for x in inputs if x]
+        descriptor = self._described(node, graph)
+        results = iter(add_claimable(network, descriptor, tensors, lower, name=node.name))
+        return [self._emitter.wrap(next(results)) if name else None for name in node.outputs]
+
+    def _described(self, node: Node, graph: Graph) -> layers.StandIn:
+        types = [graph.types.get(name) for name in node.outputs if name]
+        infos = tuple(x.info(self._symbols) for x in types if isinstance(x, DeclaredType))
+        return layers.StandIn(node.operator, infos, dict(node.attributes))
 
 
 def _key(node: Node, inputs: Sequence[Item | None]) -> Hashable:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from armnn_core import UnsupportedOperatorException
 
 from .graph import DeclaredType, Graph, Node, OnnxFile, Unsupported
-from .operators import OPERATORS
+from .operators import NEVER_STAND_INS, OPERATORS
 from .tensors import element_type
 
 OPSETS = range(7, 30)
@@ -47,7 +47,12 @@ def check_support(file: OnnxFile) -> tuple[str, ...]:
 
 def is_stand_in(node: Node, graph: Graph) -> bool:
     """Whether `node` is somebody else's operator, with outputs whose types the file gives."""
-    if node.operator in OPERATORS or node.domain in _STANDARD_DOMAINS or node.subgraphs:
+    return node.operator not in OPERATORS and is_claimable(node, graph)
+
+
+def is_claimable(node: Node, graph: Graph) -> bool:
+    """Whether a backend is offered `node` as a StandIn, even if it has a rule."""
+    if node.operator in NEVER_STAND_INS or node.domain in _STANDARD_DOMAINS or node.subgraphs:
         return False
     types = [graph.types.get(name) for name in node.outputs if name]
     return all(isinstance(type_, DeclaredType) and type_.shape is not None for type_ in types)

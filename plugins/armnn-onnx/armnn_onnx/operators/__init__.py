@@ -50,6 +50,8 @@ OPERATORS: dict[str, Rule] = {
     **spectra.RULES,
     **{f"com.microsoft.{name}": rule for name, rule in microsoft.RULES.items()},
 }
+NEVER_STAND_INS = frozenset(f"com.microsoft.{name}" for name in microsoft.RULES)
+"""The others of that domain are StandIns to plugins of backend API 1.0, and must stay so."""
 
 
 def expanded_operators() -> list[str]:

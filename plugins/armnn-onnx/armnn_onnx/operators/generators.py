@@ -41,6 +41,9 @@ def range_(call: Call, start: Value, limit: Value, delta: Value) -> Value:
     count = sizes.maximum(_steps(call, *(x.reshape() for x in operands)), 0)
     first, step = (call.emitter.network.known_sizes(x.tensor) for x in (start, delta))
     if first is not None and step is not None:
+        if start.dtype.kind == "i" and delta.scalar == 1:  # The core knows these as positions.
+            bounds = first.item(), first.item() + count
+            return call.table(np.arange, *bounds, shape=[count], dtype=start.dtype)
         return call.table(
             _range, first.item(), step.item(), count, shape=[count], dtype=start.dtype
         )
