@@ -89,7 +89,7 @@ class Builder:
         """The blocks of a network repeat their layers, and each is validated once."""
         given = [tensor.info for tensor in inputs]
         # Only the text of a descriptor tells 0.0 from -0.0, and 1 from 1.0.
-        key: Hashable = (
+        key: Any = (
             descriptor,
             repr(getattr(descriptor, "__dict__", "")),
             dtype,

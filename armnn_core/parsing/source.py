@@ -79,6 +79,8 @@ class ModelSource(ABC):
     """Those of `inputs` that may have any shape."""
     metadata: Mapping[str, str | bytes] = MappingProxyType({})
     """The file's own strings, and the files that are packed into it."""
+    is_small: bool = False
+    """Whether a network is built so quickly that `load` may try one out, to find faults early."""
     unknown_operators: tuple[str, ...] = ()
     """The operators that become StandIn layers."""
 

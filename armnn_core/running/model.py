@@ -15,12 +15,15 @@ from ..exceptions import (
     ParseException,
     UnsupportedOperatorException,
 )
+from ..graph.limits import Limits
 from ..graph.signature import Ports
 from ..graph.tensor import Array, TensorInfo
 from ..parsing.reading import known_shapes
 from ..parsing.source import ModelSource, ValuesNeeded
+from ..planning.arrangement import Request
 from ..planning.library import Choices, Library, Shelf
 from ..planning.placement import Placement
+from ..planning.rehearsal import rehearse
 from ..plugins.backend_id import BackendId, BackendName
 from ..plugins.host import Host, StartedBackend, host_of
 from ..plugins.options import CreationOptions
@@ -99,7 +102,7 @@ class Model:
             on_failure.callback(self.close)
             if not lease.is_own:
                 lease.host.outlive(self._callers)
-            self._plan_ahead(lease.backends.values())
+            self._plan_ahead(lease.backends, is_known=bool(library.programs))
             on_failure.pop_all()
 
     def run(self, *inputs: Any) -> dict[str, Array]:
@@ -139,7 +142,7 @@ class Model:
     def __reduce__(self) -> tuple[type[Model], tuple[Recipe]]:
         return Model, (self._recipe,)
 
-    def _plan_ahead(self, backends: Iterable[StartedBackend]) -> None:
+    def _plan_ahead(self, backends: Mapping[BackendId, StartedBackend], *, is_known: bool) -> None:
         """Do at load whatever needs no input."""
         source, main = self._recipe.source, self._callers.main
         shapes = known_shapes(source, self.inputs)
@@ -156,10 +159,14 @@ class Model:
             if is_fixed:  # Else the file's stand-ins for the open sizes may be what does not fit.
                 raise
         # Without shapes there are no layers to offer, but perhaps nobody takes any StandIn.
-        if source.unknown_operators and not any(may_take_stand_ins(x.support) for x in backends):
+        supports = [x.support for x in backends.values()]
+        if source.unknown_operators and not any(map(may_take_stand_ins, supports)):
             raise UnsupportedOperatorException(
                 f"no backend supports the operators {', '.join(source.unknown_operators)}"
             )
+        if source.is_small and not (is_known or is_fixed or source.unranked_inputs):
+            request = Request(backends, {}, self._recipe.choices.precision, Limits())
+            rehearse(source, self._recipe.inputs, request)
 
     def _placement(self, executor: Executor) -> tuple[Placement, ...]:
         if not executor.is_prepared:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import armnn_core as armnn
+from tests.onnx.nested_graphs import feeds_of, file_of
 from tests.support.litert import LiteRT
 from tests.support.models import ROOT, model_path
 from tests.support.onnx_models import distance, onnx_runtime, random
@@ -24,7 +25,9 @@ def on_vendor(name, **settings):
     )
     with armnn.Runtime(options) as runtime:
         vendor = runtime.device_spec.get_backend("Vendor")
-        with armnn.load(model_path(name), runtime=runtime) as model:
+        with armnn.load(
+            name if isinstance(name, bytes) else model_path(name), runtime=runtime
+        ) as model:
             yield model, vendor
     assert vendor.broken_promises == []
     assert all(workload.closed for workload in vendor.workloads)
@@ -65,6 +68,16 @@ def test_another_answer_for_another_shape_gives_another_placement():
         for width, declined in (32, False), (96, True), (32, False):
             assert_agrees(model, oracle, {"x": random(1, 3, 48, width)})
             assert ("Softmax" in types_on("CpuRef", model)) == declined
+
+
+def test_the_body_of_a_loop_arrives_as_a_subgraph():
+    oracle = onnx_runtime(file := file_of("a loop that collects"))
+    with on_vendor(file) as (model, vendor):
+        for rows, count in (2, 3), (5, 0), (2, 7):
+            assert_agrees(model, oracle, feeds_of(rows, count))
+        assert {"FullyConnected", "Activation"} <= types_on("Vendor", model)
+    types = [layer.type for x in vendor.workloads for layer in x.subgraph.layers]
+    assert 1 <= types.count("FullyConnected") <= 2
 
 
 def test_a_transformer_arrives_as_layers_of_that_api():

@@ -20,7 +20,7 @@ from tests.support.backends import load_on
 from tests.support.models import ROOT, model_path
 
 MEMORY_BYTES, SECONDS = 8 * 2**30, 120
-LIMITS = armnn.Limits(max_tensor_bytes=2**22)
+LIMITS = armnn.Limits(max_tensor_bytes=2**22, max_iterations=200)
 REAL_MODELS = {
     "tflite": [
         "micro_speech_int8.tflite",
@@ -55,6 +55,14 @@ def small_models(file_format):
     ]
 
 
+def nested_model(random):
+    """An ONNX model with control flow or sizes from data, and its inputs."""
+    from tests.onnx.nested_graphs import MODELS, feeds_of, file_of
+
+    rows = "rows" if random.random() < 0.5 else 2
+    return file_of(random.choice(list(MODELS)), rows), list(feeds_of(2, 3).values())
+
+
 @functools.cache
 def real_model(name):
     """A file's bytes, and the positions in it that are not weights, where damage matters."""
@@ -73,7 +81,10 @@ def mutant(file_format, random):
     if random.random() < 0.25:
         (data, positions), inputs = real_model(random.choice(REAL_MODELS[file_format])), []
     else:
-        data, inputs = random.choice(small_models(file_format))()
+        is_nested = file_format == "onnx" and random.random() < 0.3
+        data, inputs = (
+            nested_model(random) if is_nested else random.choice(small_models(file_format))()
+        )
         positions = np.arange(len(data))
     data = bytearray(data)
     for at in random.choice(positions, random.choice([1, 1, 1, 2, 4])):

@@ -12,6 +12,9 @@ from .graph import DeclaredType, Graph, OnnxFile
 from .lowering import Lowering
 from .support import check_support
 
+# A node takes about 0.2 ms to lower, so this many add a tenth of a second to a load.
+_MAX_SMALL_NODES = 500
+
 
 class OnnxSource(ModelSource):
     def __init__(self, file: OnnxFile, options: ParseOptions) -> None:
@@ -27,6 +30,8 @@ class OnnxSource(ModelSource):
         self.metadata = file.header.properties
         self._limits = options.limits
         self.unknown_operators = check_support(self._file)
+        nodes = sum(len(x.nodes) for x in graph.with_subgraphs())
+        self.is_small = nodes <= _MAX_SMALL_NODES
         self._input_types = {name: _input_type(graph, name) for name in graph.inputs}
         self.inputs = {name: declared.info({}) for name, declared in self._input_types.items()}
         self.unranked_inputs = frozenset(

@@ -1,5 +1,7 @@
 """The layers that fill a part of their outputs, and say how much."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from armnn_core.backend import Array, Layer
@@ -55,4 +57,8 @@ def non_max_suppression(
     return _filled(layer, len(rows), np.array(rows, np.int64).reshape(-1, 3))
 
 
-FUNCTIONS = {"NonMaxSuppression": non_max_suppression, "NonZero": non_zero, "Unique": unique}
+FUNCTIONS: dict[str, Callable[..., tuple[Array, ...]]] = {
+    "NonMaxSuppression": non_max_suppression,
+    "NonZero": non_zero,
+    "Unique": unique,
+}

@@ -177,7 +177,7 @@ def _totals(call: Call, x: Value, zero: Value | None, zero_axis: int, axes: Sequ
         )
         totals = call.emitter.wrap(
             derived_constant(
-                lambda: np.sum(weights.data, tuple(axes), np.int32, keepdims=True),  # type: ignore[arg-type]
+                lambda: np.asarray(weights.data).sum(tuple(axes), np.int32, keepdims=True),
                 weights,
                 key=("totals", *axes),
                 info=TensorInfo(shape, np.int32),

@@ -196,7 +196,7 @@ def _recur(
         if tensor:
             problem = f"its {what} must have shape {shape}, not {tensor.shape}"
             call.require_shape(tensor.shape, shape, problem)
-    known = lengths and call.emitter.network.known_sizes(lengths.tensor)
+    known = call.emitter.network.known_sizes(lengths.tensor) if lengths else None
     if known is not None and all(length == steps for length in known.ravel().tolist()):
         lengths = None
 

@@ -50,7 +50,7 @@ def resize(
     else:
         targets, ratios = _from_scales(call, sources, _floats(call, scales, "scales"))
     fields = zip(chosen, sources, targets, ratios, region, region[len(chosen) :])
-    axes = {i: Axis(n, m, *ratio, start, end) for i, n, m, ratio, start, end in fields}
+    axes = {i: Axis(n, m, p, q, start, end) for i, n, m, (p, q), start, end in fields}
     return _resample(call, x, axes, transform, by_sizes=by_sizes)
 
 

@@ -20,7 +20,7 @@ def in_float32(rule: AnyRule) -> AnyRule:
         if first.dtype != np.float16:
             return rule(call, first, *others)
         inputs = [x.widened() if x and x.dtype == np.float16 else x for x in (first, *others)]
-        results = rule(call, *inputs)
+        results: Any = rule(call, *inputs)
         if isinstance(results, Value):
             return results.cast(np.float16)
         return [y and y.cast(np.float16) for y in results]

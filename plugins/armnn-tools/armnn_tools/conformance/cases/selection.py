@@ -25,7 +25,7 @@ def _unique(
 def _suppression(sketch: Sketch, kind: str, most: int, least: list[float]) -> tuple[Tensor, ...]:
     boxes = sketch.given(sketch.random.integers(0, 9, (2, 40, 4)), kind)
     scores = sketch.given(sketch.random.integers(0, 20, (2, 3, 40)), kind)
-    thresholds = [np.float32(0.301), *(sketch.given(np.array(x), kind) for x in least)]
+    thresholds = [sketch.given(np.array(x), kind) for x in (0.301, *least)]
     return sketch.add_many(layers.NonMaxSuppression(most), boxes, scores, *thresholds)
 
 
