@@ -1,6 +1,7 @@
 """Makes validated layers, for networks, passes and rewrites alike."""
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
