@@ -44,9 +44,13 @@ def is_view(layer: Layer) -> bool:
     """Whether the output has the very bytes of the input, so that the two can share memory."""
     if layer.type in ("Reshape", "Bitcast", "MemCopy"):
         return True
-    if layer.type not in _RULES or {x.info.size for x in layer.outputs} != {
-        layer.inputs[0].info.size
-    }:
+    if layer.type == "Permute":
+        moved = [axis for axis in layer.descriptor.order if layer.inputs[0].shape[axis] != 1]
+        if moved != sorted(moved):
+            return False
+    if layer.type not in _RULES or any(
+        x.info.size != layer.inputs[0].info.size for x in layer.outputs
+    ):
         return False
     copies = strided_copies(layer) or []
     return len(copies) == 1 and copies[0].source_strides == (1,)

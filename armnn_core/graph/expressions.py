@@ -29,7 +29,7 @@ def _arithmetic(function: Callable[[Size, Size], Size], on_floats: Any, swap: bo
     """An operator that remembers its results: the blocks of a network repeat their arithmetic."""
 
     def method(self: Expression, other: Any) -> Any:
-        if not isinstance(other, int | Expression):
+        if type(other) is not int and not isinstance(other, (int, Expression)):
             if isinstance(other, float):
                 return on_floats(other, int(self)) if swap else on_floats(int(self), other)
             if getattr(other, "ndim", 0) or not isinstance(other, SupportsIndex):

@@ -37,6 +37,8 @@ T = TypeVar("T")
 Values = Mapping[Any, int]
 """The value of each symbol at one call."""
 
+_OPEN = (Expression, expressions.Condition)
+
 minimum = cast(Callable[..., int], expressions.minimum)
 maximum = cast(Callable[..., int], expressions.maximum)
 equal = cast(Callable[[int, int], bool], expressions.equal)
@@ -45,7 +47,10 @@ bounds: Callable[[int], tuple[float, float]] = expressions.bounds
 
 def is_open(*sizes: object) -> bool:
     """Whether any of these is an expression, or a condition on one."""
-    return any(isinstance(size, Expression | expressions.Condition) for size in sizes)
+    for size in sizes:  # noqa: SIM110  (`any` takes four times as long, and all planning asks this.)
+        if isinstance(size, _OPEN):
+            return True
+    return False
 
 
 def typical(size: int) -> int:

@@ -113,18 +113,19 @@ def _flatten(items: Iterable[Any], signature: list[object], fields: list[Field] 
     """List the fields, and all else that tells variants apart. This runs for every step."""
     for item in items:
         kind = type(item)
-        if kind is int and fields is not None:
-            signature.append(int)
-            fields.append(item)
-        elif isinstance(item, (tuple, list)):
+        if isinstance(item, (tuple, list)):
             signature += kind, len(item)
             _flatten(item, signature, fields)
-        elif fields is None or (field := _as_field(item)) is None:
+        elif fields is None or item is None or kind is bool:
             signature += kind, repr(item) if isinstance(item, (float, np.generic)) else item
-        else:
+        elif kind is int or sizes.is_open(item):
+            signature.append(int)
+            fields.append(item)
+        elif (field := item if kind is Buffer else _as_field(item)) is not None:
+            signature += type(field), getattr(field, "dtype", None)
             fields.append(field)
-            dtype = getattr(field, "dtype", None)
-            signature += (int,) if dtype is None else (type(field), dtype)
+        else:
+            signature += kind, item
 
 
 def _map_leaves(function: Callable[[object], object], tree: object) -> object:

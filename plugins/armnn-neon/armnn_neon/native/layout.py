@@ -46,17 +46,18 @@ class Stretch(NamedTuple):
     windows: Mapping[Storage, int]
 
 
-class _Numbers:
+class _Numbers(dict[int, int]):
     """Gives each distinct number a position. Open ones come last, so they count from the end."""
 
     def __init__(self) -> None:
-        self.fixed: dict[int, int] = {}
-        self.open: dict[int, int] = {}
+        self.fixed: list[int] = []
+        self.open: list[int] = []
 
-    def __call__(self, number: int) -> int:
-        if isinstance(number, int):
-            return self.fixed.setdefault(number, len(self.fixed))
-        return self.open.setdefault(number, -1 - len(self.open))
+    def __missing__(self, number: int) -> int:
+        is_open = sizes.is_open(number)
+        (self.open if is_open else self.fixed).append(number)
+        self[number] = position = -len(self.open) if is_open else len(self.fixed) - 1
+        return position
 
 
 def lay_out(
@@ -77,43 +78,49 @@ def lay_out(
     arena = plan_memory(uses, {x: x.nbytes for x in ours if x not in segments})
 
     position = _Numbers()
-    rows: list[tuple[int, int, int]] = []  # For each field: its number, segment and place.
+    numbers: list[int] = []
+    pointers: list[tuple[int, int, int]] = []  # For each buffer: its field, segment and place.
     starts, scratch_sizes = [0], {0: None}
     for step in steps:
-        scratch, size = _lay_out_scratch(step.fields)
-        scratch_sizes[size] = None
+        scratch = _ScratchLayout()
         for field in step.fields:
             if isinstance(field, Buffer):
-                storage, offset = (buffer := field.resolved()).storage, buffer.offset
+                storage, number = (buffer := field.resolved()).storage, buffer.offset
                 if storage in places:
-                    rows.append((position(offset), NUMBER, places[storage]))
+                    pointers.append((len(numbers), NUMBER, places[storage]))
                 elif storage in segments:
-                    rows.append((position(offset), segments[storage], -1))
+                    pointers.append((len(numbers), segments[storage], -1))
                 else:
-                    rows.append((position(arena.offsets[storage] + offset), ARENA, -1))
+                    pointers.append((len(numbers), ARENA, -1))
+                    number += arena.offsets[storage]
+            elif isinstance(field, Scratch):
+                number = scratch[field]
             else:
-                number = scratch[field] if isinstance(field, Scratch) else _bits(field)
-                rows.append((position(number), NUMBER, -1))
-        starts.append(len(rows))
+                number = _bits(field) if isinstance(field, np.generic) else field
+            numbers.append(number)
+        scratch_sizes[scratch.size] = None
+        starts.append(len(numbers))
 
-    columns = _words(rows).reshape(-1, 3).T.copy()
+    columns = np.tile(_words([[NUMBER], [-1]]), len(numbers))
+    listed = _words(pointers).reshape(-1, 3).T
+    columns[:, listed[0]] = listed[1:]
     parts: dict[str, Any] = {
-        "tasks": _words([position(step.tasks) for step in steps]),
-        "threads": _words([position(step.threads) for step in steps]),
+        "fields": _words(list(map(position.__getitem__, numbers))),
+        "tasks": _words([position[step.tasks] for step in steps]),
+        "threads": _words([position[step.threads] for step in steps]),
         "tables": tuple(_table_call(x, position) for x in tables),
         "repeats": tuple(_repeat(stretch, steps, position) for stretch in stretches),
-        "arena_bytes": position(arena.size),
-        "scratch_bytes": position(sizes.maximum(*scratch_sizes)),
+        "arena_bytes": position[arena.size],
+        "scratch_bytes": position[sizes.maximum(*scratch_sizes)],
     }
     return Schedule(
-        fixed=_words(list(position.fixed)),
+        fixed=_words(position.fixed),
         open=sizes.Evaluator(reversed(position.open)),
         functions=_words([step.function for step in steps]),
         starts=_words(starts),
         labels=tuple(step.label for step in steps),
-        fields=columns[0],
-        segments=columns[1],
-        places=columns[2],
+        segments=columns[0],
+        places=columns[1],
         constants=tuple(constants.values()),
         most_threads=threads,
         checks=tuple(checks),
@@ -126,29 +133,27 @@ def _words(numbers: Sequence[Any]) -> Words:
     return np.array(numbers, np.int64)
 
 
-def _bits(number: Any) -> int:
+def _bits(number: np.generic) -> int:
     """A NumPy scalar lies in the low bytes of its field."""
-    if not isinstance(number, np.generic):
-        return number
     return int.from_bytes(number.tobytes().ljust(8, b"\0"), "little", signed=True)
 
 
-def _lay_out_scratch(fields: list[Field]) -> tuple[dict[Scratch, int], int]:
-    """The offset of each scratch argument within a thread's memory, and the size of that."""
-    offsets: dict[Scratch, int] = {}
+class _ScratchLayout(dict[Scratch, int]):
+    """The offset of each of a step's scratch arguments within a thread's memory of `size` bytes."""
+
     size = 0
-    for field in fields:
-        if isinstance(field, Scratch) and field not in offsets:
-            offsets[field] = size
-            nbytes = sizes.maximum(field.count, 0) * np.dtype(field.dtype).itemsize + SLACK
-            size += sizes.ceil_divide(nbytes, ALIGNMENT) * ALIGNMENT
-    return offsets, size
+
+    def __missing__(self, scratch: Scratch) -> int:
+        self[scratch] = offset = self.size
+        nbytes = sizes.maximum(scratch.count, 0) * np.dtype(scratch.dtype).itemsize + SLACK
+        self.size += sizes.ceil_divide(nbytes, ALIGNMENT) * ALIGNMENT
+        return offset
 
 
 def _table_call(storage: Storage, position: _Numbers) -> TableCall:
     assert storage.table
     function, *arguments = storage.table
-    listed = tuple(position(x) if sizes.is_open(x) else x for x in arguments)
+    listed = tuple(position[x] if sizes.is_open(x) else x for x in arguments)
     return TableCall(
         function, listed, tuple(i for i, x in enumerate(arguments) if sizes.is_open(x))
     )
@@ -157,5 +162,5 @@ def _table_call(storage: Storage, position: _Numbers) -> TableCall:
 def _repeat(stretch: Stretch, steps: Sequence[Step], position: _Numbers) -> Repeat:
     fields = [field for index in stretch.steps for field in steps[index].fields]
     strides = [stretch.windows.get(x.storage, 0) if isinstance(x, Buffer) else 0 for x in fields]
-    positions = _words([position(stride) for stride in strides])
-    return Repeat(stretch.steps, position(stretch.whole), position(stretch.part), positions)
+    positions = _words([position[stride] for stride in strides])
+    return Repeat(stretch.steps, position[stretch.whole], position[stretch.part], positions)

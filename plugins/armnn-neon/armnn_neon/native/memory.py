@@ -43,7 +43,7 @@ FAULT_STORAGE = Storage(0)
 """Stands for the record in which a session's kernels report a fault."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Buffer:
     """Elements of one dtype, `offset` bytes into a storage. `buffer + n` skips n elements."""
 
@@ -71,6 +71,8 @@ class Buffer:
 
     def resolved(self) -> Buffer:
         """The same elements, in a storage that is not part of another."""
+        if self.storage.host is None:
+            return self
         storage, offset = self.storage, self.offset
         while (host := storage.host) is not None:
             storage, offset = host.storage, offset + host.offset

@@ -71,6 +71,10 @@ class Plan:
 
     def split(self, count: int, cycles: float, multiple: int = 1) -> tuple[int, int]:
         """Cut `count` items into tasks: how many, and the items of each but the last."""
+        if self.threads == 1:
+            return sizes.select(count > 0, 1, 0), sizes.maximum(
+                sizes.ceil_divide(count, multiple), 1
+            ) * multiple
         return sizes.computed(_split, self.threads, count, cycles, multiple)
 
     def add(self, kernel: Kernel, tasks: int, cycles: float, /, **arguments: object) -> None:
