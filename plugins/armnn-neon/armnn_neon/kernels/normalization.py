@@ -92,13 +92,37 @@ def normalize(
 
 def standardized(read: Reader, count: Value, lanes: int, epsilon: Value | float) -> Reader:
     """The same row with mean 0 and variance 1."""
-    zero, size = constant(0, np.float32), count.to(np.float32)
-    mean = combine_row("add", zero, count, lanes, read) / size
-
-    def square(start: Value) -> Value:
-        deviation = read(start) - mean
-        return deviation * deviation
-
-    variance = combine_row("add", zero, count, lanes, square) / size
-    scale = 1 / elementwise("sqrt", variance + epsilon)
+    mean = combine_row("add", constant(0, np.float32), count, lanes, read) / count.to(np.float32)
+    scale = _inverse_rms(lambda start: read(start) - mean, count, lanes, epsilon)
     return lambda start: (read(start) - mean) * scale
+
+
+@exact_kernel
+def normalize_energy(
+    task: Value,
+    source: Stream,
+    target: Stream,
+    gamma: Stream,
+    epsilon: Value,
+    rows: Value,
+    band: Value,
+    count: Value,
+    *,
+    vectors: Vectors,
+) -> None:
+    """RMS normalization."""
+    for lanes in vectors.widths(count):
+        for row in task_rows(task, rows, band):
+            read = source.at(row * count).reader(lanes)
+            scale = _inverse_rms(read, count, lanes, epsilon)
+            for start in covering(count, lanes):
+                target.write(row * count + start, read(start) * scale * gamma.read(start, lanes))
+
+
+def _inverse_rms(read: Reader, count: Value, lanes: int, epsilon: Value | float) -> Value:
+    def square(start: Value) -> Value:
+        value = read(start)
+        return value * value
+
+    energy = combine_row("add", constant(0, np.float32), count, lanes, square)
+    return 1 / elementwise("sqrt", energy / count.to(np.float32) + epsilon)

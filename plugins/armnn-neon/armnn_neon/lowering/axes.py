@@ -34,6 +34,11 @@ def row_major(shape: Sequence[int]) -> list[int]:
     return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
+def broadcast_strides(shape: Sequence[int]) -> list[int]:
+    """The same, but 0 along the axes whose size is always 1."""
+    return [0 if size == 1 else stride for size, stride in zip(shape, row_major(shape))]
+
+
 def around(shape: Sequence[int], axis: int) -> tuple[int, int, int]:
     """A shape as three sizes: what comes before an axis, the axis, and what comes after."""
     return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])

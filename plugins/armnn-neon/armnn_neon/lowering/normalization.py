@@ -1,4 +1,4 @@
-"""Softmax, LogSoftmax and LayerNormalization along the last axis."""
+"""Softmax, LogSoftmax and the normalizations along the last axis."""
 
 import math
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from armnn_core.backend import Layer
 from armnn_neon.kernels.grid import Vectors
-from armnn_neon.kernels.normalization import normalize, softmax
+from armnn_neon.kernels.normalization import normalize, normalize_energy, softmax
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.programs import FLOAT, real_source, real_target, stream, to_real
 from armnn_neon.native.kernel import Kernel
@@ -42,6 +42,14 @@ def _lower_layer_normalization(context: Context, layer: Layer) -> None:
     _add_rows(context, layer, normalize, count, 5, epsilon=epsilon, **streams)
 
 
+def _lower_rms_normalization(context: Context, layer: Layer) -> None:
+    source, gamma = (real_source(context, x) for x in layer.inputs)
+    count, epsilon = layer.output.shape[-1], float(layer.descriptor.epsilon)
+    _add_rows(
+        context, layer, normalize_energy, count, 3, epsilon=epsilon, source=source, gamma=gamma
+    )
+
+
 def single_precision_refusal(layer: Layer) -> str | None:
     """Why a kernel that computes in float32 will not do."""
     wide = any(x.dtype == np.float64 for x in layer.inputs)
@@ -56,3 +64,4 @@ def _softmax_refusal(layer: Layer) -> str | None:
 
 SOFTMAX = Rule(_lower_softmax, _softmax_refusal)
 LAYER_NORMALIZATION = Rule(_lower_layer_normalization, single_precision_refusal)
+RMS_NORMALIZATION = Rule(_lower_rms_normalization, single_precision_refusal)

@@ -6,6 +6,7 @@ from armnn_core import InvalidArgumentException
 from armnn_core.backend import Layer, Subgraph, fuse, is_view
 from armnn_core.layers import Elementwise
 from armnn_neon.lowering import (
+    attention,
     batches,
     blocks,
     convolution,
@@ -20,6 +21,7 @@ from armnn_neon.lowering import (
     random,
     recurrent,
     reduction,
+    rotary,
     selection,
     spatial,
 )
@@ -38,7 +40,9 @@ RULES: dict[str, Rule] = {
     "DepthwiseConvolution": depthwise.RULE,
     "FullyConnected": matmul.FULLY_CONNECTED,
     "Elementwise": elementwise.RULE,
+    "AppendToCache": attention.APPEND_TO_CACHE,
     "ArgMinMax": reduction.ARG_MIN_MAX,
+    "Attention": attention.RULE,
     "CumulativeSum": reduction.CUMULATIVE_SUM,
     "DetectionPostProcess": detection.POST_PROCESS,
     "Fft": fft.RULE,
@@ -49,7 +53,9 @@ RULES: dict[str, Rule] = {
     "Random": random.RULE,
     "Recurrence": recurrent.RULE,
     "ResizeBilinear": spatial.RESIZE,
+    "RmsNormalization": normalization.RMS_NORMALIZATION,
     "RoiAlign": detection.ROI_ALIGN,
+    "RotaryEmbedding": rotary.RULE,
     "TopK": selection.TOP_K,
     "Unique": selection.UNIQUE,
     **dict.fromkeys(("Mean", "Reduce"), reduction.RULE),

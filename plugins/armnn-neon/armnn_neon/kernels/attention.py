@@ -1,0 +1,242 @@
+"""Attention, for a band of queries and a chunk of keys at a time.
+
+The heads that share keys are rows of one product: row `r` is head `r % group` of query
+`r // group`. A unit is one key head of one sequence.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from armnn_neon.kernels.attention_products import Chunk, InPlace, Packed, Rows, Tiles
+from armnn_neon.kernels.grid import Vectors
+from armnn_neon.kernels.online_softmax import Running, Scores, score_lanes
+from armnn_neon.kernels.programs import Stream
+from armnn_neon.native.kernel import exact_kernel
+from armnn_neon.simd import (
+    Operand,
+    Pointer,
+    Value,
+    at_least,
+    at_most,
+    clamp,
+    constant,
+    loop,
+    select,
+    select_pointer,
+    stack_array,
+    when,
+)
+
+
+class Strided(NamedTuple):
+    """A tensor, and the strides between its sequences, its heads and its positions."""
+
+    stream: Any
+    sequence: Any
+    head: Any
+    position: Any
+
+    def at(self, sequence: Operand, head: Operand, position: Operand = 0) -> Stream:
+        offset = sequence * self.sequence + head * self.head + position * self.position
+        found: Stream = self.stream.at(offset)
+        return found
+
+
+class Positions(NamedTuple):
+    """The keys and values of `count` positions."""
+
+    keys: Strided
+    values: Strided
+    count: Any
+
+
+class Sight(NamedTuple):
+    """What decides a score besides its query and key. What does not apply is None."""
+
+    scale: Any
+    softcap: Any
+    mask: Strided | None
+    causal: bool
+    window: Any
+
+
+class Division(NamedTuple):
+    """A task is one of `bands` of a unit's rows, with one of `parts` of its keys."""
+
+    key_heads: Any
+    rows: Any
+    band: Any
+    bands: Any
+    parts: Any
+
+
+@dataclass(frozen=True)
+class _Band:
+    sequence: Value
+    key_head: Value
+    group: int
+    first: Value
+    rows: Value
+
+    def query(self, row: Operand) -> Value:
+        return (self.first + row) // self.group
+
+    def of(self, tensor: Strided, row: Operand) -> Stream:
+        """A row's part of a tensor that has all the heads."""
+        head = self.key_head * self.group + (self.first + row) % self.group
+        return tensor.at(self.sequence, head, self.query(row))
+
+    def visible(self, sight: Sight, row: Operand, past: Value, count: Value) -> tuple[Value, Value]:
+        """The positions that a row sees, if there are `past` before the `count` new ones."""
+        if not sight.causal:
+            return constant(0), past + count
+        stop = past + self.query(row) + 1
+        first = constant(0) if sight.window is None else at_least(stop - sight.window, 0)
+        return first, at_most(stop, past + count)
+
+
+def _band(index: Value, division: Division, group: int) -> _Band:
+    unit, first = index // division.bands, index % division.bands * division.band
+    rows = at_most(division.rows - first, division.band)
+    return _Band(unit // division.key_heads, unit % division.key_heads, group, first, rows)
+
+
+@exact_kernel
+def attend(
+    task: Value,
+    division: Division,
+    queries: Strided,
+    new: Positions,
+    past: Positions | None,
+    lengths: Pointer | None,
+    depths: tuple[Value, Value],
+    sight: Sight,
+    scaled: Pointer,
+    products: Packed | InPlace,
+    running: Running,
+    target: Strided | None,
+    *,
+    group: int,
+    tiles: Tiles,
+) -> None:
+    """Without a `target`, each task leaves its own part of `running` for `join_parts`."""
+    band, height = _band(task // division.parts, division, group), tiles.scoring.rows
+    before = constant(0) if past is None else past.count
+    if lengths is not None:
+        before = clamp(lengths[band.sequence].to(np.int64), 0, before)
+    if target is None:
+        running = running.at(task * division.band)
+    padded = (band.rows + height - 1) // height * height
+    running.clear(padded)
+    with when(depths[0] > 0):
+        for row in loop(padded, nonempty=True):
+            query = band.of(queries, at_most(row, band.rows - 1))
+            for start, lanes in tiles.along_queries.blocks(depths[0]):
+                (scaled + row * depths[0] + start).store(query.read(start, lanes) * sight.scale)
+
+    first = band.visible(sight, 0, before, new.count)[0]
+    seen = at_least(band.visible(sight, band.rows - 1, before, new.count)[1] - first, 0)
+    part = task % division.parts
+    span = (first + seen * part // division.parts, first + seen * (part + 1) // division.parts)
+    for position, chunk in _chunks(band, past, before, new, depths, span, tiles.keys):
+        products.load(tiles, chunk, running.pitch)
+        for top in loop(band.rows, step=height, nonempty=True):
+            rows = _Band(band.sequence, band.key_head, group, band.first + top, band.rows - top)
+            inputs = [scaled + (top + row) * depths[0] for row in range(height)]
+            place = _Place(position, before, new.count)
+            _attend_tile(tiles, products, rows, inputs, chunk, place, sight, running.at(top))
+
+    for row in () if target is None else loop(band.rows, nonempty=True):
+        assert target is not None
+        running.at(row).finish(band.of(target, row), depths[1], tiles.along_values)
+
+
+def _chunks(
+    band: _Band,
+    past: Positions | None,
+    before: Value,
+    new: Positions,
+    depths: tuple[Value, Value],
+    span: tuple[Value, Value],
+    most: int,
+) -> Iterator[tuple[Value, Chunk]]:
+    """Loop over the chunks of a span of positions, each with its first. None straddles `before`."""
+    for segment in [constant(1)] if past is None else loop(2):
+        is_new, old = segment.equals(1), past or new
+        origin = select(is_new, before, 0)
+        stop = select(is_new, span[1], at_most(span[1], before))
+        for position in loop(stop, start=at_least(span[0], origin), step=most):
+            operands = []
+            for *choices, depth in zip((new.keys, new.values), (old.keys, old.values), depths):
+                ours, theirs = (
+                    x.at(band.sequence, band.key_head, position - origin) for x in choices
+                )
+                source = ours._replace(data=select_pointer(is_new, ours.data, theirs.data))
+                operands.append(Rows(source, select(is_new, *(x.position for x in choices)), depth))
+            yield position, Chunk(operands[0], operands[1], at_most(stop - position, most))
+
+
+class _Place(NamedTuple):
+    """A chunk's first position, and how many past and new ones there are in all."""
+
+    position: Value
+    past: Value
+    new: Value
+
+
+def _attend_tile(
+    tiles: Tiles,
+    products: Packed | InPlace,
+    band: _Band,
+    queries: list[Pointer],
+    chunk: Chunk,
+    place: _Place,
+    sight: Sight,
+    running: Running,
+) -> None:
+    """Take the first rows of `band` through the part of a chunk that any of them sees."""
+
+    def columns(row: Operand) -> list[Value]:
+        ends = band.visible(sight, row, place.past, place.new)
+        return [clamp(end - place.position, 0, chunk.count) for end in ends]
+
+    rows, pitch = at_most(band.rows, len(queries)), tiles.keys + 2 * score_lanes()
+    first, stop = columns(0)[0], columns(rows - 1)[1]
+    with when(first < stop):
+        space = stack_array(np.float32, len(queries) * pitch)
+        scores = Scores(space, pitch, first & -score_lanes(), stop)
+        products.score(tiles, chunk, queries, scores)
+        for row in loop(rows, nonempty=True):
+            if sight.softcap is not None:
+                scores.cap(row, sight.softcap)
+            if sight.mask is not None:
+                scores.add(row, band.of(sight.mask, row).at(place.position))
+            lowest, end = columns(row)
+            scores.keep_only(row, None if sight.window is None else lowest, end)
+        factors = running.weigh(scores, rows, len(queries))
+        products.weigh(tiles, chunk, scores, factors, running)
+
+
+@exact_kernel
+def join_parts(
+    task: Value,
+    division: Division,
+    count: Value,
+    running: Running,
+    target: Strided,
+    depth: Value,
+    *,
+    group: int,
+    vectors: Vectors,
+) -> None:
+    """Finish `count` bands, whose keys were divided among tasks."""
+    for index in loop(count):
+        band = _band(index, division, group)
+        for row in loop(band.rows, nonempty=True):
+            whole = running.at(index * division.parts * division.band + row)
+            for part in loop(division.parts, start=1):
+                whole.absorb(whole.at(part * division.band))
+            whole.finish(band.of(target, row), depth, vectors)

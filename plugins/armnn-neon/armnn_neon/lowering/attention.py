@@ -1,0 +1,196 @@
+"""Attention and AppendToCache."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from armnn_core import Tensor
+from armnn_core.backend import Layer, sizes
+from armnn_neon.kernels.attention import Division, Positions, Sight, Strided, attend, join_parts
+from armnn_neon.kernels.attention_products import KEYS_AT_ONCE, InPlace, Packed, Tiles
+from armnn_neon.kernels.caches import append_to_cache
+from armnn_neon.kernels.gemm import Tile
+from armnn_neon.kernels.grid import Vectors
+from armnn_neon.kernels.online_softmax import Running
+from armnn_neon.kernels.programs import Stream
+from armnn_neon.lowering.axes import broadcast_strides
+from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.normalization import single_precision_refusal
+from armnn_neon.lowering.programs import FLOAT, real_source, real_target
+from armnn_neon.native.memory import Buffer, Scratch
+from armnn_neon.native.plan import task_count, threads_for
+from armnn_neon.simd import FLOAT_PRODUCT, instruction_set
+
+# For each number of lanes, the rows and columns of the tile over packed keys. More columns would
+# be wasted on short sequences and on heads of 32.
+_PACKED_TILES = {4: (6, 16), 8: (6, 16), 16: (8, 32)}
+_PORTABLE_TILE = (6, 8)
+_PACKED_KEYS = 128
+_KEYS_IN_PLACE = 64
+_TILES_IN_A_BAND = 32  # Packing a chunk then takes about a fiftieth of the time spent on it.
+_SOFTMAX_DEPTH = 24  # A score's exponential costs as much as so many more multiply-adds.
+
+
+def _bands(threads: int, units: int, rows: int, height: int, cycles: int) -> tuple[int, int]:
+    """The rows of a band, in whole tiles, and how many bands a unit has.
+
+    Each band packs the keys anew, so units are cut only as far as the threads need: two tasks
+    each at least, since a causal mask makes later bands longer.
+    """
+    tiles, units = max(-(-rows // height), 1), max(units, 1)
+    wanted = min(task_count(threads, cycles), 3 * threads)
+    bands = max(-(-tiles // _TILES_IN_A_BAND), -(-wanted // units))
+    band = height * -(-tiles // bands)
+    return band, -(-rows // band)
+
+
+def _key_parts(threads: int, units: int, cycles: int) -> int:
+    """Into how many parts to cut the keys, so that threads get equal shares: of 3 units, 2."""
+    threads = threads_for(threads, cycles)
+    return 1 if units >= 8 * threads else threads // math.gcd(threads, max(units, 1))
+
+
+def _strided(stream: Stream, x: Tensor, *, heads_first: bool) -> Strided:
+    sequence, outer, inner, _ = broadcast_strides(x.shape)
+    return Strided(stream, sequence, *((outer, inner) if heads_first else (inner, outer)))
+
+
+class _Attention:
+    def __init__(self, context: Context, layer: Layer) -> None:
+        descriptor, given = layer.descriptor, layer.descriptor.named(layer.inputs)
+
+        def read(x: Tensor, heads_first: bool = True) -> Strided:
+            return _strided(real_source(context, x), x, heads_first=heads_first)
+
+        self.plan, self.dtype = context.plan, layer.output.dtype
+        batch, self.count, heads, _ = layer.output.shape
+        length, key_heads = given.keys.shape[1:3][:: -1 if descriptor.heads_first else 1]
+        self.key_heads, self.group = key_heads, int(heads) // int(key_heads)  # Both are fixed.
+        self.units, self.rows = batch * key_heads, self.count * self.group
+        self.depths = given.keys.shape[3], given.values.shape[3]
+        self.target = _strided(real_target(context, layer.output), layer.output, heads_first=False)
+        self.seen, past = length, None
+        if descriptor.past is not None:
+            past = Positions(read(given.past_keys), read(given.past_values), descriptor.past)
+            self.seen = descriptor.past + (length // 2 + 1 if descriptor.causal else length)
+        if descriptor.window:
+            self.seen = sizes.minimum(self.seen, descriptor.window)
+        keys, values = (read(x, descriptor.heads_first) for x in (given.keys, given.values))
+        self.arguments: dict[str, Any] = {
+            "queries": read(given.queries, heads_first=False),
+            "new": Positions(keys, values, length),
+            "past": past,
+            "lengths": given.lengths and context.buffer(given.lengths),
+            "depths": self.depths,
+            "group": self.group,
+            "sight": Sight(
+                float(descriptor.scale),
+                descriptor.softcap and float(descriptor.softcap),
+                given.mask and read(given.mask),
+                bool(descriptor.causal),
+                descriptor.window and int(descriptor.window),
+            ),
+        }
+
+    def add(self) -> None:
+        lanes = instruction_set().lanes
+        if self.dtype != FLOAT or any(sizes.known_factor(x) % lanes for x in self.depths):
+            self._add_packed()
+            return
+        for add, suits in (self._add_in_place, self.count <= 1), (self._add_packed, self.count > 1):
+            if suits is not False:
+                with self.plan.only_where(suits):
+                    add()
+
+    def _tiles(self, scoring: Tile, weighing: Tile, keys: int) -> Tiles:
+        along = [Vectors.looping(x, instruction_set().lanes, 16) for x in self.depths]
+        return Tiles(
+            scoring, weighing, keys, along[0], Vectors.looping(self.depths[0], 4), along[1]
+        )
+
+    def _running(self, make: Any, rows: int, pitch: int) -> Running:
+        counts = rows, rows * instruction_set().lanes, rows * pitch
+        return Running._make([*(make(FLOAT, count) for count in counts), pitch])
+
+    def _add_packed(self) -> None:
+        target, (depth, width) = instruction_set(), self.depths
+        shape = _PORTABLE_TILE if target.family == "any" else _PACKED_TILES[target.lanes]
+        scoring = Tile(FLOAT_PRODUCT, *shape, math.gcd(sizes.known_factor(depth), 4))
+        tiles = self._tiles(scoring, Tile(FLOAT_PRODUCT, *shape, 4), _PACKED_KEYS)
+        work = (self.rows + scoring.rows) * (self.seen + scoring.columns)
+        cycles = self.units * work * (depth + width + _SOFTMAX_DEPTH) // (2 * target.lanes)
+        band, bands = sizes.computed(
+            _bands, self.plan.threads, self.units, self.rows, scoring.rows, cycles
+        )
+        pitch = sizes.ceil_divide(width, scoring.columns) * scoring.columns
+        self.plan.add(
+            attend,
+            self.units * bands,
+            cycles,
+            division=Division(self.key_heads, self.rows, band, bands, 1),
+            scaled=Scratch(FLOAT, band * depth),
+            products=Packed(*(Scratch(FLOAT, tiles.keys * x) for x in (depth, pitch))),
+            running=self._running(Scratch, band, pitch),
+            target=self.target,
+            tiles=tiles,
+            **self.arguments,
+        )
+
+    def _add_in_place(self) -> None:
+        target, (depth, width), plan = instruction_set(), self.depths, self.plan
+        # A row holds a register of its query, and one of sums for each key.
+        most_rows = (target.registers - 1) // (KEYS_AT_ONCE + 1)
+        height = -(-self.group // -(-self.group // most_rows))
+        fitting = [x for x in (8, 4, 2, 1) if x * height + x + 2 <= target.registers + 2 * (x == 4)]
+        columns = math.gcd(sizes.known_factor(width), fitting[0] * target.lanes)
+        tile = Tile(FLOAT_PRODUCT, height, columns)
+        tiles, band = self._tiles(tile, tile, _KEYS_IN_PLACE), -(-self.group // height) * height
+        cycles = self.units * (self.seen + 8) * (depth + width) * (self.group + 4) // 16
+        shared = plan.threads > 1
+        parts = sizes.computed(_key_parts, plan.threads, self.units, cycles) if shared else 1
+        division, tasks = Division(self.key_heads, self.group, band, 1, parts), self.units * parts
+        if shared:
+            running = self._running(Buffer.empty, tasks * band, width)
+        else:
+            running = self._running(Scratch, band, width)
+        plan.add(
+            attend,
+            tasks,
+            cycles,
+            division=division,
+            scaled=Scratch(FLOAT, band * depth),
+            products=InPlace(),
+            running=running,
+            target=None if shared else self.target,
+            tiles=tiles,
+            **self.arguments,
+        )
+        if shared:
+            ends = {"running": running, "target": self.target, "depth": width}
+            variant = {"group": self.group, "vectors": tiles.along_values}
+            plan.add(join_parts, 1, 0, division=division, count=self.units, **ends, **variant)
+
+
+def _lower_append(context: Context, layer: Layer) -> None:
+    (cache, new, lengths), output = layer.inputs, layer.output
+    batch, heads, size, depth = output.shape
+    cycles = output.info.nbytes // 16
+    tasks, band = context.plan.split(batch * heads, cycles)
+    tensors = {"cache": cache, "new": new, "target": output}
+    context.plan.add(
+        append_to_cache,
+        tasks,
+        cycles,
+        **{name: context.buffer(x).view(np.uint8) for name, x in tensors.items()},
+        lengths=context.buffer(lengths),
+        units=batch * heads,
+        band=band,
+        heads=heads,
+        counts=(cache.shape[2], new.shape[1], size),
+        width=depth * output.dtype.itemsize,
+    )
+
+
+RULE = Rule(lambda context, layer: _Attention(context, layer).add(), single_precision_refusal)
+APPEND_TO_CACHE = Rule(_lower_append)
