@@ -32,10 +32,11 @@ class DrawnSource(ModelSource):
         return network
 
 
-def load_open(backend, draw, *infos, alone=True, precision="fp32"):
+def load_open(backend, draw, *infos, alone=True, precision="fp32", **creation):
     source = DrawnSource(draw, {f"input{index}": info for index, info in enumerate(infos)})
-    runtime, backends = runtime_with(backend), (backend,) if alone else (backend, "CpuRef")
-    return armnn.load(source, runtime=runtime, backends=backends, precision=precision)
+    host = creation or {"runtime": runtime_with(backend)}
+    backends = (backend,) if alone else (backend, "CpuRef")
+    return armnn.load(source, backends=backends, precision=precision, **host)
 
 
 def programs_made():
