@@ -18,6 +18,8 @@ from tests.tflite.cases.products import window
 INTEGERS = computed("int32")
 # It decides the depth multiplier, and whether there is a background class.
 PIN_THE_LAST_AXIS = ("DEPTHWISE_CONV_2D", "TFLite_Detection_PostProcess")
+# They have a RESHAPE to [1, -1, ...], which mixes the images of a batch in LiteRT too.
+RESHAPE_TO_ONE_IMAGE = ("blazeface_fp16.tflite", "ssd_mobilenet_v3_int8.tflite")
 
 
 def assert_same(found, expected, steps=0):
@@ -70,19 +72,27 @@ def test_an_operator_takes_open_sizes(case):
         assert not any(programs) or case.operator.name in PIN_THE_LAST_AXIS
 
 
-@pytest.mark.parametrize("name", [x for x in model_names("*.tflite") if "unsupported" not in x])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[] if "kws" in name else pytest.mark.slow)
+        for name in model_names("*.tflite")
+        if "unsupported" not in name
+    ],
+)
 def test_a_published_model_takes_any_batch_in_one_program(name):
     path = model_path(name)
-    single = load_on("CpuAcc", path)
-    ((input_name, info),) = single.inputs.items()
+    ((input_name, tensor),) = armnn.parse(path).inputs.items()
+    info = tensor.info
     x = info.quantize(np.random.default_rng(0).uniform(0, 1, (2, *info.shape[1:])))
+    batches = [x[1:]] if name in RESHAPE_TO_ONE_IMAGE else [x, x[1:]]
     with programs_made() as programs:
         model = load_on("CpuAcc", path, input_shapes={input_name: (None, *info.shape[1:])})
-        together, last = model.run(x), model.run(x[1:])
+        results = [model.run(batch) for batch in batches]
     assert programs == [{}]
-    for output, expected in single.run(x[1:]).items():
-        assert relative_distance(last[output], expected) < 1e-5
-        assert relative_distance(together[output].ravel()[expected.size :], expected) < 1e-5
+    for output, expected in load_on("CpuAcc", path).run(x[1:]).items():
+        for result in results:
+            assert relative_distance(result[output].ravel()[-expected.size :], expected) < 1e-5
 
 
 def test_an_image_of_any_size_needs_one_program(backend):
