@@ -132,7 +132,8 @@ def test_what_fits_no_size_fails_at_load():
 
 
 def test_a_layer_that_no_backend_takes_fails_at_load(register):
-    register(FunctionBackend("Negator", {"Negate": lambda layer, x: -x})).takes_open_sizes = True
+    negator = register(FunctionBackend("Negator", {"Negate": lambda layer, x: -x}), (1, 1))
+    negator.takes_open_sizes = True
     file = model_of([node("Sin", "x", "y")], [declared("x", ["n"])]).SerializeToString()
     with pytest.raises(armnn.UnsupportedOperatorException, match="no backend supports Sin"):
         armnn.load(file, backends="Negator")

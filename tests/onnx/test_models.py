@@ -6,6 +6,7 @@ import pickle
 import runpy
 import subprocess
 import sys
+import wave
 from collections import Counter
 from pathlib import Path
 
@@ -18,6 +19,7 @@ import armnn_core as armnn
 from tests.support.backends import load_on
 from tests.support.models import ROOT, model_names, model_path
 from tests.support.onnx_models import declared, distance, onnx_runtime, random, run_on
+from tests.support.open_sizes import programs_made
 
 QUANTIZED = ("mobilenet_v1_05_128_qdq.onnx", "shufflenet_v2_qlinear.onnx")
 OPEN_SHAPES = {"ppocr_v4_rec_float.onnx": (1, 3, 48, 320)}
@@ -139,6 +141,34 @@ def test_sentence_similarity_example(monkeypatch, capsys):
     lines = capsys.readouterr().out.splitlines()
     assert len(lines) == 3
     assert lines[0].endswith(sentences[1])
+
+
+def piper():
+    voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    return hf_hub_download("rhasspy/piper-voices", voice)
+
+
+def test_piper_predicts_its_length_in_one_program():
+    oracle = onnx_runtime(piper())
+    with programs_made() as programs, load_on("CpuRef", piper()) as model:
+        for length in 5, 2, 8:
+            feeds = {
+                "input": 20 + 3 * np.arange(length)[None],
+                "input_lengths": np.array([length]),
+                "scales": np.float32([0, 1, 0]),  # Without noise.
+            }
+            assert distance(model.run(feeds)["output"], *oracle(feeds)) <= 1e-3
+    assert programs == [{}]
+
+
+def test_speech_example(monkeypatch, tmp_path):
+    path = tmp_path / "speech.wav"
+    monkeypatch.setattr(sys, "argv", ["", str(path), "--backend=CpuRef"])
+    runpy.run_path(str(ROOT / "examples" / "speak.py"), run_name="__main__")
+    with wave.open(str(path)) as file:
+        samples = np.frombuffer(file.readframes(file.getnframes()), np.int16)
+        assert 1 < len(samples) / file.getframerate() < 6
+    assert samples.std() > 500
 
 
 @pytest.fixture(scope="module", params=["resnet50", "vit_b_16", "mobilenet_v2"])

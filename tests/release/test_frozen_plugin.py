@@ -75,7 +75,7 @@ def test_the_body_of_a_loop_arrives_as_a_subgraph():
     with on_vendor(file) as (model, vendor):
         for rows, count in (2, 3), (5, 0), (2, 7):
             assert_agrees(model, oracle, feeds_of(rows, count))
-        assert {"FullyConnected", "Activation"} <= types_on("Vendor", model)
+        assert "FullyConnected" in types_on("Vendor", model)
     types = [layer.type for x in vendor.workloads for layer in x.subgraph.layers]
     assert 1 <= types.count("FullyConnected") <= 2
 

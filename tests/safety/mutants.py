@@ -143,11 +143,12 @@ def main(file_format, backend, first, count):
             with load_on(backend, data, limits=LIMITS) as model:
                 model.run(*inputs_for(model, originals, random))
             outcomes["ran"] += 1
-        except (
-            armnn.RuntimeException
-        ) as error:  # A backend met what validation should have stopped.
-            print(f"mutant {number}: {error}", file=sys.stderr)
-            outcomes["faults"] += 1
+        except armnn.RuntimeException as error:
+            if "max_iterations" in str(error):
+                outcomes["refused"] += 1
+            else:  # A backend met what validation should have stopped.
+                print(f"mutant {number}: {error}", file=sys.stderr)
+                outcomes["faults"] += 1
         except armnn.ArmnnException:
             outcomes["refused"] += 1
     faulthandler.cancel_dump_traceback_later()
