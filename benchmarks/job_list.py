@@ -20,6 +20,8 @@ class Job(NamedTuple):
     calls: Callable[[Shapes, np.random.Generator], Calls]
     tolerance: float = 1e-4
     """The greatest relative L2 distance of a call's first output from the own runtime's."""
+    ranked: bool = False
+    """Whether that output's rows are in order of score, so that near ties may change places."""
 
 
 def _tokens(random: np.random.Generator, *shape: int) -> np.ndarray:
@@ -161,7 +163,7 @@ JOBS = {
     "u_net": Job("u_net.onnx", pictures),
     "silero_vad": Job("today/silero_vad_sequence.onnx", clips),
     "whisper": Job("whisper/onnx/decoder_model_merged.onnx", transcribing),
-    "ssdlite": Job("ssdlite/model.onnx", scenes),
-    "maskrcnn": Job("maskrcnn/model.onnx", scenes),
+    "ssdlite": Job("ssdlite/model.onnx", scenes, ranked=True),
+    "maskrcnn": Job("maskrcnn/model.onnx", scenes, ranked=True),
     "smollm2": Job("smollm2/optimum/model.onnx", decoding),
 }

@@ -109,7 +109,8 @@ def measure_here(
     kernels, job, results = kernel_count(), 0.0, []
     for seconds, outputs in timed_calls(run, whole[0]) if whole else ():
         job += seconds
-        result = next(iter(outputs.values())).ravel()
+        result = next(iter(outputs.values()))
+        result = (np.sort(result, 0) if JOBS[name].ranked else result).ravel()
         results.append(result[:: 1 + len(result) // _KEPT_ELEMENTS].astype(np.float32))
     (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     return Measurement(start, job, 1024 * int(kibibytes), results, pins, kernel_count() - kernels)
