@@ -14,6 +14,7 @@ from armnn_neon.native.schedule import (
     FAULTS,
     FIRST_TABLE,
     NUMBER,
+    ZERO,
     Repeat,
     Schedule,
     TableCall,
@@ -50,7 +51,8 @@ class _Numbers(dict[int, int]):
     """Gives each distinct number a position. Open ones come last, so they count from the end."""
 
     def __init__(self) -> None:
-        self.fixed: list[int] = []
+        super().__init__({0: ZERO})
+        self.fixed = [0]
         self.open: list[int] = []
 
     def __missing__(self, number: int) -> int:

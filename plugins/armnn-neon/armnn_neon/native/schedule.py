@@ -15,6 +15,9 @@ Words = NDArray[np.int64]
 NUMBER, ARENA, FAULTS = range(3)
 FIRST_TABLE = 3
 
+ZERO = 0
+"""The position of 0 among a schedule's numbers."""
+
 FAULT = np.dtype([("found", np.int64), ("index", np.int64), ("size", np.int64)])
 """A run's first index that was out of range: which check found it, from 1, and in what size."""
 
