@@ -11,7 +11,7 @@ from armnn_core import InvalidArgumentException
 from armnn_core.backend import sizes
 from armnn_neon.native.memory import aligned_bytes
 from armnn_neon.native.pool import MAX_TASKS
-from armnn_neon.native.runner import Run, native_run
+from armnn_neon.native.runner import Run, native_run, own_functions
 from armnn_neon.native.schedule import ARENA, FAULT, FAULTS, FIRST_TABLE, Schedule, Words
 from armnn_neon.native.step_tables import SCRATCH, StepTables
 
@@ -41,6 +41,8 @@ class Session:
         self._native: StepTables | None = None
         self._runs: dict[int, Run] = {}
         """By the most threads of a step. It is emptied when the tables or any memory move."""
+        if schedule.open.symbols:  # The first sizes that are worth threads must compile nothing.
+            own_functions(threaded=schedule.most_threads > 1)
 
     def resize(self, values: sizes.Values) -> Run:
         """The function that runs all the steps at these sizes. Earlier ones must not be called."""
