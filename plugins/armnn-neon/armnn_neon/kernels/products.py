@@ -286,7 +286,7 @@ def _slices(depth: Depth, most: Value) -> Iterator[tuple[Value, Value, Value]]:
             yield segment * depth.length + start, start + offset, length
 
 
-def blocks_side_by_side(task: Task, count: int) -> Iterator[list[SimpleNamespace]]:
+def neighbouring_blocks(task: Task, count: int) -> Iterator[list[SimpleNamespace]]:
     """Loop over a task's blocks, `count` at a time. The last may be repeated."""
     for first in loop(task.end_block, start=task.first_block, step=count, nonempty=True):
         yield [task.block(at_most(first + i, task.end_block - 1)) for i in range(count)]
@@ -297,7 +297,7 @@ def gemv(index: Value, operands: Operands, *, tile: Tile, side_by_side: int) -> 
     """One row. It meets several blocks of one group at once, to have sums enough in flight."""
     task, row = Task(index, operands, tile, side_by_side), constant(0)
     inputs = task.inputs(row, 1)
-    for blocks in blocks_side_by_side(task, side_by_side):
+    for blocks in neighbouring_blocks(task, side_by_side):
         factors = [Block(x.weights, None if x.bias is None else [x.bias]) for x in blocks]
         results = multiply_blocks(tile, inputs, blocks[0].source, operands.right.depth, factors)
         for block, sums in zip(blocks, results):

@@ -24,7 +24,7 @@ from armnn_neon.kernels.staging import Staging
 from armnn_neon.lowering import packing
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.partition import Traffic, partition
-from armnn_neon.lowering.tiles import SUMS_IN_FLIGHT, gemm_cycles, shortened, with_best_height
+from armnn_neon.lowering.tiles import blocks_side_by_side, gemm_cycles, shortened, with_best_height
 from armnn_neon.native.memory import Buffer, Scratch
 from armnn_neon.native.plan import Plan
 from armnn_neon.simd import instruction_set
@@ -34,7 +34,7 @@ _SLICED_BYTES = 256 * 1024  # A block beyond this size is cut into slices of a p
 _PREFETCH_BYTES = 64 * 1024  # Weights beyond this size are prefetched.
 _PREFETCH_OUTPUT_BYTES = 512 * 1024  # And outputs beyond this one.
 _WEIGHT_BYTES_PER_CYCLE = 16  # What the second-level cache delivers.
-_MANY_ROWS = 48  # A multiple of most heights of tiles, so that it favours none of them.
+_MANY_ROWS = 54  # It favours tiles of six rows, with which 7 or 13 rows read the weights least.
 _MOST_TOKENS = 256  # Open rows that are typically more than this are pixels.
 
 
@@ -106,8 +106,7 @@ class Gemm:
         self._blocks = geometry.groups * sizes.ceil_divide(columns, tile.columns)
         self._side_by_side = 1
         if self._is_one_row and geometry.groups == 1:
-            most = SUMS_IN_FLIGHT // tile.vectors
-            self._side_by_side = max(1, min(most, sizes.typical(self._blocks)))
+            self._side_by_side = blocks_side_by_side(tile, sizes.typical(self._blocks))
         input_size = np.dtype(tile.product.input).itemsize
         self._traffic = Traffic(
             input=geometry.vertical.padded * geometry.pitch * input_size,

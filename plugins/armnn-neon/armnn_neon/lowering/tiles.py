@@ -15,10 +15,10 @@ _GEMM_TILES = {
 }
 _PAIRED_TILES = ((4, 6), (6, 3))  # Also these, where rows are multiplied two at a time.
 
-SUMS_IN_FLIGHT = 8  # Enough to hide the latency of two multipliers.
 MOST_STRIP_PIXELS = 8  # In a depthwise tile: enough to hide the latency of two multipliers.
 _MOST_UNROLLED_STEPS = 12
 _USUAL_DEPTH = 256
+_MOST_SUMS_IN_ONE_ROW = 12
 
 
 def float_products() -> list[Product]:
@@ -56,6 +56,15 @@ def shortened(tile: Tile) -> list[Tile]:
     short = replace(tile, rows=-(-2 * tile.rows // (3 * pair)) * pair)
     times = [gemm_cycles(x, x.rows, x.columns, _USUAL_DEPTH) for x in (short, tile)]
     return [short] if times[0] < 0.85 * times[1] and tile.vectors > 1 else []
+
+
+def blocks_side_by_side(tile: Tile, blocks: int) -> int:
+    """How many of `blocks` one row should meet at once.
+
+    Eight sums hide the latency of two multipliers, but main memory gives more to more streams.
+    """
+    passes = -(-blocks // max(1, _MOST_SUMS_IN_ONE_ROW // tile.vectors))
+    return -(-blocks // passes)
 
 
 def _shapes(product: Product) -> Iterator[tuple[int, int]]:
