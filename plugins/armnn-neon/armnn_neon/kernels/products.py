@@ -140,6 +140,15 @@ class Task:
         block.bias = None if right.bias is None else right.bias + block.column
         return block
 
+    def blocks(self, count: int) -> Iterator[list[SimpleNamespace]]:
+        """Loop over the blocks, `count` at a time. The last may be repeated.
+
+        They lie far apart, because main memory delivers twice as much to several streams as to one.
+        """
+        each = (self.end_block - self.first_block + (count - 1)) // count
+        for first in loop(self.first_block + each, start=self.first_block, nonempty=True):
+            yield [self.block(at_most(first + i * each, self.end_block - 1)) for i in range(count)]
+
     def tiles(self, tiles: Sequence[Tile]) -> Iterator[tuple[Tile, Value]]:
         """Loop over tiles and their first rows.
 
@@ -286,18 +295,12 @@ def _slices(depth: Depth, most: Value) -> Iterator[tuple[Value, Value, Value]]:
             yield segment * depth.length + start, start + offset, length
 
 
-def neighbouring_blocks(task: Task, count: int) -> Iterator[list[SimpleNamespace]]:
-    """Loop over a task's blocks, `count` at a time. The last may be repeated."""
-    for first in loop(task.end_block, start=task.first_block, step=count, nonempty=True):
-        yield [task.block(at_most(first + i, task.end_block - 1)) for i in range(count)]
-
-
 @exact_kernel
 def gemv(index: Value, operands: Operands, *, tile: Tile, side_by_side: int) -> None:
     """One row. It meets several blocks of one group at once, to have sums enough in flight."""
     task, row = Task(index, operands, tile, side_by_side), constant(0)
     inputs = task.inputs(row, 1)
-    for blocks in neighbouring_blocks(task, side_by_side):
+    for blocks in task.blocks(side_by_side):
         factors = [Block(x.weights, None if x.bias is None else [x.bias]) for x in blocks]
         results = multiply_blocks(tile, inputs, blocks[0].source, operands.right.depth, factors)
         for block, sums in zip(blocks, results):

@@ -6,7 +6,7 @@ With one row, reading the weights takes all the time, and a ReLU makes half of t
 import numpy as np
 
 from armnn_neon.kernels.gemm import Tile
-from armnn_neon.kernels.products import Operands, Task, neighbouring_blocks
+from armnn_neon.kernels.products import Operands, Task
 from armnn_neon.native.kernel import exact_kernel
 from armnn_neon.simd import Pointer, Value, Variable, constant, instruction_set, loop, multiply_add
 
@@ -24,7 +24,7 @@ def sparse_row(
         count.value += source.view(np.int32)[position].differs(0).to(np.int64)
     lanes = instruction_set().lanes
     starts = range(0, tile.columns, lanes)
-    for blocks in neighbouring_blocks(task, side_by_side):
+    for blocks in task.blocks(side_by_side):
         sums = [[Variable((x.bias + start).load(lanes)) for start in starts] for x in blocks]
         for number in loop(count.value):
             position = positions[number]

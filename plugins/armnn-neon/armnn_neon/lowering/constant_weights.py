@@ -10,7 +10,14 @@ from armnn_neon.kernels.epilogue import Epilogue
 from armnn_neon.lowering import operands
 from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.epilogues import repeat_columns
-from armnn_neon.lowering.gemm import Gemm, Inputs, Weights, row_ranges, rows_to_tile
+from armnn_neon.lowering.gemm import (
+    Gemm,
+    Inputs,
+    Weights,
+    may_have_one_row,
+    row_ranges,
+    rows_to_tile,
+)
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.packing import Arithmetic, Packed, choose_arithmetic, fits_int8
 from armnn_neon.lowering.tiles import choose_tile
@@ -90,13 +97,12 @@ def _prepare(layer: Layer, column_axis: int, geometry: Geometry, fold: int) -> _
 def _pack(x: Tensor, values: Array, zeros: Array, geometry: Geometry) -> _Prepared:
     columns, count, length = values.shape
     span = _centred_span(values, zeros) if x.quantization else (0, 0)
-    # An offset costs one more register of columns, and words cost twice the time of bytes.
-    may_offset = geometry.groups == 1 and columns > instruction_set().lanes
-    arithmetic = choose_arithmetic(x.dtype, span, may_offset)
+    columns_per_offset = columns if geometry.groups == 1 else 0  # Each group would need its own.
+    arithmetic = choose_arithmetic(x.dtype, span, columns_per_offset, may_have_one_row(geometry))
     extents = rows_to_tile(geometry), columns // geometry.groups, length, count
     tile = choose_tile(arithmetic.products, *extents)
     dtype = np.dtype(tile.product.weight)
-    if dtype == np.int16 and fits_int8(np.array(span)):
+    if dtype == np.int16 and fits_int8(np.array(span) - arithmetic.weight_offset):
         dtype = np.dtype(np.int8)  # The kernel widens them as it loads them.
     zeros = zeros + arithmetic.weight_offset
     packed = Packed(values, zeros if zeros.any() else None, geometry.groups, tile, dtype)
@@ -104,9 +110,9 @@ def _pack(x: Tensor, values: Array, zeros: Array, geometry: Geometry) -> _Prepar
 
 
 def _centred_span(values: Array, zeros: Array) -> tuple[int, int]:
-    """Bounds on integer weights less their zero points."""
-    if values.dtype == np.int8 and not zeros.any():
-        return -128, 127
+    """The least and the greatest of integer weights less their zero points."""
+    if (zeros == zeros[0]).all():
+        return int(values.min()) - zeros.item(0), int(values.max()) - zeros.item(0)
     least, greatest = (pick(values, (1, 2), keepdims=True) - zeros for pick in (np.min, np.max))
     return int(least.min()), int(greatest.max())
 

@@ -30,6 +30,7 @@ from armnn_neon.native.plan import Plan
 from armnn_neon.simd import instruction_set
 
 _PASS_BYTES = 64 * 1024  # The weights that one tile of rows meets before the next tile does.
+_SHORT_PASS_BYTES = 16 * 1024  # The same where rows are few enough to be read again for free.
 _SLICED_BYTES = 256 * 1024  # A block beyond this size is cut into slices of a pass each.
 _PREFETCH_BYTES = 64 * 1024  # Weights beyond this size are prefetched.
 _PREFETCH_OUTPUT_BYTES = 512 * 1024  # And outputs beyond this one.
@@ -74,10 +75,14 @@ def may_have_few_rows(geometry: Geometry) -> bool:
     return is_any_count and geometry.is_pointwise and sizes.typical(rows) <= _MOST_TOKENS
 
 
+def may_have_one_row(geometry: Geometry) -> bool:
+    """Whether there are calls at which reading the weights is all the cost."""
+    return geometry.pixels == 1 or may_have_few_rows(geometry)
+
+
 def rows_to_tile(geometry: Geometry) -> int:
     """How many rows to choose a tile for. One row needs none of its own: it joins blocks."""
-    few = geometry.pixels == 1 or may_have_few_rows(geometry)
-    return _MANY_ROWS if few else sizes.typical(geometry.pixels)
+    return _MANY_ROWS if may_have_one_row(geometry) else sizes.typical(geometry.pixels)
 
 
 def row_ranges(plan: Plan, geometry: Geometry) -> Iterator[Geometry]:
@@ -138,12 +143,13 @@ class Gemm:
             length = self._slice_length(block_bytes)
             add(sliced_gemm, *work, **arguments, slice_length=length, waiting=waiting)
             return
+        pass_bytes = _SHORT_PASS_BYTES if few_rows else _PASS_BYTES
         output_bytes = sizes.typical(self._geometry.batch * self._traffic.output)
         add(
             gemm,
             *work,
             **arguments,
-            blocks_at_once=sizes.maximum(1, _PASS_BYTES // block_bytes),
+            blocks_at_once=sizes.maximum(1, pass_bytes // block_bytes),
             prefetch_output=output_bytes > _PREFETCH_OUTPUT_BYTES and not few_rows,
         )
 

@@ -12,7 +12,9 @@ from armnn_neon.kernels.gemm import Tile
 from armnn_neon.lowering.operands import bias_of, zero_point
 from armnn_neon.lowering.tiles import float_products
 from armnn_neon.native.memory import Buffer, Storage, aligned_bytes
-from armnn_neon.simd import Product, integer_product, matrix_product
+from armnn_neon.simd import Product, instruction_set, integer_product, matrix_product
+
+_COLUMNS_TO_HIDE_OFFSET = 256
 
 
 @dataclass(frozen=True)
@@ -27,17 +29,25 @@ class Arithmetic:
     """What is taken from the weights to bring them into the range of the product's."""
 
 
-def choose_arithmetic(dtype: np.dtype[Any], span: tuple[int, int], may_offset: bool) -> Arithmetic:
-    """The fastest exact arithmetic for inputs of `dtype`, and centred weights within `span`."""
+def choose_arithmetic(
+    dtype: np.dtype[Any], span: tuple[int, int], columns: int, is_bound_by_memory: bool
+) -> Arithmetic:
+    """The fastest exact arithmetic for inputs of `dtype`, and centred weights within `span`.
+
+    Weights that straddle the range of int8 can be moved into it, at the cost of one more register
+    of `columns`. That pays if it avoids a product of words, or if memory matters most.
+    """
     if dtype == np.float32:
         return Arithmetic(float_products())
     if dtype == np.int16:
         return Arithmetic([integer_product(bytes_suffice=False)])
     least, greatest = span
     offset = max(greatest - 127, 0) + min(least + 128, 0)
-    product = matrix_product(bytes_suffice=greatest - least <= 255 and (may_offset or not offset))
+    fits = greatest - least <= 255 and (not offset or columns > instruction_set().lanes)
+    product = matrix_product(bytes_suffice=fits, largest_weight=max(-least, greatest))
     if product.input == "int16":
-        return Arithmetic([product])
+        pays = fits and is_bound_by_memory and columns >= _COLUMNS_TO_HIDE_OFFSET
+        return Arithmetic([product], weight_offset=offset if pays else 0)
     shift = np.iinfo(product.input).min - np.iinfo(dtype).min
     return Arithmetic([product], shift, weight_offset=offset)
 

@@ -19,6 +19,7 @@ MOST_STRIP_PIXELS = 8  # In a depthwise tile: enough to hide the latency of two 
 _MOST_UNROLLED_STEPS = 12
 _USUAL_DEPTH = 256
 _MOST_SUMS_IN_ONE_ROW = 12
+_MOST_STREAMS = 4  # Main memory gives no more to more.
 
 
 def float_products() -> list[Product]:
@@ -59,11 +60,9 @@ def shortened(tile: Tile) -> list[Tile]:
 
 
 def blocks_side_by_side(tile: Tile, blocks: int) -> int:
-    """How many of `blocks` one row should meet at once.
-
-    Eight sums hide the latency of two multipliers, but main memory gives more to more streams.
-    """
-    passes = -(-blocks // max(1, _MOST_SUMS_IN_ONE_ROW // tile.vectors))
+    """How many of `blocks` one row should meet at once: 9 are 3 times 3, and not 4, 4 and 1."""
+    most = max(1, min(_MOST_STREAMS, _MOST_SUMS_IN_ONE_ROW // tile.vectors))
+    passes = -(-blocks // most)
     return -(-blocks // passes)
 
 

@@ -123,6 +123,10 @@ class Product:
             return _call("aarch64.neon.sdot.v4i32.v16i8", total, total, weights, inputs)
         if self.temporaries:
             name = "x86.avx512.pmaddw.d.512" if bits == 512 else "x86.avx2.pmadd.wd"
+            if self.group == 4:
+                pairs = "avx512.pmaddubs.w.512" if bits == 512 else "avx2.pmadd.ub.sw"
+                ones = constant(1, np.int16, 2 * total.lanes)
+                inputs, weights = _call(f"x86.{pairs}", ones, inputs, weights), ones
             return total + _call(name, total, inputs, weights)
         name = f"x86.avx512.{'vpdpbusd' if self.group == 4 else 'vpdpwssd'}.{bits}"
         return _call(name, total, total, inputs.view(_INT32), weights.view(_INT32))
@@ -141,6 +145,7 @@ def _swap_halves(first: Value, second: Value) -> tuple[Value, Value]:
 FLOAT_PRODUCT = Product("float32", "float32", 1)
 _WIDENING = Product("int16", "int16", 1)
 _PAIRS = Product("int16", "int16", 2, temporaries=1)
+_QUADS = Product("uint8", "int8", 4, temporaries=1)
 _VNNI = (Product("uint8", "int8", 4), Product("int16", "int16", 2))
 _SDOT = (Product("int8", "int8", 4), _WIDENING)
 _SMMLA = Product("int8", "int8", 8, rows=2)
@@ -165,8 +170,13 @@ def integer_product(*, bytes_suffice: bool) -> Product:
     return of_bytes if bytes_suffice else of_words
 
 
-def matrix_product(*, bytes_suffice: bool) -> Product:
-    """As `integer_product`, for a kernel in which all rows meet the same weights."""
+def matrix_product(*, bytes_suffice: bool, largest_weight: int = 128) -> Product:
+    """As `integer_product`, for a kernel in which all rows meet the same weights.
+
+    Quantizers have a "reduced range" of weights up to 64, with which vpmaddubsw cannot saturate.
+    """
+    if largest_weight <= 64 and integer_product(bytes_suffice=bytes_suffice) is _PAIRS:
+        return _QUADS
     if bytes_suffice and instruction_set().name == "neon-i8mm":
         return _SMMLA
     return integer_product(bytes_suffice=bytes_suffice)
