@@ -55,7 +55,7 @@ class OpenOperands(Operands):
 @given(
     kinds,
     st.sampled_from([1, 7, 64, 258, 9001]),
-    st.sampled_from([100, 1, 10, 48]),
+    st.sampled_from([100, 1, 10, 48, 260]),
     st.lists(st.tuples(st.integers(1, 3), lengths), min_size=6, max_size=8),
 )
 def test_fully_connected(kind, depth, columns, shapes):
@@ -121,6 +121,12 @@ def test_integer_sums_are_corrected_and_scaled_in_the_epilogue():
     case.check_shapes(draw, infos, [[(rows, 30), (1,), (1,)] for rows in (7, 1, 20)])
 
 
+def test_wide_weights_with_a_zero_point():
+    case = OpenOperands("uint8")
+    draw = case.product(layers.FullyConnected(), case.weights((270, 33), 0), depth=33)
+    case.check_shapes(draw, [case.info((None, 33))], [[(rows, 33)] for rows in (7, 1, 2, 50)])
+
+
 def test_one_row_of_an_open_batch_after_a_relu():
     case = OpenOperands("float32")
     product = case.product(layers.FullyConnected(), case.weights((150, 50), 0), depth=50)
@@ -146,7 +152,7 @@ def test_packing_is_undone_bit_for_bit(kind, shape, groups):
     assert unpack.call_count == 1
 
 
-@pytest.mark.parametrize("kind", ["float32", "int8", "int16"])
+@pytest.mark.parametrize("kind", ["float32", "int8", "uint8", "int16"])
 def test_weights_are_held_once_and_never_unpacked_for_other_programs(kind):
     case = OpenOperands(kind)
 
@@ -156,7 +162,8 @@ def test_weights_are_held_once_and_never_unpacked_for_other_programs(kind):
         models[-1].run(case.values((rows or 5, 1000), case.input_dtype))
 
     def new_weights():
-        quantization = armnn.Quantization(1) if case.quantized else None
+        zero_point = 100 if kind == "uint8" else 0
+        quantization = armnn.Quantization(1, zero_point) if case.quantized else None
         return constant(case.values((1000, 4000), case.weight_dtype), quantization)
 
     models, weights = [], new_weights()

@@ -161,6 +161,24 @@ def test_extreme_operands_neither_saturate_nor_wrap(dtype):
     case.check(case.network.add(layers.FullyConnected(), x, weights, quantization=quantization))
 
 
+@pytest.mark.parametrize("largest", [64, 65])
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_weights_of_a_reduced_range_do_not_saturate(dtype, largest):
+    case, limits = Operands(dtype), np.iinfo(dtype)
+    x = case.input("x", (7, 50))
+    case.feeds["x"][:2] = [[limits.min], [limits.max]]
+    values = case.random.integers(-largest, largest, (20, 50), np.int8)
+    values[:2] = [[-largest], [largest]]
+    weights = case.network.constant(values, quantization=armnn.Quantization(1))
+    case.check(case.network.add(layers.FullyConnected(), x, weights, dtype=np.int32))
+
+
+def test_wide_sums_of_a_depth_that_is_unrolled_three_times():
+    case, depth = Operands("int16"), 2 * 3 * 201
+    x, weights = case.input("x", (3, depth)), case.weights((20, depth), 0)
+    case.check(case.add(layers.FullyConnected(), x, weights, depth=depth))
+
+
 @pytest.mark.parametrize("scale", [0.5, 1e-12])
 def test_small_output_scales_saturate_in_the_right_direction(scale):
     case = Operands("int8")

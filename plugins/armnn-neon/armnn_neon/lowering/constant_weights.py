@@ -10,16 +10,10 @@ from armnn_neon.kernels.epilogue import Epilogue
 from armnn_neon.lowering import operands
 from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.epilogues import repeat_columns
-from armnn_neon.lowering.gemm import (
-    Gemm,
-    Inputs,
-    Weights,
-    may_have_one_row,
-    row_ranges,
-    rows_to_tile,
-)
+from armnn_neon.lowering.gemm import Gemm, Inputs, Weights
 from armnn_neon.lowering.geometry import Geometry
-from armnn_neon.lowering.packing import Arithmetic, Packed, choose_arithmetic, fits_int8
+from armnn_neon.lowering.packing import Arithmetic, Packed, choose_arithmetic
+from armnn_neon.lowering.rows import may_have_one_row, row_ranges, rows_to_tile
 from armnn_neon.lowering.tiles import choose_tile
 from armnn_neon.simd import instruction_set
 
@@ -84,13 +78,9 @@ def _prepare(layer: Layer, column_axis: int, geometry: Geometry, fold: int) -> _
     def restore(prepared: _Prepared) -> Array:
         return np.moveaxis(prepared.packed.unpack().reshape(shape), 0, column_axis)
 
-    layout = (
-        column_axis % len(shape),
-        groups,
-        segments.length,
-        fold > 1 and geometry.horizontal.stride,
-    )
-    key = ("CpuAcc product", x.dtype, zero_points, fold, *layout)
+    folding = (fold, geometry.horizontal.stride) if fold > 1 else None
+    layout = column_axis % len(shape), groups, segments.length, folding
+    key = ("CpuAcc product", x.dtype, zero_points, *layout)
     return shared(make, weights, key=key, restore=restore if fold == 1 else None)
 
 
@@ -102,7 +92,7 @@ def _pack(x: Tensor, values: Array, zeros: Array, geometry: Geometry) -> _Prepar
     extents = rows_to_tile(geometry), columns // geometry.groups, length, count
     tile = choose_tile(arithmetic.products, *extents)
     dtype = np.dtype(tile.product.weight)
-    if dtype == np.int16 and fits_int8(np.array(span) - arithmetic.weight_offset):
+    if dtype == np.int16 and all(-128 <= end - arithmetic.weight_offset <= 127 for end in span):
         dtype = np.dtype(np.int8)  # The kernel widens them as it loads them.
     zeros = zeros + arithmetic.weight_offset
     packed = Packed(values, zeros if zeros.any() else None, geometry.groups, tile, dtype)

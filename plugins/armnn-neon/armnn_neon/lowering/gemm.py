@@ -1,6 +1,5 @@
 """The step of a matrix product, for convolutions and matrix layers alike."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,7 +23,9 @@ from armnn_neon.kernels.staging import Staging
 from armnn_neon.lowering import packing
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.partition import Traffic, partition
+from armnn_neon.lowering.rows import may_have_few_rows, rows_to_tile
 from armnn_neon.lowering.tiles import blocks_side_by_side, gemm_cycles, shortened, with_best_height
+from armnn_neon.native.kernel import Kernel
 from armnn_neon.native.memory import Buffer, Scratch
 from armnn_neon.native.plan import Plan
 from armnn_neon.simd import instruction_set
@@ -35,8 +36,6 @@ _SLICED_BYTES = 256 * 1024  # A block beyond this size is cut into slices of a p
 _PREFETCH_BYTES = 64 * 1024  # Weights beyond this size are prefetched.
 _PREFETCH_OUTPUT_BYTES = 512 * 1024  # And outputs beyond this one.
 _WEIGHT_BYTES_PER_CYCLE = 16  # What the second-level cache delivers.
-_MANY_ROWS = 54  # It favours tiles of six rows, with which 7 or 13 rows read the weights least.
-_MOST_TOKENS = 256  # Open rows that are typically more than this are pixels.
 
 
 @dataclass(frozen=True)
@@ -68,128 +67,100 @@ class Weights:
     """As in `Shares`."""
 
 
-def may_have_few_rows(geometry: Geometry) -> bool:
-    """Whether its rows are a batch or tokens: open, and as likely to be 1 or 7 as many."""
-    rows = geometry.pixels
-    is_any_count = sizes.is_open(rows) and sizes.known_factor(rows) == 1
-    return is_any_count and geometry.is_pointwise and sizes.typical(rows) <= _MOST_TOKENS
-
-
-def may_have_one_row(geometry: Geometry) -> bool:
-    """Whether there are calls at which reading the weights is all the cost."""
-    return geometry.pixels == 1 or may_have_few_rows(geometry)
-
-
-def rows_to_tile(geometry: Geometry) -> int:
-    """How many rows to choose a tile for. One row needs none of its own: it joins blocks."""
-    return _MANY_ROWS if may_have_one_row(geometry) else sizes.typical(geometry.pixels)
-
-
-def row_ranges(plan: Plan, geometry: Geometry) -> Iterator[Geometry]:
-    """The geometry, or its cases of one row and of more. The loop's steps run only in theirs."""
-    if not may_have_few_rows(geometry):
-        yield geometry
-        return
-    with plan.only_where(sizes.equal(geometry.pixels, 1)):
-        one_row = Geometry.of_matrices(geometry.batch, 1, geometry.channels)
-        yield replace(one_row, groups=geometry.groups)
-    with plan.only_where(geometry.pixels > 1):
-        yield geometry
-
-
 class Gemm:
     """One product, cut into tasks."""
 
     def __init__(self, plan: Plan, inputs: Inputs, weights: Weights, epilogue: Epilogue) -> None:
         self._plan, self._inputs, self._weights, self._epilogue = plan, inputs, weights, epilogue
         geometry = self._geometry = inputs.geometry
-        self._is_one_row = geometry.pixels == 1
+        self._is_one_row, self._has_few_rows = geometry.pixels == 1, may_have_few_rows(geometry)
         rows = 1 if self._is_one_row else rows_to_tile(geometry)
         tile = self._tile = with_best_height(weights.tile, rows)
+
         segments, columns = geometry.segments, weights.columns // geometry.groups
-        self._block_size = packing.block_size(tile, segments.count, segments.length)
         self._blocks = geometry.groups * sizes.ceil_divide(columns, tile.columns)
-        self._side_by_side = 1
-        if self._is_one_row and geometry.groups == 1:
-            self._side_by_side = blocks_side_by_side(tile, sizes.typical(self._blocks))
-        input_size = np.dtype(tile.product.input).itemsize
+        self._block_size = packing.block_size(tile, segments.count, segments.length)
+        self._block_bytes = self._block_size * weights.matrices.dtype.itemsize
+        joins_blocks = self._is_one_row and geometry.groups == 1
+        self._side_by_side = blocks_side_by_side(tile, self._blocks) if joins_blocks else 1
         self._traffic = Traffic(
-            input=geometry.vertical.padded * geometry.pitch * input_size,
-            weights=self._blocks * self._block_size * weights.matrices.dtype.itemsize,
+            input=geometry.vertical.padded * geometry.pitch * np.dtype(tile.product.input).itemsize,
+            weights=self._blocks * self._block_bytes,
             output=geometry.pixels * weights.columns * epilogue.target.dtype.itemsize,
         )
+
+        joined = replace(tile, columns=tile.columns * self._side_by_side)
         extents = geometry.pixels, columns, segments.length, segments.count
-        wider = replace(tile, columns=tile.columns * self._side_by_side)
-        multiplying = geometry.batch * geometry.groups * sizes.computed(_cycles, wider, *extents)
+        multiplying = geometry.batch * geometry.groups * sizes.computed(_cycles, joined, *extents)
         self._cycles = sizes.maximum(multiplying, self._traffic.weights // _WEIGHT_BYTES_PER_CYCLE)
-        wider_blocks = sizes.ceil_divide(self._blocks, self._side_by_side)
-        self._parts = partition(plan, self._cycles, geometry, wider, wider_blocks, self._traffic)
-        self._tasks = geometry.batch * self._parts.bands * self._parts.splits
+        joined_count = sizes.ceil_divide(self._blocks, self._side_by_side)
+        self._parts = partition(plan, self._cycles, geometry, joined, joined_count, self._traffic)
         self._band_rows = self._parts.tallest * geometry.horizontal.outputs
 
     def add(self) -> None:
         """Add the step."""
-        tile, add = self._tile, self._plan.add
-        work, operands = (self._tasks, self._cycles), self._operands()
+        tile, few_rows = self._tile, self._has_few_rows
         if self._is_one_row:
-            add(gemv, *work, operands=operands, tile=tile, side_by_side=self._side_by_side)
+            self._add(gemv, tile=tile, side_by_side=self._side_by_side)
             return
-        few_rows = may_have_few_rows(self._geometry)
         tiles = (tile, *shortened(tile)) if few_rows else (tile,)
-        arguments = {"operands": operands, "lookahead": self._lookahead(few_rows), "tiles": tiles}
-        block_bytes = self._block_size * self._weights.matrices.dtype.itemsize
-        if self._can_slice() and block_bytes > _SLICED_BYTES:
-            waiting = Scratch(tile.product.sum, (self._band_rows + tile.rows) * tile.padded_columns)
-            length = self._slice_length(block_bytes)
-            add(sliced_gemm, *work, **arguments, slice_length=length, waiting=waiting)
+        if self._can_slice() and self._block_bytes > _SLICED_BYTES:
+            self._add(
+                sliced_gemm,
+                lookahead=self._lookahead(),
+                slice_length=self._slice_length(),
+                waiting=Scratch(
+                    tile.product.sum, (self._band_rows + tile.rows) * tile.padded_columns
+                ),
+                tiles=tiles,
+            )
             return
         pass_bytes = _SHORT_PASS_BYTES if few_rows else _PASS_BYTES
         output_bytes = sizes.typical(self._geometry.batch * self._traffic.output)
-        add(
+        self._add(
             gemm,
-            *work,
-            **arguments,
-            blocks_at_once=sizes.maximum(1, pass_bytes // block_bytes),
+            lookahead=self._lookahead(),
+            blocks_at_once=sizes.maximum(1, pass_bytes // self._block_bytes),
+            tiles=tiles,
             prefetch_output=output_bytes > _PREFETCH_OUTPUT_BYTES and not few_rows,
         )
 
     def add_skipping_zeros(self) -> None:
         """Add the step for one row of floats, about half of which are 0, and finite weights."""
+        positions = Scratch(np.int64, self._geometry.channels)
+        arguments = {"positions": positions, "tile": self._tile, "side_by_side": self._side_by_side}
+        self._add(sparse_row, self._cycles // 2, **arguments)
+
+    def _add(self, kernel: Kernel, cycles: int | None = None, /, **arguments: object) -> None:
+        parts, batch = self._parts, self._geometry.batch
+        shares = Shares(batch, parts.bands, parts.splits, parts.band_unit, self._weights.pairs)
         self._plan.add(
-            sparse_row,
-            self._tasks,
-            self._cycles // 2,
-            operands=self._operands(),
-            positions=Scratch(np.int64, self._geometry.channels),
-            tile=self._tile,
-            side_by_side=self._side_by_side,
+            kernel,
+            batch * parts.bands * parts.splits,
+            self._cycles if cycles is None else cycles,
+            operands=Operands(shares, self._windows(), self._matrices(), self._epilogue),
+            **arguments,
         )
 
     def _can_slice(self) -> bool:
         """Whether sums can wait in memory as they are, and more than one tile would gain by it."""
         tile = self._tile
-        is_plain = not tile.wide and tile.product.columns == instruction_set().lanes
-        return (
-            is_plain and self._weights.bias is not None and rows_to_tile(self._geometry) > tile.rows
-        )
+        can_wait = not tile.wide and tile.product.columns == instruction_set().lanes
+        has_bias = self._weights.bias is not None
+        return can_wait and has_bias and rows_to_tile(self._geometry) > tile.rows
 
-    def _slice_length(self, block_bytes: int) -> int:
+    def _slice_length(self) -> int:
         """Cuts a segment into equal slices of whole iterations, each no more than a pass."""
         segments, iteration = self._geometry.segments, self._tile.iteration
-        count = sizes.ceil_divide(block_bytes // segments.count, _PASS_BYTES)
+        count = sizes.ceil_divide(self._block_bytes, segments.count * _PASS_BYTES)
         return sizes.ceil_divide(segments.length, count * iteration) * iteration
 
-    def _lookahead(self, few_rows: bool) -> Lookahead:
+    def _lookahead(self) -> Lookahead:
         if self._weights.strides:
             return Lookahead()
         dtype, nbytes = self._weights.matrices.dtype, sizes.typical(self._traffic.weights)
-        usual_rows = 2 * self._tile.rows if few_rows else None
+        usual_rows = 2 * self._tile.rows if self._has_few_rows else None
         return lookahead(self._tile, self._band_rows, dtype, nbytes, usual_rows)
-
-    def _operands(self) -> Operands:
-        parts, batch = self._parts, self._geometry.batch
-        shares = Shares(batch, parts.bands, parts.splits, parts.band_unit, self._weights.pairs)
-        return Operands(shares, self._windows(), self._matrices(), self._epilogue)
 
     def _windows(self) -> Windows:
         geometry = self._geometry
@@ -227,13 +198,16 @@ class Gemm:
 
     def _matrices(self) -> Matrices:
         weights, geometry, tile = self._weights, self._geometry, self._tile
-        depth_stride, column_stride = weights.strides or (None, 0)
-        block_size = 0 if weights.strides else self._block_size
+        if weights.strides:
+            depth_stride, column_stride = weights.strides
+            block_size, size = 0, geometry.channels * weights.columns
+        else:
+            depth_stride, column_stride = None, 0
+            block_size, size = self._block_size, self._blocks * self._block_size
         layout = geometry.groups, geometry.channels, tile.columns, block_size, column_stride
         return Matrices(
             weights=weights.matrices,
-            size=self._blocks * block_size
-            + (geometry.channels * weights.columns) * bool(weights.strides),
+            size=size,
             depth=self._depth()._replace(stride=depth_stride),
             columns=weights.columns,
             blocks=self._plan.table(_blocks, BLOCK, weights.columns, *layout),

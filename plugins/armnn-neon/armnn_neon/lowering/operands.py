@@ -1,15 +1,11 @@
 """What all layers that sum products share: their numbers and their limits."""
 
 import math
-from collections.abc import Callable, Hashable
-from typing import TypeVar
 
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.backend import Array, Layer, shared, sizes
-
-Packed = TypeVar("Packed")
+from armnn_core.backend import Array, Layer, sizes
 
 
 def refusal(layer: Layer) -> str | None:
@@ -81,11 +77,3 @@ def largest_sum(layer: Layer, weights: Array) -> float:
     largest_input = max(-limits.min, limits.max) + abs(zero_point(layer.inputs[0]))
     totals = np.abs(weights).reshape(len(weights), -1).sum(axis=1, dtype=np.int64)
     return magnitude(totals * largest_input + np.abs(bias_of(layer)))
-
-
-def shared_packing(layer: Layer, pack: Callable[[], Packed], *layout: Hashable) -> Packed:
-    """`pack()`, unless a plan for other shapes has this layer's weights in the same layout."""
-    weights = layer.inputs[1]
-    transposed = layer.type == "BatchMatMul" and layer.descriptor.transpose_b
-    key = ("CpuAcc", layer.type, transposed, weights.quantization, *layout)
-    return shared(pack, weights, key=key)

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from armnn_core.backend import Array, Layer, sizes
+from armnn_core.backend import Array, sizes
 from armnn_neon.kernels.gemm import Tile
-from armnn_neon.lowering.operands import bias_of, zero_point
 from armnn_neon.lowering.tiles import float_products
 from armnn_neon.native.memory import Buffer, Storage, aligned_bytes
 from armnn_neon.simd import Product, instruction_set, integer_product, matrix_product
@@ -50,21 +49,6 @@ def choose_arithmetic(
         return Arithmetic([product], weight_offset=offset if pays else 0)
     shift = np.iinfo(product.input).min - np.iinfo(dtype).min
     return Arithmetic([product], shift, weight_offset=offset)
-
-
-def fits_int8(weights: Array) -> bool:
-    """Whether integers are all in the range of int8."""
-    return bool(weights.min() >= -128 and weights.max() <= 127)
-
-
-def folded_bias(layer: Layer, weights: Array, arithmetic: Arithmetic) -> Array:
-    """The bias, less what the input's zero point adds to each sum."""
-    bias = bias_of(layer)
-    if layer.inputs[0].quantization is None:
-        return bias
-    totals = weights.reshape(len(weights), -1).sum(axis=1, dtype=np.int64)
-    folded = bias - (zero_point(layer.inputs[0]) + arithmetic.shift) * totals
-    return folded.astype(np.int32)
 
 
 def block_starts(count: int, width: int, groups: int = 1) -> Array:

@@ -1,14 +1,11 @@
 """How the rows and the blocks of columns of a matrix product are cut into tasks."""
 
-import itertools
 from typing import NamedTuple
 
 from armnn_core.backend import sizes
 from armnn_neon.kernels.gemm import Tile
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.native.plan import Plan
-
-Range = tuple[int, int]
 
 # A task's input should stay in the second-level cache. But each task reads all its weights, so
 # where those are larger than that, it needs enough rows to hide the reading.
@@ -24,18 +21,6 @@ class Traffic(NamedTuple):
     input: int
     weights: int
     output: int
-
-
-def ranges(count: int, parts: int) -> list[Range]:
-    """`range(count)` in at most `parts` nearly equal pieces."""
-    parts = min(parts, count)
-    return list(itertools.pairwise(count * part // parts for part in range(parts + 1)))
-
-
-def tiled_ranges(count: int, tile: int, parts: int) -> list[Range]:
-    """The same in whole tiles. A last piece of less than a tile overlaps the one before."""
-    tiles = ranges(-(-count // tile), parts)
-    return [(min(first * tile, count - tile), min(end * tile, count)) for first, end in tiles]
 
 
 class Parts(NamedTuple):

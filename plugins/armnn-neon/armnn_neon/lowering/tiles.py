@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
+from armnn_core.backend import sizes
 from armnn_neon.kernels.gemm import Tile
 from armnn_neon.simd import FLOAT_PRODUCT, Product, instruction_set
 
@@ -62,8 +63,8 @@ def shortened(tile: Tile) -> list[Tile]:
 def blocks_side_by_side(tile: Tile, blocks: int) -> int:
     """How many of `blocks` one row should meet at once: 9 are 3 times 3, and not 4, 4 and 1."""
     most = max(1, min(_MOST_STREAMS, _MOST_SUMS_IN_ONE_ROW // tile.vectors))
-    passes = -(-blocks // most)
-    return -(-blocks // passes)
+    count = sizes.typical(blocks)
+    return sizes.ceil_divide(count, sizes.ceil_divide(count, most))
 
 
 def _shapes(product: Product) -> Iterator[tuple[int, int]]:

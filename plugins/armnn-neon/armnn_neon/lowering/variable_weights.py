@@ -15,9 +15,10 @@ from armnn_neon.kernels.products import PAIR
 from armnn_neon.lowering import operands, packing
 from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.epilogues import per_column
-from armnn_neon.lowering.gemm import Gemm, Inputs, Weights, row_ranges, rows_to_tile
+from armnn_neon.lowering.gemm import Gemm, Inputs, Weights
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.movement import add_copy
+from armnn_neon.lowering.rows import row_ranges, rows_to_tile
 from armnn_neon.lowering.tiles import choose_tile
 from armnn_neon.native.memory import Buffer
 from armnn_neon.native.plan import Plan
@@ -30,12 +31,9 @@ def add_variable_product(context: Context, layer: Layer, epilogue: Epilogue) -> 
     """Add the steps of a BatchMatMul."""
     (a, b), plan = layer.inputs, context.plan
     *batch, rows, columns = layer.output.shape
-    depth = (
-        a.shape[-1]
-        if not sizes.is_open(a.shape[-1])
-        else b.shape[-1 if layer.descriptor.transpose_b else -2]
-    )
-    strides = (1, depth) if layer.descriptor.transpose_b else (columns, 1)
+    transposed = layer.descriptor.transpose_b
+    depth = b.shape[-1 if transposed else -2] if sizes.is_open(a.shape[-1]) else a.shape[-1]
+    strides = (1, depth) if transposed else (columns, 1)
     right = Strided(context.buffer(b), depth, columns, *strides)
     pairs = plan.table(_pairs, PAIR, _repeats(a, len(batch)), _repeats(b, len(batch)), *batch)
     for geometry in row_ranges(plan, Geometry.of_matrices(math.prod(batch), rows, depth)):
