@@ -15,11 +15,15 @@ from armnn_core import layers
 from armnn_core.parsing import constant
 from armnn_neon.lowering.packing import Packed
 from armnn_neon.native import kernel
+from armnn_tools.conformance import CASES
 from tests.neon.guards import guard_pages
+from tests.neon.test_conformance import LEFT_TO_CPUREF
 from tests.neon.test_products import KINDS, Operands, kinds
 from tests.support.backends import load_on
-from tests.support.open_sizes import load_open, programs_made
+from tests.support.open_sizes import check_with_open_sizes, load_open, programs_made
 
+TYPES = ("Convolution2d/", "FullyConnected/", "BatchMatMul/")
+PRODUCTS = [x for x in CASES if x.name.startswith(TYPES) and not x.name.startswith(LEFT_TO_CPUREF)]
 lengths = st.sampled_from([1, 0, 2, 3, 5, 7, 13, 16, 17, 24, 25, 41, 100])
 
 
@@ -49,6 +53,12 @@ class OpenOperands(Operands):
             tolerance = 0 if self.quantized else 2e-5 * np.abs(wanted).max(initial=0)
             assert actual.shape == wanted.shape
             np.testing.assert_allclose(actual, wanted, rtol=0, atol=tolerance, err_msg=str(call))
+
+
+@pytest.mark.parametrize("case", PRODUCTS[::7], ids=str)
+def test_some_cases(case):
+    with guard_pages():
+        check_with_open_sizes(case, "CpuAcc")
 
 
 @settings(max_examples=10)

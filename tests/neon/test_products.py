@@ -214,7 +214,7 @@ def test_float16_products_sum_in_float32():
 
 
 def test_variable_weights_are_declined_with_the_reason():
-    case = Operands("float32")
+    case = Operands("int8")
     x, weights = case.input("x", (1, 4, 4, 2)), case.input("w", (3, 1, 1, 2))
     case.network.output("y", case.network.add(layers.Convolution2d(), x, weights))
     (placed,) = load_on("CpuAcc", case.network).placement
