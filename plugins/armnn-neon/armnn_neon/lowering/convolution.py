@@ -1,5 +1,7 @@
 """Convolution2d."""
 
+from dataclasses import replace
+
 from armnn_core.backend import Layer
 from armnn_neon.kernels.epilogue import Epilogue
 from armnn_neon.lowering import operands, winograd
@@ -11,7 +13,9 @@ from armnn_neon.lowering.variable_weights import add_variable_convolution
 
 
 def _lower(context: Context, layer: Layer, epilogue: Epilogue) -> None:
-    geometry = Geometry.of(layer, layer.inputs[1].shape[1:3], layer.descriptor.groups)
+    (_, *taps, channels), groups = layer.inputs[1].shape, layer.descriptor.groups
+    # The input's channels may be spelled as an open size, which must have this value.
+    geometry = replace(Geometry.of(layer, tuple(taps), groups), channels=channels * groups)
     if not layer.inputs[1].is_constant:
         add_variable_convolution(context, layer, geometry, epilogue)
     elif context.options.winograd and (
