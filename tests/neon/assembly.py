@@ -68,15 +68,15 @@ def main(triple, name, features):
     machine.set_asm_verbosity(True)
     loops = {}
 
-    def collect(name, symbol, body):
+    def collect(name, variant, body):
         if name not in ("run", "serve"):
-            text = compile_to_text(compiler.trace(body, symbol), machine)
+            text = compile_to_text(compiler.trace(body, name), machine)
             list(loops.values())[-1].extend(match.group() for match in LOOP.finditer(text))
+        return 1
 
-    library._code, library._link = collect, lambda symbol, code: 1  # Nothing is run.
+    library.function_address = collect  # Before its users import it. Nothing is run.
     for label, network in ROWS.items():
         loops[label] = []
-        library._addresses.clear()
         armnn.load(network(), backends=["CpuAcc"], threads=1)
     json.dump(loops, sys.stdout)
 

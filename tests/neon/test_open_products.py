@@ -23,7 +23,9 @@ from tests.support.backends import load_on
 from tests.support.open_sizes import check_with_open_sizes, load_open, programs_made
 
 TYPES = ("Convolution2d/", "FullyConnected/", "BatchMatMul/")
-PRODUCTS = [x for x in CASES if x.name.startswith(TYPES) and not x.name.startswith(LEFT_TO_CPUREF)]
+# A convolution's weights must have a fixed shape.
+NOT_OPENED = (*LEFT_TO_CPUREF, "Convolution2d/float32/variable weights")
+PRODUCTS = [x for x in CASES if x.name.startswith(TYPES) and not x.name.startswith(NOT_OPENED)]
 lengths = st.sampled_from([1, 0, 2, 3, 5, 7, 13, 16, 17, 24, 25, 41, 100])
 
 
