@@ -54,12 +54,17 @@ class _Remembered(NamedTuple):
 
 
 def derived_constant(
-    make: Callable[[], Array], *sources: Tensor, key: Hashable, info: TensorInfo, name: str = ""
+    make: Callable[[], Array],
+    *sources: Tensor,
+    key: Hashable,
+    info: TensorInfo,
+    name: str = "",
+    restore: Callable[[Array], Array] | None = None,
 ) -> Tensor:
     """A constant of `make()`, which a later program finds without reading `sources` again.
 
     Only the tensor keeps the values alive. If they have to be made again they keep their identity,
-    so what was derived from them in turn is still found.
+    so what was derived from them in turn is still found. `restore` is as for `shared`.
     """
     if not (origin := next(filter(None, map(view_of, sources)), None)):
         return constant(make(), info.quantization, name)
@@ -78,22 +83,24 @@ def derived_constant(
         if isinstance(known, _Remembered) and known.layout == view.layout:
             view.weight.lineage = known.lineage
         memory[identity] = _Remembered(weakref.ref(view.weight), view.weight.lineage, view.layout)
+        if restore and origin == view_of(sources[0]) and origin.weight is not view.weight:
+            origin.release(lambda: restore(view.array()))
     return result
 
 
 def lazy_constant(
-    make: Callable[[], Array], *sources: Tensor, key: Hashable, info: TensorInfo
+    make: Callable[[], Array], *sources: Tensor, key: Hashable, info: TensorInfo, name: str = ""
 ) -> Tensor:
     """As `derived_constant`, but the values exist only while someone holds the tensor's `data`."""
     if info.nbytes <= SMALL_BYTES:
-        return constant(make(), info.quantization)
+        return constant(make(), info.quantization, name)
     weight = Weight(info.nbytes, lambda: np.ascontiguousarray(make(), info.dtype))
     if origin := next(filter(None, map(view_of, sources)), None):
         identity = ("lazy", key, *(_identity(source, []) for source in sources))
         weight.lineage = origin.weight.lineage.derived.setdefault(identity, weight.lineage)
     strides = [math.prod(info.shape[axis + 1 :]) * info.dtype.itemsize for axis in range(info.rank)]
     return viewing(
-        "constant", info, View(weight, Layout(info.shape, info.dtype, 0, tuple(strides)))
+        name or "constant", info, View(weight, Layout(info.shape, info.dtype, 0, tuple(strides)))
     )
 
 

@@ -27,6 +27,7 @@ from ..layers.selection import Selecting
 from ..layers.window import NO_PADDING, SAME, Padding, same_padding, window_positions
 from ..passes.wide_sums import wide_sums
 from .folding import FoldingNetwork
+from .narrow import NARROW_TYPES, nibble_blocks, per_block, widen, widened
 from .nesting import add_if, add_loop
 from .reading import read_source
 from .source import ModelSource, ParseOptions, ValuesNeeded, read_bytes
@@ -37,6 +38,7 @@ __all__ = [
     "DTYPES",
     "FAILED",
     "LAYER_TYPES",
+    "NARROW_TYPES",
     "NO_PADDING",
     "SAME",
     "Array",
@@ -71,6 +73,8 @@ __all__ = [
     "lazy_constant",
     "maximum",
     "minimum",
+    "nibble_blocks",
+    "per_block",
     "read_bytes",
     "read_source",
     "require_equal",
@@ -83,6 +87,8 @@ __all__ = [
     "stack",
     "symbols_in",
     "wide_sums",
+    "widen",
+    "widened",
     "window_positions",
     "with_size",
 ]

@@ -1,5 +1,6 @@
 """What ONNX Runtime's optimizer fuses, against ONNX Runtime."""
 
+import numpy as np
 import pytest
 
 from tests.support.onnx_models import Fixed, assert_agrees, one_node, random
@@ -27,3 +28,54 @@ def test_simplified_layer_normalization(axis):
 def test_skip_layer_normalization(kind, parameters, skip):
     operands = random(2, 3, 8, seed=1) / 1000, random(*skip) / 1000, *vectors(parameters)
     agrees(f"Skip{kind}LayerNormalization", *operands, outputs="y,,,sum")
+
+
+@pytest.mark.parametrize("full", [False, True])
+def test_embed_layer_normalization(full):
+    ids = np.array([[1, 0, 1], [1, 1, 0]], np.int32)
+    tables = Fixed(random(9, 8)), Fixed(random(5, 8)), Fixed(random(2, 8)) if full else None
+    rest = [np.array([[1, 1, 1], [1, 0, 0]], np.int32), ids * 4] if full else []
+    operands = ids * 7, ids if full else None, *tables, *vectors(2), *rest
+    agrees("EmbedLayerNormalization", *operands, outputs="y,lengths,sum")
+
+
+@pytest.mark.parametrize(
+    ("operator", "biases"), [("BiasGelu", 1), ("FastGelu", 0), ("FastGelu", 1), ("QuickGelu", 0)]
+)
+def test_gelu(operator, biases):
+    agrees(operator, 3 * random(2, 3, 8), *vectors(biases))
+
+
+@pytest.mark.parametrize("flag", ["transA", "transB", "transBatchA", "transBatchB"])
+def test_fused_mat_mul(flag):
+    agrees("FusedMatMul", random(3, 3, 3, 3), random(3, 3, 3, 3, seed=1), alpha=0.5, **{flag: 1})
+
+
+@pytest.mark.parametrize(
+    ("activation", "parameters"),
+    [
+        ("Relu", []),
+        ("Tanh", []),
+        ("LeakyRelu", [0.1]),
+        ("Clip", [0.0, 2.0]),
+        ("HardSigmoid", [0.2, 0.4]),
+    ],
+)
+def test_fused_conv(activation, parameters):
+    operands = random(1, 3, 5, 5), Fixed(random(8, 3, 3, 3)), *vectors(1), random(1, 8, 3, 3)
+    more = {"activation_params": parameters} if parameters else {}
+    agrees("FusedConv", *operands, activation=activation, **more)
+
+
+def test_fused_gemm():
+    operands = random(2, 3), Fixed(random(3, 8)), *vectors(1)
+    agrees("FusedGemm", *operands, activation="LeakyRelu", activation_alpha=0.1)
+
+
+@pytest.mark.parametrize("columns", [(), (8,)])
+def test_integer_products_with_float_results(columns):
+    weights, scale = Fixed(random(5, 8, dtype=np.uint8)), Fixed(abs(random(*columns)) / 100)
+    rest = Fixed(random(*columns, dtype=np.uint8)), *vectors(1)
+    agrees("DynamicQuantizeMatMul", random(2, 3, 5), weights, scale, *rest)
+    x = random(2, 3, 5, dtype=np.uint8)
+    agrees("MatMulIntegerToFloat", x, weights, np.float32(0.01), scale, np.uint8(100), *rest)

@@ -28,6 +28,10 @@ def check(case, backend):
     data, feeds = case.write()
     oracle = LiteRT(case.twin.write()[0] if case.twin else data, case.kernels)
     with load_on(backend, data) as model:
+        # With dynamic-range weights, the others round activations to 8 bits, as LiteRT does.
+        rounds = any(
+            x.type == "BlockFullyConnected" and x.backend != "CpuRef" for x in model.placement
+        )
         for _ in range(2):
             results = zip(model.run(*feeds).values(), oracle.run(*feeds), strict=True)
             for output, (actual, expected) in zip(case.operator.outputs, results):
@@ -35,7 +39,8 @@ def check(case, backend):
                 if actual.dtype.kind in "fc":
                     sizes = np.abs(expected).astype(np.float64)
                     largest = sizes[sizes < 1e30].max(initial=0)
-                    np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-5 * largest)
+                    error = largest * (2 / 127 if rounds else 1e-5)
+                    np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=error)
                 else:
                     assert steps_apart(actual, expected) <= (output.scale is not None) * case.steps
         assert_placed(model, backend)

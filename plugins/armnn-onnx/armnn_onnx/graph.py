@@ -22,6 +22,16 @@ class Unsupported:
 
 
 @dataclass(frozen=True)
+class Narrow:
+    """A constant of one of `NARROW_TYPES`, as the file stores it."""
+
+    type: str
+    info: TensorInfo
+    """With the dtype that holds its values."""
+    stored: Tensor
+
+
+@dataclass(frozen=True)
 class Reference:
     """An attribute in a function's body that takes its value from the caller's attribute `name`."""
 
@@ -75,7 +85,7 @@ class Graph:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     nodes: tuple[Node, ...]
-    constants: Mapping[str, Tensor | Unsupported] = field(default_factory=dict)
+    constants: Mapping[str, Tensor | Narrow | Unsupported] = field(default_factory=dict)
     types: Mapping[str, DeclaredType | Unsupported] = field(default_factory=dict)
     defaults: tuple[str, ...] = ()
     """The constants that are listed as inputs too, so that a caller may replace them."""

@@ -15,9 +15,9 @@ from armnn_core.parsing import FoldingNetwork, Value, add_claimable
 
 from .call import Call, Rule
 from .containers import Item
-from .graph import DeclaredType, Function, Graph, Node, OnnxFile, Reference
-from .operators import OPERATORS, random
-from .quantized import QuantizingEmitter
+from .graph import DeclaredType, Function, Graph, Node, OnnxFile, Reference, Unsupported
+from .operators import OPERATORS, SHORTCUTS, random
+from .packed import PackingEmitter, constant_value
 from .support import is_claimable, is_stand_in
 
 # Folded nodes make no layer, so the walk itself needs a bound too.
@@ -41,7 +41,7 @@ class Lowering:
         self._file = file
         self._symbols = symbols
         self._limits = network.limits
-        self._emitter = QuantizingEmitter(network)
+        self._emitter = PackingEmitter(network)
         self._node_count = 0
 
     def main(self, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -60,8 +60,8 @@ class Lowering:
             raise ParseException(f"a subgraph has {len(graph.inputs)} inputs, not {len(inputs)}")
         scope = replace(outer, values=outer.values.new_child(dict(zip(graph.inputs, inputs))))
         for name, data in graph.constants.items():
-            assert isinstance(data, Tensor)
-            scope.values[name] = self._emitter.wrap(data)
+            assert not isinstance(data, Unsupported)
+            scope.values[name] = constant_value(self._emitter, data)
         self._count_step()
         for node in graph.nodes:
             self._count_step()
@@ -103,6 +103,9 @@ class Lowering:
             )
         if is_stand_in(node, graph):
             return self._stand_in(node, graph, tensors)
+        shortcut = SHORTCUTS.get(node.operator)
+        if shortcut and (results := self._apply(node, shortcut, inputs, scope)):
+            return results
         return self._expand_definition(node, tensors, scope)
 
     def _apply(

@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 from armnn_core import Limits, ParseException, Tensor
 from armnn_core.parsing import Array, ParseOptions, constant
 
-from .graph import DeclaredType, Function, Graph, Node, OnnxFile, Reference, Unsupported
+from .graph import DeclaredType, Function, Graph, Narrow, Node, OnnxFile, Reference, Unsupported
 from .header import read_header
 from .tensors import TensorReader, element_type, text
 from .wire import without_tensor_data
@@ -73,7 +73,7 @@ def _with_constants(graph: Graph) -> Graph:
     for node in graph.nodes:
         value = node.attributes.get("value", node.attributes.get("sparse_value"))
         is_plain = node.operator == "Constant" and not node.inputs and len(node.outputs) == 1
-        if is_plain and isinstance(value, np.ndarray):
+        if is_plain and isinstance(value, np.ndarray | Narrow):
             (name,) = node.outputs
             if name and name not in constants and name not in graph.inputs:
                 constants[name] = _held(name, value)
@@ -82,8 +82,8 @@ def _with_constants(graph: Graph) -> Graph:
     return replace(graph, nodes=tuple(nodes), constants=constants)
 
 
-def _held(name: str, data: Array | Unsupported) -> Tensor | Unsupported:
-    return data if isinstance(data, Unsupported) else constant(data, name=name)
+def _held(name: str, data: Array | Narrow | Unsupported) -> Tensor | Narrow | Unsupported:
+    return constant(data, name=name) if isinstance(data, np.ndarray) else data
 
 
 def _names(fields: Any) -> tuple[str, ...]:
@@ -124,7 +124,7 @@ class _Reader:
         self._depth = 0
 
     def graph(self, proto: Any) -> Graph:
-        constants = {text(x.name): self._tensors.dense(x) for x in proto.initializer}
+        constants = {text(x.name): self._tensors.weight(x) for x in proto.initializer}
         constants |= {
             text(x.values.name): self._tensors.sparse(x) for x in proto.sparse_initializer
         }
@@ -176,7 +176,7 @@ _ATTRIBUTES: dict[int, Callable[[_Reader, Any], Any]] = {
     1: lambda reader, proto: proto.f,
     2: lambda reader, proto: proto.i,
     3: lambda reader, proto: text(proto.s),
-    4: lambda reader, proto: reader._tensors.dense(proto.t),
+    4: lambda reader, proto: reader._tensors.weight(proto.t),
     5: lambda reader, proto: reader._subgraph(proto.g),
     6: lambda reader, proto: tuple(proto.floats),
     7: lambda reader, proto: tuple(proto.ints),

@@ -5,13 +5,16 @@ from collections.abc import Iterator
 
 from armnn_core import UnsupportedOperatorException
 
-from .graph import DeclaredType, Graph, Node, OnnxFile, Unsupported
+from .graph import DeclaredType, Graph, Narrow, Node, OnnxFile, Unsupported
 from .operators import NEVER_STAND_INS, OPERATORS
 from .tensors import element_type
 
 OPSETS = range(7, 30)
 _STANDARD_DOMAINS = ("", "ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training")
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
+_READERS = dict.fromkeys(
+    ("int4", "uint4"), ("Cast", "DequantizeLinear", "GatherBlockQuantized", "QuantizeLinear")
+)
 _CONTAINERS = ("sequence values", "optional values")
 """These may occur inside a model, but not as its inputs or outputs."""
 
@@ -81,7 +84,12 @@ def _unsupported_features(node: Node, graph: Graph) -> Iterator[str]:
     has_rule = node.operator in OPERATORS and (node.domain or node.opset in OPSETS)
     if not stand_in and not has_rule:
         yield from _lacks_in_definition(node)
+    for weights in map(graph.constants.get, node.inputs):
+        if isinstance(weights, Narrow) and node.type not in _READERS.get(weights.type, [node.type]):
+            yield f"{weights.type} tensors in {node.operator}"
     for name, value in node.attributes.items():
+        if isinstance(value, Narrow):
+            yield f"{value.type} tensors"
         if not stand_in and name in _TYPE_ATTRIBUTES and isinstance(value, int) and value:
             value = element_type(value)
         if isinstance(value, Unsupported) and value.what not in _CONTAINERS:

@@ -10,9 +10,9 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from armnn_core import Limits, ParseException, TensorInfo
-from armnn_core.parsing import Array, DType, read_bytes
+from armnn_core.parsing import NARROW_TYPES, Array, DType, constant, read_bytes
 
-from .graph import Unsupported
+from .graph import Narrow, Unsupported
 from .wire import Span
 
 # By their numbers in the format.
@@ -94,26 +94,41 @@ class TensorReader:
         self._bytes_read: Counter[Path] = Counter()
         self._whole_files: dict[Path, Array] = {}
 
+    def weight(self, proto: Any) -> Array | Narrow | Unsupported:
+        """As `dense`, for a constant, which may have a type that no other tensor can."""
+        name, type_name = text(proto.name), _OTHER_TYPES.get(proto.data_type)
+        if type_name not in NARROW_TYPES:
+            return self.dense(proto)
+        bits, dtype = NARROW_TYPES[type_name]
+        info = TensorInfo(self._checked_shape(name, proto.dims, np.dtype(dtype)), dtype)
+        words = np.dtype(np.uint16 if bits == 16 else np.uint8)
+        content = self._content(name, proto, info, -(-info.size * bits // 8), words)
+        return Narrow(type_name, info, constant(content, name=name))
+
     def dense(self, proto: Any) -> Array | Unsupported:
         name, dtype = text(proto.name), element_type(proto.data_type)
         if isinstance(dtype, Unsupported):
             return dtype
         shape = self._checked_shape(name, proto.dims, dtype)
-        size = math.prod(shape) * dtype.itemsize
-        field = _FIELDS.get(dtype.name, "int32_data")
+        info = TensorInfo(shape, dtype)
+        words = np.dtype(np.uint16) if dtype == np.float16 else dtype
+        content = self._content(name, proto, info, info.nbytes, words)
+        return (content.astype(bool) if dtype.kind == "b" else content.view(dtype)).reshape(shape)
+
+    def _content(self, name: str, proto: Any, info: TensorInfo, size: int, words: DType) -> Array:
+        """`size` bytes. Without raw data, they are listed as numbers of the dtype `words`."""
+        field = _FIELDS.get(words.name, "int32_data")
         if proto.data_location == _EXTERNAL:
             content = self._external(name, proto.external_data, size)
         elif proto.HasField("raw_data"):
             content = self._raw(proto.raw_data, field)
         else:
-            listed = np.array(getattr(proto, field))
-            content = listed.astype(np.uint16 if dtype == np.float16 else dtype).view(np.uint8)
+            content = np.array(getattr(proto, field)).astype(words).view(np.uint8)
         if content.nbytes != size:
             raise ParseException(
-                f'tensor "{name}" has {content.nbytes} bytes of data, '
-                f"but {TensorInfo(shape, dtype)} takes {size}"
+                f'tensor "{name}" has {content.nbytes} bytes of data, but {info} takes {size}'
             )
-        return (content.astype(bool) if dtype.kind == "b" else content.view(dtype)).reshape(shape)
+        return content
 
     def sparse(self, proto: Any) -> Array | Unsupported:
         name = text(proto.values.name)

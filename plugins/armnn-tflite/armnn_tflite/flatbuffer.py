@@ -5,6 +5,7 @@ import mmap
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -15,7 +16,16 @@ from armnn_core.parsing import Array, Shape, constant, read_bytes
 
 from .metadata import read_metadata
 from .options import custom_options, option_getters
-from .records import ABSENT, Compression, Graph, OperatorRecord, Signature, Sparsity, TensorRecord
+from .records import (
+    ABSENT,
+    Blockwise,
+    Compression,
+    Graph,
+    OperatorRecord,
+    Signature,
+    Sparsity,
+    TensorRecord,
+)
 from .tables import Table
 
 
@@ -31,7 +41,8 @@ _TYPES = _names(tflite.TensorType) | dict(
 _BUILTINS = _names(tflite.BuiltinOperator) | dict(
     enumerate(["STABLEHLO_SHIFT_LEFT", "STABLEHLO_CBRT", "STABLEHLO_CASE"], start=207)
 )
-_QUANTIZATION_DETAILS = {1: "custom", 2: "blockwise", 3: "multi-axis"}
+_BLOCKWISE = 2
+_QUANTIZATION_DETAILS = {1: "custom", _BLOCKWISE: "this form of blockwise", 3: "multi-axis"}
 _QUANT_SPEC_FIELD = 14
 
 _OPTIONS, _OPTIONS_2 = _names(tflite.BuiltinOptions), _names(tflite.BuiltinOptions2)
@@ -122,7 +133,9 @@ class ModelFile:
             table = self._model.item("subgraphs", "SubGraph", index)
         with _reading("a tensor"):
             names: set[str] = set()
-            tensors = tuple(self._tensor(x, names) for x in self._items(table, "tensors", "Tensor"))
+            tables = list(self._items(table, "tensors", "Tensor"))
+            records = [self._tensor(x, names) for x in tables]
+            tensors = tuple(_with_blocks(*pair, records) for pair in zip(records, tables))
         with _reading("an operator"):
             self._limits.check("max_layers", table.length("operators"), "the number of operators")
             operators = tuple(
@@ -280,6 +293,26 @@ class ModelFile:
         if isinstance(member, tflite.FullyConnectedOptions):
             options["quant_spec"] = bool(member._tab.Offset(_QUANT_SPEC_FIELD))
         return options
+
+
+def _with_blocks(record: TensorRecord, table: Table, others: list[TensorRecord]) -> TensorRecord:
+    """Blockwise quantization names other tensors, so it is read once all are known."""
+    quantization = (
+        table.table("quantization", "Quantization") if record.unsupported_feature else None
+    )
+    if not quantization or quantization.number("details_type", "B") != _BLOCKWISE:
+        return record
+    details = quantization.table("details", "Blockwise")
+    if not details or details.length("block_shape") or table.number("external_buffer", "I"):
+        return record
+
+    def named(field: str) -> TensorRecord:
+        index = details.number(field, "i")
+        return others[_check_index(index, len(others), f'tensor "{record.name}"', "tensor")]
+
+    zero_points = named("zero_points") if details.number("zero_points", "i") != ABSENT else None
+    blocks = Blockwise(details.number("block_size", "i"), named("scales"), zero_points)
+    return replace(record, blocks=blocks, unsupported_feature=None)
 
 
 def _unsupported_feature(tensor: Table, quantization: Table | None) -> str | None:

@@ -11,7 +11,7 @@ from tflite import ActivationFunctionType
 from armnn_core import ParseException, Quantization, Tensor, TensorInfo, layers
 from armnn_core.parsing import Array, DependsOnData, Shape, add_loop, equal, holds, resolve_axis
 
-from .records import ABSENT, OperatorRecord
+from .records import ABSENT, OperatorRecord, TensorRecord
 from .tensors import quantization_of
 from .values import Tensors
 
@@ -86,8 +86,7 @@ class Node:
         return any(x.quantization or x.dtype.kind == "f" for x in tensors)
 
     def _with_scale(self, x: Tensor, position: int) -> Tensor:
-        record = self.scope.records[self._index(position)]
-        return self.relabel(x, quantization_of(record, is_real=x.is_constant))
+        return self.relabel(x, quantization_of(self.record(position), is_real=x.is_constant))
 
     def inputs(self) -> list[Tensor]:
         require(self.operator.inputs, "it has no inputs")
@@ -111,6 +110,9 @@ class Node:
         if x.dtype.kind != "i" or x.quantization:
             return x
         return self._with_scale(x, position)
+
+    def record(self, position: int) -> TensorRecord:
+        return self.scope.records[self._index(position)]
 
     def declared(self, position: int) -> TensorInfo:
         """What the file says of an input, whose shape may be another one here."""
@@ -263,12 +265,15 @@ class Node:
         return self.add(layers.ConvertFp16ToFp32(), x) if x.dtype == np.float16 else x
 
     def real_weights(self, weights: Tensor) -> Tensor:
-        """As `real`. Early converters wrote symmetric int8 weights with the type uint8."""
+        return self.real(self.signed(weights))
+
+    def signed(self, weights: Tensor) -> Tensor:
+        """Early converters wrote symmetric int8 weights with the type uint8."""
         quantization = weights.quantization
         if weights.dtype == np.uint8 and quantization and not any(quantization.zero_points):
             signed = TensorInfo(weights.shape, np.int8, quantization)
             weights = self.add(layers.Bitcast(signed), weights)
-        return self.real(weights)
+        return weights
 
     def convert(self, x: Tensor, like: TensorInfo) -> Tensor:
         """The same real values with the dtype and quantization of `like`."""

@@ -31,6 +31,15 @@ class Sparsity:
     """The size of each dense level, or the indices of a compressed one."""
 
 
+@dataclass(frozen=True)
+class Blockwise:
+    """Each `size` values along the last axis have a scale and a zero point, in other tensors."""
+
+    size: int
+    scales: TensorRecord
+    zero_points: TensorRecord | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class TensorRecord:
     name: str
@@ -46,6 +55,7 @@ class TensorRecord:
     """The bytes of a constant, which several tensors may share."""
     sparsity: Sparsity | None
     unsupported_feature: str | None
+    blocks: Blockwise | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -22,6 +22,7 @@ _FIELDS = {
     "Tensor": "shape type buffer name quantization is_variable sparsity shape_signature has_rank "
     "variant_tensors external_buffer",
     "Quantization": "min max scale zero_point details_type details quantized_dimension",
+    "Blockwise": "scales zero_points block_size block_shape",
     "Buffer": "data offset size",
     "Operator": "opcode_index inputs outputs builtin_options_type builtin_options custom_options "
     "custom_options_format mutating_variable_inputs intermediates large_custom_options_offset "

@@ -1,7 +1,6 @@
 """The types and the constant values of a file's tensors."""
 
 import math
-from typing import cast
 
 import numpy as np
 
@@ -13,7 +12,16 @@ from armnn_core import (
     Tensor,
     TensorInfo,
 )
-from armnn_core.parsing import DTYPES, Array, DType
+from armnn_core.parsing import (
+    DTYPES,
+    NARROW_TYPES,
+    Array,
+    DType,
+    constant,
+    lazy_constant,
+    widen,
+    widened,
+)
 
 from .records import TensorRecord
 from .sparse import densify
@@ -30,9 +38,11 @@ def declared_tensor(record: TensorRecord, limits: Limits) -> Tensor:
     try:
         info = _info(record)
         if record.buffer is None and record.sparsity is None:
+            if record.blocks:
+                raise ParseException("blockwise quantization is not supported outside constants")
             return Tensor(record.name, info)
         limits.check_tensor(record.name, info)
-        return Tensor(record.name, info, _data(record, info))
+        return _dequantized(record) if record.blocks else _constant(record, info)
     except (InvalidArgumentException, ParseException) as error:
         raise ParseException(f'tensor "{record.name}": {error}') from None
 
@@ -61,28 +71,61 @@ def _info(record: TensorRecord) -> TensorInfo:
     return TensorInfo(record.shape, dtype, quantization_of(record) if is_narrow else None)
 
 
-def _data(record: TensorRecord, info: TensorInfo) -> Array:
-    stored = np.empty(0, np.uint8) if record.buffer is None else cast(Array, record.buffer.data)
+def stored_integers(record: TensorRecord) -> Tensor:
+    return _constant(record, _info(record))
+
+
+def block_parameters(record: TensorRecord) -> tuple[Array, Array]:
+    """The scales and zero points of a blockwise constant, as [rows, blocks] or one for all."""
+    assert record.blocks
+    blocks, depth = record.blocks, math.prod(record.shape[-1:])
+    if record.type not in ("INT4", "INT8") or blocks.size < 1 or not depth or depth % blocks.size:
+        raise ParseException(f"{record.type} {record.shape} cannot have blocks of {blocks.size}")
+    shape = (math.prod(record.shape[:-1]), depth // blocks.size)
+
+    def values(part: TensorRecord, kinds: str) -> Array:
+        info = _info(part)
+        if part.buffer is None or info.size != math.prod(shape) or info.dtype.kind not in kinds:
+            raise ParseException(f'its {shape} blocks do not fit "{part.name}", {info}')
+        return np.asarray(_constant(part, info).data).reshape(shape)
+
+    zero_points = values(blocks.zero_points, "iu") if blocks.zero_points else np.zeros((1, 1), int)
+    return values(blocks.scales, "f"), zero_points
+
+
+def _dequantized(record: TensorRecord) -> Tensor:
+    """Rules see floats, which are never made if they take the blocks themselves."""
+    integers, (scales, zero_points) = stored_integers(record), block_parameters(record)
+
+    def make() -> Array:
+        values = np.asarray(integers.data, np.float32).reshape(*scales.shape, -1)
+        real = (values - zero_points[..., None]) * scales[..., None]
+        return real.astype(np.float32).reshape(record.shape)
+
+    sources = integers, constant(scales), constant(zero_points)
+    return lazy_constant(
+        make, *sources, key="blockwise", info=TensorInfo(record.shape), name=record.name
+    )
+
+
+def _constant(record: TensorRecord, info: TensorInfo) -> Tensor:
+    stored = record.buffer or constant(np.empty(0, np.uint8))
     if record.sparsity:
-        data = densify(record.sparsity, info, _values(record.type, stored))
-    else:
-        needed = math.ceil(info.size * _bytes_per_value(record.type))
-        if stored.size < needed:
-            raise ParseException(f"{info} needs {needed} bytes, but its buffer has {stored.size}")
-        data = _values(record.type, stored[:needed])[: info.size].reshape(info.shape)
-    data.flags.writeable = False
-    return data
-
-
-def _bytes_per_value(type_name: str) -> float:
-    return {"INT4": 0.5, "BFLOAT16": 2}.get(type_name) or _DTYPES[type_name].itemsize
+        data = densify(record.sparsity, info, _values(record.type, np.asarray(stored.data)))
+        return constant(data, info.quantization, record.name)
+    narrow = NARROW_TYPES.get(record.type.lower())
+    needed = math.ceil(info.size * narrow[0] / 8) if narrow else info.nbytes
+    if stored.info.size < needed:
+        raise ParseException(f"{info} needs {needed} bytes, but its buffer has {stored.info.size}")
+    if narrow:
+        return widened(record.type.lower(), stored, info, record.name)
+    data = _values(record.type, np.asarray(stored.data)[:needed]).reshape(info.shape)
+    return constant(data, info.quantization, record.name)
 
 
 def _values(type_name: str, stored: Array) -> Array:
     """The values in `stored` bytes: a view of them, unless the type has to be widened."""
-    if type_name == "INT4":  # The low half of each byte comes first.
-        return (np.stack([stored << 4, stored], axis=1).view(np.int8) >> 4).ravel()
-    whole = stored[: stored.size - stored.size % int(_bytes_per_value(type_name))]
-    if type_name == "BFLOAT16":
-        return (whole.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    if type_name in _WIDENED:
+        return widen(type_name.lower(), stored)
+    whole = stored[: stored.size - stored.size % _DTYPES[type_name].itemsize]
     return whole != 0 if type_name == "BOOL" else whole.view(_DTYPES[type_name])

@@ -2,10 +2,12 @@
 
 from ..call import Rule
 from . import (
+    attention,
     block_weights,
     control,
     convolution,
     elementwise,
+    fused,
     fused_normalization,
     generators,
     grouped_attention,
@@ -20,6 +22,7 @@ from . import (
     recurrent,
     reduction,
     resize,
+    rotary,
     sampling,
     selection,
     sequences,
@@ -27,10 +30,12 @@ from . import (
 )
 
 OPERATORS: dict[str, Rule] = {
+    **attention.RULES,
     **block_weights.RULES,
     **control.RULES,
     **convolution.RULES,
     **elementwise.RULES,
+    **fused.RULES,
     **fused_normalization.RULES,
     **generators.RULES,
     **grouped_attention.RULES,
@@ -44,12 +49,15 @@ OPERATORS: dict[str, Rule] = {
     **recurrent.RULES,
     **reduction.RULES,
     **resize.RULES,
+    **rotary.RULES,
     **sampling.RULES,
     **selection.RULES,
     **sequences.RULES,
     **spectra.RULES,
     **{f"com.microsoft.{name}": rule for name, rule in microsoft.RULES.items()},
 }
+SHORTCUTS: dict[str, Rule] = {"Attention": attention.standard_attention}
+"""Rules for the common forms of operators. For any other they give nothing, and it is expanded."""
 NEVER_STAND_INS = frozenset(f"com.microsoft.{name}" for name in microsoft.RULES)
 """The others of that domain are StandIns to plugins of backend API 1.0, and must stay so."""
 

@@ -1,15 +1,18 @@
 """Products and gathers whose weights are small integers in blocks, which stay packed."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from armnn_core import TensorInfo, layers
 from armnn_core.backend import sizes
-from armnn_core.parsing import Array, Value, derived_constant
+from armnn_core.parsing import Value
 
 from ..call import Call, Rule
+from ..packed import Nibbles, zero_points_for
 from .matrices import mat_mul
+from .quantization import dequantize_linear
 
 
 class Blocks(NamedTuple):
@@ -26,24 +29,6 @@ def unpacked(x: Value, bits: int) -> Value:
         return x
     shifts = x.emitter.constant(np.arange(0, 8, bits, dtype=np.uint8))
     return (x.unsqueeze(-1).apply(layers.ShiftRight(), shifts) & (2**bits - 1)).flatten(x.rank - 1)
-
-
-def zero_points_for(weights: Value, given: Value | int) -> Value:
-    """One for each block. If all are the same they are a view of one, as backends can see."""
-    info = TensorInfo(weights.shape[:2], weights.dtype)
-    if isinstance(given, Value) and not given.is_constant:
-        return given.broadcast_to(info.shape)
-    if not weights.is_constant:
-        return weights.like(given).broadcast_to(info.shape)
-
-    def make() -> Array:
-        values = np.asarray(given.data if isinstance(given, Value) else given, info.dtype)
-        uniform = values.size and values.min() == values.max()
-        return np.broadcast_to(values.flat[0] if uniform else values, info.shape)
-
-    source, key = ([given.tensor], None) if isinstance(given, Value) else ([], given)
-    tensor = derived_constant(make, weights.tensor, *source, key=("zero points", key), info=info)
-    return weights.emitter.wrap(tensor)
 
 
 def _by_rows(call: Call, what: str, x: Value, *shape: int) -> Value:
@@ -106,9 +91,13 @@ def mat_mul_n_bits(
 def gather_block_quantized(
     call: Call, data: Value, indices: Value, scales: Value, zero_points: Value | None = None
 ) -> Value:
-    call.require_rank(data, 2)
     bits, block = call.integer("bits", 4), call.integer("block_size", 128)
     axes = call.integer("gather_axis", 0), call.integer("quantize_axis", 1)
+    if isinstance(data, Nibbles):
+        node = replace(call.node, attributes={"axis": axes[1], "block_size": block})
+        real = dequantize_linear(replace(call, node=node), data, scales, zero_points)
+        return real.take(indices, call.axis(axes[0], data.rank))
+    call.require_rank(data, 2)
     call.require(
         [call.axis(axis, data.rank) for axis in axes] == [0, data.rank - 1],
         "with uint8 data, it gathers along the first axis, and has blocks along the last",

@@ -9,19 +9,8 @@ from armnn_core.backend import sizes
 from armnn_core.parsing import Value, concatenate, settled
 
 from ..call import Call, Rule
+from .heads import scale_of, split_heads
 from .rotary import rotated
-
-
-def split_heads(call: Call, x: Value, heads: int) -> Value:
-    """[B, S, H * D] as [B, S, H, D]."""
-    call.require_rank(x, 3, 3)
-    fits = heads > 0 and sizes.equal(x.shape[2] % heads, 0)
-    call.require(fits, f"{x.info} does not divide into {heads} heads")
-    return x.reshape(*x.shape[:2], heads, x.shape[2] // heads)
-
-
-def scale_of(call: Call, queries: Value) -> float:
-    return call.number("scale", 0) or 1 / math.sqrt(max(int(queries.shape[-1]), 1))
 
 
 def _projections(call: Call, query: Value, key: Value | None, value: Value | None) -> list[Value]:

@@ -17,6 +17,7 @@ from armnn_core.backend import sizes
 from armnn_core.parsing import Value, derived_constant, settled
 
 from ..call import Call, Rule
+from ..packed import Blocked, Nibbles, Packed
 from ..quantized import SUMS, Deferred, Dequantized, Storage, reinterpret, stored_as
 from .convolution import conv, convolve, window_of
 from .matrices import mat_mul
@@ -85,7 +86,8 @@ def quantize(
     """`x` as plain integers of the zero point's dtype; without a zero point, of `dtype`."""
     target = zero.dtype if zero else np.dtype(dtype)
     call.require(target.kind in "iu" and target.itemsize <= 2, f"it cannot quantize to {target}")
-    is_activation = x.dtype == np.float32 and not x.is_constant
+    limits = zero.limits if isinstance(zero, Nibbles) else None
+    is_activation = x.dtype == np.float32 and not x.is_constant and not limits
     if is_activation and (quantization := _as_type(x, scale, zero, axis)):
         stored = stored_as(x, Storage(target, quantization))
         return call.emitter.wrap(reinterpret(call.emitter, stored, None))
@@ -93,12 +95,18 @@ def quantize(
     scale = _spread(call, scale, x, axis)
     zero = zero and _spread(call, zero, x, axis)
     steps = (x / scale).round().cast(np.float32)
-    return (steps + zero.cast(np.float32) if zero else steps).cast(target)
+    steps = steps + zero.cast(np.float32) if zero else steps
+    return (steps.clamp(*limits) if limits else steps).cast(target)
 
 
 def dequantize_linear(call: Call, x: Value, scale: Value, zero: Value | None = None) -> Value:
-    real = dequantize(call, x, scale, zero, call.integer("axis", 1))
-    return real.cast(call.dtype("output_dtype", scale.dtype))
+    axis, dtype = call.integer("axis", 1), call.dtype("output_dtype", scale.dtype)
+
+    def real() -> Value:
+        return dequantize(call, x, scale, zero, axis).cast(dtype)
+
+    blocks = Blocked.of(x, scale, zero, axis, call.integer("block_size", 0))
+    return Packed(blocks, dtype, real) if blocks else real()
 
 
 def quantize_linear(call: Call, x: Value, scale: Value, zero: Value | None = None) -> Value:

@@ -20,6 +20,7 @@ from armnn_core.parsing import (
     with_size,
 )
 
+from ..blocks import blocks_of
 from ..node import Node, Rule, require, require_shape
 from .generation import zeros
 
@@ -39,11 +40,21 @@ def gather(node: Node) -> Tensor:
     indices, batch_dims = _indices(node, 1), node.options.batch_dims
     batch_dims += indices.info.rank if batch_dims < 0 else 0
     descriptor = layers.Gather(axis=node.options.axis, batch_dims=batch_dims)
-    return node.add(descriptor, node.input(), indices)
+    rows = _real_rows(node, 0, indices) if descriptor == layers.Gather() else None
+    return rows or node.add(descriptor, node.input(), indices)
+
+
+def _real_rows(node: Node, position: int, indices: Tensor) -> Tensor | None:
+    """Of a quantized table, which stays packed."""
+    if node.result.dtype != np.float32 or not (blocks := blocks_of(node, position)):
+        return None
+    return node.add(layers.BlockGather(blocks.bits, blocks.depth), *blocks.operands, indices)
 
 
 def embedding_lookup(node: Node) -> Tensor:
     """A table with one scale stays quantized: only the rows that are looked up become floats."""
+    if real := _real_rows(node, 1, _indices(node, 0)):
+        return real
     table, wants_floats = node.input(1), node.result.dtype.kind == "f"
     if wants_floats and table.quantization and table.quantization.axis is not None:
         table = node.real_weights(table)

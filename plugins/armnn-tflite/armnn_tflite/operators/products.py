@@ -9,7 +9,8 @@ import tflite
 from armnn_core import Quantization, Tensor, TensorInfo, layers
 from armnn_core.parsing import SAME, Padding, Shape, equal, is_open, require_integers, same_padding
 
-from ..node import Node, Rule, require
+from ..blocks import Blocks, blocks_of
+from ..node import Node, Rule, require, require_shape
 from ..tensors import LEAST_SCALE
 from .movement import spread
 
@@ -162,7 +163,7 @@ def fully_connected(node: Node) -> Tensor:
     require(not node.options.weights_format, "shuffled weights are not supported")
     require(not node.options.quant_spec, "the option quant_spec is not supported")
     x = node.input()
-    weights = _weights(node, x, 2)
+    weights, blocks = node.ranked(1, 2), blocks_of(node, 1) if x.dtype == np.float32 else None
     if not node.options.keep_num_dims:
         depth = weights.shape[1]
         require(
@@ -170,15 +171,29 @@ def fully_connected(node: Node) -> Tensor:
             f"weights {weights.shape} do not fit input {x.shape}",
         )
         x = node.reshape(x, (x.info.size // depth, depth))
-    return product(node, layers.FullyConnected(), x, weights, node.optional(2))
+    if blocks:
+        return _block_product(node, x, blocks, node.optional(2))
+    return product(node, layers.FullyConnected(), x, _weights(node, x, 2), node.optional(2))
+
+
+def _block_product(node: Node, x: Tensor, blocks: Blocks, bias: Sequence[Tensor]) -> Tensor:
+    """LiteRT rounds the activations to 8 bits too."""
+    require_shape(x.shape[-1:], [blocks.depth], f"its weights do not fit input {x.shape}")
+    x = node.reshape(x, (*x.shape[:-1], blocks.depth))
+    bias = [node.convert(node.reshape(values, (values.info.size,)), x.info) for values in bias]
+    descriptor = layers.BlockFullyConnected(blocks.bits, may_round=True)
+    return node.activate(node.produce(descriptor, x, *blocks.operands, *bias))
 
 
 def batch_matmul(node: Node) -> Tensor:
     a = node.input()
-    b = _weights(node, a, node.input(1).info.rank)
     if node.options.adj_x:
         rank = a.info.rank
         a = node.permute(a, *range(rank - 2), rank - 1, rank - 2)
+    transposed = not node.options.adj_y
+    if a.dtype == np.float32 and (blocks := blocks_of(node, 1, transposed=transposed)):
+        return _block_product(node, a, blocks, [])
+    b = _weights(node, a, node.input(1).info.rank)
     return product(node, layers.BatchMatMul(transpose_b=bool(node.options.adj_y)), a, b, [])
 
 
