@@ -47,6 +47,10 @@ def shared(
     return value
 
 
+# A result this much smaller than its source, such as the sums of its rows, is always kept.
+_SUMMARY_RATIO = 64
+
+
 class _Remembered(NamedTuple):
     weight: weakref.ref[Weight]
     lineage: Lineage
@@ -77,7 +81,8 @@ def derived_constant(
     elif known is not None:
         return constant(known, info.quantization, name)
     result = constant(make(), info.quantization, name)
-    if not (view := view_of(result)):
+    view = view_of(result)
+    if not view or view.weight.nbytes * _SUMMARY_RATIO <= origin.weight.nbytes:
         memory[identity] = result.data
     else:
         if isinstance(known, _Remembered) and known.layout == view.layout:
