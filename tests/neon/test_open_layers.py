@@ -171,6 +171,9 @@ RECURRENCES = {
         [(4,)],
         [(12, 5), (12, 4), (12,), (12,)],
     ),
+    # Threads share the products of a single sequence of these.
+    "large lstm": (layers.Lstm(reverse=True), [(190,)] * 2, [(760, 5), (760, 190), (760,)]),
+    "large gru": (layers.Gru(), [(260,)], [(780, 5), (780, 260), (780,), (780,)]),
 }
 
 
@@ -179,7 +182,9 @@ RECURRENCES = {
 def test_a_recurrence_of_any_length_and_batch(name, weights_are_inputs):
     descriptor, states, parameters = RECURRENCES[name]
     random = np.random.default_rng(1)
-    constants = [random.standard_normal(shape, np.float32) / 8 for shape in parameters]
+    constants = [
+        random.standard_normal(shape, np.float32) / max(8, shape[-1] / 8) for shape in parameters
+    ]
 
     def draw(network, *inputs):
         operands, given = inputs[: 1 + len(states)], inputs[1 + len(states) :]

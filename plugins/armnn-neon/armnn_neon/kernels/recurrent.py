@@ -11,6 +11,7 @@ import numpy as np
 from armnn_neon.kernels.grid import Vectors
 from armnn_neon.kernels.normalization import Reader, standardized
 from armnn_neon.kernels.programs import Code, Stream, evaluate
+from armnn_neon.kernels.reduction import task_rows
 from armnn_neon.native.kernel import exact_kernel
 from armnn_neon.simd import (
     Pointer,
@@ -57,19 +58,21 @@ class Sequences(NamedTuple):
 
 
 class Matrix(NamedTuple):
-    """Weights as [panel, depth, lane], with the last panel padded."""
+    """Weights as [panel, depth, lane], with the last panel padded, and the place for a product."""
 
     data: Any
+    """None if an earlier step has written the product."""
     panels: Any
     depth: Any
+    sums: Any
 
-    def multiply(
-        self, task: Value, step: Value, batch: Sequences, values: Pointer, sums: Pointer
-    ) -> None:
+    def multiply(self, task: Value, step: Value, batch: Sequences, values: Pointer) -> None:
         """Write the product with each row of `values` to that row of `sums`.
 
         Every other step takes the panels backwards, to begin with those that the cache still has.
         """
+        if self.data is None:
+            return
         width, count = PANEL_REGISTERS * instruction_set().lanes, batch.count_of(task)
         grouped = count - count % SEQUENCES_AT_ONCE
         for number in loop(self.panels, nonempty=True):
@@ -78,8 +81,17 @@ class Matrix(NamedTuple):
             for size, start, stop in (SEQUENCES_AT_ONCE, 0, grouped), (1, grouped, count):
                 for first in loop(stop, start=start, step=size):
                     offsets = [(first + row) * batch.pitch for row in range(size)]
-                    targets = [sums + offset + panel * width for offset in offsets]
+                    targets = [self.sums + offset + panel * width for offset in offsets]
                     _multiply_panel(weights, self.depth, [values + x for x in offsets], targets)
+
+
+@exact_kernel
+def multiply_state(task: Value, weights: Matrix, state: Pointer, band: Value) -> None:
+    """A `band` of the panels of a product with a single sequence's state."""
+    width = PANEL_REGISTERS * instruction_set().lanes
+    for panel in task_rows(task, weights.panels, band):
+        source, target = weights.data + panel * weights.depth * width, weights.sums + panel * width
+        _multiply_panel(source, weights.depth, [state], [target])
 
 
 def _multiply_panel(
@@ -191,12 +203,9 @@ def lstm(
     hidden: State,
     cell: State,
     weights: Matrix,
-    sums: Pointer,
     gates: LstmGates,
     projection: Projection | None,
 ) -> None:
-    """`sums` is scratch for products."""
-
     def emit(step: Value, time: Value, row: Value, start: Value, values: Value) -> None:
         values = evaluate(hidden.rounding, [values])
         (hidden.before(step + 1) + row + start).store(values)
@@ -205,19 +214,20 @@ def lstm(
     for state in hidden, cell:
         state.load(task, batch)
     for step in loop(batch.steps):
-        weights.multiply(task, step, batch, hidden.before(step), sums)
+        weights.multiply(task, step, batch, hidden.before(step))
         for time, row in batch.times(task, step):
-            products = inputs + time * len(gates.names) * cell.size, sums + row
+            products = inputs + time * len(gates.names) * cell.size, weights.sums + row
             for start, output in _advance(gates, products, cell, step, row):
                 if projection is None:
                     emit(step, time, row, start, output)
                 else:
                     (projection.scratch + row + start).store(output)
         if projection is not None:
-            projection.weights.multiply(task, step, batch, projection.scratch, sums)
+            projection.weights.multiply(task, step, batch, projection.scratch)
             for time, row in batch.times(task, step):
                 for start, lanes in hidden.vectors.blocks(hidden.size):
-                    product, bias = ((x + start).load(lanes) for x in (sums + row, projection.bias))
+                    terms = projection.weights.sums + row, projection.bias
+                    product, bias = ((x + start).load(lanes) for x in terms)
                     emit(step, time, row, start, product + bias)
     for state in hidden, cell:
         state.store(task, batch)
@@ -247,35 +257,36 @@ def gru(
     inputs: Pointer,
     target: Stream,
     hidden: State,
-    weights: Sequence[Matrix],
+    gates: Matrix,
+    candidate: Matrix,
     bias: Pointer,
-    sums: Sequence[Pointer],
     sigmoid: Code,
     tanh: Code,
     *,
     linear_before_reset: bool,
 ) -> None:
-    """`weights`, and the scratch for their `sums`, are those of the two gates and the new state."""
+    """The weights are those of the update and reset `gates`, and those of the `candidate` state."""
     cells = hidden.size
 
     def gate(number: int, time: Value, row: Value, start: Value, lanes: int) -> Value:
-        terms = inputs + time * 3 * cells, sums[0] + row, bias
+        terms = inputs + time * 3 * cells, gates.sums + row, bias
         given, recalled, shift = ((x + number * cells + start).load(lanes) for x in terms)
         return evaluate(sigmoid, [given + recalled + shift])
 
     hidden.load(task, batch)
     for step in loop(batch.steps):
         old, new = hidden.before(step), hidden.before(step + 1)
-        weights[0].multiply(task, step, batch, old, sums[0])
+        gates.multiply(task, step, batch, old)
         if not linear_before_reset:
             for time, row in batch.times(task, step):
                 for start, lanes in hidden.vectors.blocks(cells):
                     state = (old + row + start).load(lanes)
                     (new + row + start).store(state * gate(1, time, row, start, lanes))
-        weights[1].multiply(task, step, batch, old if linear_before_reset else new, sums[1])
+        candidate.multiply(task, step, batch, old if linear_before_reset else new)
         for time, row in batch.times(task, step):
             for start, lanes in hidden.vectors.blocks(cells):
-                terms = inputs + (time * 3 + 2) * cells, sums[1] + row, bias + 2 * cells, old + row
+                products = inputs + (time * 3 + 2) * cells, candidate.sums + row
+                terms = *products, bias + 2 * cells, old + row
                 given, recalled, shift, state = ((x + start).load(lanes) for x in terms)
                 recalled += shift
                 if linear_before_reset:

@@ -1,26 +1,28 @@
 """LSTM and GRU: one product for the inputs of all times, then one step for the recurrence."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from armnn_core import Tensor, TensorInfo, layers
-from armnn_core.backend import Array, Layer, Term, derived_constant, shared, sizes
+from armnn_core.backend import Array, Layer, Term, derived_constant, sizes
 from armnn_neon.kernels import recurrent
 from armnn_neon.kernels.grid import Vectors
-from armnn_neon.kernels.programs import Code
+from armnn_neon.kernels.programs import Code, Stream
 from armnn_neon.kernels.recurrent import LstmGates, Matrix, Projection, Sequences, State
 from armnn_neon.lowering import programs
 from armnn_neon.lowering.context import Context, Rule
-from armnn_neon.lowering.movement import add_copy
 from armnn_neon.lowering.programs import FLOAT, encode_term, given
+from armnn_neon.lowering.recurrent_weights import packed_matrices, panel_width
 from armnn_neon.native.kernel import Kernel
 from armnn_neon.native.memory import Buffer, Scratch, Storage
 from armnn_neon.simd import instruction_set
 
 # A band's sequences share each pass over the weights. By this many, arithmetic is the limit.
 _LARGEST_BAND = 4 * recurrent.SEQUENCES_AT_ONCE
+# Threads that share one sequence meet after each time. Below this many weights, that costs more.
+_WEIGHTS_WORTH_SHARING = 2**17
 
 
 @dataclass(frozen=True)
@@ -67,60 +69,6 @@ def _real_values(x: Tensor) -> Array:
     return x.info.dequantize(np.asarray(x.data)).astype(FLOAT)
 
 
-def _panel_width() -> int:
-    return recurrent.PANEL_REGISTERS * instruction_set().lanes
-
-
-def _matrices(context: Context, weights: Tensor, heights: Sequence[int]) -> list[Matrix]:
-    """Consecutive groups of a matrix's rows, each in panels of its own."""
-    width, depth = _panel_width(), weights.shape[1]
-    packed = None
-    if weights.is_constant:
-        storage = shared(
-            lambda: _in_panels(np.asarray(weights.data), heights),
-            weights,
-            key=("CpuAcc recurrent weights", *heights),
-            restore=lambda storage: _from_panels(storage, heights, depth),
-        )
-        packed = Buffer(storage, FLOAT)
-    matrices, row, panel = [], 0, 0
-    for height in heights:
-        panels = sizes.ceil_divide(height, width)
-        if packed is None:
-            data = _packed_at_run_time(
-                context, context.buffer(weights) + row * depth, height, depth
-            )
-        else:
-            data = packed + panel * depth * width
-        matrices.append(Matrix(data, panels, depth))
-        row, panel = row + height, panel + panels
-    return matrices
-
-
-def _in_panels(weights: Array, heights: Sequence[int]) -> Storage:
-    width, groups = _panel_width(), np.split(weights, np.cumsum(heights[:-1], dtype=int))
-    padded = np.concatenate([np.pad(x, ((0, -len(x) % width), (0, 0))) for x in groups])
-    return Buffer.of(padded.reshape(-1, width, weights.shape[1]).transpose(0, 2, 1)).storage
-
-
-def _from_panels(storage: Storage, heights: Sequence[int], depth: int) -> Array:
-    width = _panel_width()
-    panels = np.asarray(storage.content).view(FLOAT).reshape(-1, depth, width)
-    is_real = np.concatenate([np.arange(n + -n % width) < n for n in heights])
-    return panels.transpose(0, 2, 1).reshape(-1, depth)[is_real]
-
-
-def _packed_at_run_time(context: Context, source: Buffer, height: int, depth: int) -> Buffer:
-    """The padding is left as it is: nothing reads the sums that it goes into."""
-    width = _panel_width()
-    target = Buffer.empty(FLOAT, sizes.ceil_divide(height, width) * width * depth)
-    (whole, left), size = divmod(height, width), width * depth
-    for offset, shape in (0, (whole, depth, width)), (whole * size, (1, depth, left)):
-        ends = source + offset, target + offset
-        add_copy(context.plan, *ends, shape, (size, 1, depth), (size, width, 1))
-    return target
-
-
 def _activation(function: str) -> Code:
     return encode_term(layers.Activation(function).formula(given(FLOAT)))
 
@@ -137,7 +85,7 @@ class _Step:
             sizes.ceil_divide(total, plan.threads_for(self._cycles)), _LARGEST_BAND
         )
         longest = sizes.maximum(gate_cells, layer.output.shape[2])
-        pitch = sizes.ceil_divide(longest, _panel_width()) * _panel_width()
+        pitch = sizes.ceil_divide(longest, panel_width()) * panel_width()
         self._batch = Sequences(total, band, steps, pitch, layer.descriptor.of.reverse)
 
     def scratch(self) -> Scratch:
@@ -159,16 +107,76 @@ class _Step:
             scratch=(self.scratch(), self.scratch()),
         )
 
-    def add(self, kernel: Kernel, **arguments: object) -> None:
-        self._context.plan.add(
-            kernel,
-            sizes.ceil_divide(self._batch.total, self._batch.band),
-            self._cycles,
-            batch=self._batch,
-            inputs=self._context.buffer(self._layer.inputs[0]),
-            target=programs.real_target(self._context, self._layer.output),
-            **arguments,
-        )
+    def matrices(self, weights: Tensor, *heights: int) -> list[Matrix]:
+        packed = packed_matrices(self._context, weights, heights or weights.shape[:1])
+        return [matrix._replace(sums=self.scratch()) for matrix in packed]
+
+    def add(
+        self,
+        kernel: Kernel,
+        states: Mapping[str, State],
+        of_hidden: Mapping[str, Matrix],
+        **others: object,
+    ) -> None:
+        """All are arguments of the kernel. `of_hidden` are the weights of the hidden state."""
+        plan, batch = self._context.plan, self._batch
+        inputs = self._context.buffer(self._layer.inputs[0])
+        target = programs.real_target(self._context, self._layer.output)
+        tasks = sizes.ceil_divide(batch.total, batch.band)
+        weights = sum(x.panels * panel_width() * x.depth for x in of_hidden.values())
+        if plan.threads > 1 and sizes.typical(weights) >= _WEIGHTS_WORTH_SHARING:
+            if (is_single := sizes.equal(batch.total, 1)) is not False:
+                with plan.only_where(is_single):
+                    self._add_by_times(kernel, inputs, target, states, of_hidden, others)
+            tasks = sizes.select(is_single, 0, tasks)
+        ends = {"batch": batch, "inputs": inputs, "target": target}
+        plan.add(kernel, tasks, self._cycles, **ends, **states, **of_hidden, **others)
+
+    def _add_by_times(
+        self,
+        kernel: Kernel,
+        inputs: Buffer,
+        target: Stream,
+        states: Mapping[str, State],
+        of_hidden: Mapping[str, Matrix],
+        others: Mapping[str, object],
+    ) -> None:
+        """One sequence, with a step for each product, and the state in the arena between them."""
+        plan, batch = self._context.plan, self._batch
+        held = {name: programs.temporary(FLOAT, x.size) for name, x in states.items()}
+        sums = {name: Buffer.empty(FLOAT, batch.pitch) for name in of_hidden}
+        done = {name: x._replace(data=None, sums=sums[name]) for name, x in of_hidden.items()}
+        first, direction = (batch.steps - 1, -1) if batch.reverse else (0, 1)
+        windows: dict[Storage, int] = {}
+
+        def at_each_time(sequence: Buffer, size: int) -> Buffer:
+            window = Storage(size * sequence.dtype.itemsize, host=sequence + first * size)
+            windows[window] = direction * window.nbytes
+            return Buffer(window, sequence.dtype)
+
+        def add(steps: int, inputs: Buffer, target: Stream, *in_arena: str) -> None:
+            """With no steps, the kernel only converts the state."""
+            own = {x: states[x]._replace(**dict.fromkeys(in_arena, held[x])) for x in states}
+            single = Sequences(1, 1, steps, batch.pitch, reverse=False)
+            ends = {"batch": single, "inputs": inputs, "target": target}
+            plan.add(kernel, 1, 0, **ends, **own, **done, **others)
+
+        add(0, inputs, target, "final")
+        with plan.repeated(sizes.select(sizes.equal(batch.total, 1), batch.steps, 0), 1, windows):
+            for name, matrix in of_hidden.items():
+                cycles = matrix.panels * matrix.depth * recurrent.PANEL_REGISTERS
+                band = sizes.ceil_divide(matrix.panels, plan.threads_for(cycles))
+                operands = {
+                    "weights": matrix._replace(sums=sums[name]),
+                    "state": held["hidden"].data,
+                }
+                tasks = sizes.ceil_divide(matrix.panels, band)
+                plan.add(recurrent.multiply_state, tasks, cycles, band=band, **operands)
+            results = target._replace(data=at_each_time(target.data, states["hidden"].size))
+            add(
+                1, at_each_time(inputs, self._layer.inputs[0].shape[2]), results, "initial", "final"
+            )
+        add(0, inputs, target, "initial")
 
 
 def _lower_lstm(context: Context, layer: Layer) -> None:
@@ -185,31 +193,31 @@ def _lower_lstm(context: Context, layer: Layer) -> None:
     )
     projection = None
     if descriptor.projection:
-        (matrix,) = _matrices(context, options["projection"], options["projection"].shape[:1])
+        (matrix,) = step.matrices(options["projection"])
         projection = Projection(matrix, context.buffer(options["projection_bias"]), step.scratch())
-    step.add(
-        recurrent.lstm,
-        hidden=step.state(1, descriptor.projection_clip if descriptor.projection else 0),
-        cell=step.state(2, descriptor.cell_clip),
-        weights=_matrices(context, weights, weights.shape[:1])[0],
-        sums=step.scratch(),
-        gates=gates,
-        projection=projection,
-    )
+    states = {
+        "hidden": step.state(1, descriptor.projection_clip if descriptor.projection else 0),
+        "cell": step.state(2, descriptor.cell_clip),
+    }
+    of_hidden = {"weights": step.matrices(weights)[0]}
+    step.add(recurrent.lstm, states, of_hidden, gates=gates, projection=projection)
 
 
 def _lower_gru(context: Context, layer: Layer) -> None:
     weights, _, bias = layer.inputs[2:]
     step, cells = _Step(context, layer), weights.shape[1]
+    matrices = dict(zip(("gates", "candidate"), step.matrices(weights, 2 * cells, cells)))
+    linear_before_reset = layer.descriptor.of.linear_before_reset
+    of_reset_state = {} if linear_before_reset else {"candidate": matrices.pop("candidate")}
     step.add(
         recurrent.gru,
-        hidden=step.state(1),
-        weights=_matrices(context, weights, (2 * cells, cells)),
+        {"hidden": step.state(1)},
+        matrices,
+        **of_reset_state,
         bias=context.buffer(bias),
-        sums=(step.scratch(), step.scratch()),
         sigmoid=_activation("sigmoid"),
         tanh=_activation("tanh"),
-        linear_before_reset=layer.descriptor.of.linear_before_reset,
+        linear_before_reset=linear_before_reset,
     )
 
 
