@@ -12,7 +12,9 @@ from .padding import fold_padding, split_padding
 from .parts import simplify_parts
 from .patterns import recognise_patterns
 from .permutes import cancel_permutes
+from .phases import recognise_phases
 from .transformers import recognise_transformers
+from .unit_axes import keep_unit_axes
 from .wide_sums import widen_sums
 
 # Patterns are sought twice: moving permutes hides some layer normalizations, and reveals others.
@@ -21,11 +23,13 @@ PASSES = (
     remove_no_ops,
     recognise_patterns,
     recognise_transformers,
+    recognise_phases,
     cancel_permutes,
     remove_no_ops,
     merge_duplicates,
     recognise_patterns,
     restore_dilation,
+    keep_unit_axes,
     fold_affine_layers,
     fold_padding,
     split_padding,

@@ -21,7 +21,11 @@ from .rewriter import Rewriter, apply_rules, only_for
 
 T = TypeVar("T")
 
-_PER_AXIS_FIELDS = {"Pad": ("padding",), "StridedSlice": ("begin", "shape", "strides")}
+_PER_AXIS_FIELDS = {
+    "BroadcastTo": ("shape",),
+    "Pad": ("padding",),
+    "StridedSlice": ("begin", "shape", "strides"),
+}
 _ALONG_ONE_AXIS = ("CumulativeSum", "Gather", "LogSoftmax", "Softmax", "Splitter")
 
 
@@ -177,7 +181,7 @@ class _Mover:
 
     def _past_axis_layer(self, layer: Layer, x: Tensor, order: Shape) -> tuple[Tensor, ...] | None:
         descriptor = layer.descriptor
-        if layer.type in _PER_AXIS_FIELDS:
+        if layer.type in _PER_AXIS_FIELDS and layer.output.info.rank == len(order):
             fields = _PER_AXIS_FIELDS[layer.type]
             moved = {name: _arranged(getattr(descriptor, name), _inverse(order)) for name in fields}
             descriptor = replace(descriptor, **moved)

@@ -85,8 +85,9 @@ def transpose_convolution(builder: Builder, layer: Layer) -> Tensor | None:
     x = builder.add(phases, *operands, dtype=output.dtype, quantization=output.quantization)
 
     batch, rows, columns, _ = x.shape
-    x = builder.add(layers.Reshape((batch, rows, columns, groups, *strides, -1)), x)
-    x = builder.add(layers.Permute((0, 1, 4, 2, 5, 3, 6)), x)
+    if groups > 1 or strides[0] > 1:  # Else the phases already lie in order.
+        x = builder.add(layers.Reshape((batch, rows, columns, groups, *strides, -1)), x)
+        x = builder.add(layers.Permute((0, 1, 4, 2, 5, 3, 6)), x)
     x = builder.add(layers.Reshape((batch, rows * strides[0], columns * strides[1], -1)), x)
     return builder.add(layers.StridedSlice((0, *begin, 0), output.shape, (1, 1, 1, 1)), x)
 

@@ -156,3 +156,46 @@ def test_gated_activations_are_recognised_in_any_bracketing(name, scaled):
 
     assert simplified(build) == [name]
     assert simplified(lambda add, x: build(add, x, 0.51)) != [name]
+
+
+def test_elementwise_layers_come_straight_after_a_convolution_of_one_row():
+    def build(add, x):
+        rows = add(layers.Reshape((2, 36, 6)), x)
+        y = add(layers.Reshape((2, 36, 6)), convolution(add, add(layers.Reshape((2, 1, 36, 6)), x)))
+        y = add(layers.Maximum(), add(layers.Addition(), y, rows), values(2, 1, 6))
+        return add(layers.Activation("tanh"), y)
+
+    left = simplified(build)
+    assert [x for x in left[:-1] if x != "Reshape"] == [
+        "Convolution2d",
+        "Addition",
+        "Maximum",
+        "tanh",
+    ]
+    assert left[-4:] == ["Addition", "Maximum", "tanh", "Reshape"]
+
+
+@pytest.mark.parametrize("rank", [4, 5])
+def test_a_broadcast_between_permutes(rank):
+    def build(add, x):
+        shape = (3, 2, 6, 6, 6)[-rank:]
+        column = add(layers.StridedSlice((0, 0, 0, 0), (2, 6, 1, 6), (1, 1, 1, 1)), x)
+        y = add(layers.BroadcastTo(shape), add(TO_FIRST, column))
+        return add(TO_LAST, y) if rank == 4 else y
+
+    assert ("Permute" in simplified(build)) == (rank == 5)
+
+
+def test_the_phase_of_a_spectrum_is_defined_on_the_axes(backend):
+    network = armnn.Network()
+    add = network.add
+    spectrum = add(layers.Fft(), network.input("x", (4, 2)))
+    x, y = (add(layers.StridedSlice((0, part), (4, 1), (1, 1)), spectrum) for part in (0, 1))
+    angle = add(layers.Atan2(), add(layers.Division(), y, x), 1)
+    halves = (add(shift, angle, math.pi) for shift in (layers.Addition(), layers.Subtraction()))
+    on_the_left = add(layers.Select(), add(layers.Greater(), y, 0), *halves)
+    network.output("phase", add(layers.Select(), add(layers.Less(), x, 0), on_the_left, angle))
+    bins = np.array([-4, 0, -4 - 4j, 4j])
+    signal = np.fft.ifft(bins).astype(np.complex64).view(np.float32).reshape(4, 2)
+    phases = load_on(backend, network).run(signal)["phase"]
+    np.testing.assert_allclose(phases.ravel(), np.angle(bins), atol=1e-6)
