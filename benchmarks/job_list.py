@@ -74,6 +74,20 @@ def scenes(inputs: Shapes, random: np.random.Generator) -> Calls:
         yield {"x": patches.repeat(blur, 2).repeat(blur, 3)}
 
 
+def phonemes(inputs: Shapes, random: np.random.Generator) -> Calls:
+    """8 sentences of 30 to 90 phonemes for Piper, with its noise turned off."""
+    for length in random.integers(30, 91, 8):
+        ids, scales = random.integers(3, 100, (1, length)), np.array([0, 1, 0], np.float32)
+        yield {"input": ids, "input_lengths": np.array([length]), "scales": scales}
+
+
+def phrases(inputs: Shapes, random: np.random.Generator) -> Calls:
+    """4 phrases of 15 to 45 phonemes for Kokoro, in no particular voice."""
+    style, speed = np.zeros((1, 256), np.float32), np.ones(1, np.float32)
+    for length in random.integers(15, 46, 4):
+        yield {"input_ids": random.integers(1, 150, (1, length)), "style": style, "speed": speed}
+
+
 def _empty_cache(inputs: Shapes) -> Feeds:
     """A file that leaves the size of a head open has SmolLM2's."""
     past = {name: shape for name, shape in inputs.items() if name.startswith("past_key_values")}
@@ -165,5 +179,9 @@ JOBS = {
     "whisper": Job("whisper/onnx/decoder_model_merged.onnx", transcribing),
     "ssdlite": Job("ssdlite/model.onnx", scenes, ranked=True),
     "maskrcnn": Job("maskrcnn/model.onnx", scenes, ranked=True),
+    "piper": Job("piper/en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx", phonemes, 1e-3),
+    # Kokoro takes the phase of rounding noise, so only its lengths compare, and in 8 bits nothing.
+    "kokoro": Job("kokoro/onnx/model.onnx", phrases, 2),
+    "kokoro_quantized": Job("kokoro/onnx/model_quantized.onnx", phrases, np.inf),
     "smollm2": Job("smollm2/optimum/model.onnx", decoding),
 }
