@@ -5,8 +5,9 @@ import functools
 import numpy as np
 
 from armnn_core import ParseException, Tensor, TensorInfo, layers
+from armnn_core.parsing import is_open, with_size
 
-from ..node import Node, Rule, require
+from ..node import Node, Rule, require, require_shape
 from ..tensors import quantization_of
 
 _LAYERS: dict[str, layers.Descriptor] = {
@@ -134,6 +135,10 @@ def quantize(node: Node) -> Tensor:
     x, dtype = node.scaled(0), node.result.dtype
     if quantization.axis is None:
         return node.add(layers.Quantize(), x, dtype=dtype, quantization=quantization)
+    if is_open(*x.shape[quantization.axis : quantization.axis + 1]):
+        shape = with_size(x.shape, quantization.axis, len(quantization.scales))
+        require_shape(x.shape, shape, f"{len(quantization.scales)} scales do not fit {x.shape}")
+        x = node.reshape(x, shape)
     TensorInfo(x.shape, dtype, quantization)  # Checks that the scales fit this input.
     along_axis = (-1,) + (1,) * (x.info.rank - quantization.axis - 1)
     scales = np.array(quantization.scales, np.float32).reshape(along_axis)
