@@ -39,12 +39,22 @@ def product(descriptor, input_shape, weights_shape, dtype):
     return network
 
 
+def attention(queries):
+    """9 heads that share 3, over 256 positions."""
+    network, shapes = armnn.Network(), [(1, queries, 9, 64), *[(1, 256, 3, 64)] * 2]
+    inputs = [network.input(name, shape, "float32") for name, shape in zip("qkv", shapes)]
+    network.output("y", network.add(layers.Attention(0.125), *inputs))
+    return network
+
+
 # A row is a function that makes a network. Its label starts with the type that is multiplied.
 ROWS = {
     f"{dtype} {label}": partial(product, *row, dtype)
     for dtype in ("float32", "int8")
     for label, row in PRODUCTS.items()
 }
+ROWS["float32 attention"] = partial(attention, 256)
+ROWS["float32 attention, one query"] = partial(attention, 1)
 
 
 def compile_to_text(module, machine):
