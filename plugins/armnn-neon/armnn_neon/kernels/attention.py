@@ -144,6 +144,7 @@ def attend(
     for position, chunk in _chunks(band, past, before, new, depths, span, tiles.keys):
         products.load(tiles, chunk, running.pitch)
         for top in loop(band.rows, step=height, nonempty=True):
+            products.look_ahead(tiles, chunk, top)
             rows = _Band(band.sequence, band.key_head, group, band.first + top, band.rows - top)
             inputs = [scaled + (top + row) * depths[0] for row in range(height)]
             place = _Place(position, before, new.count)
@@ -176,7 +177,8 @@ def _chunks(
                 )
                 source = ours._replace(data=select_pointer(is_new, ours.data, theirs.data))
                 operands.append(Rows(source, select(is_new, *(x.position for x in choices)), depth))
-            yield position, Chunk(operands[0], operands[1], at_most(stop - position, most))
+            counts = at_most(stop - position, most), at_most(stop - position - most, most)
+            yield position, Chunk(operands[0], operands[1], *counts)
 
 
 class _Place(NamedTuple):

@@ -1,6 +1,6 @@
 """Attention's two products for one chunk of keys: queries by keys, and powers by values."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -24,7 +24,7 @@ from armnn_neon.simd import (
 )
 from armnn_neon.simd.permutes import transposed
 
-_LINE = 16  # The floats in a cache line.
+_LINE_BYTES = 64
 KEYS_AT_ONCE = 4
 """For dot products along the depth: four sums fold into one part of a register."""
 
@@ -39,6 +39,11 @@ class Rows(NamedTuple):
     def at(self, position: Value | int) -> Stream:
         return self.source.at(position * self.stride)
 
+    def prefetch(self, positions: Sequence[Value]) -> None:
+        for start in loop(self.depth, step=_LINE_BYTES // self.source.data.dtype.itemsize):
+            for position in positions:
+                prefetch(self.at(position).data + start)
+
 
 class Chunk(NamedTuple):
     """At least one position."""
@@ -46,6 +51,8 @@ class Chunk(NamedTuple):
     keys: Rows
     values: Rows
     count: Value
+    following: Value
+    """How many the next chunk has, if it lies right after this one."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +91,13 @@ class Packed(NamedTuple):
         for start in loop(stop, start=chunk.count * pitch, step=tile.columns):
             (self.values + start).store(floats(0, tile.columns))
 
+    def look_ahead(self, tiles: Tiles, chunk: Chunk, row: Value) -> None:
+        """With each tile, prefetch two positions of the next chunk for each of its rows."""
+        stop = at_most(2 * (row + tiles.scoring.rows), chunk.following)
+        for position in loop(chunk.count + stop, start=chunk.count + 2 * row, step=2):
+            for operand in chunk.keys, chunk.values:
+                operand.prefetch([position, position + 1])
+
     def _transpose_keys(self, tiles: Tiles, chunk: Chunk) -> None:
         keys, columns, lanes = chunk.keys, tiles.scoring.columns, instruction_set().lanes
         for side in tiles.along_keys.widths(keys.depth):
@@ -106,7 +120,12 @@ class Packed(NamedTuple):
     def weigh(
         self, tiles: Tiles, chunk: Chunk, powers: Scores, factors: Pointer, running: Running
     ) -> None:
-        _weigh(tiles.weighing, self.values, running.pitch, powers, factors, running)
+        tile, depth = tiles.weighing, Depth(powers.stop - powers.first, stride=running.pitch)
+        rows = [powers.row(row) for row in range(tile.rows)]
+        for column in loop(running.pitch, step=tile.columns, nonempty=True):
+            block = self.values + powers.first * running.pitch + column
+            for row, terms in enumerate(multiply(tile, rows, powers.first, depth, block, None)):
+                running.at(row).add(column, factors[row], terms)
 
 
 @dataclass(frozen=True)
@@ -119,38 +138,50 @@ class InPlace:
     def load(self, tiles: Tiles, chunk: Chunk, pitch: Value) -> None:
         pass
 
+    def look_ahead(self, tiles: Tiles, chunk: Chunk, row: Value) -> None:
+        pass
+
     def score(self, tiles: Tiles, chunk: Chunk, queries: Sequence[Pointer], scores: Scores) -> None:
         lanes, keys = instruction_set().lanes, chunk.keys
         for first in loop(scores.stop, start=scores.first, step=KEYS_AT_ONCE, nonempty=True):
             positions = [at_most(first + key, scores.stop - 1) for key in range(KEYS_AT_ONCE)]
-            for start in loop(chunk.values.depth, step=_LINE, nonempty=True):
-                for position in positions:
-                    prefetch(chunk.values.at(position).data + start)
-            sums = [[Variable(floats(0, lanes)) for _ in positions] for _ in queries]
-            for start in loop(keys.depth, step=lanes):
+            chunk.values.prefetch(positions)
+            sums = _zeros(len(queries), KEYS_AT_ONCE)
+            for start in loop(keys.depth, step=lanes, nonempty=True):
                 held = [(query + start).load(lanes) for query in queries]
-                for position, totals in zip(positions, zip(*sums)):
-                    key = keys.at(position).read(start, lanes)
-                    for query, total in zip(held, totals):
-                        total.value = in_order(multiply_add(query, key, total.value))
+                _accumulate(sums, held, [keys.at(position).data + start for position in positions])
             for row, of_row in enumerate(sums):
                 (scores.row(row) + first).store(_totals([x.value for x in of_row]))
 
     def weigh(
         self, tiles: Tiles, chunk: Chunk, powers: Scores, factors: Pointer, running: Running
     ) -> None:
-        def prefetcher(column: Value) -> Callable[[], None]:
-            cursor = Variable(chunk.keys.at(chunk.count).data + column)
+        tile, lanes = tiles.weighing, instruction_set().lanes
+        for column in loop(running.pitch, step=tile.columns, nonempty=True):
+            sums = _zeros(tile.rows, tile.vectors)
+            for key in loop(powers.stop, start=powers.first, nonempty=True):
+                for start in range(0, tile.columns, _LINE_BYTES // 4):
+                    prefetch(chunk.keys.at(chunk.count + key).data + column + start)
+                held = [powers.row(row)[key].splat(lanes) for row in range(tile.rows)]
+                values = chunk.values.at(key).data + column
+                _accumulate(sums, held, [values + x for x in range(0, tile.columns, lanes)])
+            for row, totals in enumerate(sums):
+                running.at(row).add(column, factors[row], [x.value for x in totals])
 
-            def advance() -> None:
-                for start in range(0, tiles.weighing.columns, _LINE):
-                    prefetch(cursor.value + start)
-                cursor.value += chunk.keys.stride
 
-            return advance
+def _zeros(rows: int, vectors: int) -> list[list[Variable[Value]]]:
+    zero = floats(0, instruction_set().lanes)
+    return [[Variable(zero) for _ in range(vectors)] for _ in range(rows)]
 
-        values, stride = chunk.values.source.data, chunk.values.stride
-        _weigh(tiles.weighing, values, stride, powers, factors, running, prefetcher)
+
+def _accumulate(
+    sums: list[list[Variable[Value]]], held: Sequence[Value], passing: Sequence[Pointer]
+) -> None:
+    """Each row's operand is in a register, and each column's passes through one more."""
+    for place, totals in zip(passing, zip(*sums)):
+        operand = place.load(held[0].lanes)
+        for factor, total in zip(held, totals):
+            total.value = in_order(multiply_add(factor, operand, total.value))
 
 
 def _totals(vectors: Sequence[Value]) -> Value:
@@ -160,21 +191,3 @@ def _totals(vectors: Sequence[Value]) -> Value:
     while total.lanes > len(vectors):
         total = total[: total.lanes // 2] + total[total.lanes // 2 :]
     return total
-
-
-def _weigh(
-    tile: Tile,
-    values: Pointer,
-    stride: Value,
-    powers: Scores,
-    factors: Pointer,
-    running: Running,
-    prefetcher: Callable[[Value], Callable[[], None]] = lambda column: lambda: None,
-) -> None:
-    rows = [powers.row(row) for row in range(tile.rows)]
-    depth = Depth(powers.stop - powers.first, stride=stride)
-    for column in loop(running.pitch, step=tile.columns, nonempty=True):
-        block = values + powers.first * stride + column
-        sums = multiply(tile, rows, powers.first, depth, block, None, prefetcher(column))
-        for row, terms in enumerate(sums):
-            running.at(row).add(column, factors[row], terms)

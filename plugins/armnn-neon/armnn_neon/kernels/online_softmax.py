@@ -26,6 +26,7 @@ from armnn_neon.simd import (
     select,
     stack_array,
 )
+from armnn_neon.simd.threads import call
 from armnn_neon.simd.transcendental import exp_of_nonpositive, tanh
 
 LOWEST = float(np.finfo(np.float32).min)
@@ -92,12 +93,10 @@ class Running(NamedTuple):
         return Running(self.peaks + row, totals, self.sums + row * self.pitch, self.pitch)
 
     def clear(self, rows: Value) -> None:
-        lanes = instruction_set().lanes
-        for row in map(self.at, loop(rows, nonempty=True)):
-            row.peaks[0] = LOWEST
-            row.totals.store(floats(0, lanes))
-            for column in loop(self.pitch, step=lanes, nonempty=True):
-                (row.sums + column).store(floats(0, lanes))
+        for row in loop(rows, nonempty=True):
+            self.peaks[row] = LOWEST
+        for floats_of_row, start in (instruction_set().lanes, self.totals), (self.pitch, self.sums):
+            call("memset", start.address, 0, rows * floats_of_row * 4)
 
     def weigh(self, scores: Scores, rows: Value, most_rows: int) -> Pointer:
         """Turn scores into powers. Gives, for each row, the factor by which its sums shrink."""

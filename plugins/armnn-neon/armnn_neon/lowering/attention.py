@@ -28,6 +28,7 @@ _PACKED_TILES = {4: (6, 16), 8: (6, 16), 16: (8, 32)}
 _PORTABLE_TILE = (6, 8)
 _PACKED_KEYS = 128
 _KEYS_IN_PLACE = 64
+_FEW_QUERIES = 4  # Up to so many, packing the keys would take longer than the products.
 _TILES_IN_A_BAND = 32  # Packing a chunk then takes about a fiftieth of the time spent on it.
 _SOFTMAX_DEPTH = 24  # A score's exponential costs as much as so many more multiply-adds.
 
@@ -49,6 +50,10 @@ def _key_parts(threads: int, units: int, cycles: int) -> int:
     """Into how many parts to cut the keys, so that threads get equal shares: of 3 units, 2."""
     threads = threads_for(threads, cycles)
     return 1 if units >= 8 * threads else threads // math.gcd(threads, max(units, 1))
+
+
+def _may_be_ragged(depth: int, lanes: int) -> bool:
+    return sizes.is_open(depth) or not depth or depth % lanes != 0
 
 
 def _strided(stream: Stream, x: Tensor, *, heads_first: bool) -> Strided:
@@ -95,16 +100,17 @@ class _Attention:
 
     def add(self) -> None:
         lanes = instruction_set().lanes
-        if self.dtype != FLOAT or any(sizes.known_factor(x) % lanes for x in self.depths):
+        if self.dtype != FLOAT or any(_may_be_ragged(x, lanes) for x in self.depths):
             self._add_packed()
             return
-        for add, suits in (self._add_in_place, self.count <= 1), (self._add_packed, self.count > 1):
+        few, many = self.count <= _FEW_QUERIES, self.count > _FEW_QUERIES
+        for add, suits in (self._add_in_place, few), (self._add_packed, many):
             if suits is not False:
                 with self.plan.only_where(suits):
                     add()
 
     def _tiles(self, scoring: Tile, weighing: Tile, keys: int) -> Tiles:
-        along = [Vectors.looping(x, instruction_set().lanes, 16) for x in self.depths]
+        along = [Vectors.looping(x, 4 * instruction_set().lanes, 8) for x in self.depths]
         return Tiles(
             scoring, weighing, keys, along[0], Vectors.looping(self.depths[0], 4), along[1]
         )
@@ -142,14 +148,14 @@ class _Attention:
         # A row holds a register of its query, and one of sums for each key.
         most_rows = (target.registers - 1) // (KEYS_AT_ONCE + 1)
         height = -(-self.group // -(-self.group // most_rows))
-        fitting = [x for x in (8, 4, 2, 1) if x * height + x + 2 <= target.registers + 2 * (x == 4)]
-        columns = math.gcd(sizes.known_factor(width), fitting[0] * target.lanes)
-        tile = Tile(FLOAT_PRODUCT, height, columns)
-        tiles, band = self._tiles(tile, tile, _KEYS_IN_PLACE), -(-self.group // height) * height
-        cycles = self.units * (self.seen + 8) * (depth + width) * (self.group + 4) // 16
+        vectors = next(x for x in (8, 4) if height * (x + 1) < target.registers)
+        tile = Tile(FLOAT_PRODUCT, height, math.gcd(width, vectors * target.lanes))
+        tiles = self._tiles(tile, tile, _KEYS_IN_PLACE)
+        band = sizes.ceil_divide(self.rows, height) * height
+        cycles = self.units * (self.seen + 8) * (depth + width) * (self.rows + 4) // 16
         shared = plan.threads > 1
         parts = sizes.computed(_key_parts, plan.threads, self.units, cycles) if shared else 1
-        division, tasks = Division(self.key_heads, self.group, band, 1, parts), self.units * parts
+        division, tasks = Division(self.key_heads, self.rows, band, 1, parts), self.units * parts
         if shared:
             running = self._running(Buffer.empty, tasks * band, width)
         else:
