@@ -1,10 +1,10 @@
 """Attention's two products for one chunk of keys: queries by keys, and powers by values."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from armnn_neon.kernels.gemm import Depth, Tile, multiply, store_sums
+from armnn_neon.kernels.gemm import Depth, Lookahead, Tile, multiply, store_sums
 from armnn_neon.kernels.grid import Vectors
 from armnn_neon.kernels.online_softmax import Running, Scores, floats
 from armnn_neon.kernels.programs import Stream
@@ -143,11 +143,12 @@ class InPlace:
 
     def score(self, tiles: Tiles, chunk: Chunk, queries: Sequence[Pointer], scores: Scores) -> None:
         lanes, keys = instruction_set().lanes, chunk.keys
+        ahead = _prefetcher(chunk.values.at(0).data, KEYS_AT_ONCE * lanes)
         for first in loop(scores.stop, start=scores.first, step=KEYS_AT_ONCE, nonempty=True):
             positions = [at_most(first + key, scores.stop - 1) for key in range(KEYS_AT_ONCE)]
-            chunk.values.prefetch(positions)
             sums = _zeros(len(queries), KEYS_AT_ONCE)
             for start in loop(keys.depth, step=lanes, nonempty=True):
+                ahead()
                 held = [(query + start).load(lanes) for query in queries]
                 _accumulate(sums, held, [keys.at(position).data + start for position in positions])
             for row, of_row in enumerate(sums):
@@ -157,16 +158,22 @@ class InPlace:
         self, tiles: Tiles, chunk: Chunk, powers: Scores, factors: Pointer, running: Running
     ) -> None:
         tile, lanes = tiles.weighing, instruction_set().lanes
+        ahead = _prefetcher(chunk.keys.at(chunk.count).data, tile.columns)
         for column in loop(running.pitch, step=tile.columns, nonempty=True):
             sums = _zeros(tile.rows, tile.vectors)
             for key in loop(powers.stop, start=powers.first, nonempty=True):
-                for start in range(0, tile.columns, _LINE_BYTES // 4):
-                    prefetch(chunk.keys.at(chunk.count + key).data + column + start)
+                ahead()
                 held = [powers.row(row)[key].splat(lanes) for row in range(tile.rows)]
                 values = chunk.values.at(key).data + column
                 _accumulate(sums, held, [values + x for x in range(0, tile.columns, lanes)])
             for row, totals in enumerate(sums):
                 running.at(row).add(column, factors[row], [x.value for x in totals])
+
+
+def _prefetcher(start: Pointer, count: int) -> Callable[[], None]:
+    """Each call prefetches the next `count` floats."""
+    lines = -(-4 * count // _LINE_BYTES)
+    return Lookahead((4 * count // lines,) * lines).start(start)
 
 
 def _zeros(rows: int, vectors: int) -> list[list[Variable[Value]]]:

@@ -27,8 +27,8 @@ from armnn_neon.simd import FLOAT_PRODUCT, instruction_set
 _PACKED_TILES = {4: (6, 16), 8: (6, 16), 16: (8, 32)}
 _PORTABLE_TILE = (6, 8)
 _PACKED_KEYS = 128
-_KEYS_IN_PLACE = 64
-_FEW_QUERIES = 4  # Up to so many, packing the keys would take longer than the products.
+_KEYS_IN_PLACE = 16  # Short turns keep the streams of both keys and values going.
+_FEW_QUERIES = 3  # Up to so many, packing the keys would take longer than the products.
 _TILES_IN_A_BAND = 32  # Packing a chunk then takes about a fiftieth of the time spent on it.
 _SOFTMAX_DEPTH = 24  # A score's exponential costs as much as so many more multiply-adds.
 
