@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import armnn_core as armnn
 from tests.onnx.open_graphs import CHANNELS, STEPS, OpenGraph
-from tests.support.backends import load_on
+from tests.support.backends import BACKENDS, load_on
 from tests.support.models import model_path
 from tests.support.onnx_models import declared, distance, model_of, node, onnx_runtime, random
 from tests.support.open_sizes import programs_made
@@ -53,21 +53,34 @@ def test_each_step_makes_one_program(step):
         assert check_calls("CpuRef", graph, GROWING_AND_SHRINKING) == [{}]
 
 
-@settings(max_examples=25)
-@given(
-    steps=st.lists(
-        st.tuples(st.sampled_from(list(STEPS)), st.integers(0, 3)), min_size=2, max_size=6
-    ),
-    calls=CALLS,
-    liar=st.integers(0, 7),
-)
-def test_random_graphs_over_series_of_shapes(backend, steps, calls, liar):
+def check_random_graph(backend, steps, calls, liar):
     calls = [(*call, index == liar) for index, call in enumerate(calls + GROWING_AND_SHRINKING[:3])]
     programs = check_calls(backend, OpenGraph(steps), calls)
     # A call with an empty axis, or with an axis of 1 that broadcasts, may need one of its own.
     unusual = sum(call[3] or min(call[:3]) == 0 or min(call[1:3]) == 1 for call in calls)
     assert len(programs) <= 1 + unusual
     assert not any(programs) or any(0 in call[:3] for call in calls)
+
+
+# Each new graph compiles kernels, and those for OpenCL take longest.
+@pytest.mark.parametrize(
+    ("backend", "examples"),
+    [
+        ("CpuRef", 40),
+        ("CpuAcc", 10),
+        ("GpuAcc", 3),
+        *(pytest.param(x, 100, marks=pytest.mark.slow) for x in BACKENDS),
+    ],
+)
+def test_random_graphs_over_series_of_shapes(backend, examples):
+    step = st.tuples(st.sampled_from(list(STEPS)), st.integers(0, 3))
+
+    @settings(max_examples=examples)
+    @given(st.lists(step, min_size=2, max_size=6), CALLS, st.integers(0, 7))
+    def check(steps, calls, liar):
+        check_random_graph(backend, steps, calls, liar)
+
+    check()
 
 
 @pytest.mark.parametrize("rounding", ["Floor", "Ceil", "Round", "Identity"])
