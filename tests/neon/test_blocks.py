@@ -7,6 +7,9 @@ from hypothesis import strategies as st
 
 import armnn_core as armnn
 from armnn_core import layers
+from armnn_neon.lowering import rules
+from armnn_neon.native.pages import weight_bytes
+from armnn_neon.simd.conversions import converts_float16
 from armnn_tools.conformance import disagreement
 from tests.neon.guards import guard_pages
 from tests.support.backends import load_on
@@ -139,3 +142,76 @@ def test_the_kit_allows_what_rounding_can_change_and_no_more():
     within, beyond = ((exact + share * bound).astype(np.float32) for share in (0.99, 1.5))
     assert not disagreement(layer, [within], [exact], inputs=[x, *weights.arrays])
     assert disagreement(layer, [beyond], [exact], inputs=[x, *weights.arrays])
+
+
+def float_weights(columns, depth, exact_in):
+    values = np.random.default_rng(0).standard_normal((columns, depth), np.float32)
+    if exact_in == "bfloat16":
+        return (values.view(np.uint32) & 0xFFFF0000).view(np.float32)
+    return values.astype(exact_in).astype(np.float32)
+
+
+@pytest.fixture
+def constant_bytes(monkeypatch):
+    """A list of the sizes of the large constants in the schedules that CpuAcc makes."""
+    found, lower = [], rules.lower
+
+    def recording(*arguments):
+        schedule = lower(*arguments)
+        found.extend(x.nbytes for x in schedule.constants if x.nbytes > 4096)
+        return schedule
+
+    monkeypatch.setattr(rules, "lower", recording)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("dtype", "exact_in"),
+    [("float32", "bfloat16"), ("float32", "float16"), ("float16",) * 2, ("float32",) * 2],
+)
+@pytest.mark.parametrize("depth", [256, 301])
+def test_a_table_shared_with_a_product_is_held_once_in_its_fewest_bits(
+    dtype, exact_in, depth, constant_bytes
+):
+    values, table = float_weights(333, depth, exact_in).astype(dtype), []
+
+    def draw(network, indices):
+        table.append(network.constant(np.asfortranarray(values)))
+        rows = network.add(layers.Gather(), table[0], indices)
+        return rows, network.add(layers.FullyConnected(), rows, table[0], values[:, 0].copy())
+
+    with guard_pages(), load_open("CpuAcc", draw, armnn.TensorInfo((None,), "int64")) as model:
+        for indices in np.array([332]), np.arange(-333, 0), np.array([5, 320, 0]):
+            rows, sums = model.run(indices).values()
+            np.testing.assert_array_equal(rows, values[indices])
+            expected = rows.astype(np.float64) @ values.T + values[:, 0]
+            np.testing.assert_allclose(sums, expected, 4 * np.finfo(dtype).eps, 2e-4)
+        with pytest.raises(armnn.InvalidArgumentException, match="333 is out of range"):
+            model.run(np.array([333]))
+        assert table[0].data.tobytes() == values.tobytes()
+    if converts_float16() or exact_in != "float16":
+        assert sum(constant_bytes) < 1.1 * values.size * (4 if exact_in == "float32" else 2)
+
+
+@pytest.mark.parametrize(
+    ("rows", "spoilt", "itemsize"), [(1, False, 2), (1, True, 4), (64, False, 4)]
+)
+def test_weights_take_16_bits_only_if_all_fit_and_rows_are_few(
+    rows, spoilt, itemsize, constant_bytes
+):
+    weights, network = float_weights(256, 256, "bfloat16"), armnn.Network()
+    weights[-1, -1] += spoilt * 1e-5
+    x = np.eye(256, dtype=np.float32)[-rows:]
+    network.output("y", network.add(layers.FullyConnected(), network.input("x", x.shape), weights))
+    with load_on("CpuAcc", network) as model:
+        np.testing.assert_array_equal(model.run(x)["y"], weights.T[-rows:])
+    assert round(sum(constant_bytes) / weights.size) == itemsize
+
+
+def test_weights_that_share_a_slab_outlive_each_other():
+    arrays = [weight_bytes(100_000 + size)[1:] for size in range(3)]
+    for number, array in enumerate(arrays):
+        assert not array.any()
+        array[:] = number + 1
+    del arrays[1], array
+    assert [set(x) for x in arrays] == [{1}, {3}]

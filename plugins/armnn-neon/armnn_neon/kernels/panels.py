@@ -4,6 +4,7 @@ A panel is two registers' worth of columns: that many rows of the file's weights
 words interleaved. Words are [panel][word][column], and scales and zero points are
 [panel][block][column]. Where columns do not divide into panels, the last overlaps the one before.
 Each block is padded to whole spans, and a kernel's innermost loop takes one span at a time.
+Float weights are one block without a scale, and each is a word of its own dtype.
 """
 
 from collections.abc import Iterator
@@ -19,19 +20,16 @@ from armnn_neon.simd import (
     Value,
     Variable,
     at_most,
+    branch,
+    constant,
     instruction_set,
     lane_numbers,
     loop,
-    prefetch,
     select,
     stack_array,
-    when,
 )
-from armnn_neon.simd.conversions import cast
+from armnn_neon.simd.conversions import as_float32
 from armnn_neon.simd.packed import centred_floats
-
-PREFETCH_BYTES = 2048
-"""How far ahead weights are fetched: about what arrives from memory within its latency."""
 
 
 def panel_columns() -> int:
@@ -49,39 +47,42 @@ class Format:
     @property
     def words(self) -> int:
         """Those of one column in one span."""
-        return self.span * self.bits // 32
+        return self.span * self.bits // 32 if self.bits <= 8 else self.span
 
 
 class Span(NamedTuple):
     """A span of a panel. The lists have a register for each half of the columns."""
 
     words: Pointer
-    scales: Pointer
-    zero_points: Pointer | Value
+    scales: Pointer | None
+    zero_points: Pointer | Value | None
     format: Format
 
     def registers(self) -> Iterator[list[Value]]:
         """Its words, in order."""
         lanes, columns = instruction_set().lanes, panel_columns()
         for first in range(0, self.format.words * columns, columns):
-            if first * 4 % 64 == 0:
-                for line in range(0, columns * 4, 64):
-                    prefetch((self.words + first).view(np.uint8) + line + PREFETCH_BYTES)
             yield [(self.words + first + half).load(lanes) for half in (0, lanes)]
 
     def scale(self, half: int) -> Value:
         lanes = instruction_set().lanes
+        if self.scales is None:
+            return constant(1, np.float32, lanes)
         return as_float32((self.scales + half * lanes).load(lanes))
 
     def zero_point(self, half: int) -> Value:
         """As int32."""
         if isinstance(self.zero_points, Value):
             return self.zero_points
+        assert self.zero_points
         lanes = instruction_set().lanes
         return (self.zero_points + half * lanes).load(lanes).to(np.int32)
 
     def floats(self) -> Iterator[tuple[Value, ...]]:
         """Its weights less their zero points, in order. They are not scaled."""
+        if self.zero_points is None:
+            yield from (tuple(map(as_float32, row)) for row in self.registers())
+            return
         zeros = [self.zero_point(half).to(np.float32) for half in range(2)]
         for row in self.registers():
             yield from zip(*(centred_floats(x, self.format.bits, z) for x, z in zip(row, zeros)))
@@ -110,25 +111,29 @@ class Panels(NamedTuple):
         width = panel_columns()
         return at_most(panel * width, self.columns - at_most(self.columns, width))
 
+    @property
+    def panel_words(self) -> Any:
+        return self.span_count * self.format.words * panel_columns()
+
+    def beside(self, span: Span, panels: Value) -> Span:
+        """The same span, so many panels on."""
+        blocks = panels * self.blocks * panel_columns()
+        scales, zeros = (_moved(x, blocks) for x in (span.scales, span.zero_points))
+        return Span(span.words + panels * self.panel_words, scales, zeros, self.format)
+
     def walk(self, panel: Value) -> Iterator[Span]:
         """Loop over the spans of a panel."""
         width = panel_columns()
-        size = self.format.words * width
-        words = Variable(self.words + panel * self.span_count * size)
-        first = panel * self.blocks * width
+        words, first = Variable(self.words + panel * self.panel_words), panel * self.blocks * width
         for block in loop(first + self.blocks * width, start=first, step=width, nonempty=True):
-            scales, zeros = self.scales + block, self.zero_points
-            prefetch(scales + PREFETCH_BYTES // size * width // 2)
-            zeros = zeros + block if isinstance(zeros, Pointer) else zeros
+            scales, zeros = (_moved(x, block) for x in (self.scales, self.zero_points))
             for _ in [0] if self.spans is None else loop(self.spans, nonempty=True):
                 yield Span(words.value, scales, zeros, self.format)
-                words.value += size
+                words.value += self.format.words * width
 
 
-def as_float32(stored: Value) -> Value:
-    if stored.dtype == np.uint16:
-        return (stored.to(np.uint32) << 16).view(np.float32)
-    return cast(stored, np.float32)
+def _moved(operand: Any, offset: Value) -> Any:
+    return operand + offset if isinstance(operand, Pointer) else operand
 
 
 @exact_kernel
@@ -144,33 +149,45 @@ def gather_rows(
     check: Check,
 ) -> None:
     """The real values of the columns that `indices` name. One out of range is reported."""
-    width, bits = panel_columns(), weights.format.bits
-    per_word = 32 // bits
-    shifts = (lane_numbers(per_word) * bits).view(np.uint32)
-    words_per_block = weights.span_count // weights.blocks * weights.format.words
-    held = stack_array(np.float32, per_word)
     for row in loop(at_most((task + 1) * chunk, count), start=task * chunk):
         given = indices[row].to(np.int64)
         index = select(given < 0, given + weights.columns, given)
         outside = (index < 0) | (index >= weights.columns)
         check.report(outside, given, weights.columns)
         index = select(outside, 0, index)
-        panel = index // width
-        column = index - weights.first_column(panel)
+        panel = index // panel_columns()
+        column, real = index - weights.first_column(panel), target + row * depth
+        words = weights.words + panel * weights.panel_words + column
+        if weights.scales is None:
+            for position in loop(depth):
+                word = words[position * panel_columns()]
+                real[position] = word if word.dtype == real.dtype else as_float32(word)
+            continue
         for block in loop(weights.blocks):
-            number = panel * weights.blocks + block
-            scale, zero = as_float32(weights.scales[number * width + column]), weights.zero_points
-            zero = zero[number * width + column].to(np.int32) if isinstance(zero, Pointer) else zero
-            words = weights.words + number * words_per_block * width + column
-            first = block * block_size
+            entry = (panel * weights.blocks + block) * panel_columns() + column
+            scale, zero = as_float32(weights.scales[entry]), weights.zero_points
+            zero = zero[entry].to(np.int32) if isinstance(zero, Pointer) else zero
+            source, first = (
+                words + block * (weights.panel_words // weights.blocks),
+                block * block_size,
+            )
             length = at_most(block_size, depth - first)
-            for start in loop(length, step=per_word):
-                values = words[start // per_word * width].splat(per_word) >> shifts & 2**bits - 1
-                real = (values.view(np.int32) - zero).to(np.float32) * scale
-                place = target + row * depth + first + start
-                with when(start + per_word <= length):
-                    place.store(real)
-                with when(start + per_word > length):
-                    held.store(real)
-                    for lane in loop(length - start):
-                        place[lane] = held[lane]
+            _dequantize(source, weights.format.bits, scale, zero, real + first, length)
+
+
+def _dequantize(
+    words: Pointer, bits: int, scale: Value, zero_point: Value, target: Pointer, length: Value
+) -> None:
+    """The first `length` weights of a block of one column."""
+    per_word = 32 // bits
+    shifts, held = (
+        (lane_numbers(per_word) * bits).view(np.uint32),
+        stack_array(np.float32, per_word),
+    )
+    for start in loop(length, step=per_word):
+        values = words[start // per_word * panel_columns()].splat(per_word) >> shifts & 2**bits - 1
+        real = (values.view(np.int32) - zero_point).to(np.float32) * scale
+        for is_whole in branch(start + per_word <= length):
+            (target + start if is_whole else held).store(real)
+            for lane in [] if is_whole else loop(length - start):
+                target[start + lane] = held[lane]

@@ -10,7 +10,8 @@ import numpy as np
 from armnn_core.backend import Array, sizes
 from armnn_neon.kernels.gemm import Tile
 from armnn_neon.lowering.tiles import float_products
-from armnn_neon.native.memory import Buffer, Storage, aligned_bytes
+from armnn_neon.native.memory import Buffer, Storage
+from armnn_neon.native.pages import weight_bytes
 from armnn_neon.simd import Product, instruction_set, integer_product, matrix_product
 
 _COLUMNS_TO_HIDE_OFFSET = 256
@@ -74,7 +75,7 @@ def pack(
     """Weights [column, segment, element] less `zeros`, as blocks [segment, step, column, group]."""
     _, segments, length = weights.shape
     group = tile.product.group
-    content = aligned_bytes(len(starts) * block_size(tile, segments, length) * dtype.itemsize)
+    content = weight_bytes(len(starts) * block_size(tile, segments, length) * dtype.itemsize)
     if tile.overlap:  # The elements that two steps share have half their weight in each.
         elements = np.r_[: length - length % group, length - group : length]
         weights = (weights / np.bincount(elements).astype(dtype))[..., elements]

@@ -1,6 +1,6 @@
-"""Block weights, rearranged into the panels that kernels read. The panels are their only copy."""
+"""Weights, rearranged into the panels that kernels read. The panels are their only copy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +9,14 @@ import numpy as np
 from armnn_core import Tensor
 from armnn_core.backend import Array, shared
 from armnn_neon.kernels.panels import Format, Panels, panel_columns
-from armnn_neon.native.memory import Buffer, Storage, aligned_bytes
+from armnn_neon.native.memory import Buffer, Storage
+from armnn_neon.native.pages import weight_bytes
+from armnn_neon.simd import instruction_set
+from armnn_neon.simd.conversions import converts_float16
 
 _SIGN = np.uint8(0x80)
+_HALVES = np.dtype([("low", np.uint16), ("high", np.uint16)])
+BFLOAT16 = np.dtype(np.uint16)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -24,7 +29,7 @@ class _Interleaved(Storage):
     @classmethod
     def of(cls, matrix: Array) -> "_Interleaved":
         (rows, length), width = matrix.shape, panel_columns()
-        content = aligned_bytes(-(-rows // width) * width * length * matrix.itemsize)
+        content = weight_bytes(-(-rows // width) * width * length * matrix.itemsize)
         panels = content.view(matrix.dtype).reshape(-1, length, width).swapaxes(1, 2)
         panels[: rows // width] = matrix[: rows - rows % width].reshape(-1, width, length)
         panels[-1, :rows] = matrix[-width:]
@@ -52,6 +57,46 @@ def block_panels(bits: int, weights: Tensor, scales: Tensor, zero_points: Tensor
     return Panels(words, _scales(scales), zeros, columns, blocks, several, Format(bits, span))
 
 
+def float_panels(weights: Tensor, stored: np.dtype[Any]) -> Panels:
+    """The panels of float weights, in a dtype that holds them exactly."""
+    (columns, depth), dtype = weights.shape, weights.dtype
+    span = max(8, instruction_set().lanes)
+
+    def arrange(values: Array) -> Array:
+        values = _narrowed(values, stored)
+        return np.pad(values, [(0, 0), (0, -depth % span)]) if depth % span else values
+
+    words = _interleaved(
+        weights, "floats", arrange, lambda values: _widened(values[:, :depth], dtype)
+    )
+    form = Format(8 * stored.itemsize, span)
+    return Panels(words, None, None, columns, 1, -(-depth // span), form)
+
+
+def narrowest_dtype(values: Array) -> np.dtype[Any]:
+    """What holds a matrix of floats exactly. A model trained in 16 bits is often saved in 32."""
+    if values.dtype == np.float16:
+        return values.dtype
+    if values.dtype == np.float32:
+        parts = values[:1], values  # Nearly always, the first row says no.
+        if not any(part.view(_HALVES)["low"].any() for part in parts):
+            return BFLOAT16
+        with np.errstate(all="ignore"):
+            if converts_float16() and all((x.astype(np.float16) == x).all() for x in parts):
+                return np.dtype(np.float16)
+    return np.dtype(np.float32)
+
+
+def _narrowed(values: Array, stored: np.dtype[Any]) -> Array:
+    return values.view(_HALVES)["high"] if stored == BFLOAT16 else np.asarray(values, stored)
+
+
+def _widened(values: Array, dtype: np.dtype[Any]) -> Array:
+    if values.dtype == BFLOAT16:
+        return np.left_shift(values, 16, dtype=np.uint32).view(np.float32)
+    return np.asarray(values, dtype)
+
+
 def _span(bits: int, block_size: int) -> int:
     """The longest that pads a block by at most an eighth. A span's sum is scaled as a whole."""
     longest = (32,) if bits == 4 else (64, 32)
@@ -59,12 +104,15 @@ def _span(bits: int, block_size: int) -> int:
 
 
 def _interleaved(
-    x: Tensor, arrange: Callable[[Array], Array], restore: Callable[[Array], Array] | None
+    x: Tensor,
+    role: Hashable,
+    arrange: Callable[[Array], Array],
+    restore: Callable[[Array], Array] | None,
 ) -> Buffer:
     storage = shared(
         lambda: _Interleaved.of(arrange(np.asarray(x.data))),
         x,
-        key="CpuAcc panels",
+        key=("CpuAcc panels", role),
         restore=restore and (lambda storage: restore(storage.matrix())),
     )
     return Buffer(storage, storage.dtype)
@@ -89,28 +137,19 @@ def _words(weights: Tensor, padded: int) -> Buffer:
     def restore(words: Array) -> Array:
         return _as_given(words.view(np.uint8).reshape(columns, blocks, -1)[..., :nbytes], dtype)
 
-    return _interleaved(weights, arrange, restore)
+    return _interleaved(weights, ("words", padded), arrange, restore)
 
 
 def _scales(scales: Tensor) -> Buffer:
-    """Those of a model that was trained in bfloat16 often fit it, which saves a tenth in all."""
     dtype = scales.dtype
-
-    def arrange(values: Array) -> Array:
-        if dtype == np.float16:
-            return values
-        bits = values.astype(np.float32).view(np.uint32)
-        return bits.view(np.float32) if (bits & 0xFFFF).any() else (bits >> 16).astype(np.uint16)
-
-    def restore(values: Array) -> Array:
-        is_short = values.dtype == np.uint16
-        return (values.astype(np.uint32) << 16).view(np.float32) if is_short else values
-
-    return _interleaved(scales, arrange, None if dtype == np.float64 else restore)
+    restore = None if dtype == np.float64 else lambda values: _widened(values, dtype)
+    return _interleaved(scales, "scales", lambda x: _narrowed(x, narrowest_dtype(x)), restore)
 
 
 def _zero_points(zero_points: Tensor) -> Buffer | np.int32:
     values, dtype = np.asarray(zero_points.data), zero_points.dtype
     if not any(values.strides) or values.min() == values.max():
         return np.int32(_unsigned(values[:1, :1]).item())
-    return _interleaved(zero_points, _unsigned, lambda values: _as_given(values, dtype))
+    return _interleaved(
+        zero_points, "zero points", _unsigned, lambda values: _as_given(values, dtype)
+    )

@@ -24,6 +24,7 @@ from armnn_neon.lowering import (
     rotary,
     selection,
     spatial,
+    streamed,
 )
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.substitutes import substitute
@@ -38,7 +39,8 @@ RULES: dict[str, Rule] = {
     "BlockGather": blocks.GATHER,
     "Convolution2d": convolution.RULE,
     "DepthwiseConvolution": depthwise.RULE,
-    "FullyConnected": matmul.FULLY_CONNECTED,
+    "FullyConnected": streamed.FULLY_CONNECTED,
+    "Gather": streamed.GATHER,
     "Elementwise": elementwise.RULE,
     "AppendToCache": attention.APPEND_TO_CACHE,
     "ArgMinMax": reduction.ARG_MIN_MAX,
@@ -60,7 +62,7 @@ RULES: dict[str, Rule] = {
     "Unique": selection.UNIQUE,
     **dict.fromkeys(("Mean", "Reduce"), reduction.RULE),
     **dict.fromkeys(("Softmax", "LogSoftmax"), normalization.SOFTMAX),
-    **dict.fromkeys(("Gather", "GatherNd", "GatherElements"), indexing.GATHER),
+    **dict.fromkeys(("GatherNd", "GatherElements"), indexing.GATHER),
     **dict.fromkeys(("ScatterNd", "ScatterElements"), indexing.SCATTER),
     **dict.fromkeys(
         ("BroadcastTo", "Merger", "Pad", "Permute", "Splitter", "StridedSlice"), movement.RULE

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from armnn_neon.simd.arithmetic import at_most, clamp, select
+from armnn_neon.simd.target import instruction_set, processor
 from armnn_neon.simd.values import Value, constant
 
 # float16 has 13 fraction bits fewer than float32, and an exponent bias that is less by 112.
@@ -27,6 +28,18 @@ def cast(value: Value, dtype: DTypeLike) -> Value:
     fitting = clamp(value, limits.min, float(np.nextafter(beyond, 0, dtype=value.dtype)))
     whole = select(value.differs(value), 0, fitting).to(target if target.itemsize > 2 else np.int32)
     return select(value >= beyond, limits.max, whole).to(target)
+
+
+def converts_float16() -> bool:
+    """Whether one instruction makes float32 of float16."""
+    return instruction_set().family == "arm" or "f16c" in processor().features
+
+
+def as_float32(stored: Value) -> Value:
+    """A float as it is stored: uint16 stands for bfloat16. A NaN may change its bits."""
+    if stored.dtype == np.uint16:
+        return (stored.to(np.uint32) << 16).view(np.float32)
+    return stored.to(np.float32) if converts_float16() else cast(stored, np.float32)
 
 
 def _from_half(value: Value) -> Value:

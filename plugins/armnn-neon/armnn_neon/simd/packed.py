@@ -3,7 +3,7 @@
 A register of words has one word for each column, and the first weight is in a word's lowest bits.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,9 +23,9 @@ def centred_floats(words: Value, bits: int, zero_point: Value) -> Iterator[Value
 
     A weight stays where it is in a float's fraction, under the exponent that makes its unit 1.
     """
-    for half in words, words >> 16:
-        any_exponent = in_order(half | 0xFF << _FRACTION_BITS)
-        for shift in range(0, 16, bits):
+    for first in range(0, 32, 2 * bits):  # Each position in the fraction needs two constants.
+        any_exponent = in_order(words >> first | 0xFF << _FRACTION_BITS)
+        for shift in 0, bits:
             power = _FRACTION_BITS - shift
             mask = power + _EXPONENT_BIAS << _FRACTION_BITS | (1 << bits) - 1 << shift
             yield (any_exponent & mask).view(np.float32) - (zero_point + 2.0**power)
@@ -68,23 +68,25 @@ class PackedProduct:
         )
 
     def sums(
-        self, inputs: Sequence[Pointer], count: int, steps: Iterator[list[Value]], initial: Sums
-    ) -> Sums:
-        """`initial`, plus for each row the products of `count` inputs."""
-        product = self.instruction
-        totals = product.as_accumulated(initial)
-        if self.narrow:
-            totals = [[constant(0, np.int16, 2 * x.lanes) for x in row] for row in initial]
-        for position, operands in enumerate(self._operands(inputs, count)):
+        self,
+        inputs: Sequence[Pointer],
+        count: int,
+        steps: Iterator[list[Value]],
+        offsets: Callable[[int], list[Value]],
+    ) -> Iterator[list[Value]]:
+        """For each row, two registers: the products of `count` inputs, plus `offsets(row)`."""
+        product, zero = self.instruction, constant(0, np.int32, instruction_set().lanes)
+        # A sum can start from its offset at no cost only if one instruction adds to it as it lies.
+        is_late = self.narrow or product.temporaries or product.rows > 1
+        rows = range(len(inputs))
+        totals = product.as_accumulated([[zero, zero] if is_late else offsets(i) for i in rows])
+        for operands in self._operands(inputs, count):
             weights = next(steps)
             for row, operand in zip(totals, operands):
-                row[:] = [
-                    in_order(self._accumulate(total, operand, weight, first=position == 0))
-                    for total, weight in zip(row, weights)
-                ]
-        if self.narrow:
-            return [[a + _add_pairs(b) for a, b in zip(*rows)] for rows in zip(initial, totals)]
-        return product.as_rows(totals, len(inputs))
+                row[:] = [in_order(self._accumulate(x, operand, w)) for x, w in zip(row, weights)]
+        for i, row in enumerate(product.as_rows(totals, len(inputs))):
+            row = list(map(_add_pairs, row)) if self.narrow else row
+            yield [x + offset for x, offset in zip(row, offsets(i))] if is_late else row
 
     def _split(self, words: Value) -> list[Value]:
         if self.bits == 4 and instruction_set().family == "arm":
@@ -104,12 +106,13 @@ class PackedProduct:
             else:
                 yield map(product.broadcast, rows)
 
-    def _accumulate(self, total: Value, inputs: Value, weights: Value, *, first: bool) -> Value:
+    def _accumulate(self, total: Value, inputs: Value, weights: Value) -> Value:
         weights = weights.view(inputs.dtype)
         if self.narrow:
+            total = total.view(np.int16)
             name = "avx512.pmaddubs.w.512" if total.lanes == 32 else "avx2.pmadd.ub.sw"
             pairs = call_symbol(f"llvm.x86.{name}", total.ir.type, [weights.ir, inputs.ir])
-            return total.like(pairs) if first else total + total.like(pairs)
+            return total + total.like(pairs)
         if instruction_set().family == "x86":  # Its first operand is the unsigned one.
             inputs, weights = weights, inputs
         return self.instruction.accumulate(total, inputs, weights)

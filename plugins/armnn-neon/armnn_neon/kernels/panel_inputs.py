@@ -22,7 +22,7 @@ from armnn_neon.simd import (
     stack_array,
     when,
 )
-from armnn_neon.simd.conversions import cast
+from armnn_neon.simd.conversions import as_float32
 from armnn_neon.simd.packed import PackedProduct
 
 _LEVELS = 127
@@ -66,7 +66,7 @@ def prepare_rows(
                     for position in loop(end - first):
                         padded[position] = values[position]
                 values = select_pointer(is_short, padded, values)
-                real = [cast((values + i).load(lanes), np.float32) for i in range(0, span, lanes)]
+                real = [as_float32((values + i).load(lanes)) for i in range(0, span, lanes)]
                 if product is None:
                     record.value.view(np.float32).store(concatenate(real))
                 else:

@@ -1,0 +1,296 @@
+"""The product of rows of floats and weights that stay packed.
+
+A single row meets the words as they come from memory. For more rows, a panel is first unpacked
+into the thread's scratch memory, where tiles of rows read it.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from armnn_neon.kernels.epilogue import Tap
+from armnn_neon.kernels.gemm import Depth, Tile, multiply, store_sums
+from armnn_neon.kernels.panels import Panels, Span, panel_columns
+from armnn_neon.kernels.programs import Code, evaluate
+from armnn_neon.native.kernel import exact_kernel
+from armnn_neon.simd import (
+    FLOAT_PRODUCT,
+    Pointer,
+    Value,
+    Variable,
+    at_most,
+    branch,
+    constant,
+    covering,
+    in_order,
+    instruction_set,
+    lanes_within,
+    loop,
+    multiply_add,
+    prefetch,
+    stack_array,
+)
+from armnn_neon.simd.conversions import as_float32, cast
+from armnn_neon.simd.packed import PackedProduct, Sums
+
+# A single row reads so many panels in turn, far apart. A core's prefetchers then keep more reads in
+# flight: on Zen 3 four streams arrive 1.4 times as fast as one.
+_STREAMS = 4
+_AHEAD_BYTES = 512
+_LINE_BYTES = 64
+
+_Scaled = tuple[Value, Value]
+"""The sums of a span, and their scales."""
+
+
+@dataclass(frozen=True)
+class Method:
+    """How `rows` rows are multiplied at once: by an integer product, or else in float32."""
+
+    rows: int
+    product: PackedProduct | None
+
+
+class Output(NamedTuple):
+    """Sums gain the bias, become `dtype`, go through any program, and are stored."""
+
+    target: Any
+    dtype: np.dtype[Any]
+    bias: Any
+    code: Code | None
+    taps: Sequence[Tap]
+
+
+class Tasks(NamedTuple):
+    """Each has so many `rows` and `panels`. There are `across` of them for the same rows."""
+
+    rows: Any
+    panels: Any
+    across: Any
+
+
+class _Range(NamedTuple):
+    first: Value
+    count: Value
+
+
+@exact_kernel
+def panel_product(
+    task: Value,
+    tasks: Tasks,
+    inputs: Pointer,
+    rows: Value,
+    weights: Panels,
+    unpacked: Pointer | None,
+    output: Output,
+    *,
+    single: Method | None,
+    tiled: Method | None,
+    width: int,
+) -> None:
+    """`inputs` are records of spans, and `width` is the columns of a panel that are not padding."""
+    first_row, first_panel = task // tasks.across * tasks.rows, task % tasks.across * tasks.panels
+    own_rows = _Range(first_row, at_most(tasks.rows, rows - first_row))
+    left = (weights.columns - 1) // panel_columns() + 1 - first_panel
+    panels = _Range(first_panel, at_most(tasks.panels, left))
+    for is_tiled in branch(own_rows.count >= tiled.rows) if single and tiled else [not single]:
+        if is_tiled:
+            assert tiled and unpacked
+            results = _by_tiles(tiled, inputs, own_rows, weights, panels, unpacked, output)
+        else:
+            assert single
+            results = _by_rows(single.product, inputs, own_rows, weights, panels)
+        for sums, row, panel in results:
+            _finish(output, sums, row, weights.columns, weights.first_column(panel), width)
+
+
+def _by_rows(
+    product: PackedProduct | None, inputs: Pointer, rows: _Range, weights: Panels, panels: _Range
+) -> Iterator[tuple[Pointer, Value, Value]]:
+    """Loop over the sums of each row and panel."""
+    lanes, width = instruction_set().lanes, panel_columns()
+    held = stack_array(np.float32, _STREAMS * width)
+    apart = (panels.count + _STREAMS - 1) // _STREAMS
+    for offset in loop(apart, nonempty=True):
+        panel, streams = panels.first + offset, (panels.count - offset + apart - 1) // apart
+        for row in loop(rows.first + rows.count, start=rows.first, nonempty=True):
+            held.store(constant(0, np.float32, _STREAMS * width))
+            record = Variable(inputs + row * weights.span_count)
+            for first in weights.walk(panel):
+                for stream in loop(streams, nonempty=True):
+                    span = weights.beside(first, stream * apart)
+                    _prefetch_span(span)
+                    places = [held + stream * width + half for half in (0, lanes)]
+                    if product:
+                        steps = product.steps(span.registers())
+                        (parts,) = _rounded_sums([record.value], span, product, steps)
+                    else:
+                        parts = _float_sums(record.value.view(np.float32), span)
+                    for place, part in zip(places, parts):
+                        place.store(multiply_add(*part, place.load(lanes)))
+                record.value += 1
+            for stream in loop(streams, nonempty=True):
+                yield held + stream * width, row, panel + stream * apart
+
+
+def _by_tiles(
+    method: Method,
+    inputs: Pointer,
+    rows: _Range,
+    weights: Panels,
+    panels: _Range,
+    unpacked: Pointer,
+    output: Output,
+) -> Iterator[tuple[Pointer, Value, Value]]:
+    """Loop over the sums of each row and panel."""
+    width = panel_columns()
+    held = stack_array(np.float32, method.rows * width)
+    for panel in loop(panels.first + panels.count, start=panels.first, nonempty=True):
+        _unpack(weights, panel, method.product, unpacked)
+        ahead = _line_by_line(weights, panel + 1)
+        for offset in covering(rows.count, method.rows):
+            first = rows.first + offset
+            starts = [inputs + (first + i) * weights.span_count for i in range(method.rows)]
+            for row in loop(first + method.rows, start=first, nonempty=True):
+                _prefetch_output(
+                    output, row * weights.columns + weights.first_column(panel) + width - 1
+                )
+            if method.product:
+                sums = _rounded_tile(starts, weights, panel, method.product, unpacked, ahead)
+            else:
+                tile = Tile(FLOAT_PRODUCT, method.rows, width, unroll=4)
+                depth = Depth(weights.span_count * weights.format.span)
+                starts = [start.view(np.float32) for start in starts]
+                sums = multiply(tile, starts, constant(0), depth, unpacked, None, ahead)
+            store_sums(sums, [held + i * width for i in range(method.rows)])
+            for row in loop(method.rows, nonempty=True):
+                yield held + row * width, first + row, panel
+
+
+def _unpack(weights: Panels, panel: Value, product: PackedProduct | None, target: Pointer) -> None:
+    """As real weights; or for each span, its float32 scales and the registers of the product."""
+    cursor = Variable(target)
+    for span in weights.walk(panel):
+        scales = [span.scale(half) for half in range(2)]
+        if product:
+            steps = chain([scales], product.steps(span.registers()))
+        else:
+            steps = ([x * scale for x, scale in zip(row, scales)] for row in span.floats())
+        for register in chain.from_iterable(steps):
+            cursor.value.store(register.view(target.dtype))
+            cursor.value += register.lanes
+
+
+def _float_sums(inputs: Pointer, span: Span) -> list[_Scaled]:
+    chains: Sums = []  # Two for each half, as a sum takes several cycles to be ready.
+    for position, values in enumerate(span.floats()):
+        x = inputs[position]
+        if position < 2:
+            chains.append([weight * x for weight in values])
+        else:
+            sums = chains[position % 2]
+            sums[:] = [in_order(multiply_add(w, x, s)) for w, s in zip(values, sums)]
+    return [(even + odd, span.scale(half)) for half, (even, odd) in enumerate(zip(*chains))]
+
+
+def _rounded_sums(
+    records: list[Pointer], span: Span, product: PackedProduct, steps: Iterator[list[Value]]
+) -> Iterator[list[_Scaled]]:
+    values = [record.view(product.input) for record in records]
+    sums = product.sums(
+        values, span.format.span, steps, lambda row: _offsets(span, records[row], product)
+    )
+    for record, row in zip(records, sums):
+        level = record.field("scale").load()
+        yield [(x.to(np.float32), span.scale(half) * level) for half, x in enumerate(row)]
+
+
+def _rounded_tile(
+    inputs: list[Pointer],
+    weights: Panels,
+    panel: Value,
+    product: PackedProduct,
+    unpacked: Pointer,
+    ahead: Callable[[], None],
+) -> Sums:
+    zero = constant(0, np.float32, instruction_set().lanes)
+    totals, number = [[Variable(zero), Variable(zero)] for _ in inputs], Variable(constant(0))
+    width = panel_columns()
+    size = width + weights.format.span * np.dtype(product.input).itemsize // 4 * width
+    for span in weights.walk(panel):
+        ahead()
+        start = unpacked + number.value * size
+        steps = _unpacked_steps(start + width, 2 * product.instruction.rows)
+        span = span._replace(scales=start.view(np.float32))
+        records = [row + number.value for row in inputs]
+        for parts, row in zip(_rounded_sums(records, span, product, steps), totals):
+            for part, total in zip(parts, row):
+                total.value = in_order(multiply_add(*part, total.value))
+        number.value += 1
+    return [[total.value for total in row] for row in totals]
+
+
+def _offsets(span: Span, record: Pointer, product: PackedProduct) -> list[Value]:
+    """What the zero points take from the sums. One that all share is already in the record."""
+    offset = record.field("offset").load().splat(instruction_set().lanes)
+    if isinstance(span.zero_points, Value):
+        return [offset, offset]
+    return [offset * (span.zero_point(half) - product.weight_shift) for half in range(2)]
+
+
+def _unpacked_steps(start: Pointer, registers: int) -> Iterator[list[Value]]:
+    lanes = instruction_set().lanes
+    for first in count(step=registers):
+        yield [(start + (first + i) * lanes).load(lanes) for i in range(registers)]
+
+
+def _prefetch_span(span: Span) -> None:
+    nbytes = span.format.words * panel_columns() * span.words.dtype.itemsize
+    for line in range(0, nbytes, _LINE_BYTES):
+        prefetch(span.words.view(np.uint8) + (_AHEAD_BYTES + line))
+    if span.scales:
+        prefetch(span.scales.view(np.uint8) + 2 * _LINE_BYTES)
+
+
+def _line_by_line(weights: Panels, panel: Value) -> Callable[[], None]:
+    """A function that prefetches the next line of a panel each time it is called."""
+    nbytes = weights.panel_words * weights.words.dtype.itemsize
+    start, done = weights.words.view(np.uint8) + panel * nbytes, Variable(constant(0))
+
+    def advance() -> None:
+        prefetch(start + done.value)
+        done.value = at_most(done.value + _LINE_BYTES, nbytes)
+
+    return advance
+
+
+def _prefetch_output(output: Output, offset: Value) -> None:
+    streams = [x.data for x in output.taps if x.data and not (x.per_column or x.single)]
+    for stream in output.target, *streams:
+        prefetch(stream + offset)
+
+
+def _finish(
+    output: Output, sums: Pointer, row: Value, stride: Value, first_column: Value, width: int
+) -> None:
+    """The sums come from the stack, so that a long program is not compiled for each of a tile's."""
+    lanes = lanes_within(width)
+    for start in covering(constant(width), lanes):
+        value, column = (sums + start).load(lanes), first_column + start
+        if output.bias is not None:
+            value += as_float32((output.bias + column).load(lanes))
+        value, offset = cast(value, output.dtype), row * stride + column
+        if output.code is not None:
+            operands = [
+                value
+                if tap.data is None
+                else tap.data.load()
+                if tap.single
+                else (tap.data + (column if tap.per_column else offset)).load(lanes)
+                for tap in output.taps
+            ]
+            value = evaluate(output.code, operands).splat(lanes)
+        (output.target + offset).store(value)

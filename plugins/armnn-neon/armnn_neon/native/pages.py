@@ -1,0 +1,56 @@
+"""Memory for weights in huge pages, where Linux gives those on request.
+
+A product of one row reads each weight once, so with small pages it misses the TLB every 4 KB.
+"""
+
+import contextlib
+import mmap
+import threading
+import weakref
+
+import numpy as np
+from numpy.typing import NDArray
+
+from armnn_neon.native.memory import SLACK, aligned_bytes
+
+_SLAB_BYTES = 64 << 20
+# Smaller arrays are not worth a page each, and NumPy itself asks for huge pages for larger ones.
+_SUITABLE_BYTES = range(64 << 10, 4 << 20)
+
+
+class _Slabs:
+    """Arrays lie side by side in a slab, and each gives its pages back when it dies."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._slab: weakref.ref[mmap.mmap] | None = None
+        self._used = 0
+
+    def allocate(self, count: int) -> NDArray[np.uint8]:
+        size = -(-(count + SLACK) // mmap.PAGESIZE) * mmap.PAGESIZE
+        with self._lock:
+            slab = self._slab and self._slab()
+            if slab is None or self._used + size > _SLAB_BYTES:
+                slab = mmap.mmap(-1, _SLAB_BYTES, mmap.MAP_PRIVATE)
+                slab.madvise(mmap.MADV_HUGEPAGE)
+                self._slab, self._used = weakref.ref(slab), 0
+            start, self._used = self._used, self._used + size
+        array = np.frombuffer(slab, np.uint8, count, start)
+        weakref.finalize(array, _give_back, slab, start, size).atexit = False
+        return array
+
+
+def _give_back(slab: mmap.mmap, start: int, size: int) -> None:
+    with contextlib.suppress(OSError):  # Locked pages stay until the slab goes.
+        slab.madvise(mmap.MADV_DONTNEED, start, size)
+
+
+_slabs = _Slabs()
+
+
+def weight_bytes(count: int) -> NDArray[np.uint8]:
+    """As `aligned_bytes`, for what lives as long as a model."""
+    if count in _SUITABLE_BYTES and hasattr(mmap, "MADV_HUGEPAGE"):
+        with contextlib.suppress(OSError):  # The kernel may have been built without huge pages.
+            return _slabs.allocate(count)
+    return aligned_bytes(count)
