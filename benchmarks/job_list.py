@@ -3,7 +3,7 @@
 A job is a generator: it yields the inputs of a call, and is sent that call's outputs by name.
 """
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Container, Generator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -88,41 +88,47 @@ def phrases(inputs: Shapes, random: np.random.Generator) -> Calls:
         yield {"input_ids": random.integers(1, 150, (1, length)), "style": style, "speed": speed}
 
 
-def _empty_cache(inputs: Shapes) -> Feeds:
+def empty_cache(inputs: Shapes) -> Feeds:
     """A file that leaves the size of a head open has SmolLM2's."""
     past = {name: shape for name, shape in inputs.items() if name.startswith("past_key_values")}
     return {name: np.zeros((1, x[1], 0, x[3] or 64), np.float32) for name, x in past.items()}
 
 
-def _updated(cache: Feeds, outputs: Feeds) -> Feeds:
+def updated_cache(cache: Feeds, outputs: Feeds) -> Feeds:
     """An output with a batch of 0 says that this part of the cache stays."""
     news = {name: outputs[name.replace("past_key_values", "present")] for name in cache}
     return {name: new if len(new) else cache[name] for name, new in news.items()}
 
 
+def token_feeds(inputs: Container[str], tokens: np.ndarray, past: int) -> Feeds:
+    """What a decoder takes beside its cache, for tokens that follow `past` others."""
+    length = past + tokens.shape[1]
+    feeds = {
+        "input_ids": tokens,
+        "attention_mask": np.ones((1, length), np.int64),
+        "position_ids": np.arange(past, length)[None],
+    }
+    return {name: array for name, array in feeds.items() if name in inputs}
+
+
 def decoding(inputs: Shapes, random: np.random.Generator) -> Calls:
     """A prompt and 31 more tokens, with the cache passed in and out. All runtimes get the same."""
-    cache, length = _empty_cache(inputs), 0
+    cache, length = empty_cache(inputs), 0
     for count in [random.integers(8, 17), *[1] * 31]:
-        positions = np.arange(length, length := length + count)[None]
-        feeds = {
-            "input_ids": _tokens(random, 1, count),
-            "attention_mask": np.ones((1, length), np.int64),
-            "position_ids": positions,
-        }
-        cache = _updated(cache, (yield {x: feeds[x] for x in feeds if x in inputs} | cache))
+        outputs = yield token_feeds(inputs, _tokens(random, 1, count), length) | cache
+        cache, length = updated_cache(cache, outputs), length + count
 
 
 def transcribing(inputs: Shapes, random: np.random.Generator) -> Calls:
     """32 tokens from a merged decoder, whose first call also projects the encoder's output."""
-    cache, heard = _empty_cache(inputs), _noise(random, 1, 1500, 384)
+    cache, heard = empty_cache(inputs), _noise(random, 1, 1500, 384)
     for step in range(32):
         feeds = {
             "input_ids": _tokens(random, 1, 1 if step else random.integers(3, 6)),
             "encoder_hidden_states": heard,
             "use_cache_branch": np.array([step > 0]),
         }
-        cache = _updated(cache, (yield feeds | cache))
+        cache = updated_cache(cache, (yield feeds | cache))
 
 
 def write_u_net(path: Path) -> None:
@@ -184,4 +190,8 @@ JOBS = {
     "kokoro": Job("kokoro/onnx/model.onnx", phrases, 2),
     "kokoro_quantized": Job("kokoro/onnx/model_quantized.onnx", phrases, np.inf),
     "smollm2": Job("smollm2/optimum/model.onnx", decoding),
+    "smollm2_int8": Job("smollm2/optimum/model_int8.onnx", decoding, 0.5),
+    "smollm2_q4": Job("smollm2/optimum/model_q4.onnx", decoding, 0.2),
+    "smollm2_genai_fp32": Job("smollm2/genai_fp32/model.onnx", decoding),
+    "smollm2_genai_int4": Job("smollm2/genai_int4/model.onnx", decoding, 0.2),
 }

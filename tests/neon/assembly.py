@@ -47,12 +47,12 @@ def attention(queries):
     return network
 
 
-def block_product(bits, rows, may_round):
+def block_product(bits, rows):
     network, block = armnn.Network(), 32 if bits == 4 else 256
     shape = (256, 512 // block)
     weights = np.ones((*shape, block * bits // 8), np.uint8)
     operands = map(network.constant, (weights, np.ones(shape, np.float32), weights[..., 0]))
-    layer = layers.BlockFullyConnected(bits, may_round=may_round)
+    layer = layers.BlockFullyConnected(bits, may_round=True)
     network.output("y", network.add(layer, network.input("x", (rows, 512)), *operands))
     return network
 
@@ -63,11 +63,10 @@ ROWS = {
     for dtype in ("float32", "int8")
     for label, row in PRODUCTS.items()
 } | {
-    "int4 blocks": partial(block_product, 4, 96, True),
-    "int4 blocks, one row": partial(block_product, 4, 1, True),
-    "int8 blocks": partial(block_product, 8, 96, True),
-    "int8 blocks, one row": partial(block_product, 8, 1, True),
-    "float32 blocks, one row": partial(block_product, 4, 1, False),
+    "int4 blocks": partial(block_product, 4, 96),
+    "int4 blocks, one row": partial(block_product, 4, 1),
+    "int8 blocks": partial(block_product, 8, 96),
+    "int8 blocks, one row": partial(block_product, 8, 1),
 }
 ROWS["float32 attention"] = partial(attention, 256)
 ROWS["float32 attention, one query"] = partial(attention, 1)

@@ -18,7 +18,9 @@ HERE = Path(__file__).parent
 ARM, X86 = "aarch64-unknown-linux-gnu", "x86_64-unknown-linux-gnu"
 AVX512 = "+avx2,+fma,+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512vnni"
 ADDS = r"\s(fadd|fsub|vaddps|vsubps)\s"
-LAYER_TESTS = [HERE / f"test_{x}.py" for x in ("conformance", "functions", "layers", "products")]
+LAYER_TESTS = [
+    HERE / f"test_{x}.py" for x in ("blocks", "conformance", "functions", "layers", "products")
+]
 
 
 @pytest.mark.parametrize(
@@ -34,7 +36,7 @@ LAYER_TESTS = [HERE / f"test_{x}.py" for x in ("conformance", "functions", "laye
         pytest.param(
             (X86, "znver3", "+avx2,+fma"),
             # Without VNNI, depthwise layers sum 8-bit products exactly in float32.
-            {"float32": "vfmadd.*ymm", "int8": "(vpmaddwd|vfmadd).*ymm"},
+            {"float32": "vfmadd.*ymm", "int8": "(vpmaddwd|vfmadd).*ymm", "int4": "vpmaddubsw"},
             marks=pytest.mark.slow,
         ),
     ],
@@ -43,9 +45,11 @@ LAYER_TESTS = [HERE / f"test_{x}.py" for x in ("conformance", "functions", "laye
 def test_inner_loops_use_the_intended_instructions_and_do_not_spill(target, instructions):
     listing = subprocess.check_output([sys.executable, HERE / "assembly.py", *target])
     for layer, loops in json.loads(listing).items():
-        intended = instructions[layer.split()[0]]
+        intended = ({"int4": instructions["int8"]} | instructions)[layer.split()[0]]
         # Only Winograd's transforms add floats, and their 36 values fit no register file.
         sums = [x for x in loops if re.search(intended, x) and not re.search(ADDS, x)]
+        if "blocks" in layer:
+            sums = [x for x in loops if re.search(intended, x)]
         assert sums, f"{layer} has no loop with {intended}"
         for loop in sums:
             assert not re.search("Spill|Reload", loop), f"{layer} spills:\n{loop}"

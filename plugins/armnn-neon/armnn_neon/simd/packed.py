@@ -85,8 +85,10 @@ class PackedProduct:
             for row, operand in zip(totals, operands):
                 row[:] = [in_order(self._accumulate(x, operand, w)) for x, w in zip(row, weights)]
         for i, row in enumerate(product.as_rows(totals, len(inputs))):
-            row = list(map(_add_pairs, row)) if self.narrow else row
-            yield [x + offset for x, offset in zip(row, offsets(i))] if is_late else row
+            if self.narrow:
+                yield [offset - _negated_pairs(x) for x, offset in zip(row, offsets(i))]
+            else:
+                yield [offset + x for x, offset in zip(row, offsets(i))] if is_late else row
 
     def _split(self, words: Value) -> list[Value]:
         if self.bits == 4 and instruction_set().family == "arm":
@@ -118,8 +120,9 @@ class PackedProduct:
         return self.instruction.accumulate(total, inputs, weights)
 
 
-def _add_pairs(words: Value) -> Value:
-    zero, ones = constant(0, np.int32, words.lanes // 2), constant(1, np.int16, words.lanes)
+def _negated_pairs(words: Value) -> Value:
+    """Less the sums of neighbours. A register of -1 needs no place between uses, as 1 would."""
+    zero, ones = constant(0, np.int32, words.lanes // 2), constant(-1, np.int16, words.lanes)
     return integer_product(bytes_suffice=False).accumulate(zero, words, ones)
 
 
