@@ -41,7 +41,8 @@ class Axis(NamedTuple):
     @property
     def typical(self) -> Self:
         """With plain sizes, for decisions about speed."""
-        return self._make(map(sizes.typical, self))
+        size, outputs, before = map(sizes.typical, (self.size, self.outputs, self.before))
+        return self._replace(size=size, outputs=outputs, before=before)
 
     @property
     def is_pointwise(self) -> bool:
@@ -133,8 +134,8 @@ class Geometry:
         if fold == 1:
             return self
         axis = self.horizontal
-        wider = {"taps": axis.span(fold), "stride": axis.stride * fold, "dilation": 1}
-        return replace(self, horizontal=axis._replace(outputs=axis.outputs // fold, **wider))
+        wider = axis._replace(taps=axis.span(fold), stride=axis.stride * fold, dilation=1)
+        return replace(self, horizontal=wider._replace(outputs=axis.outputs // fold))
 
     def upright(self) -> Self:
         """The same memory with the long axis vertical, which is the one that tasks divide."""
