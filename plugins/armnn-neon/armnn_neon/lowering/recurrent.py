@@ -156,7 +156,13 @@ class _Step:
 
         def add(steps: int, inputs: Buffer, target: Stream, *in_arena: str) -> None:
             """With no steps, the kernel only converts the state."""
-            own = {x: states[x]._replace(**dict.fromkeys(in_arena, held[x])) for x in states}
+            own = {
+                name: state._replace(
+                    initial=held[name] if "initial" in in_arena else state.initial,
+                    final=held[name] if "final" in in_arena else state.final,
+                )
+                for name, state in states.items()
+            }
             single = Sequences(1, 1, steps, batch.pitch, reverse=False)
             ends = {"batch": single, "inputs": inputs, "target": target}
             plan.add(kernel, 1, 0, **ends, **own, **done, **others)

@@ -24,7 +24,8 @@ class StepTables:
         self.order, starts, fields, shifts = _unrolled(schedule, repeats, numbers)
         """For each of `steps`, which of the schedule's it is."""
         bound = np.flatnonzero((places := schedule.places[fields]) >= 0)
-        ends = np.cumsum([len(fields), len(self.order) * len(STEP), len(bound) * len(BINDING)])
+        nbytes = 8 * len(fields), len(self.order) * STEP.itemsize, len(bound) * BINDING.itemsize
+        ends = np.cumsum(nbytes) // 8
         self._words = np.empty(ends[-1], np.int64)
         self._constants, self._positions, self._segments = recipe = np.empty(
             (3, ends[-1]), np.int64
