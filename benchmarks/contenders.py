@@ -99,7 +99,7 @@ def prepare(path: Path, batch: int = 1) -> Subject:
     import armnn_core
 
     with armnn_core.load(path, backends=["CpuRef"]) as model:
-        inputs = [_input(name, info, batch) for name, info in model.inputs.items()]
+        inputs = [sample_input(name, info, batch) for name, info in model.inputs.items()]
         return Subject(path, list(model.inputs), inputs, _is_quantized(path))
 
 
@@ -125,7 +125,7 @@ def _is_quantized(path: Path) -> bool:
     )
 
 
-def _input(name: str, info, batch: int) -> np.ndarray:
+def sample_input(name: str, info, batch: int) -> np.ndarray:
     """A photo for what has the shape of one, and else seeded noise or tokens."""
     shape = [size or OPEN_SIZES[len(info.shape)][axis] for axis, size in enumerate(info.shape)]
     shape[0] *= batch

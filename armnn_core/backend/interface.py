@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 from packaging.version import Version
 
 from ..graph.sizes import Values
 from ..graph.subgraph import Layer, Subgraph
-from ..graph.tensor import Array
+from ..graph.tensor import Array, DType, Shape
 from .support import ILayerSupport, Support
 
 
@@ -54,6 +55,22 @@ class Split:
     """These layers go to the next backend, for these reasons."""
     cuts: Sequence[Layer] = ()
     """Each of these layers is the first of a new subgraph."""
+
+
+class Rates(NamedTuple):
+    """API 1.1: about how fast a backend is, in seconds and in amounts for each second."""
+
+    call: float
+    """The time of a run with nothing to do."""
+    step: float
+    """The least time of a fused step, for each worker."""
+    multiplied: float
+    """Multiply-adds, by one worker."""
+    moved: float
+    """Bytes read and written, by one worker."""
+    workers: int = 1
+    transferred: float = math.inf
+    """Bytes to or from the host."""
 
 
 @dataclass(frozen=True)
@@ -144,6 +161,21 @@ class IBackendInternal(ABC):
     def get_device_name(self) -> str:
         """The hardware in use, for people to read."""
         return ""
+
+    def get_rates(self, options: BackendOptions) -> Rates | None:
+        """API 1.1: with these, a subgraph that is not worth its overhead goes to the next backend.
+
+        That must give rates too. It happens only if the user has named no backends and no hints.
+        """
+        return None
+
+    def allocate(self, shape: Shape, dtype: DType) -> Any:
+        """API 1.1: memory on the device, for a tensor that only this backend's workloads use.
+
+        Such tensors then stay there between subgraphs and between runs: any input or output of a
+        workload may be one. It has `shape`, `dtype`, `ndim`, and an `__array__` that downloads it.
+        """
+        raise NotImplementedError
 
     @abstractmethod
     def get_layer_support(self) -> ILayerSupport: ...

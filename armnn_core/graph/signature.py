@@ -34,6 +34,8 @@ class Signature:
     results: tuple[Tensor, ...]
     appended: Mapping[str, Appending] = field(default_factory=dict)
     """The inputs that are buffers with spare capacity. Their outputs are only the new positions."""
+    fed_back: frozenset[str] = frozenset()
+    """The other outputs that are state, which the caller never sees."""
 
     @classmethod
     def of(cls, network: Network) -> Signature:

@@ -17,6 +17,7 @@ from ..graph.substitution import symbols_in
 from ..graph.tensor import Tensor
 from ..plugins.backend_id import BackendId
 from ..plugins.host import StartedBackend
+from .costs import plainly_slower
 from .interview import Interview
 from .partition import partition
 from .placement import Placement, place
@@ -34,6 +35,8 @@ class Request:
     hints: Mapping[str, BackendId]
     precision: str
     limits: Limits
+    by_cost: bool = False
+    """Whether a backend may lose a subgraph that the next would plainly run faster."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,7 @@ class Arrangement:
     def __init__(self, stage: Stage, interview: Interview, demands: Demands) -> None:
         self.answers = interview.answers
         self._demands, self._backends = demands, stage.request.backends
+        self._by_cost = stage.request.by_cost
         hints = stage.request.hints
         placed = place(stage.graph, interview, hints, demands.refusals, stage.spelled_out)
         graph = stage.graph.with_layers(placed)
@@ -119,7 +123,24 @@ class Arrangement:
         for id, subgraph in self.subgraphs:
             if (split := interview.choose(id, subgraph, self._graph)) != Split():
                 demands = self.with_split(demands, id, split)
+        for id, subgraph in self.subgraphs if self._by_cost and demands is self._demands else ():
+            if reason := self._not_worth(interview, id, subgraph):
+                split = Split(declined=dict.fromkeys(subgraph.layers, reason))
+                demands = self.with_split(demands, id, split)
         return None if demands is self._demands else demands
+
+    def _not_worth(self, interview: Interview, id: BackendId, subgraph: Subgraph) -> str | None:
+        """Why the next backend should have a device's subgraph, if it should."""
+        ids = list(self._backends)
+        if self._backends[id].backend.uses_host_memory or id == ids[-1]:
+            return None
+        heir = ids[ids.index(id) + 1]
+        own, other = self._backends[id].rates, self._backends[heir].rates
+        if not (own and other and plainly_slower(subgraph, own, other)):
+            return None
+        if not all(interview.ask(heir, self._origin(layer)) for layer in subgraph.layers):
+            return None
+        return f"its launches and transfers would cost more than it saves over {heir}"
 
     def _origin(self, layer: Layer) -> Layer:
         """The layer that a float16 version, or one of its conversions, stands for."""

@@ -34,6 +34,7 @@ class Compiled:
         """As the backend saw it."""
         self.is_resizable = started.takes_open_sizes
         self.output_sizes = Evaluator(size for x in subgraph.outputs for size in x.shape)
+        self.allocate = started.backend.allocate if started.overrides("allocate") else None
         self._started, self._original = started, workload
         self._turns = turns
         self._can_clone = started.knows_1_1 and type(workload).clone is not Workload.clone

@@ -9,9 +9,9 @@ import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..exceptions import ArmnnException
+from ..exceptions import ArmnnException, RuntimeException
 from ..graph.expressions import Symbol
 from ..graph.scope import TYPICAL_SIZE, DependsOnData, Scope
 from ..graph.sizes import Evaluator
@@ -56,12 +56,23 @@ class Choices:
     precision: str
     debug: Callable[[str, Array], object] | None
     state: Mapping[str, str]
+    by_cost: bool
+    measured: bool
+
+
+class Preference(NamedTuple):
+    """The order in which backends are asked, and whether costs may overrule it."""
+
+    backends: tuple[BackendId, ...]
+    by_cost: bool
 
 
 @dataclass
 class Shelf:
     """What a library has made and learnt so far."""
 
+    preference: Preference | None = None
+    """It is settled with the first program."""
     entries: tuple[_Entry, ...] = ()
     deciding: tuple[str, ...] = ()
     """The inputs whose values decide the graph."""
@@ -74,7 +85,7 @@ class Shelf:
 class Library:
     """Makes a program when a call fits none of the latest ones. Threads may share it.
 
-    `on_change` is called whenever there is more on the `shelf`.
+    `on_change` is called whenever there is more on the `shelf`. `prefer` is given the first call.
     """
 
     def __init__(
@@ -85,7 +96,9 @@ class Library:
         choices: Choices,
         shelf: Shelf,
         on_change: Callable[[], None],
+        prefer: Callable[[Mapping[str, Shape], Mapping[str, Array]], Preference],
     ) -> None:
+        self._prefer = prefer
         self._source, self._inputs = source, {**source.optional_inputs, **inputs}
         self._backends, self._choices = backends, choices
         self._shelf, self._on_change = shelf, on_change
@@ -149,12 +162,13 @@ class Library:
         return None
 
     def _build(self, shapes: Mapping[str, Shape], arrays: Mapping[str, Array]) -> _Entry:
+        self._shelf.preference = self._shelf.preference or self._prefer(shapes, arrays)
         deciding = {name: arrays[name].copy() for name in self.deciding if name in arrays}
         scope = Scope()
         sized = self._with_symbols(shapes, scope)
         try:
             program = self._program(sized, deciding, scope)
-        except (ValuesNeeded, DependsOnData):
+        except (ValuesNeeded, DependsOnData, RuntimeException):
             raise
         except ArmnnException as error:
             if sized == shapes:
@@ -172,9 +186,11 @@ class Library:
     ) -> Program:
         with _without_collection():
             network = build_network(self._source, shapes, deciding, scope)
-            request = Request(
-                self._backends, self._choices.hints, self._choices.precision, network.limits
-            )
+            preference = self._shelf.preference
+            assert preference
+            backends = {id: self._backends[id] for id in preference.backends}
+            hints, precision = self._choices.hints, self._choices.precision
+            request = Request(backends, hints, precision, network.limits, preference.by_cost)
             scope.subject = "the optimizer"
             outline = Outline.of(network, request, self._choices.debug, self._choices.state)
         sample = {symbol: symbol.sample for symbol in _symbols_of(shapes)}

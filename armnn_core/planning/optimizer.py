@@ -80,6 +80,8 @@ class Outline(OptimizedNetwork):
         graph = simplified(graph)
         if state:
             signature, graph = append_in_place(signature, graph, state)
+            fed_back = frozenset(y for x, y in state.items() if x not in signature.appended)
+            signature = replace(signature, fed_back=fed_back)
         return cls(signature, graph, request)
 
     def on(self, host: Host) -> Outline:
@@ -120,9 +122,9 @@ def optimize(
     if not isinstance(network, Network):
         raise InvalidArgumentException(f"optimize takes a Network, not {type(network).__name__}")
     chosen = host_of(device_spec).choose(backends)
-    outline = Outline.of(
-        network, Request(chosen, hinted(hints), precision, network.limits), debug, {}
-    )
+    by_cost = backends is None and not hints
+    request = Request(chosen, hinted(hints), precision, network.limits, by_cost)
+    outline = Outline.of(network, request, debug, {})
     outline.arrangements()  # It raises if no backend takes some layer.
     return outline
 

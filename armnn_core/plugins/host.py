@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from ..backend import BackendOptions, BackendVersion, IBackendInternal, ILayerSupport
+from ..backend import BackendOptions, BackendVersion, IBackendInternal, ILayerSupport, Rates
 from ..exceptions import (
     ArmnnException,
     BackendFault,
@@ -42,6 +42,10 @@ class StartedBackend:
     def version(self) -> BackendVersion:
         assert self.report.version
         return self.report.version
+
+    @property
+    def rates(self) -> Rates | None:
+        return self.backend.get_rates(self.options) if self.knows_1_1 else None
 
     def overrides(self, method: str) -> bool:
         """Whether it opts in to a method of API 1.1."""

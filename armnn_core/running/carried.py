@@ -118,8 +118,17 @@ class Carried:
             self._values[name] = _Value(info.quantize(np.zeros(shape, np.float32)), shape)
         return {name: value.shape for name, value in self._values.items()}
 
+    def download(self) -> None:
+        """Bring what lies on a device to the host."""
+        for value in self._values.values():
+            value.buffer = np.asarray(value.buffer)
+
     def values(self, names: Container[str]) -> dict[str, Array]:
-        return {x: value.held_as(value.shape) for x, value in self._values.items() if x in names}
+        return {
+            x: np.asarray(value.held_as(value.shape))
+            for x, value in self._values.items()
+            if x in names
+        }
 
     def arrays(self, appended: Mapping[str, Appending]) -> list[Array]:
         """As a program takes them."""

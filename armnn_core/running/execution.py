@@ -50,6 +50,12 @@ class _ProgramRunner:
         self._block = BlockRunner(program.block, program, self._stages)
         sources, count = program.signature.sources, len(program.signature.initial_state)
         self._state_shapes = [Evaluator(x.shape) for x in sources[len(sources) - count :]]
+        hidden = [
+            x
+            for x, name in zip(program.block.outputs, self.names)
+            if name in program.signature.fed_back
+        ]
+        self._unseen = [*hidden, *program.block.outputs[len(program.block.outputs) - count :]]
         self.sole: StepRunner | None = None
         """The usual case needs no routing: one step has the network's own inputs and outputs."""
 
@@ -64,6 +70,7 @@ class _ProgramRunner:
                 block.outputs,
             ):
                 self.sole = first
+                first.keep_on_device(self._unseen)
 
     def state_types(self) -> list[tuple[Shape, np.dtype[Any]]]:
         pairs = zip(self._state_shapes, self.program.signature.initial_state)
@@ -108,6 +115,7 @@ class Executor:
         self._types: list[tuple[Shape, np.dtype[Any]]] | None = None
         """Inputs of these types can go to the runner as they are."""
         self._state: list[Array] = []
+        self._writer: StepRunner | None = None
         self._spare: list[Array] = []
         """The state before the latest run. The next run writes into it, and allocates nothing."""
         self._count = len(ports.inputs)
@@ -176,6 +184,11 @@ class Executor:
                 self._runners.pop(dropped).release()
             runner = self._runners[program] = _ProgramRunner(program)
         runner.resize(values)
+        if runner.sole is not self._writer:  # Another workload cannot read that one's device.
+            self._state, self._spare = list(map(np.asarray, self._state)), []
+            self._writer = runner.sole
+            if self._carried:
+                self._carried.download()
         if runner.state_types() != [(x.shape, x.dtype) for x in self._state]:
             self._state, self._spare = runner.initial_state(), []
         self._runner = runner
@@ -191,5 +204,6 @@ class Executor:
     def release(self) -> None:
         self.closed, self._runner, self._types, self._state = True, None, None, []
         self._carried, self._spare = None, []
+        self._writer = None
         while self._runners:
             self._runners.popitem()[1].release()

@@ -36,15 +36,20 @@ def load(
     debug: Callable[[str, Array], object] | None = None,
     state: Mapping[str, str] | None = None,
     cache: str | os.PathLike[str] | None = None,
+    placement: str = "estimated",
 ) -> Model:
     """Make a model file, its bytes or a Network ready to run on the best available backends.
 
     The options are those of `CreationOptions`, `parse` and `optimize`. With `runtime`, that Runtime
     is used, and stays open when the model closes. `state` maps inputs to the outputs that feed them
     on the next run; both then leave the signature. `cache` is a folder in which all that is
-    compiled is kept for later processes.
+    compiled is kept for later processes. With `placement="measured"`, a few placements are timed.
     """
     check_precision(precision)
+    if placement not in ("estimated", "measured"):
+        raise InvalidArgumentException(
+            f'placement is {placement!r}; choose "estimated" or "measured"'
+        )
     preferences = None if backends is None else backend_ids(backends)
     if runtime and any(x is not None for x in (threads, backend_options, dynamic_backends_path)):
         raise InvalidArgumentException(
@@ -57,7 +62,10 @@ def load(
         backend_options=backend_options or {},
         threads=threads,
     )
-    choices = Choices(hinted(hints), precision, debug, {} if state is None else state)
+    by_cost, measured = backends is None and not hints, placement == "measured"
+    choices = Choices(
+        hinted(hints), precision, debug, {} if state is None else state, by_cost, measured
+    )
     creation, options = (
         runtime.options if runtime else creation,
         parse_options(outputs, signature, limits),

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
+
+import numpy as np
 
 from ..backend.support import may_take_stand_ins
 from ..exceptions import (
@@ -17,11 +20,11 @@ from ..exceptions import (
 )
 from ..graph.limits import Limits
 from ..graph.signature import Ports
-from ..graph.tensor import Array, TensorInfo
+from ..graph.tensor import Array, Shape, TensorInfo
 from ..parsing.reading import known_shapes
 from ..parsing.source import ModelSource, ValuesNeeded
 from ..planning.arrangement import Request
-from ..planning.library import Choices, Library, Shelf
+from ..planning.library import Choices, Library, Preference, Shelf
 from ..planning.placement import Placement
 from ..planning.rehearsal import rehearse
 from ..plugins.backend_id import BackendId, BackendName
@@ -29,6 +32,7 @@ from ..plugins.host import Host, StartedBackend, host_of
 from ..plugins.options import CreationOptions
 from .carried import feedback_of
 from .execution import Executor
+from .measuring import fastest
 from .profiling import Profile
 from .runtime import Runtime
 from .sessions import Callers, Session
@@ -92,7 +96,13 @@ class Model:
             self.outputs: dict[str, TensorInfo] = _without(source.outputs, state.values())
             self.metadata: dict[str, str | bytes] = dict(source.metadata)
             library = Library(
-                source, recipe.inputs, lease.backends, recipe.choices, shelf or Shelf(), on_change
+                source,
+                recipe.inputs,
+                lease.backends,
+                recipe.choices,
+                shelf or Shelf(),
+                on_change,
+                partial(_preferred, recipe, lease),
             )
             unranked = {x for x in source.unranked_inputs if recipe.inputs[x] is source.inputs[x]}
             ports = Ports(
@@ -180,6 +190,24 @@ class Model:
                     "run the model first, or load it with input_shapes"
                 ) from error
         return executor.placement()
+
+
+def _preferred(
+    recipe: Recipe, lease: Lease, shapes: Mapping[str, Shape], arrays: Mapping[str, Array]
+) -> Preference:
+    """For a model's first call. Where that has no arrays yet, zeros are timed."""
+    if not recipe.choices.measured:
+        return Preference(tuple(lease.backends), recipe.choices.by_cost)
+
+    @contextmanager
+    def trial(preference: Preference) -> Iterator[Callable[[], object]]:
+        quiet = replace(recipe, choices=replace(recipe.choices, debug=None))
+        with Model(quiet, replace(lease, is_own=False), Shelf(preference)) as model:
+            zeros = {name: np.zeros(shapes[name], x.dtype) for name, x in model.inputs.items()}
+            feeds = zeros | {x: y for x, y in arrays.items() if x not in recipe.choices.state}
+            yield lambda: (model.reset_state(), model.run(feeds))
+
+    return fastest(list(lease.backends), trial)
 
 
 def _without(ports: Mapping[str, TensorInfo], names: Iterable[str]) -> dict[str, TensorInfo]:

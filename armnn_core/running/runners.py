@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import defaultdict
 from collections.abc import Sequence
 from time import perf_counter
 from typing import Any, Protocol
@@ -100,6 +101,13 @@ class StageRunner:
         read = [step.subgraph.inputs for step in plan.steps]
         self._last_uses = _last_uses(read, graph.inputs + graph.outputs)
         self._plan = plan
+        readers = defaultdict(set)
+        for step in plan.steps:
+            for tensor in step.subgraph.inputs:
+                readers[tensor].add(step.compiled.backend)
+        for step, runner in zip(plan.steps, self.steps):
+            own = [x for x in step.subgraph.outputs if readers[x] == {step.compiled.backend}]
+            runner.keep_on_device([x for x in own if not graph.is_output(x)])
 
 
 class StepRunner:
@@ -109,6 +117,8 @@ class StepRunner:
         self.subgraph = step.subgraph
         self._compiled: Compiled = step.compiled
         self._types: list[tuple[Shape, np.dtype[Any]]] = []
+        self._resident: dict[int, list[Any]] = {}
+        """For the outputs that stay on the device, by position: their memory there."""
         try:
             self._workload: Workload = step.compiled.borrow()
         except Exception as error:
@@ -140,6 +150,8 @@ class StepRunner:
             raise RuntimeException(f"there is no memory for the outputs: {error}") from None
         outputs += spare
         try:
+            for position in self._resident:
+                outputs[position] = self._on_device(position, inputs)
             if events is None:
                 self._workload.run(inputs, outputs)
             else:
@@ -149,6 +161,22 @@ class StepRunner:
         except Exception as error:
             raise self._blamed("run", error) from error
         return outputs
+
+    def keep_on_device(self, outputs: Sequence[Tensor]) -> None:
+        """Nobody but its backend reads these."""
+        for tensor in outputs if self._compiled.allocate else ():
+            self._resident.setdefault(self.subgraph.outputs.index(tensor), [])
+
+    def _on_device(self, position: int, inputs: Sequence[Array]) -> Any:
+        """State takes turns between two places, since the next run reads what this one writes."""
+        (shape, dtype), places = self._types[position], self._resident[position]
+        places[:] = [x for x in places if x.shape == shape]
+        for place in places:
+            if not any(place is x for x in inputs):
+                return place
+        assert self._compiled.allocate
+        places.append(place := self._compiled.allocate(shape, dtype))
+        return place
 
     def release(self) -> None:
         self._compiled.give_back(self._workload)

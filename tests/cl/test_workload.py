@@ -64,7 +64,9 @@ def test_a_deep_network_reuses_its_arena(monkeypatch):
 def test_a_profile_times_each_step_in_order():
     network = stack(depth=3)
     x, y = np.ones((2, 3, 64), np.float32)
-    timings = compile_directly(network)[1].profile([x], [y])
+    upload, *timings, download = compile_directly(network)[1].profile([x], [y])
+    assert [x.layers[0].name for x in (upload, download)] == ["upload", "download"]
+    assert upload.duration <= download.start
     np.testing.assert_allclose(y, x @ WEIGHTS.T @ WEIGHTS.T @ WEIGHTS.T, atol=1e-5)
     assert [timing.layers for timing in timings] == [(layer,) for layer in network.layers]
     assert all(timing.duration > 0 for timing in timings)

@@ -70,7 +70,12 @@ def test_the_profile_names_every_layer_and_its_backend(backend):
     network, image = small_cnn()
     model = load_on(backend, network)
     profile = model.profile(image)
-    assert {name for event in profile.events for name in event.names} == {"convolution", "relu"}
+    transfers = {"upload", "download"} if backend == "GpuAcc" else set()
+    assert {x for event in profile.events for x in event.names} == {
+        "convolution",
+        "relu",
+        *transfers,
+    }
     assert {event.backend for event in profile.events} == {backend}
     assert all(0 <= event.duration <= profile.duration for event in profile.events)
     assert (profile.outputs["features"] == model.run(image)["features"]).all()

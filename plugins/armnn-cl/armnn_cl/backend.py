@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from armnn_core.backend import (
     BackendOptions,
@@ -9,6 +12,7 @@ from armnn_core.backend import (
     ILayerSupport,
     Layer,
     Option,
+    Rates,
     Subgraph,
     Support,
     Workload,
@@ -23,6 +27,7 @@ from .faults import driver_call
 from .lowering import plan_of, refusal
 from .options import DECLARED, Options
 from .traits import DeviceClass, Traits
+from .transfers import DeviceTensor
 from .workload import DeviceWorkload
 
 
@@ -67,6 +72,17 @@ class GpuAccBackend(IBackendInternal):
 
     def get_device_name(self) -> str:
         return self.context.device.name
+
+    def get_rates(self, options: BackendOptions) -> Rates:
+        """For each compute unit, a third of what a recent one could do at best."""
+        traits = self.context.traits
+        if traits.device_class is DeviceClass.DISCRETE:
+            work = 6e10 * traits.compute_units, 1e10 * traits.compute_units
+            return Rates(50e-6, 7e-6, *work, transferred=8e9)
+        return Rates(150e-6, 20e-6, 8e9 * traits.compute_units, 1e10, transferred=4e9)
+
+    def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceTensor:
+        return DeviceTensor(self.context.device, shape, dtype)
 
     def get_layer_support(self) -> ILayerSupport:
         return LayerSupport(self.context.traits)

@@ -1,8 +1,10 @@
 """Copies between the caller's arrays and the device."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -10,7 +12,8 @@ from numpy.typing import NDArray
 
 from armnn_core.backend import Array
 
-from .device import ALIGNMENT
+from .device import ALIGNMENT, Device
+from .faults import driver_call
 from .launch import Region
 
 Bytes = NDArray[np.uint8]
@@ -21,6 +24,23 @@ Bytes = NDArray[np.uint8]
 _MOST_PIECES = 4
 _LEAST_PIECE_SIZE = 2 << 20
 _copiers = ThreadPoolExecutor(_MOST_PIECES - 1, "armnn-cl-copy")
+
+
+class DeviceTensor:
+    """A tensor that stays on the device between workloads, or between runs."""
+
+    def __init__(self, device: Device, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        self.shape, self.dtype, self.ndim = shape, dtype, len(shape)
+        self.nbytes = math.prod(shape) * dtype.itemsize
+        self.memory = device.allocate(self.nbytes, "a tensor")
+        self._context = device.context
+
+    def __array__(self, *_: object, **__: object) -> Array:
+        array = np.empty(self.shape, self.dtype)
+        if self.nbytes:
+            with driver_call("reading a tensor"):
+                cl.enqueue_copy(cl.CommandQueue(self._context), array, self.memory)
+        return array
 
 
 class Transfer:
@@ -39,6 +59,17 @@ class Transfer:
         memory, offset = self._region
         return cl.enqueue_copy(
             self._queue, _bytes(array), memory, src_offset=offset, is_blocking=False
+        )
+
+    def on_device(self, tensor: DeviceTensor, *, inwards: bool) -> object:
+        """Start a copy from or to a tensor that is on the device already."""
+        (memory, offset), count = self._region, tensor.nbytes
+        if inwards:
+            return cl.enqueue_copy(
+                self._queue, memory, tensor.memory, byte_count=count, dst_offset=offset
+            )
+        return cl.enqueue_copy(
+            self._queue, tensor.memory, memory, byte_count=count, src_offset=offset
         )
 
     def collect(self, array: Array) -> None:

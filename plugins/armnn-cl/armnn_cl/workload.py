@@ -5,21 +5,23 @@ import sys
 import weakref
 from collections.abc import Callable, Sequence
 from itertools import islice
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
-from armnn_core import InvalidArgumentException
-from armnn_core.backend import Array, Timing, Workload, sizes
+from armnn_core import InvalidArgumentException, layers
+from armnn_core.backend import Array, Layer, Timing, Workload, sizes
 
 from .faults import abandon, driver_call
 from .plan import Plan
 from .session import Session
 from .traits import DeviceClass
-from .transfers import PinnedMemory, Transfer
+from .transfers import DeviceTensor, PinnedMemory, Transfer
 
 _NANOSECOND = 1e-9
+_UPLOAD, _DOWNLOAD = (Layer(name, layers.MemCopy(), (), ()) for name in ("upload", "download"))
 _NO_FAULT = np.zeros(1, np.int32)
 
 # What a forked child inherits, and must never hand back to the driver.
@@ -66,25 +68,30 @@ class DeviceWorkload(Workload):
 
     def profile(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Sequence[Timing]:
         events: list[Any] = []
+        marks = [perf_counter()]
 
         def enqueue_each() -> None:
             queue = self._plan.device.profiling_queue()
             events.append(cl.enqueue_marker(queue))
             self._queue.finish()
+            marks.append(perf_counter())
             try:
                 events.extend(self._session.enqueue_timed(queue))
             finally:
                 queue.finish()
+            marks.append(perf_counter())
 
         self._run(inputs, outputs, enqueue_each)
-        origin = end = events[0].profile.end
-        timings, remaining = [], iter(events[1:])
+        uploaded, computed, done = (x - marks[0] for x in (*marks[1:], perf_counter()))
+        end = next(filter(None, events[1:]), events[0]).profile.start
+        origin, remaining = end - uploaded / _NANOSECOND, iter(events[1:])
+        timings = [Timing((_UPLOAD,), 0, uploaded)]
         for step in self._plan.steps:
             own = list(filter(None, islice(remaining, len(step.launches))))
             start, end = (own[0].profile.start, own[-1].profile.end) if own else (end, end)
             seconds = (start - origin) * _NANOSECOND, (end - start) * _NANOSECOND
             timings.append(Timing(step.layers, *seconds))
-        return timings
+        return [*timings, Timing((_DOWNLOAD,), computed, done - computed)]
 
     def close(self) -> None:
         vars(self).clear()
@@ -96,14 +103,25 @@ class DeviceWorkload(Workload):
         inputs, outputs = (*inputs, _NO_FAULT), (*outputs, fault)
         with driver_call("running"):
             try:
-                pending = [transfer.upload(inputs[i]) for i, transfer in self._uploads]
+                pending = [
+                    transfer.on_device(x, inwards=True)
+                    if isinstance(x := inputs[i], DeviceTensor)
+                    else transfer.upload(x)
+                    for i, transfer in self._uploads
+                ]
                 enqueue()
-                pending += [transfer.download(outputs[i]) for i, transfer in self._downloads]
+                pending += [
+                    transfer.on_device(x, inwards=False)
+                    if isinstance(x := outputs[i], DeviceTensor)
+                    else transfer.download(x)
+                    for i, transfer in self._downloads
+                ]
             finally:
                 # Even after Ctrl-C, the device must be done with the caller's arrays.
                 self._queue.finish()
         for i, transfer in self._downloads:
-            transfer.collect(outputs[i])
+            if not isinstance(outputs[i], DeviceTensor):
+                transfer.collect(outputs[i])
         if fault[0]:
             message, shown = self._plan.faults[fault[0] - 1]
             numbers = ", ".join(map(str, sizes.Evaluator(shown)(self._values)))

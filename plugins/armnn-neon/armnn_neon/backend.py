@@ -11,6 +11,7 @@ from armnn_core.backend import (
     ILayerSupport,
     Layer,
     Option,
+    Rates,
     Subgraph,
     Support,
     Workload,
@@ -46,6 +47,14 @@ class CpuAccBackend(IBackendInternal, ILayerSupport):
         except (ImportError, OSError) as error:
             raise BackendFault(f"LLVM cannot be loaded: {error}") from error
         check_executable_memory()
+
+    def get_rates(self, options: BackendOptions) -> Rates:
+        """For a core of 2.5 GHz that does three multiply-adds of a register in two cycles."""
+        from armnn_neon.native.cores import thread_count
+        from armnn_neon.simd.target import instruction_set
+
+        multiplied, threads = 3.75e9 * instruction_set().lanes, thread_count(options.threads)
+        return Rates(call=3e-6, step=0.4e-6, multiplied=multiplied, moved=2e10, workers=threads)
 
     def get_layer_support(self) -> ILayerSupport:
         return self
