@@ -228,7 +228,7 @@ def detect(
         return boxes.decode(image, index)
 
     def score(box: Value, label: Value, lanes: int = 1) -> Value:
-        return values.read(box * scores.pitch + label, lanes)  # type: ignore[no-any-return]
+        return values.read(box * scores.pitch + label, lanes)
 
     def best_score(box: Value) -> Value:
         best = Variable(constant(-np.inf, np.float32, lanes))

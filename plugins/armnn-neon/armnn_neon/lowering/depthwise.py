@@ -124,7 +124,7 @@ def _weights(
         1,
         lambda blocks: blocks.transpose(0, 2, 3, 1).astype(dtype),
         lambda packed: packed.view(dtype).reshape(-1, *window, lanes).transpose(0, 3, 1, 2),
-        dtype,
+        np.dtype(dtype),
     ).view(dtype)
 
 
