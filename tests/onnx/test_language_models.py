@@ -57,9 +57,8 @@ def logits_of_peer(form):
 def test_one_program_reads_a_prompt_and_decodes(form, stateful, backend):
     """Runtimes round activations in their own ways, so each is measured from the float model."""
     path = model_path(f"today/tiny_llama/{form}")
-    shapes = dict.fromkeys(STATE, (None, 2, None, 16))
-    options = {"state": STATE, "input_shapes": shapes} if stateful else {}
-    with programs_made() as programs, load_on(backend, path, **options) as model:
+    state = STATE if stateful else None
+    with programs_made() as programs, load_on(backend, path, state=state) as model:
         ours = logits_of(lambda feeds, cache: model.run(feeds if stateful else feeds | cache), form)
     exact = logits_of_peer(FORMS[form])
     assert distance(ours, exact) < 1.2 * distance(logits_of_peer(form), exact) + 1e-5

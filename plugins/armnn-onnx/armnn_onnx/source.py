@@ -33,6 +33,7 @@ class OnnxSource(ModelSource):
         nodes = sum(len(x.nodes) for x in graph.with_subgraphs())
         self.is_small = nodes <= _MAX_SMALL_NODES
         self._input_types = {name: _input_type(graph, name) for name in graph.inputs}
+        self._input_types |= _with_head_sizes(graph, self._input_types)
         self.inputs = {name: declared.info({}) for name, declared in self._input_types.items()}
         self.unranked_inputs = frozenset(
             name for name, declared in self._input_types.items() if declared.shape is None
@@ -85,6 +86,26 @@ def _input_type(graph: Graph, name: str) -> DeclaredType:
     if not isinstance(declared, DeclaredType):
         raise ParseException(f'the file must give input "{name}" an element type')
     return declared
+
+
+def _with_head_sizes(graph: Graph, types: Mapping[str, DeclaredType]) -> dict[str, DeclaredType]:
+    """ONNX Runtime's model builder leaves the cache's last axis open, though only one size fits.
+
+    A cache that is state needs it to start from.
+    """
+    found = {}
+    for node in graph.nodes:
+        is_quantized = node.attributes.get("kv_cache_bit_width")
+        if node.type != "GroupQueryAttention" or not node.outputs or is_quantized:
+            continue
+        result, heads = graph.types.get(node.outputs[0]), node.attributes.get("num_heads")
+        width = result.shape[-1] if isinstance(result, DeclaredType) and result.shape else None
+        if not isinstance(width, int) or not isinstance(heads, int) or heads < 1:
+            continue
+        for name in types.keys() & node.inputs[3:5]:
+            if (shape := types[name].shape) and isinstance(shape[-1], str):
+                found[name] = replace(types[name], shape=(*shape[:-1], width // heads))
+    return found
 
 
 def _default_info(declared: object, default: Tensor) -> TensorInfo:
