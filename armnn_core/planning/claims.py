@@ -9,7 +9,7 @@ from ..graph.substitution import symbols_in
 from ..parsing.folding import Alternative
 from ..plugins.backend_id import BackendId
 from ..plugins.host import StartedBackend
-from .placement import Interview
+from .interview import Interview
 
 Backends = Mapping[BackendId, StartedBackend]
 

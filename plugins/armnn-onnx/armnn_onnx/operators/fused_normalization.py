@@ -32,7 +32,7 @@ def skip_layer_normalization(
 ) -> list[Value | None]:
     total = _sum(x, skip, bias)
     y, *statistics = layer_normalization(_of_last_axis(call), total, gamma, beta)
-    return [y, *(statistics or [None, None]), total]
+    return [y, *statistics, total] if statistics else [y, None, None, total]
 
 
 @in_float32

@@ -89,7 +89,7 @@ def group_query_attention(
         sinks = sinks or call.full(queries.shape[2:3], 0, queries.dtype)
     if bias or sinks or not call.flag("causal", True):
         mask = _mask(call, positions, ends, appending.size, bias, queries)
-        operands = _with_sinks(*present, mask, sinks) if sinks else [*present, mask]
+        operands = _with_sinks(present, mask, sinks) if sinks else [*present, mask]
         descriptor = layers.Attention(scale, heads_first=True, masked=True, softcap=softcap)
     else:
         operands = [keys, values, *past, starts] if past_key else [keys, values]
@@ -120,12 +120,12 @@ def _mask(
     return visible.select(bias, -math.inf)
 
 
-def _with_sinks(keys: Value, values: Value, mask: Value, sinks: Value) -> list[Value]:
+def _with_sinks(cache: list[Value], mask: Value, sinks: Value) -> list[Value]:
     """A sink is one more position, which has that score and a value of zero."""
     leading = (mask.shape[0], sinks.size, mask.shape[2])
     scores = mask.broadcast_to((*leading, mask.shape[3]))
     mask = concatenate([scores, sinks.along(1, 4).broadcast_to((*leading, 1))], 3)
-    return [keys.pad_axis(2, 0, 1), values.pad_axis(2, 0, 1), mask]
+    return [*(x.pad_axis(2, 0, 1) for x in cache), mask]
 
 
 RULES: dict[str, Rule] = {"com.microsoft.GroupQueryAttention": group_query_attention}
