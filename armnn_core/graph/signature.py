@@ -20,6 +20,8 @@ class Appending(NamedTuple):
     axis: int
     lengths: int | None
     """For an AppendToCache: which of the results after the outputs has its lengths."""
+    added: int
+    """The positions that a run adds, which may be an open size."""
 
 
 @dataclass(frozen=True)
@@ -68,11 +70,12 @@ class Ports:
         """Clean arrays in the order of the inputs, from arrays in order or one dict by name."""
         expected = self.inputs
         if len(given) == 1 and isinstance(given[0], Mapping):
-            named = by_input_name(expected, self.aliases, given[0], self.optional)
-            if missing := [name for name in expected if name not in named]:
-                raise InvalidArgumentException(
-                    f'input "{missing[0]}" is missing; the model takes {_listed(expected)}'
-                )
+            if (named := given[0]).keys() != expected.keys():
+                named = by_input_name(expected, self.aliases, named, self.optional)
+                if missing := [name for name in expected if name not in named]:
+                    raise InvalidArgumentException(
+                        f'input "{missing[0]}" is missing; the model takes {_listed(expected)}'
+                    )
             if len(named) > len(expected):
                 expected = {**expected, **{x: y for x, y in self.optional.items() if x in named}}
             given = [named[name] for name in expected]

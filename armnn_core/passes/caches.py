@@ -44,7 +44,7 @@ def append_in_place(
             continue
         results[output], *lengths = joining.inputs[1:]
         position = extra.setdefault(lengths[0], len(extra)) if lengths else None
-        appended[name] = Appending(axis, position)
+        appended[name] = Appending(axis, position, results[output].shape[1 if lengths else axis])
         shape = with_size(x.shape, axis, computed(capacity_for, x.shape[axis]))
         buffer, rank = Tensor(x.name, x.info.with_shape(shape)), x.info.rank
         whole = layers.StridedSlice((0,) * rank, x.shape, (1,) * rank)

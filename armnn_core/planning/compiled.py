@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 from ..backend import Split, Support, Timing, Workload
@@ -33,8 +34,14 @@ class Compiled:
         self.subgraph = subgraph
         """As the backend saw it."""
         self.is_resizable = started.takes_open_sizes
-        self.output_sizes = Evaluator(size for x in subgraph.outputs for size in x.shape)
         self.allocate = started.backend.allocate if started.overrides("allocate") else None
+        types = [(x.shape, x.dtype) for x in subgraph.outputs]
+        positions = {kind: position for position, kind in enumerate(dict.fromkeys(types))}
+        ends = accumulate(len(shape) for shape, _ in positions)
+        self.output_sizes = Evaluator(size for shape, _ in positions for size in shape)
+        self.distinct_types = [(slice(n - len(x), n), y) for (x, y), n in zip(positions, ends)]
+        """Where a shape is among `output_sizes`, and a dtype. A decoder's caches share one."""
+        self.output_types = [positions[kind] for kind in types]
         self._started, self._original = started, workload
         self._turns = turns
         self._can_clone = started.knows_1_1 and type(workload).clone is not Workload.clone

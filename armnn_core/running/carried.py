@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +10,8 @@ import numpy as np
 from ..exceptions import InvalidArgumentException
 from ..graph.signature import Appending
 from ..graph.tensor import Array, Shape, TensorInfo
-from ..layers.descriptor import with_size
 from ..parsing.source import ModelSource
-from ..passes.caches import capacity_for
+from .cache_stacks import CacheStack, stacks_of
 
 Dimension = tuple[str, int]
 """An input's name, and one of its axes."""
@@ -80,94 +78,70 @@ def _start(
     return tuple(0 if size is None else size for size in sizes)
 
 
-@dataclass
-class _Value:
-    """The first `shape` elements of `buffer`, which may have spare capacity along one axis."""
-
-    buffer: Array
-    shape: Shape
-
-    def held_as(self, shape: Shape) -> Array:
-        if self.buffer.shape != shape:
-            buffer, contents = np.zeros(shape, self.buffer.dtype), tuple(map(slice, self.shape))
-            buffer[contents] = self.buffer[contents]
-            self.buffer = buffer
-        return self.buffer
-
-    def with_room(self, axis: int, length: int) -> Array:
-        if self.buffer.shape[axis] == (capacity := capacity_for(length)):
-            return self.buffer
-        return self.held_as(with_size(self.shape, axis, capacity))
-
-
 class Carried:
     """One session's values of the inputs that are state."""
 
     def __init__(self, feedback: Mapping[str, Feedback]) -> None:
         self._feedback = feedback
-        self._values: dict[str, _Value] = {}
+        self._values: dict[str, Array] = {}
+        """In the order of the inputs. A cache's is its buffer, with the spare capacity."""
+        self._shapes: dict[str, Shape] = {}
+        self._appended: Mapping[str, Appending] = {}
+        self._stacks: list[CacheStack] = []
         self._is_fresh = True
 
     def reset(self) -> None:
-        self._values, self._is_fresh = {}, True
+        self._values, self._appended, self._stacks, self._is_fresh = {}, {}, [], True
 
-    def shapes(self, given: Mapping[str, Shape]) -> dict[str, Shape]:
+    def shapes(self, given: Mapping[str, Shape]) -> Mapping[str, Shape]:
         """Those of the state, for a run whose other inputs have the `given` ones."""
-        for name, (_, info, start) in self._feedback.items() if self._is_fresh else ():
-            shape = tuple(x if isinstance(x, int) else given[x[0]][x[1]] for x in start)
-            self._values[name] = _Value(info.quantize(np.zeros(shape, np.float32)), shape)
-        return {name: value.shape for name, value in self._values.items()}
+        if self._is_fresh:
+            self.reset()
+            for name, (_, info, start) in self._feedback.items():
+                shape = tuple(x if isinstance(x, int) else given[x[0]][x[1]] for x in start)
+                self._values[name] = info.quantize(np.zeros(shape, np.float32))
+                self._shapes[name] = shape
+        return self._shapes
 
     def download(self) -> None:
         """Bring what lies on a device to the host."""
-        for value in self._values.values():
-            value.buffer = np.asarray(value.buffer)
+        self._values = {name: np.asarray(value) for name, value in self._values.items()}
 
-    def values(self, names: Container[str]) -> dict[str, Array]:
-        return {
-            x: np.asarray(value.held_as(value.shape))
-            for x, value in self._values.items()
-            if x in names
-        }
+    def values(self, names: Iterable[str]) -> dict[str, Array]:
+        """On the host, and without spare capacity."""
+        held = {name: np.asarray(self._values[name]) for name in names if name in self._values}
+        return {x: held[x][(*map(slice, self._shapes[x]), ...)].copy() for x in held}
 
-    def arrays(self, appended: Mapping[str, Appending]) -> list[Array]:
+    def arrays(self, appended: Mapping[str, Appending]) -> Iterable[Array]:
         """As a program takes them."""
-        return [
-            value.with_room(how.axis, value.shape[how.axis])
-            if (how := appended.get(name))
-            else value.held_as(value.shape)
-            for name, value in self._values.items()
-        ]
+        if appended is not self._appended:
+            if appended != self._appended:
+                plain = self._values | self.values(self._appended)
+                self._stacks = stacks_of(plain, appended)
+                self._values = plain | {x: y for stack in self._stacks for x, y in stack.buffers()}
+            self._appended = appended
+        return self._values.values()
 
-    def update(
-        self, appended: Mapping[str, Appending], outputs: dict[str, Array], lengths: Sequence[Array]
-    ) -> None:
+    def update(self, outputs: dict[str, Array], lengths: Sequence[Array]) -> None:
         """Take the next values out of `outputs`. All of the state changes, or none of it."""
-        values = {}
-        for name, old in self._values.items():
-            new = outputs.pop(self._feedback[name].output)
-            if how := appended.get(name):
-                own = None if how.lengths is None else lengths[how.lengths]
-                values[name] = _extended(old, new, how.axis, own)
-            elif new.shape[:1] == (0,) and old.shape[0]:
-                values[name] = old
-            else:
-                values[name] = _Value(_checked(name, self._feedback[name], new), new.shape)
-        self._values, self._is_fresh = values, False
-
-
-def _extended(old: _Value, new: Array, axis: int, lengths: Array | None) -> _Value:
-    """Only spare capacity is written, so `old` stays valid."""
-    if lengths is not None:
-        new = new.swapaxes(1, 2)
-    start, count = old.shape[axis], new.shape[axis]
-    buffer = old.with_room(axis, start + count)
-    if lengths is None or lengths.tolist() == [start] * len(lengths):
-        buffer[(slice(None),) * axis + (slice(start, start + count),)] = new
-    else:
-        for sequence, first in enumerate(lengths.clip(0, start)):
-            buffer[sequence, :, first : first + count] = new[sequence]
-    return _Value(buffer, with_size(old.shape, axis, start + count))
+        values, feedback = {}, self._feedback
+        for name in () if len(self._appended) == len(feedback) else feedback:
+            if name not in self._appended:
+                new = outputs.pop(feedback[name].output)
+                if new.shape[:1] != (0,) or not self._shapes[name][0]:
+                    values[name] = _checked(name, feedback[name], new)
+        grown: list[CacheStack] = []
+        for stack in self._stacks:
+            added = np.array([outputs.pop(feedback[name].output) for name in stack.names])
+            grown.append(stack.extended(added, lengths))
+        for old, new_stack in zip(self._stacks, grown):
+            if new_stack.buffer is not old.buffer:
+                values.update(new_stack.buffers())
+        shapes = {name: value.shape for name, value in values.items()}
+        for stack in grown:
+            shapes.update(dict.fromkeys(stack.names, stack.shape))
+        self._values, self._shapes = self._values | values, self._shapes | shapes
+        self._stacks, self._is_fresh = grown, False
 
 
 def _checked(name: str, feedback: Feedback, new: Array) -> Array:

@@ -15,12 +15,14 @@ from ..graph.tensor import Array, Shape
 from ..planning.arrangement import Stage
 from ..planning.placement import Placement
 from ..planning.program import Outgrown, Program
+from ..planning.stages import Block
 from .carried import Carried, Feedback
 from .frame import Frame
 from .profiling import ProfileEvent
 from .runners import BlockRunner, StageRunner, StepRunner
 
 _CONTIGUOUS_AND_ALIGNED = 0x101  # Bits of `ndarray.flags.num`.
+_OWNED_AND_WRITEABLE = 0x404
 
 
 class Programs(Protocol):
@@ -37,6 +39,14 @@ class Programs(Protocol):
     ) -> tuple[Program, dict[Any, int]]: ...
 
     def close(self) -> None: ...
+
+
+def _not_surely_fresh(block: Block) -> list[int]:
+    """The positions of all outputs but the first mention of each that a backend writes."""
+    stages = [part.graph for part in block.parts if isinstance(part, Stage)]
+    written = {x for graph in stages for x in graph.outputs if graph.producer(x)}
+    outputs = block.outputs
+    return [i for i, x in enumerate(outputs) if x not in written or outputs.index(x) < i]
 
 
 class _ProgramRunner:
@@ -56,6 +66,7 @@ class _ProgramRunner:
             if name in program.signature.fed_back
         ]
         self._unseen = [*hidden, *program.block.outputs[len(program.block.outputs) - count :]]
+        self._doubtful = _not_surely_fresh(program.block)
         self.sole: StepRunner | None = None
         """The usual case needs no routing: one step has the network's own inputs and outputs."""
 
@@ -88,11 +99,11 @@ class _ProgramRunner:
         self, sources: list[Array], events: list[ProfileEvent] | None, _: object
     ) -> list[Array]:
         results = self._block.run(sources, Frame(self.values, events))
-        taken = set(map(id, sources))
-        for index, result in enumerate(results):
-            if id(result) in taken or not (result.flags.owndata and result.flags.writeable):
+        for index in self._doubtful:
+            result, others = results[index], sources + results[:index] + results[index + 1 :]
+            is_shared = id(result) in map(id, others)
+            if is_shared or result.flags.num & _OWNED_AND_WRITEABLE != _OWNED_AND_WRITEABLE:
                 results[index] = result.copy()
-            taken.add(id(result))
         return results
 
 
@@ -159,8 +170,7 @@ class Executor:
             return self.run(given, events)
         outputs = dict(zip(runner.names, results))
         if self._carried:
-            appended = runner.program.signature.appended
-            self._carried.update(appended, outputs, results[len(outputs) :])
+            self._carried.update(outputs, results[len(outputs) :])
         if self._state and self._keeps_state:
             self._spare, self._state = self._state, results[-len(self._state) :]
         return outputs

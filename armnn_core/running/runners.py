@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from time import perf_counter
@@ -125,10 +124,10 @@ class StepRunner:
             raise self._blamed("clone", error) from error
 
     def resize(self, values: dict[Any, int]) -> None:
-        sizes = iter(self._compiled.output_sizes(values))
-        self._types = [
-            (tuple(itertools.islice(sizes, x.info.rank)), x.dtype) for x in self.subgraph.outputs
-        ]
+        compiled = self._compiled
+        sizes = compiled.output_sizes(values)
+        distinct = [(tuple(sizes[span]), dtype) for span, dtype in compiled.distinct_types]
+        self._types = [distinct[position] for position in compiled.output_types]
         if self._compiled.is_resizable:
             try:
                 self._workload.resize(values)
