@@ -90,7 +90,8 @@ def test_chat_example_remembers_the_conversation():
         text = conversation.unread
         for question in "Who?", "Why?":
             answer = "".join(conversation.answer(question, 3))
-            text += f"<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n{answer}<|im_end|>\n"
+            for role, words in ("user", question), ("assistant", answer):
+                text += f"<|im_start|>{role}\n{words}<|im_end|>\n"
     ids = np.array([list(map(ord, text.removesuffix("<|im_end|>\n")))])
     cache = dict.fromkeys(STATE, np.zeros((1, 2, 0, 16), np.float32))
     logits, *_ = onnx_runtime(str(path))(
