@@ -27,21 +27,22 @@ class CacheStack(NamedTuple):
     def buffers(self) -> Iterator[tuple[str, Array]]:
         return zip(self.names, self.buffer)
 
-    def extended(self, new: Array, lengths: Sequence[Array]) -> CacheStack:
+    def extended(self, new: list[Array], lengths: Sequence[Array]) -> CacheStack:
         """With the positions in `new` after its own. This one stays valid."""
         (axis, position, _), buffer = self.how, self.buffer
-        if position is not None:
-            new = new.swapaxes(2, 3)
-        start, count = self.shape[axis], new.shape[1 + axis]
+        start, count = self.shape[axis], new[0].shape[axis if position is None else 1]
         shape = with_size(self.shape, axis, start + count)
         if start + count > buffer.shape[1 + axis]:
             buffer = _with_room(len(buffer), shape, axis, buffer.dtype)
             buffer[_positions(axis, 0, start)] = self.buffer[_positions(axis, 0, start)]
-        if position is None or lengths[position].tolist() == [start] * shape[0]:
+        if position is None:
             buffer[_positions(axis, start, count)] = new
+        elif lengths[position].tolist() == [start] * shape[0]:
+            buffer.swapaxes(2, 3)[:, :, start : start + count] = new
         else:
             for sequence, first in enumerate(lengths[position].clip(0, start)):
-                buffer[:, sequence, :, first : first + count] = new[:, sequence]
+                place = buffer.swapaxes(2, 3)[:, sequence, first : first + count]
+                place[...] = [x[sequence] for x in new]
         return CacheStack(self.names, self.how, buffer, shape)
 
 

@@ -132,7 +132,7 @@ class Carried:
                     values[name] = _checked(name, feedback[name], new)
         grown: list[CacheStack] = []
         for stack in self._stacks:
-            added = np.array([outputs.pop(feedback[name].output) for name in stack.names])
+            added = [outputs.pop(feedback[name].output) for name in stack.names]
             grown.append(stack.extended(added, lengths))
         for old, new_stack in zip(self._stacks, grown):
             if new_stack.buffer is not old.buffer:

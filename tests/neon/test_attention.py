@@ -1,5 +1,6 @@
 """Attention and its companions against CpuRef, at the sizes where tiles and chunks end."""
 
+import tracemalloc
 from dataclasses import replace
 from unittest import mock
 
@@ -98,7 +99,7 @@ def attentions(draw):
 DECODING = [(1, 131, 131, 0), (1, 1, 1, 131), (1, 1, 1, 700), (3, 1, 1, 0), (1, 4, 4, 300)]
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     attentions(),
     st.sampled_from([(2, 2), (9, 3), (7, 1), (4, 2)]),
@@ -151,3 +152,24 @@ def test_rotation(interleaved, width, rest, heads_first):
     random, calls = np.random.default_rng(0), [(1, 1), (2, 0), (3, 5), (1, 400)]
     feeds = [[random.standard_normal(x, np.float32) for x in shapes(*call)] for call in calls]
     check(draw, shapes(None, None), feeds)
+
+
+@pytest.mark.parametrize("backend", ["CpuRef", "CpuAcc"])
+def test_memory_is_linear_in_the_length(backend):
+    """The scores of 8,192 tokens would take 268 MB."""
+
+    def draw(network, x):
+        return network.add(layers.Attention(0.25, causal=True), x, x, x)
+
+    tokens, peaks = np.random.default_rng(0).standard_normal((1, 8192, 1, 16), np.float32), []
+    with load_open(backend, draw, armnn.TensorInfo((1, None, 1, 16), "float32")) as model:
+        model.run(tokens[:, :8])
+        for length in 2048, 8192:
+            tracemalloc.start()
+            result = model.run(tokens[:, :length])["output0"]
+            peaks.append(tracemalloc.get_traced_memory()[1])
+            tracemalloc.stop()
+    assert peaks[1] < min(4.2 * peaks[0], 32e6), peaks
+    rows = tokens[0, :, 0].astype(np.float64)
+    powers = np.exp(rows @ rows[-1] * 0.25)
+    np.testing.assert_allclose(result[0, -1, 0], powers @ rows / powers.sum(), atol=1e-5)

@@ -19,7 +19,8 @@ ARM, X86 = "aarch64-unknown-linux-gnu", "x86_64-unknown-linux-gnu"
 AVX512 = "+avx2,+fma,+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512vnni"
 ADDS = r"\s(fadd|fsub|vaddps|vsubps)\s"
 LAYER_TESTS = [
-    HERE / f"test_{x}.py" for x in ("blocks", "conformance", "functions", "layers", "products")
+    HERE / f"test_{x}.py"
+    for x in ("attention", "blocks", "conformance", "functions", "layers", "products")
 ]
 
 

@@ -1,7 +1,7 @@
 """Attention's two products for one chunk of keys: queries by keys, and powers by values."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from armnn_neon.kernels.gemm import Depth, Lookahead, Tile, multiply, store_sums
@@ -62,6 +62,7 @@ class Tiles:
     """It has as many rows."""
     keys: int
     """The most in a chunk."""
+    may_lack_depth: bool
     along_queries: Vectors
     along_keys: Vectors
     along_values: Vectors
@@ -101,7 +102,7 @@ class Packed(NamedTuple):
     def _transpose_keys(self, tiles: Tiles, chunk: Chunk) -> None:
         keys, columns, lanes = chunk.keys, tiles.scoring.columns, instruction_set().lanes
         for side in tiles.along_keys.widths(keys.depth):
-            for first in loop(chunk.count + (-chunk.count & columns - 1), step=lanes):
+            for first in loop(chunk.count + (-chunk.count & columns // 2 - 1), step=lanes):
                 rows = [keys.at(at_most(first + key, chunk.count - 1)) for key in range(lanes)]
                 block = self.keys + (first & -columns) * keys.depth + (first & columns - 1)
                 for start in Vectors(side).starts(keys.depth):
@@ -111,11 +112,18 @@ class Packed(NamedTuple):
                         (block + (start + index) * columns).store(vector)
 
     def score(self, tiles: Tiles, chunk: Chunk, queries: Sequence[Pointer], scores: Scores) -> None:
-        tile, depth = tiles.scoring, Depth(chunk.keys.depth, may_be_empty=True)
-        for first in loop(scores.stop, start=scores.first & -tile.columns, step=tile.columns):
-            block = self.keys + first * depth.length
-            sums = multiply(tile, queries, constant(0), depth, block, None)
-            store_sums(sums, [scores.row(row) + first for row in range(tile.rows)])
+        """A last block that is at most half full gets a tile of half the width."""
+        whole, length = tiles.scoring, chunk.keys.depth
+        first, half = Variable(scores.first & -whole.columns), whole.columns // 2
+        depth = Depth(length, may_be_empty=tiles.may_lack_depth)
+        for tile, stop, steps in (
+            (whole, scores.stop - half, depth),
+            (replace(whole, columns=half), scores.stop, depth._replace(stride=whole.columns)),
+        ):
+            for start in loop(stop, start=first.value, step=whole.columns):
+                sums = multiply(tile, queries, constant(0), steps, self.keys + start * length, None)
+                store_sums(sums, [scores.row(row) + start for row in range(tile.rows)])
+                first.value = start + whole.columns
 
     def weigh(
         self, tiles: Tiles, chunk: Chunk, powers: Scores, factors: Pointer, running: Running

@@ -6,6 +6,7 @@ when the peak rises, so no score outlives its chunk.
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,16 +27,18 @@ from armnn_neon.simd import (
     select,
     stack_array,
 )
+from armnn_neon.simd.permutes import pieces
 from armnn_neon.simd.threads import call
-from armnn_neon.simd.transcendental import exp_of_nonpositive, tanh
+from armnn_neon.simd.transcendental import exp_of_nonpositive, tanh, twice_exp_of_nonpositive
 
 LOWEST = float(np.finfo(np.float32).min)
 """The peak before any score. Minus infinity, less itself, would give NaN."""
 
 
 def score_lanes() -> int:
-    """Scores are taken two registers at a time, which hides the latency of a running maximum."""
-    return 2 * instruction_set().lanes
+    """Two registers at a time where cores may run in order, to hide the latency of each."""
+    target = instruction_set()
+    return target.lanes * (2 if target.family == "arm" else 1)
 
 
 def floats(number: float, lanes: int = 1) -> Value:
@@ -59,6 +62,14 @@ class Scores(NamedTuple):
     def vectors(self, index: Operand) -> Iterator[Pointer]:
         for column in loop(self.stop, start=self.first, step=score_lanes(), nonempty=True):
             yield self.row(index) + column
+
+    def runs(self, index: Operand) -> Iterator[tuple[Pointer, int]]:
+        """As `vectors`, with their lanes, but two at once where possible: that keeps a core busier."""
+        first, stop = Variable(self.first), self.stop + (-self.stop & score_lanes() - 1)
+        for count in 2 * score_lanes(), score_lanes():
+            for column in loop(stop - (count - 1), start=first.value, step=count):
+                yield self.row(index) + column, count
+                first.value = column + count
 
     def cap(self, index: Value, softcap: Value) -> None:
         for place in self.vectors(index):
@@ -115,10 +126,10 @@ class Running(NamedTuple):
         for row in loop(rows, nonempty=True):
             peak, totals = self.peaks[row], self.at(row).totals
             total = Variable(totals.load(lanes) * factors[row])
-            for place in scores.vectors(row):
-                powers = exp_of_nonpositive(place.load(wide) - peak)
+            for place, count in scores.runs(row):
+                powers = twice_exp_of_nonpositive(place.load(count) - peak)
                 place.store(powers)
-                total.value += powers[:lanes] + powers[lanes:]
+                total.value += reduce(Value.__add__, pieces(powers, lanes))
             totals.store(total.value)
         return factors
 

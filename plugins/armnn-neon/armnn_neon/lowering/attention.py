@@ -29,7 +29,7 @@ _PORTABLE_TILE = (6, 8)
 _PACKED_KEYS = 128
 _KEYS_IN_PLACE = 16  # Short turns keep the streams of both keys and values going.
 _FEW_QUERIES = 3  # Up to so many, packing the keys would take longer than the products.
-_TILES_IN_A_BAND = 32  # Packing a chunk then takes about a fiftieth of the time spent on it.
+_TILES_IN_A_BAND = 64  # More would share the packing better, but outgrow the second-level cache.
 _SOFTMAX_DEPTH = 24  # A score's exponential costs as much as so many more multiply-adds.
 
 
@@ -111,9 +111,8 @@ class _Attention:
 
     def _tiles(self, scoring: Tile, weighing: Tile, keys: int) -> Tiles:
         along = [Vectors.looping(x, 4 * instruction_set().lanes, 8) for x in self.depths]
-        return Tiles(
-            scoring, weighing, keys, along[0], Vectors.looping(self.depths[0], 4), along[1]
-        )
+        along.insert(1, Vectors.looping(self.depths[0], 4))  # Squares of 4 are cheap to transpose.
+        return Tiles(scoring, weighing, keys, sizes.bounds(self.depths[0])[0] <= 0, *along)
 
     def _running(self, make: Any, rows: int, pitch: int) -> Running:
         counts = rows, rows * instruction_set().lanes, rows * pitch

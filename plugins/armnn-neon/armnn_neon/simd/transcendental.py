@@ -8,13 +8,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from armnn_neon.simd.arithmetic import at_most, clamp, elementwise, multiply_add, select
+from armnn_neon.simd.arithmetic import at_least, at_most, clamp, elementwise, multiply_add, select
 from armnn_neon.simd.control import Variable, loop, stack_array, when
 from armnn_neon.simd.permutes import any_true
 from armnn_neon.simd.values import Value, call_symbol, llvm_type
 
 # (exp(r) - 1 - r) / r**2 for |r| <= log(2) / 2.
 _EXP_TAIL = (0.49999997, 0.16666543, 0.0416672, 0.008366561, 0.0013882522)
+# 2 * exp(r) over the same range.
+_TWICE_EXP = (2.0, 1.9999993, 0.9999778, 0.33335146, 0.08383081, 0.01659531)
 # (2 * atanh(s) - 2 * s) / s**3 in s**2, for |s| <= 3 - sqrt(8).
 _LOG_TAIL = (0.66666776, 0.39977556, 0.29871434)
 # (erfc(x) ** (-1 / 8) - 1) / x, up to where erf rounds to 1.
@@ -67,6 +69,17 @@ def exp_of_nonpositive(x: Value) -> Value:
     exponent, excess = _reduce_exp(x, _EXPONENT_BIAS)
     power = _power_of_two(exponent)
     return select(x < -87, 0, multiply_add(excess, power, power))
+
+
+def twice_exp_of_nonpositive(x: Value) -> Value:
+    """Cheaper still, for shares of a total. Its error grows with `|x|`, where shares are small.
+
+    The factor keeps the least result that is not 0 from being subnormal, and so slow to multiply.
+    """
+    x, shift = at_least(x, -88), 1.5 * 2**_FRACTION_BITS + _EXPONENT_BIAS
+    rounded = multiply_add(x, 1 / math.log(2), shift)
+    r = multiply_add(rounded - shift, -math.log(2), x)
+    return _polynomial(r, _TWICE_EXP) * _power_of_two(rounded.view(np.uint32))
 
 
 def tanh(x: Value) -> Value:
