@@ -64,7 +64,7 @@ class Scores(NamedTuple):
             yield self.row(index) + column
 
     def runs(self, index: Operand) -> Iterator[tuple[Pointer, int]]:
-        """As `vectors`, with their lanes, but two at once where possible: that keeps a core busier."""
+        """As `vectors`, with their lanes, but two at once where possible, to fill the pipelines."""
         first, stop = Variable(self.first), self.stop + (-self.stop & score_lanes() - 1)
         for count in 2 * score_lanes(), score_lanes():
             for column in loop(stop - (count - 1), start=first.value, step=count):
