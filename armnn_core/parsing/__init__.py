@@ -8,7 +8,7 @@ from ..exceptions import FAILED
 from ..graph.scope import DependsOnData, Scope, holds, settled
 from ..graph.sizes import bounds, ceil_divide, equal, is_open, maximum, minimum, select
 from ..graph.subgraph import infer_outputs
-from ..graph.substitution import symbols_in
+from ..graph.substitution import Substitution, symbols_in
 from ..graph.tensor import DTYPES, Array, DType, Shape, constant, retyped
 from ..graph.values import Emitter, Value, concatenate, stack
 from ..layers.control import RandomKey
@@ -55,6 +55,7 @@ __all__ = [
     "Scope",
     "Selecting",
     "Shape",
+    "Substitution",
     "Value",
     "ValuesNeeded",
     "add_claimable",

@@ -1,5 +1,6 @@
 """`check` and `compare` catch backends with planted faults, and pass those without."""
 
+import onnx.parser
 import pytest
 
 from armnn_tools import conformance
@@ -133,3 +134,62 @@ def test_compare_feeds_a_recurrent_layer_its_state(armnn, plugin):
     outcome = armnn("compare", *files, "-b", twin, "-c", "Planted", "--json")
     assert outcome.code == 0
     assert [x["type"] for x in outcome.json["layers"]] == ["Lstm"]
+
+
+WRONG_WHEN_HIDDEN = """
+class Backend(FunctionBackend):
+    def __init__(self):
+        super().__init__("Planted", dict.fromkeys(["Softmax", "Sin", "BatchMatMul"], evaluate))
+    def compile(self, subgraph, options):
+        def product(layer, a, b):
+            source = subgraph.producer(layer.inputs[0])
+            is_hidden = source and source.type == "Softmax" and subgraph.sole_user(source.output)
+            return a @ b + np.float32(bool(is_hidden))
+        functions = self.functions | {"BatchMatMul": product}
+        return FunctionBackend("Planted", functions).compile(subgraph, options)
+"""
+
+
+def test_compare_narrows_down_a_fault_that_more_outputs_would_hide(armnn, plugin, onnx_file):
+    model = onnx_file(
+        {"x": [4, 4], "w": [4, 4]},
+        ("MatMul", ["x", "w"], "a"),
+        ("Softmax", ["a"], "b"),
+        ("MatMul", ["b", "w"], "c"),
+        ("MatMul", ["c", "x"], "d"),
+        ("Sin", ["d"], "y"),
+    )
+    outcome = armnn("compare", model, "-b", plugin(WRONG_WHEN_HIDDEN), "-c", "Planted", "--json")
+    first = outcome.json["first_disagreement"]
+    assert (first["name"], first["together_with"]) == ("c", ['Softmax "b"'])
+
+
+@pytest.mark.parametrize("error", [0, 1])
+def test_compare_copes_with_sizes_from_data(armnn, plugin, onnx_file, error):
+    nodes = ("NonZero", ["x"], "a"), ("Neg", ["a"], "b"), ("Abs", ["b"], "y")
+    functions = f"{{'Negate': lambda _, x: {error} - x}}"
+    planted = plugin(f"def Backend(): return FunctionBackend('Planted', {functions})")
+    outcome = armnn("compare", onnx_file({"x": [9]}, *nodes), "-b", planted, "-c", "Planted")
+    assert outcome.code == error
+    assert "Not covered: layers that Planted does not take" in outcome.out
+
+
+@pytest.mark.parametrize("error", [0, 1])
+def test_compare_looks_into_loops(armnn, plugin, tmp_path, error):
+    text = """
+        <ir_version: 8, opset_import: ["": 17]>
+        model (float[4] x) => (float[4] y) <bool yes = {1}> {
+            y = Loop("", yes, x) <body = body (int64 i, bool go, float[4] a)
+                                             => (bool more, float[4] b) {
+                b = Exp(a)
+                most = ReduceMax<keepdims = 0>(b)
+                limit = Constant<value = float {20}>()
+                more = Less(most, limit)
+            }>
+        }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "loop.onnx")
+    functions = f"{{'Exp': lambda _, x: np.exp(x) + {error}}}"
+    planted = plugin(f"def Backend(): return FunctionBackend('Planted', {functions})")
+    outcome = armnn("compare", "loop.onnx", "-b", planted, "-c", "Planted")
+    assert outcome.code == error
+    assert "runs of subgraphs in loops" in outcome.out

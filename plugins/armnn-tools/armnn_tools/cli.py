@@ -206,13 +206,17 @@ def check(
     declined: Annotated[
         bool, Option("--declined", help="List the declined cases too, with the reasons.")
     ] = False,
+    only: Annotated[
+        list[str] | None,
+        Option("--filter", "-k", metavar="TEXT", help="Only the cases with TEXT in their name."),
+    ] = None,
     runtime: RuntimeOptions,
     json: Json = False,
 ) -> int:
     """Test a backend against CpuRef and the plugin contract."""
     from .commands.check import run_kit
 
-    return run_kit(backend, runtime, list_declined=declined).publish(json)
+    return run_kit(backend, runtime, only or [], list_declined=declined).publish(json)
 
 
 @app.command()

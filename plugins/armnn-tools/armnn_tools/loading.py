@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,10 +72,15 @@ class Loader:
             cache=self.model.cache,
         )
 
-    def parse(self, inputs: Mapping[str, Array]) -> armnn.Network:
-        """The network for these input arrays."""
-        shapes = {name: array.shape for name, array in inputs.items()}
-        return armnn.parse(self.model.path, input_shapes=shapes, signature=self.model.signature)
+    def load_on(self, runtime: armnn.Runtime, backends: Sequence[str]) -> armnn.Model:
+        """Compiled anew, whatever a cache holds."""
+        return armnn.load(
+            self.model.path,
+            runtime=runtime,
+            backends=backends,
+            input_shapes=self._shapes(),
+            signature=self.model.signature,
+        )
 
     def _shapes(self) -> dict[str, tuple[int, ...]]:
         return dict(map(named_shape, self.model.input_shape or ()))

@@ -1,82 +1,25 @@
-"""`armnn compare`: the first layer at which two backends disagree.
+"""`armnn compare`: the first layer at which a backend departs from a baseline."""
 
-Each layer runs alone on both backends, from the same inputs, so that errors do not add up. A run of
-the whole model on each follows, for faults that show only when layers are fused.
-"""
-
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-
-import numpy as np
 
 import armnn_core as armnn
 from armnn_core.backend import Array, Layer
 
 from .. import terminal
-from ..conformance import disagreement
+from ..comparison.difference import Difference
+from ..comparison.examination import Examination
+from ..comparison.recording import Recording, recorded
+from ..conformance.chains import Verdict, reference
+from ..conformance.driver import Driver
 from ..failures import require_working
 from ..inputs import one_sample
 from ..loading import REFERENCE, Loader, backend_list, start_runtime
 from ..options import InputOptions
 from ..report import CommandError, Document, Exit, Report
-
-_WHOLE_MODEL_ERROR = 1e-3
-"""Ten times the relative L2 error that a float model may have against its format's own runtime."""
-
-
-@dataclass(frozen=True)
-class _Difference:
-    """Between two sets of tensors, in stored values."""
-
-    differing: int
-    values: int
-    largest: float
-    relative_l2: float
-
-    @classmethod
-    def between(cls, found: Sequence[Array], expected: Sequence[Array]) -> "_Difference":
-        ours, theirs = (
-            np.concatenate([x.ravel().astype(np.result_type(x, np.float64)) for x in arrays])
-            for arrays in (found, expected)
-        )
-        differs = (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))
-        with np.errstate(all="ignore"):
-            errors = np.abs(ours[differs] - theirs[differs])
-            size = np.linalg.norm(theirs[np.isfinite(theirs)])
-            relative = np.linalg.norm(errors) / size if errors.size else 0.0
-        return cls(errors.size, ours.size, float(errors.max(initial=0)), float(relative))
-
-
-@dataclass(frozen=True)
-class _Pair:
-    """The two backends. The outputs of the `baseline` feed the next layers."""
-
-    runtime: armnn.Runtime
-    tested: str
-    baseline: str
-
-    def load(self, network: armnn.Network, first: str) -> armnn.LoadedNetwork:
-        """`network` on `first`, as far as that takes it."""
-        backends = [first, REFERENCE, self.baseline, self.tested]
-        optimized = armnn.optimize(network, backends, self.runtime.device_spec)
-        loaded = self.runtime.load_network(optimized)
-        require_working(loaded.placement)
-        return loaded
-
-    def run_alone(
-        self, layer: Layer, backend: str, values: Mapping[armnn.Tensor, Array]
-    ) -> tuple[list[Array], bool]:
-        """The outputs of one layer, and whether it was `backend` that computed them."""
-        network, variables = _network_of(layer)
-        with self.load(network, backend) as loaded:
-            outputs = loaded.run(*(values[tensor] for tensor in variables))
-            return list(outputs.values()), {x.backend for x in loaded.placement} == {backend}
-
-    @property
-    def tolerance(self) -> int:
-        spec = self.runtime.device_spec
-        return max(spec.get_backend(id).integer_tolerance for id in (self.tested, self.baseline))
 
 
 def compare_backends(
@@ -88,38 +31,113 @@ def compare_backends(
     every: bool,
 ) -> Report:
     tested, baseline = _two_backends(compute)
-    with loader.load([tested, baseline, REFERENCE]) as model:
-        arrays = one_sample(files, model, inputs)
-    network = loader.parse(arrays)
     with start_runtime(loader.runtime, [tested, baseline, REFERENCE]) as runtime:
-        pair = _Pair(runtime, tested, baseline)
-        with pair.load(network, tested) as first, pair.load(network, baseline) as second:
-            found, expected = first.run(arrays), second.run(arrays)
-            layers = [place.layer for place in second.placement if place.type != "MemCopy"]
-        values = {network.inputs[name]: array for name, array in arrays.items()}
-        values |= {state.tensor: state.initial for state in network.states.values()}
-        rows = []
-        with terminal.progress("Comparing", len(layers)) as advance:
-            for row in _compare_layers(pair, layers, values):
-                rows.append(row)
+        driver = Driver(tested, runtime)
+        with (
+            recorded(driver.backend) as recordings,
+            loader.load_on(runtime, [tested, REFERENCE, baseline]) as model,
+        ):
+            arrays = one_sample(files, model, inputs)
+            found, placement = model.run(arrays), model.placement
+        require_working(placement)
+        with loader.load_on(runtime, [baseline, REFERENCE, tested]) as model:
+            expected = model.run(arrays)
+            require_working(model.placement)
+
+        places = [place for place in placement if place.type != "MemCopy"]
+        findings = _Findings(places, tested, baseline)
+        oracle = reference if baseline == REFERENCE else partial(_run_alone, runtime, baseline)
+        spec = runtime.device_spec
+        tolerance = max(spec.get_backend(id).integer_tolerance for id in (tested, baseline))
+        with terminal.progress("Comparing", len(recordings)) as advance:
+            for real in recordings:
+                findings.add(real, Examination(real, driver, oracle, tolerance), every=every)
                 advance()
-                if row["problem"] and not every:
+                if findings.faults and not every:
                     break
-    if not rows:
+    if not findings.rows:
         raise CommandError(f"no layer of this model runs on both {tested} and {baseline}")
 
-    outputs = {name: _Difference.between([found[name]], [expected[name]]) for name in expected}
-    faulty = [row for row in rows if row["problem"]]
-    only_together = not faulty and _unexplained(rows, layers, outputs, expected)
     document = {
         "backends": [tested, baseline],
-        "agree": not faulty and not only_together,
-        "first_disagreement": faulty[0] if faulty else None,
-        "layer_count": len(layers),
-        "layers": rows,
-        "outputs": [{"name": name, **asdict(found)} for name, found in outputs.items()],
+        "agree": not findings.faults,
+        "first_disagreement": next(iter(findings.faults), None),
+        "layer_count": len(places),
+        "layers": findings.rows,
+        "not_covered": list(findings.gaps()),
+        "outputs": [
+            {"name": name, **asdict(Difference.between([found[name]], [expected[name]]))}
+            for name in expected
+        ],
     }
     return Report(document, _show, Exit.OK if document["agree"] else Exit.FAULT_FOUND)
+
+
+class _Findings:
+    """A row for each layer that was judged, and what was not."""
+
+    def __init__(self, places: Sequence[armnn.Placement], tested: str, baseline: str) -> None:
+        self.rows: list[Document] = []
+        self.faults: list[Document] = []
+        self._tested, self._baseline = tested, baseline
+        self._doubts: list[str] = []
+        self._elsewhere = [x.layer for x in places if x.backend != tested]
+        self._unseen = {index: x.layer for index, x in enumerate(places) if x.backend == tested}
+        self._indices: dict[tuple[str, str], int] = {}
+        self._unknown: list[Layer] = []
+        self._rough: list[Layer] = []
+        self._later_runs = 0
+
+    def add(self, real: Recording, examination: Examination, *, every: bool) -> None:
+        self._doubts += examination.doubts
+        self._later_runs += real.later_runs
+        for layer in real.subgraph.layers:
+            index = self._index(layer)
+            if not (verdict := examination.verdicts.get(layer)):
+                self._unknown.append(layer)
+                continue
+            self.rows.append(row := _row(index, layer, verdict))
+            if verdict.problem:
+                self.faults.append(row)
+                if not every:
+                    return
+            elif verdict.is_rough:
+                self._rough.append(layer)
+
+    def gaps(self) -> Iterator[str]:
+        unseen = "did not run, or come after a disagreement" if self.faults else "did not run"
+        for layers, why in (
+            (self._elsewhere, f"{self._tested} does not take"),
+            (self._unknown, f"{self._baseline} has no result for"),
+            (self._rough, f"{self._tested} only runs with others, so the bound is loose"),
+            (list(self._unseen.values()), unseen),
+        ):
+            if counts := Counter(layer.type for layer in layers):
+                listed = ", ".join(f"{count} {name}" for name, count in counts.items())
+                yield f"layers that {why}: {listed}"
+        if self._later_runs:
+            yield f"{self._later_runs} runs of subgraphs in loops, after the first of each"
+        yield from self._doubts
+
+    def _index(self, layer: Layer) -> int:
+        """Its position in the placement. Layers are made anew for each size, so names must do."""
+        key = layer.name, layer.type
+        index = next((i for i, x in self._unseen.items() if (x.name, x.type) == key), None)
+        if index is not None:
+            del self._unseen[index]
+            self._indices[key] = index
+        return self._indices.get(key, 0)
+
+
+def _row(index: int, layer: Layer, verdict: Verdict) -> Document:
+    return {
+        "index": index,
+        "name": layer.name,
+        "type": layer.type,
+        "problem": verdict.problem,
+        "together_with": [str(x) for x in verdict.layers if x is not layer],
+        **asdict(Difference.between(verdict.found, verdict.expected)),
+    }
 
 
 def _two_backends(compute: Sequence[str]) -> tuple[str, str]:
@@ -133,23 +151,17 @@ def _two_backends(compute: Sequence[str]) -> tuple[str, str]:
     return others[0], [*others, REFERENCE][1]
 
 
-def _compare_layers(
-    pair: _Pair, layers: Sequence[Layer], values: dict[armnn.Tensor, Array]
-) -> Iterator[Document]:
-    """A row for each layer that both backends take."""
-    for index, layer in enumerate(layers):
-        expected, baseline_ran = pair.run_alone(layer, pair.baseline, values)
-        found, tested_ran = pair.run_alone(layer, pair.tested, values)
-        values.update(zip(layer.outputs, expected))
-        if baseline_ran and tested_ran:
-            operands = [values[x] if x.data is None else x.data for x in layer.inputs]
-            yield {
-                "index": index,
-                "name": layer.name,
-                "type": layer.type,
-                "problem": disagreement(layer, found, expected, pair.tolerance, inputs=operands),
-                **asdict(_Difference.between(found, expected)),
-            }
+def _run_alone(
+    runtime: armnn.Runtime, backend: str, layer: Layer, inputs: Sequence[Array]
+) -> list[Array] | None:
+    """The outputs of one layer, if `backend` takes it."""
+    (network, variables), values = _network_of(layer), dict(zip(layer.inputs, inputs))
+    try:
+        loaded = runtime.load_network(armnn.optimize(network, backend, runtime.device_spec))
+    except armnn.UnsupportedOperatorException:
+        return None
+    with loaded:
+        return list(loaded.run(*(values[tensor] for tensor in variables)).values())
 
 
 def _network_of(layer: Layer) -> tuple[armnn.Network, list[armnn.Tensor]]:
@@ -175,27 +187,6 @@ def _network_of(layer: Layer) -> tuple[armnn.Network, list[armnn.Tensor]]:
     return network, variables
 
 
-def _unexplained(
-    rows: Sequence[Document],
-    layers: Sequence[Layer],
-    outputs: Mapping[str, _Difference],
-    expected: Mapping[str, Array],
-) -> bool:
-    """Whether the outputs differ by more than the layers' own small differences can cause.
-
-    Once a value may round or compare the other way, no such bound exists.
-    """
-    identical = not any(row["differing"] for row in rows)
-    smooth = all(
-        layer.type != "DetectionPostProcess" and all(x.dtype == np.float32 for x in layer.outputs)
-        for layer in layers
-    )
-    return (identical or smooth) and not all(
-        found.relative_l2 <= (_WHOLE_MODEL_ERROR if expected[name].dtype.kind in "fc" else 0)
-        for name, found in outputs.items()
-    )
-
-
 def _show(document: Document) -> None:
     tested, baseline = document["backends"]
     rows, count = document["layers"], document["layer_count"]
@@ -218,11 +209,13 @@ def _show(document: Document) -> None:
                 f"{tested} and {baseline} disagree at layer {row['index'] + 1} of {count}, "
                 f'{row["type"]} "{row["name"]}": {row["problem"]}'
             )
-    if not document["first_disagreement"]:
+            if others := ", ".join(row["together_with"]):
+                terminal.say(f"  It ran together with {others}: look at fusion and memory reuse.")
+    if document["agree"]:
         identical = sum(not row["differing"] for row in rows)
         terminal.say(
             f"{tested} and {baseline} agree on the {len(rows)} of {count} layers that both take, "
             f"exactly on {identical}."
         )
-        if not document["agree"]:
-            terminal.say("The whole model's outputs disagree: look at fusion and memory reuse.")
+    for gap in document["not_covered"]:
+        terminal.say(f"Not covered: {gap}")

@@ -1,12 +1,14 @@
 """When two backends count as giving the same result."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, replace
 
 import numpy as np
 
-from armnn_core import Tensor
+from armnn_core import Quantization, Tensor, TensorInfo
 from armnn_core.backend import Array, Layer
+from armnn_ref.backend import FUNCTIONS, evaluate
 
 # Quantized, these compute in floats whose order of operations is each backend's own.
 _WITHIN_ONE_STEP = frozenset(
@@ -30,15 +32,53 @@ def disagreement(
 
     Integers must be equal. Quantized ones may be `tolerance` steps apart, as may those of softmax,
     normalization, resizing and LSTM by one, but not mostly in one direction. Given the layer's
-    `inputs`, a product that `may_round` them is allowed what rounding to 8 bits can change.
+    `inputs`, ties may all round one way, and a product that `may_round` its input is allowed what
+    rounding to 8 bits can change.
     """
     if inputs and getattr(layer.descriptor, "may_round", False):
         found = [_less_rounding(layer, inputs, found[0], expected[0])]
-    inexact = layer.type in _WITHIN_ONE_STEP or getattr(layer.descriptor, "function", "") == "l2"
-    for tensor, ours, theirs in zip(layer.outputs, found, expected):
-        if problem := _compare(tensor, ours, theirs, max(tolerance, inexact)):
-            return f"output {layer.outputs.index(tensor)}: {problem}" if found[1:] else problem
+    for index, (tensor, ours, theirs) in enumerate(zip(layer.outputs, found, expected)):
+        problem = _compare(tensor, ours, theirs, allowed_levels(layer, tolerance))
+        if not problem and tensor.quantization and bias(ours, theirs):
+            for rounded in roundings_of_ties(layer, inputs, index):
+                ours = np.where(ours == rounded, theirs, ours)
+            problem = bias(ours, theirs)
+        if problem:
+            return f"output {index}: {problem}" if found[1:] else problem
     return None
+
+
+def allowed_levels(layer: Layer, tolerance: int) -> int:
+    inexact = layer.type in _WITHIN_ONE_STEP or getattr(layer.descriptor, "function", "") == "l2"
+    return max(tolerance, inexact)
+
+
+def bias(found: Array, expected: Array) -> str | None:
+    """Whether the errors lean one way: by a tenth of a level, and by more than chance would."""
+    errors = found.astype(np.int64) - expected
+    drift = abs(int(errors.sum()))
+    if drift > 0.1 * errors.size and drift > 3 * math.sqrt(np.count_nonzero(errors)):
+        return f"its errors are biased: {errors.mean():+.2f} steps on average"
+    return None
+
+
+def roundings_of_ties(layer: Layer, inputs: Sequence[Array], index: int) -> Iterator[Array]:
+    """An output with its ties rounded towards zero, and away: its scale is changed by a hair."""
+    x = layer.outputs[index]
+    if not (inputs and x.quantization and layer.type in FUNCTIONS):
+        return
+    scales, zero_points, axis = astuple(x.quantization)
+    for factor in 1 + 2**-20, 1 - 2**-20:
+        nudged = Quantization(np.multiply(scales, factor), zero_points, axis=axis)
+        outputs = list(layer.outputs)
+        outputs[index] = Tensor(x.name, TensorInfo(x.shape, x.dtype, nudged))
+        yield evaluate(replace(layer, outputs=tuple(outputs)), *inputs)[index]
+
+
+def float_margin(expected: Array) -> Array:
+    """What another order of operations changes as a rule: a tenth of the tolerance."""
+    tolerance = _FLOAT_TOLERANCES[expected.itemsize] / 10
+    return np.nan_to_num(tolerance * (np.abs(expected) + _typical_size(expected)), posinf=0)
 
 
 def _less_rounding(layer: Layer, inputs: Sequence[Array], found: Array, expected: Array) -> Array:
@@ -65,20 +105,18 @@ def _compare(tensor: Tensor, found: Array, expected: Array, steps: int) -> str |
         return _compare_floats(found, expected)
     if tensor.quantization is None:
         return _describe(found != expected, found, expected)
-    errors = found.astype(np.int64) - expected
-    if problem := _describe(np.abs(errors) > steps, found, expected):
-        return problem
-    drift = abs(int(errors.sum()))
-    if drift > 0.1 * errors.size and drift > 3 * math.sqrt(np.count_nonzero(errors)):
-        return f"its errors are biased: {errors.mean():+.2f} steps on average"
-    return None
+    return _describe(np.abs(found.astype(np.int64) - expected) > steps, found, expected)
+
+
+def _typical_size(x: Array) -> float:
+    sizes = np.abs(x[np.isfinite(x) & (x != 0)]).astype(np.float64)
+    return float(np.median(sizes)) if sizes.size else 0.0
 
 
 def _compare_floats(found: Array, expected: Array) -> str | None:
     """Errors count against each value's size plus the typical one, so cancellation is no fault."""
     tolerance = _FLOAT_TOLERANCES[expected.real.itemsize]
-    sizes = np.abs(expected[np.isfinite(expected) & (expected != 0)]).astype(np.float64)
-    typical = float(np.median(sizes)) if sizes.size else 0.0
+    typical = _typical_size(expected)
     wide = np.result_type(expected, np.float64)
     close = np.isclose(
         found.astype(wide), expected.astype(wide), tolerance, tolerance * typical + 1e-30, True

@@ -1,6 +1,6 @@
 """Runs cases on a backend, and counts the results."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Literal
@@ -8,11 +8,12 @@ from typing import Literal
 import armnn_core as armnn
 from armnn_core.backend import Array
 from armnn_core.parsing import FAILED
-from armnn_ref import BackendFactory
+from armnn_ref.backend import evaluate
 
 from ..failures import require_working
 from .agreement import disagreement
 from .cases import CASES
+from .chains import verdicts
 from .contract import check_contract
 from .sketch import Case
 
@@ -58,13 +59,15 @@ def check_backend(
     backend_id: str,
     runtime: armnn.Runtime | None = None,
     progress: Callable[[Result], object] | None = None,
+    *,
+    cases: Iterable[Case] | None = None,
 ) -> Report:
-    """Check the contract and every case. `progress` is called with each result."""
+    """Check the contract, and `cases` or else all. `progress` is called with each result."""
     options = armnn.CreationOptions(backends=[backend_id, "CpuRef"])
     with nullcontext(runtime) if runtime else armnn.Runtime(options) as runtime:
         problems = check_contract(backend_id, runtime)
         results = []
-        for case in CASES:
+        for case in CASES if cases is None else cases:
             results.append(check_case(case, backend_id, runtime))
             if progress:
                 progress(results[-1])
@@ -73,12 +76,27 @@ def check_backend(
 
 def check_case(case: Case, backend_id: str, runtime: armnn.Runtime) -> Result:
     """Run one case. Of a case with several layers, those that the backend declines go to CpuRef."""
-    spec = runtime.device_spec
-    tolerance = spec.get_backend(backend_id).integer_tolerance
+    tolerance = min(runtime.device_spec.get_backend(backend_id).integer_tolerance, 1)
     network, inputs = case.build()
-    if tolerance:  # Errors of one step add up, so each layer is judged on the inputs that it had.
-        for index, tensor in enumerate(x for layer in network.layers for x in layer.outputs):
+    results = [_check(case, network, inputs, backend_id, runtime, tolerance)]
+    hidden = [x for y in network.layers for x in y.outputs if x not in network.outputs.values()]
+    if tolerance and hidden:
+        # Errors of one step add up. As outputs, the tensors between layers show each one's own.
+        for index, tensor in enumerate(hidden):
             network.output(f"intermediate{index}", tensor)
+        results.insert(0, _check(case, network, inputs, backend_id, runtime, tolerance))
+    return min(results, key=lambda x: ("failed", "passed", "declined").index(x.status))
+
+
+def _check(
+    case: Case,
+    network: armnn.Network,
+    inputs: Sequence[Array],
+    backend_id: str,
+    runtime: armnn.Runtime,
+    tolerance: int,
+) -> Result:
+    spec = runtime.device_spec
     backends = [backend_id, *(id for id in spec.supported_backends if id == "CpuRef")]
     try:
         loaded = runtime.load_network(armnn.optimize(network, backends, spec))
@@ -91,7 +109,7 @@ def check_case(case: Case, backend_id: str, runtime: armnn.Runtime) -> Result:
             return Result(
                 case, "declined", loaded.placement[0].declined[armnn.BackendId(backend_id)]
             )
-        problem = _run(case, network, loaded, inputs, min(tolerance, 1))
+        problem = _run(case, network, loaded, inputs, tolerance)
     return Result(case, "failed", problem) if problem else Result(case, "passed")
 
 
@@ -128,12 +146,14 @@ def _first_disagreement(
     tolerance: int,
 ) -> str | None:
     values = dict(zip(network.inputs.values(), inputs))
+    if tolerance:
+        faults = (x for x in verdicts(network.layers, values | found, tolerance) if x.problem)
+        return next((f"{' + '.join(y.type for y in x.layers)}: {x.problem}" for x in faults), None)
     for layer in network.layers:
         operands = [values[x] if x.data is None else x.data for x in layer.inputs]
-        expected = BackendFactory().functions[layer.type](layer, *operands)
-        assert isinstance(expected, tuple)
+        expected = evaluate(layer, *operands)
         seen = [found.get(tensor, array) for tensor, array in zip(layer.outputs, expected)]
-        if problem := disagreement(layer, seen, list(expected), tolerance, inputs=operands):
+        if problem := disagreement(layer, seen, expected, inputs=operands):
             return f"{layer.type}: {problem}"
         values.update(zip(layer.outputs, seen))
     return None

@@ -7,8 +7,6 @@ import numpy as np
 import armnn_core as armnn
 from armnn_core import layers
 from armnn_core.backend import (
-    BackendOptions,
-    IBackendInternal,
     ILayerSupport,
     Subgraph,
     Support,
@@ -16,6 +14,7 @@ from armnn_core.backend import (
 )
 
 from .cases import CASES
+from .driver import Driver
 
 _GUARD_BYTES = 256
 _GUARD_VALUE = 0xA5
@@ -23,25 +22,26 @@ _GUARD_VALUE = 0xA5
 
 def check_contract(backend_id: str, runtime: armnn.Runtime) -> list[str]:
     """What the backend does wrong, apart from its arithmetic. It must be available in `runtime`."""
-    backend = runtime.device_spec.get_backend(backend_id)
+    driver = Driver(backend_id, runtime)
     problems: list[str] = []
     for check in _check_declarations, _check_answers, _check_workload:
         try:
-            problems += check(backend)
+            problems += check(driver)
         except Exception as error:
             problems.append(f"it raised {error!r}")
     return list(dict.fromkeys(problems))
 
 
-def _check_declarations(backend: IBackendInternal) -> Iterator[str]:
+def _check_declarations(driver: Driver) -> Iterator[str]:
+    backend = driver.backend
     if backend.integer_tolerance not in (0, 1):
         yield f"integer_tolerance is {backend.integer_tolerance!r}; it may be 0 or 1"
     if not isinstance(backend.get_layer_support(), ILayerSupport):
         yield "get_layer_support does not give an ILayerSupport"
 
 
-def _check_answers(backend: IBackendInternal) -> Iterator[str]:
-    support = backend.get_layer_support()
+def _check_answers(driver: Driver) -> Iterator[str]:
+    support = driver.backend.get_layer_support()
     for layer in (layer for case in CASES for layer in case.build()[0].layers):
         try:
             answer = support.is_layer_supported(layer)
@@ -57,17 +57,16 @@ def _check_answers(backend: IBackendInternal) -> Iterator[str]:
         yield "it claims a StandIn layer whose operator it cannot know"
 
 
-def _check_workload(backend: IBackendInternal) -> Iterator[str]:
+def _check_workload(driver: Driver) -> Iterator[str]:
     """Drive the workload of the first case that the backend takes, as the core would."""
-    support = backend.get_layer_support()
+    support = driver.backend.get_layer_support()
     for case in CASES:
         network, inputs = case.build()
         if case.invalid_inputs or not all(map(support.is_layer_supported, network.layers)):
             continue
         edges = tuple(network.inputs.values()), tuple(network.outputs.values())
         subgraph = Subgraph(tuple(network.layers), *edges)
-        workload = backend.compile(subgraph, BackendOptions())
-        if isinstance(workload, Workload):
+        if (workload := driver.compile(subgraph)) is not None:
             try:
                 yield from _drive(workload, subgraph, inputs)
             finally:

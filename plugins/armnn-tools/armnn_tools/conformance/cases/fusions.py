@@ -1,5 +1,7 @@
 """Cases of several layers, in the patterns that backends like to fuse."""
 
+import math
+
 from armnn_core import Tensor, layers
 from armnn_core.layers import SAME
 
@@ -76,7 +78,44 @@ def _attention(sketch: Sketch, kind: str) -> Tensor:
     )
 
 
+def _large(sketch: Sketch, kind: str, layer_type: str, function: str) -> Tensor:
+    """Millions of products, for devices with a minimum size. The clamp cuts off many results."""
+    descriptor, shape, weights, axis = _LARGE[layer_type]
+    x = sketch.data(shape, kind, -12, 14)
+    factors = sketch.weights(weights, kind, axis, math.prod(weights) // weights[axis])
+    y = sketch.rescaled(descriptor, x, factors, sketch.bias(weights[axis], kind), low=-9, high=10)
+    return sketch.add(layers.Activation(function), y)
+
+
+def _large_residual(sketch: Sketch, kind: str) -> Tensor:
+    x = sketch.data((1, 28, 28, 64), kind)
+    y = sketch.rescaled(layers.Addition(), convolve(sketch, x, kind, 64), x)
+    return sketch.add(layers.Activation("relu"), y)
+
+
+_LARGE: dict[str, tuple[layers.Descriptor, tuple[int, ...], tuple[int, ...], int]] = {
+    "Convolution2d": (layers.Convolution2d(padding=SAME), (1, 28, 28, 32), (48, 3, 3, 32), 0),
+    "DepthwiseConvolution": (
+        layers.DepthwiseConvolution(padding=SAME),
+        (1, 48, 48, 64),
+        (3, 3, 64),
+        2,
+    ),
+    "FullyConnected": (layers.FullyConnected(), (32, 512), (256, 512), 0),
+}
+
 CASES = [
+    *(
+        case
+        for name in _LARGE
+        for case in cases(
+            name,
+            _large,
+            COMMON,
+            {f"large, with {x}": {"layer_type": name, "function": x} for x in ("relu", "relu6")},
+        )
+    ),
+    *cases("Addition", _large_residual, COMMON, {"large, after a convolution": {}}),
     *cases(
         "Convolution2d",
         _inverted_residual,

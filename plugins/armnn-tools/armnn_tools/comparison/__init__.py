@@ -1,0 +1,1 @@
+"""What `armnn compare` does with the subgraphs of a backend."""
