@@ -208,6 +208,20 @@ def test_weights_take_16_bits_only_if_all_fit_and_rows_are_few(
     assert round(sum(constant_bytes) / weights.size) == itemsize
 
 
+@pytest.mark.parametrize(("dtype", "zero_point"), [("int8", 0), ("uint8", 131)])
+def test_an_integer_table_shared_with_a_product_is_held_once(dtype, zero_point, constant_bytes):
+    values = np.random.default_rng(0).integers(0, 256, (333, 301)).astype(dtype)
+    network, indices = armnn.Network(), np.arange(-333, 0)
+    table = network.constant(values, quantization=armnn.Quantization(0.01, zero_point))
+    rows = network.add(layers.Gather(), table, network.input("indices", indices.shape, "int64"))
+    network.output("rows", rows)
+    scaled = {"quantization": armnn.Quantization(1, zero_point)}
+    network.output("sums", network.add(layers.FullyConnected(), rows, table, **scaled))
+    with load_on("CpuAcc", network) as model, load_on("CpuRef", network) as reference:
+        np.testing.assert_equal(model.run(indices), reference.run(indices))
+    assert len([size for size in constant_bytes if size >= values.size]) == 1
+
+
 def test_weights_that_share_a_slab_outlive_each_other():
     arrays = [weight_bytes(100_000 + size)[1:] for size in range(3)]
     for number, array in enumerate(arrays):

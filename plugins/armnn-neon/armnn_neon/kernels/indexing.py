@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armnn_neon.kernels.faults import Check
+from armnn_neon.kernels.gemm import Tile
 from armnn_neon.kernels.grid import Grid, Vectors
 from armnn_neon.kernels.programs import Stream
 from armnn_neon.native.kernel import exact_kernel
-from armnn_neon.simd import Pointer, Value, Variable, constant, loop, select
+from armnn_neon.simd import Pointer, Value, Variable, at_most, constant, loop, select
 
 
 class Addressed(NamedTuple):
@@ -60,6 +61,28 @@ def gather(
             source = table + base + column * step + offsets[listed + column]
             for start, lanes in vectors.blocks(run):
                 (picked + row + column * run + start).store((source + start).load(lanes))
+
+
+@exact_kernel
+def gather_columns(
+    row: Value,
+    numbers: Pointer,
+    weights: Pointer,
+    zeros: Pointer | None,
+    columns: Value,
+    depth: Value,
+    target: Pointer,
+    *,
+    tile: Tile,
+) -> None:
+    """One column of a product's packed integer weights, as it was before it lost its zero."""
+    column, group = numbers[row], tile.product.group
+    block, step = column // tile.columns, tile.padded_columns * group
+    inside = column - at_most(block * tile.columns, columns - tile.columns)
+    source = weights + block * ((depth + group - 1) // group) * step + inside * group
+    for position in loop(depth):
+        value = source[position // group * step + position % group].to(target.dtype)
+        target[row * depth + position] = value + zeros[column].to(target.dtype) if zeros else value
 
 
 @exact_kernel

@@ -56,6 +56,12 @@ def add_constant_product(
             product.add()
 
 
+def packed_weights(context: Context, layer: Layer, geometry: Geometry) -> Packed:
+    """Those of a fully connected layer with at least a register of columns, as it will use them."""
+    context.plan.kept.append(prepared := _prepare(layer, -2, geometry, fold=1))
+    return prepared.packed
+
+
 def _prepare(layer: Layer, column_axis: int, geometry: Geometry, fold: int) -> _Prepared:
     """Pack the weights, unless they have been. The first use chooses the width of their blocks."""
     x, weights = layer.inputs[:2]

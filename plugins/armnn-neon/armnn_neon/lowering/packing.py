@@ -104,7 +104,7 @@ class Packed:
     ) -> None:
         """`weights` are [column, segment, element], and `zeros` [column, 1, 1]."""
         self.tile = tile
-        self._shape, self._dtype, self._zeros = weights.shape, weights.dtype, zeros
+        self._shape, self._dtype, self.zeros = weights.shape, weights.dtype, zeros
         self._starts = block_starts(len(weights), tile.columns, groups)
         storage = pack(weights, self._starts, tile, dtype, zeros)
         self.buffer = Buffer(storage, dtype)
@@ -121,8 +121,8 @@ class Packed:
                 plain[...] = packed
         if self._last_group is not None:
             weights[..., -self.tile.product.group :] = self._last_group
-        if self._zeros is not None:
-            weights += self._zeros.astype(self._dtype)  # What wrapped above wraps back.
+        if self.zeros is not None:
+            weights += self.zeros.astype(self._dtype)  # What wrapped above wraps back.
         return weights
 
     @cached_property

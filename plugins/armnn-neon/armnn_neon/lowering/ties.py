@@ -1,0 +1,40 @@
+"""Finds a table that an embedding shares with a product, as in many language models."""
+
+from collections.abc import Iterator
+
+from armnn_core import Tensor
+from armnn_core.backend import Layer, Subgraph, shared
+
+FEWEST_WEIGHTS = 64 * 1024
+"""A smaller matrix stays in the cache, and a second copy of it costs little."""
+
+
+class _Identity:
+    """While it lives, there is one for each constant, however many tensors show that."""
+
+
+def is_large_matrix(x: Tensor) -> bool:
+    return x.is_constant and x.info.rank == 2 and x.info.size >= FEWEST_WEIGHTS
+
+
+def is_embedding(layer: Layer) -> bool:
+    if layer.type != "Gather" or layer.descriptor.axis or layer.descriptor.batch_dims:
+        return False
+    return is_large_matrix(layer.inputs[0])
+
+
+def has_embedding(subgraph: Subgraph, table: Tensor) -> bool:
+    return any(is_embedding(x) and _is_same(x.inputs[0], table) for x in subgraph.layers)
+
+
+def products_of(subgraph: Subgraph, table: Tensor) -> Iterator[Layer]:
+    """The FullyConnected layers whose weights it is."""
+    products = (x for x in subgraph.layers if x.type == "FullyConnected")
+    return (x for x in products if _is_same(x.inputs[1], table))
+
+
+def _is_same(x: Tensor, table: Tensor) -> bool:
+    if not x.is_constant or x.shape != table.shape:
+        return False
+    first, second = (shared(_Identity, y, key="CpuAcc identity") for y in (x, table))
+    return first is second
