@@ -21,7 +21,6 @@ from .exceptions import (
 from .graph.limits import Limits
 from .graph.network import Network
 from .graph.tensor import Quantization, Tensor, TensorInfo
-from .parsing.reading import parse
 from .planning.optimizer import OptimizedNetwork, optimize
 from .planning.placement import Placement
 from .plugins.backend_id import BackendId, Compute
@@ -34,6 +33,7 @@ from .running.loading import load
 from .running.model import Model
 from .running.profiling import Profile, ProfileEvent
 from .running.runtime import Runtime
+from .sources.reading import parse
 
 __all__ = [
     "ArmnnException",

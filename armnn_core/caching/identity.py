@@ -2,8 +2,10 @@
 
 import hashlib
 import importlib.util
+import io
+import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -21,13 +23,21 @@ def code_digest(module: str) -> str:
     if spec is None or spec.origin is None:
         return ""
     folders = spec.submodule_search_locations
-    files = [
-        x for folder in folders or () for x in Path(folder).rglob("*") if x.suffix in (".py", ".cl")
-    ]
+    files = [file for folder in folders or () for file in _sources_in(folder)]
     digest = hashlib.sha256()
-    for file in sorted(files) if folders else [Path(spec.origin)]:
-        digest.update(file.read_bytes())
+    for file in sorted(files) if folders else [spec.origin]:
+        with io.FileIO(file) as source:
+            digest.update(source.readall())
     return digest.hexdigest()
+
+
+def _sources_in(folder: str) -> Iterator[str]:
+    """Every start lists hundreds of files, for which `Path.rglob` takes several times as long."""
+    for entry in os.scandir(folder):
+        if entry.name.endswith((".py", ".cl")):
+            yield entry.path
+        elif entry.name != "__pycache__" and entry.is_dir(follow_symlinks=False):
+            yield from _sources_in(entry.path)
 
 
 def environment(backends: Mapping[BackendId, StartedBackend]) -> tuple[object, ...]:

@@ -13,11 +13,11 @@ from ..exceptions import RuntimeException
 from ..graph.network import Network
 from ..graph.scope import Scope
 from ..graph.tensor import Array, Shape
-from ..parsing.reading import opened, read_file
-from ..parsing.source import ModelFile, ModelSource, ParseOptions
 from ..planning.library import Shelf
 from ..plugins.backend_id import BackendId
 from ..plugins.host import StartedBackend
+from ..sources.reading import opened, read_file
+from ..sources.source import ModelFile, ModelSource, ParseOptions
 from .identity import code_digest, data_digest, environment
 from .store import Damaged, Place, Store
 

@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..exceptions import InvalidArgumentException
 from .network import Network
+from .records import record
 from .sizes import is_open
 from .tensor import Array, Tensor, TensorInfo
+
+_LEAST_CAPACITY = 256
+
+
+def capacity_for(length: int) -> int:
+    """Doubling makes the copies of a growing cache cost a constant for each position."""
+    return max(_LEAST_CAPACITY, 1 << max(length - 1, 0).bit_length())
 
 
 class Appending(NamedTuple):
@@ -24,7 +32,7 @@ class Appending(NamedTuple):
     """The positions that a run adds, which may be an open size."""
 
 
-@dataclass(frozen=True)
+@record
 class Signature:
     """The edges of a network. State follows the inputs in `sources`, the outputs in `results`."""
 
@@ -56,7 +64,7 @@ def _shown(info: TensorInfo) -> TensorInfo:
     return info.with_shape(None if is_open(size) else size for size in info.shape)
 
 
-@dataclass(frozen=True)
+@record
 class Ports:
     """What a caller may give."""
 

@@ -1,9 +1,10 @@
 """The parts of a transformer. They take floats of one dtype, and compute float16 in float32."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Generic, NamedTuple, TypeVar
 
+from ..graph.records import record
 from ..graph.sizes import equal
 from ..graph.tensor import TensorInfo
 from .descriptor import (
@@ -37,7 +38,7 @@ def _check_lengths(lengths: TensorInfo, batch: int) -> None:
     require_shape("lengths", lengths, (batch,))
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class RmsNormalization(Composite):
     """`x / sqrt(mean(x * x) + epsilon) * gamma`, along the last axis."""
 
@@ -50,7 +51,7 @@ class RmsNormalization(Composite):
         return x
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class RotaryEmbedding(Composite):
     """`x * cos + turned(x) * sin` for the first R values along the last axis; the rest stay.
 
@@ -82,7 +83,7 @@ class AttentionInputs(NamedTuple, Generic[T]):
     lengths: T | None
 
 
-@dataclass(frozen=True)
+@record
 class Attention(Composite):
     """`softmax(scale * queries . keys + mask) . values`, for H heads that share K heads' keys.
 
@@ -157,7 +158,7 @@ class Attention(Composite):
         return queries.with_shape((batch, count, heads, values.shape[3]))
 
 
-@dataclass(frozen=True)
+@record
 class AppendToCache(Composite):
     """A cache [B, K, P, D], new positions [B, T, K, D] and int32 lengths [B] give [B, K, size, D].
 

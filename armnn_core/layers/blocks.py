@@ -6,8 +6,9 @@ points, of the weights' dtype, are [N, blocks]. A real weight is `(value - zero 
 float32. The last block of a row may reach beyond K.
 """
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 
+from ..graph.records import record
 from ..graph.tensor import TensorInfo
 from .descriptor import Composite, require, require_rank, require_same_type, require_shape
 
@@ -32,7 +33,7 @@ def _check_blocks(
     )
 
 
-@dataclass(frozen=True)
+@record
 class BlockFullyConnected(Composite):
     """Floats x [..., K], weights, scales, zero points and bias [N] give [..., N].
 
@@ -59,7 +60,7 @@ class BlockFullyConnected(Composite):
         return x.with_shape((*x.shape[:-1], weights.shape[0]))
 
 
-@dataclass(frozen=True)
+@record
 class BlockGather(Composite):
     """Weights, scales, zero points and indices [...] give the real rows, float32 [..., `depth`].
 

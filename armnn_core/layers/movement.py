@@ -3,9 +3,10 @@
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
+from ..graph.records import record
 from ..graph.sizes import ceil_divide, equal, is_open, maximum, minimum, select
 from ..graph.tensor import Shape, TensorInfo
 from .descriptor import (
@@ -21,7 +22,7 @@ from .descriptor import (
 from .window import Padding
 
 
-@dataclass(frozen=True)
+@record
 class Reshape(Descriptor):
     """The same values in another `shape`, of which one size may be -1."""
 
@@ -38,7 +39,7 @@ class Reshape(Descriptor):
         return x.with_shape(self.shape)
 
 
-@dataclass(frozen=True)
+@record
 class Bitcast(Descriptor):
     """The same bytes as another type, which may differ in shape, dtype and quantization."""
 
@@ -52,7 +53,7 @@ class Bitcast(Descriptor):
         return self.info
 
 
-@dataclass(frozen=True)
+@record
 class Permute(Descriptor):
     """Output axis `i` is input axis `order[i]`, as in `numpy.transpose`."""
 
@@ -67,7 +68,7 @@ class Permute(Descriptor):
         return x.with_shape(x.shape[axis] for axis in self.order)
 
 
-@dataclass(frozen=True)
+@record
 class StridedSlice(Descriptor):
     """`output[i] = x[begin + i * strides]` for each index `i` of `shape`."""
 
@@ -118,7 +119,7 @@ def _run_of(size: int, part: slice) -> tuple[int, int, int]:
     return 0 if count == 0 else maximum(first, 0), count, 1 if count in (0, 1) else step
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Merger(Descriptor):
     """Concatenation along `axis`."""
 
@@ -136,7 +137,7 @@ class Merger(Descriptor):
         return first.with_shape(with_size(first.shape, self.axis, total))
 
 
-@dataclass(frozen=True)
+@record
 class Splitter(Descriptor):
     """One output for each of `sizes`, cut along `axis`."""
 
@@ -152,7 +153,7 @@ class Splitter(Descriptor):
         return tuple(x.with_shape(with_size(x.shape, self.axis, size)) for size in self.sizes)
 
 
-@dataclass(frozen=True)
+@record
 class BroadcastTo(Descriptor):
     """The input repeated to `shape`, as `numpy.broadcast_to` does."""
 
@@ -166,7 +167,7 @@ class BroadcastTo(Descriptor):
         return x.with_shape(self.shape)
 
 
-@dataclass(frozen=True)
+@record
 class Pad(Descriptor):
     """Borders on every axis, with the modes of `numpy.pad`.
 
@@ -202,7 +203,7 @@ def _check_blocks(x: TensorInfo, block_shape: Shape, field: str, pairs: Padding)
     require(len(block_shape) < x.rank, f"block_shape {block_shape} does not fit {x.shape}")
 
 
-@dataclass(frozen=True)
+@record
 class SpaceToBatchNd(Descriptor):
     """Pads the axes after the first with real zeros, and moves each block offset to the batch."""
 
@@ -222,7 +223,7 @@ class SpaceToBatchNd(Descriptor):
         return x.with_shape((batch, *sizes, *x.shape[1 + len(sizes) :]))
 
 
-@dataclass(frozen=True)
+@record
 class BatchToSpaceNd(Descriptor):
     """The inverse of SpaceToBatchNd."""
 

@@ -1,7 +1,8 @@
 """Layers that rescale values by statistics. Quantized ones compute in float32."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 
+from ..graph.records import record
 from ..graph.tensor import Quantization, TensorInfo
 from .descriptor import (
     Requantizing,
@@ -23,7 +24,7 @@ def _check_channels(x: TensorInfo, **parameters: TensorInfo) -> TensorInfo:
     return x
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class BatchNormalization(Requantizing):
     """`(x - mean) / sqrt(variance + epsilon) * gamma + beta`, per index of the last axis."""
 
@@ -40,7 +41,7 @@ class BatchNormalization(Requantizing):
         return _check_channels(x, mean=mean, variance=variance, gamma=gamma, beta=beta)
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class LayerNormalization(Requantizing):
     """As BatchNormalization, with the mean and variance of each row along the last axis."""
 
@@ -50,7 +51,7 @@ class LayerNormalization(Requantizing):
         return _check_channels(x, gamma=gamma, beta=beta)
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class L2Normalization(Requantizing):
     """`x / max(sqrt(sum(x * x)), epsilon)` along the last axis."""
 
@@ -60,7 +61,7 @@ class L2Normalization(Requantizing):
         return _check_channels(x)
 
 
-@dataclass(frozen=True)
+@record
 class Normalization(Requantizing):
     """Local response normalization: `x / (bias + alpha * sum(x * x)) ** beta`.
 
@@ -78,7 +79,7 @@ class Normalization(Requantizing):
         return _check_channels(x)
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Softmax(Requantizing):
     """`exp(beta * x)`, divided by its sum along `axis`."""
 
@@ -94,7 +95,7 @@ class Softmax(Requantizing):
         return super().can_produce(inferred, wanted) or super().can_produce(finer, wanted)
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class LogSoftmax(Requantizing):
     """The logarithm of Softmax."""
 

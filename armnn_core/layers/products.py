@@ -8,11 +8,12 @@ output is that sum itself. Weights may be quantized per output channel.
 
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, replace
 from typing import ClassVar, Self
 
 import numpy as np
 
+from ..graph.records import record
 from ..graph.sizes import equal, maximum, minimum
 from ..graph.tensor import Shape, TensorInfo
 from .descriptor import (
@@ -36,7 +37,7 @@ def _is_affordable(padded: int, needed: int) -> bool:
     return padded <= minimum(maximum(2**26, 64 * needed), MAX_PADDED_ELEMENTS)
 
 
-@dataclass(frozen=True)
+@record
 class Product(Requantizing, abstract=True):
     """A layer that sums products."""
 
@@ -70,7 +71,7 @@ def _check_operands(
     require(not bias or bias.dtype in accumulators, f"the bias must be int32, not {bias}")
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Convolution(Product, abstract=True):
     """A product over a sliding window. Padding stands for real zeros."""
 
@@ -106,7 +107,7 @@ def _check_groups(x: TensorInfo, weights: TensorInfo, groups: int) -> None:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Convolution2d(Convolution):
     """x [N, H, W, C], weights [O, KH, KW, C / groups] and bias [O] give [N, OH, OW, O]."""
 
@@ -122,7 +123,7 @@ class Convolution2d(Convolution):
         return self._output(x, weights, weights.shape[0])
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class DepthwiseConvolution(Convolution):
     """x [N, H, W, C], weights [KH, KW, C * M] and bias [C * M] give [N, OH, OW, C * M].
 
@@ -144,7 +145,7 @@ class DepthwiseConvolution(Convolution):
         return self._output(x, weights, weights.shape[2])
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Convolution3d(Convolution):
     """x [N, D, H, W, C], weights [O, KD, KH, KW, C] and bias [O] give [N, OD, OH, OW, O]."""
 
@@ -162,7 +163,7 @@ class Convolution3d(Convolution):
         return self._output(x, weights, weights.shape[0])
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class TransposeConvolution2d(Product):
     """x [N, H, W, C], weights [O, KH, KW, C / groups] and bias [O] give [N, OH, OW, O].
 
@@ -201,7 +202,7 @@ class TransposeConvolution2d(Product):
         return x.with_shape((x.shape[0], *sizes, weights.shape[0]))
 
 
-@dataclass(frozen=True)
+@record
 class FullyConnected(Product):
     """x [..., K], weights [N, K] and bias [N] give [..., N]."""
 
@@ -216,7 +217,7 @@ class FullyConnected(Product):
         return x.with_shape((*x.shape[:-1], weights.shape[0]))
 
 
-@dataclass(frozen=True)
+@record
 class BatchMatMul(Product):
     """a [..., M, K] and b [..., K, N] give [..., M, N]. The leading axes broadcast.
 

@@ -1,7 +1,6 @@
 """The ends of vision and audio pipelines."""
 
-from dataclasses import dataclass
-
+from ..graph.records import record
 from ..graph.sizes import equal
 from ..graph.tensor import TensorInfo
 from .descriptor import (
@@ -14,7 +13,7 @@ from .descriptor import (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class DetectionPostProcess(Descriptor):
     """Decodes SSD boxes and suppresses overlapping ones, as TFLite_Detection_PostProcess does.
 
@@ -55,7 +54,7 @@ class DetectionPostProcess(Descriptor):
         return TensorInfo((*rows, 4)), TensorInfo(rows), TensorInfo(rows), TensorInfo((batch,))
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Fft(Descriptor):
     """The discrete Fourier transform of [..., N, 2], whose last axis is (real, imaginary).
 

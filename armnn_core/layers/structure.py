@@ -1,9 +1,10 @@
 """Layers that compute nothing: the edges of a network, copies and placeholders."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
+from ..graph.records import record
 from ..graph.tensor import Array, TensorInfo
 from .descriptor import Descriptor
 
@@ -11,7 +12,7 @@ EDGE_TYPES = ("Input", "Output", "Constant", "MemCopy")
 """The core looks after these, so no backend needs to."""
 
 
-@dataclass(frozen=True)
+@record
 class Input(Descriptor):
     """Where the caller's array enters. `Network.input` adds one."""
 
@@ -21,7 +22,7 @@ class Input(Descriptor):
         return self.info
 
 
-@dataclass(frozen=True)
+@record
 class Output(Descriptor):
     """Where a result leaves. `Network.output` adds one."""
 
@@ -29,7 +30,7 @@ class Output(Descriptor):
         return ()
 
 
-@dataclass(frozen=True)
+@record
 class Constant(Descriptor):
     """The source of a tensor that has `data`. `Network.constant` adds one."""
 
@@ -39,7 +40,7 @@ class Constant(Descriptor):
         return self.info
 
 
-@dataclass(frozen=True)
+@record
 class MemCopy(Descriptor):
     """A copy. The optimizer puts one wherever a tensor changes memory."""
 
@@ -47,7 +48,7 @@ class MemCopy(Descriptor):
         return x
 
 
-@dataclass(frozen=True)
+@record
 class Debug(Descriptor):
     """Passes its input on, and calls `callback(tensor name, copy of the values)` on each run."""
 
@@ -57,7 +58,7 @@ class Debug(Descriptor):
         return x
 
 
-@dataclass(frozen=True)
+@record
 class StandIn(Descriptor):
     """An operator that no parser rule knows. A third-party backend may claim it."""
 

@@ -26,11 +26,11 @@ from ..layers.products import Product
 from ..layers.selection import Selecting
 from ..layers.window import NO_PADDING, SAME, Padding, same_padding, window_positions
 from ..passes.wide_sums import wide_sums
+from ..sources.reading import read_source
+from ..sources.source import ModelSource, ParseOptions, ValuesNeeded, read_bytes
 from .folding import FoldingNetwork
 from .narrow import NARROW_TYPES, nibble_blocks, per_block, widen, widened
 from .nesting import add_if, add_loop
-from .reading import read_source
-from .source import ModelSource, ParseOptions, ValuesNeeded, read_bytes
 from .stand_ins import add_claimable
 
 __all__ = [

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .. import layers
+from ..graph.records import record
 from ..graph.sizes import equal
 from ..graph.tensor import Array, Tensor, constant
 from ..layers.descriptor import with_size
@@ -39,7 +39,7 @@ _Later: TypeAlias = Callable[..., Tensor]
 """Adds layers to the network. That waits until the whole body has been accounted for."""
 
 
-@dataclass(frozen=True)
+@record
 class _Cell:
     descriptor: layers.Descriptor
     states: dict[Tensor, Tensor]
@@ -62,7 +62,7 @@ def as_recurrent_layer(
     return None
 
 
-@dataclass(frozen=True)
+@record
 class _Loop:
     network: FoldingNetwork
     iteration: Iteration

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..graph.expressions import Operation, Symbol, is_not_negative, is_zero
+from ..graph.records import record
 from ..graph.sizes import choose
 from ..graph.subgraph import Subgraph
 from ..graph.substitution import symbols_in
@@ -27,7 +27,7 @@ class Line(NamedTuple):
         return self.first + self.step * iteration
 
 
-@dataclass(frozen=True)
+@record
 class Iteration:
     """A loop's body for the iteration `index`, in which each of the `counters` has its value."""
 

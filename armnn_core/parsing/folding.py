@@ -22,8 +22,8 @@ from ..graph.substitution import Substitution, open_sizes, symbols_in
 from ..graph.tensor import Array, Shape, Tensor, TensorInfo, constant
 from ..layers.control import ReadSizes, Require, Sizes, Table
 from ..layers.selection import Selecting
+from ..sources.source import ValuesNeeded
 from .size_arithmetic import MAX_ELEMENTS, apply_to_sizes, as_sizes
-from .source import ValuesNeeded
 
 # An input that decides a shape becomes part of a program's key, so it must be small.
 _MAX_DECIDING_ELEMENTS = 1024

@@ -7,11 +7,11 @@ an exporter gives it on the way.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from ..graph.records import record
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Array, Tensor
 
@@ -30,7 +30,7 @@ class NoMatch(Exception):
     """The body is not what it was taken for."""
 
 
-@dataclass(frozen=True)
+@record
 class WeightedSum:
     """`bias + sum(x @ weights[x].T for x in weights)`."""
 

@@ -19,8 +19,8 @@ from ..graph.subgraph import Subgraph
 from ..graph.substitution import symbols_in
 from ..graph.tensor import Tensor, TensorInfo, constant
 from ..layers.control import Binding, If, Loop, Require
+from ..sources.source import ValuesNeeded
 from .folding import FoldingNetwork
-from .source import ValuesNeeded
 from .unrolling import without_loop
 
 Lower: TypeAlias = Callable[..., Sequence[Tensor]]

@@ -8,8 +8,8 @@ from ..exceptions import LayerValidationException, ParseException
 from ..graph.scope import DependsOnData
 from ..graph.subgraph import Layer
 from ..graph.tensor import Tensor
+from ..sources.source import ValuesNeeded
 from .folding import Alternative, FoldingNetwork
-from .source import ValuesNeeded
 
 
 def add_claimable(

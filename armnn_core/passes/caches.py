@@ -8,19 +8,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from .. import layers
-from ..graph.signature import Appending, Signature
+from ..graph.signature import Appending, Signature, capacity_for
 from ..graph.sizes import computed, is_open
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Tensor
 from ..layers.descriptor import with_size
 from .dead_layers import remove_dead_layers
-
-_LEAST_CAPACITY = 256
-
-
-def capacity_for(length: int) -> int:
-    """Doubling makes the copies of a growing cache cost a constant for each position."""
-    return max(_LEAST_CAPACITY, 1 << max(length - 1, 0).bit_length())
 
 
 class _Cache(NamedTuple):

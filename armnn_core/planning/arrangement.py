@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from .. import layers
 from ..backend import Split, rewrite
 from ..exceptions import RuntimeException
 from ..graph.limits import Limits
+from ..graph.records import record
 from ..graph.sizes import Values
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.substitution import symbols_in
@@ -21,13 +22,12 @@ from .costs import plainly_slower
 from .interview import Interview
 from .partition import partition
 from .placement import Placement, place
-from .precision import halve_precision
 
 MAX_SHAPES = 16
 """For how many sets of sizes a model keeps what holds for one set only."""
 
 
-@dataclass(frozen=True)
+@record
 class Request:
     """What the user asked for."""
 
@@ -39,7 +39,7 @@ class Request:
     """Whether a backend may lose a subgraph that the next would plainly run faster."""
 
 
-@dataclass(frozen=True)
+@record
 class Demands:
     """What backends have said of whole subgraphs."""
 
@@ -95,6 +95,8 @@ class Arrangement:
         graph = stage.graph.with_layers(placed)
         self._origins: Mapping[Layer, Layer] = {}
         if stage.request.precision == "fp16":
+            from .precision import halve_precision
+
             graph, placed, self._origins = halve_precision(graph, placed, interview)
         self._graph = graph
         homes = {layer: placed[layer].backend for layer in graph.layers}

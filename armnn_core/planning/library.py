@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 
 from ..exceptions import ArmnnException, RuntimeException
 from ..graph.expressions import Symbol
+from ..graph.records import record
 from ..graph.scope import TYPICAL_SIZE, DependsOnData, Scope
 from ..graph.sizes import Evaluator
 from ..graph.tensor import Array, Shape, TensorInfo
-from ..parsing.reading import build_network
-from ..parsing.source import ModelSource, ValuesNeeded
 from ..plugins.backend_id import BackendId
 from ..plugins.host import StartedBackend
+from ..sources.reading import build_network
+from ..sources.source import ModelSource, ValuesNeeded
 from .arrangement import MAX_SHAPES, Request
 from .optimizer import Outline
 from .program import Program
@@ -31,7 +32,7 @@ _Dimension = tuple[str, int]
 """An input's name, and one of its axes."""
 
 
-@dataclass(frozen=True)
+@record
 class _Entry:
     program: Program
     key: Hashable
@@ -48,7 +49,7 @@ class _Entry:
         return values if self.pattern(values) == sizes and self.program.admits(values) else None
 
 
-@dataclass(frozen=True)
+@record
 class Choices:
     """The options of `load` that shape a program."""
 

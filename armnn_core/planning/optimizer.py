@@ -12,15 +12,10 @@ from ..graph.scope import Scope
 from ..graph.signature import Signature
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Array
-from ..parsing.folding import FoldingNetwork
-from ..passes import run_passes
-from ..passes.caches import append_in_place
-from ..passes.debugging import insert_debug_layers
 from ..plugins.backend_id import BackendId, BackendName
 from ..plugins.device_spec import DeviceSpec
 from ..plugins.host import Host, host_of
 from .arrangement import Arrangement, Request, Stage
-from .claims import wants_plain_layers, with_claimed_stand_ins
 from .placement import Placement, some
 from .stages import Block
 
@@ -56,6 +51,13 @@ class Outline(OptimizedNetwork):
         debug: Callable[[str, Array], object] | None,
         state: Mapping[str, str],
     ) -> Outline:
+        # A model from a compiled cache needs none of these.
+        from ..parsing.folding import FoldingNetwork
+        from ..passes import run_passes
+        from ..passes.caches import append_in_place
+        from ..passes.debugging import insert_debug_layers
+        from .claims import wants_plain_layers, with_claimed_stand_ins
+
         if not network.outputs:
             raise GraphValidationException("the network has no outputs")
         signature = Signature.of(network)

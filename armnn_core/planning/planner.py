@@ -5,10 +5,10 @@ from __future__ import annotations
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from ..backend import Split
+from ..graph.records import record
 from ..graph.sizes import Values
 from ..graph.subgraph import Subgraph
 from ..graph.substitution import Substitution
@@ -26,7 +26,7 @@ class Step(NamedTuple):
     compiled: Compiled
 
 
-@dataclass(frozen=True)
+@record
 class Plan:
     """How a stage runs."""
 

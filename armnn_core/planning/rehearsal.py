@@ -6,8 +6,8 @@ from dataclasses import replace
 from ..exceptions import ArmnnException, UnsupportedOperatorException
 from ..graph.scope import DependsOnData, Scope
 from ..graph.tensor import Shape, TensorInfo
-from ..parsing.reading import build_network
-from ..parsing.source import ModelSource, ValuesNeeded
+from ..sources.reading import build_network
+from ..sources.source import ModelSource, ValuesNeeded
 from .arrangement import Request
 from .optimizer import Outline
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
+from ..graph.records import record
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.substitution import symbols_in
 from ..graph.tensor import Tensor
@@ -15,7 +15,7 @@ from .arrangement import Stage
 from .partition import cut
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class CoreLayer:
     """A layer that the core runs, with its bodies cut in turn."""
 
@@ -23,7 +23,7 @@ class CoreLayer:
     bodies: tuple[Block, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Block:
     """A network or a body, as parts that run in order. A stage's sizes are known when it starts."""
 

@@ -5,19 +5,18 @@ import importlib.util
 import os
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from types import ModuleType
 
-import importlib_metadata
-
 from ..exceptions import RuntimeException
+from ..graph.records import record
+from .entry_points import entry_points
 
 PATH_VARIABLE = "ARMNN_DYNAMIC_BACKENDS_PATH"
 
 
-@dataclass(frozen=True)
+@record
 class Candidate:
     """A plugin that has not been imported yet. Its `name` stands in until it has told its id."""
 
@@ -32,11 +31,8 @@ def discover(search_path: str | None) -> Iterator[Candidate]:
     files = (file for entry in entries.split(os.pathsep) if entry for file in _files(entry))
     for file in dict.fromkeys(files):
         yield Candidate(file.stem, str(file), partial(_import_file, file))
-    for point in sorted(
-        importlib_metadata.entry_points(group="armnn.backends"), key=lambda p: p.name
-    ):
-        origin = f"{point.dist.name} {point.dist.version}" if point.dist else point.value
-        yield Candidate(point.name, origin, point.load)
+    for point in sorted(entry_points("armnn.backends"), key=lambda point: point.name):
+        yield Candidate(point.name, point.origin, point.load)
 
 
 def _files(entry: str) -> list[Path]:

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..graph.signature import Appending
+from ..graph.signature import Appending, capacity_for
 from ..graph.tensor import Array, Shape
 from ..layers.descriptor import with_size
-from ..passes.caches import capacity_for
 
 _CACHE_LINE = 64
 

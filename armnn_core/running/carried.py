@@ -10,7 +10,7 @@ import numpy as np
 from ..exceptions import InvalidArgumentException
 from ..graph.signature import Appending
 from ..graph.tensor import Array, Shape, TensorInfo
-from ..parsing.source import ModelSource
+from ..sources.source import ModelSource
 from .cache_stacks import CacheStack, stacks_of
 
 Dimension = tuple[str, int]

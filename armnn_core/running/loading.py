@@ -9,12 +9,12 @@ from ..exceptions import InvalidArgumentException
 from ..graph.limits import Limits
 from ..graph.network import Network
 from ..graph.tensor import Array
-from ..parsing.reading import InputShapes, parse_options, read_source, with_shapes
-from ..parsing.source import ModelFile, ModelSource, NetworkSource, ParseOptions
 from ..planning.library import Choices
 from ..planning.optimizer import check_precision, hinted
 from ..plugins.backend_id import BackendName, backend_ids
 from ..plugins.options import CreationOptions
+from ..sources.reading import InputShapes, parse_options, read_source, with_shapes
+from ..sources.source import ModelFile, ModelSource, NetworkSource, ParseOptions
 from .model import Lease, Model, Recipe
 from .runtime import Runtime
 

@@ -1,9 +1,10 @@
 """`placement="measured"`: times a few whole placements, and says which is the fastest."""
 
-import statistics
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from time import perf_counter
+
+import numpy as np
 
 from ..exceptions import ArmnnException
 from ..planning.library import Preference
@@ -29,7 +30,7 @@ def fastest(backends: Sequence[BackendId], trial: Trial) -> Preference:
         rounds: dict[Preference, list[float]] = {preference: [] for preference in runs}
         for _ in range(_ROUNDS if len(runs) > 1 else 0):
             for preference, run in runs.items():
-                rounds[preference].append(statistics.median(_times(run)))
+                rounds[preference].append(float(np.median(list(_times(run)))))
     return min(rounds, key=lambda x: min(rounds[x], default=0), default=candidates[0])
 
 

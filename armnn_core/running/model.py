@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -19,10 +19,9 @@ from ..exceptions import (
     UnsupportedOperatorException,
 )
 from ..graph.limits import Limits
+from ..graph.records import record
 from ..graph.signature import Ports
 from ..graph.tensor import Array, Shape, TensorInfo
-from ..parsing.reading import known_shapes
-from ..parsing.source import ModelSource, ValuesNeeded
 from ..planning.arrangement import Request
 from ..planning.library import Choices, Library, Preference, Shelf
 from ..planning.placement import Placement
@@ -30,6 +29,8 @@ from ..planning.rehearsal import rehearse
 from ..plugins.backend_id import BackendId, BackendName
 from ..plugins.host import Host, StartedBackend, host_of
 from ..plugins.options import CreationOptions
+from ..sources.reading import known_shapes
+from ..sources.source import ModelSource, ValuesNeeded
 from .carried import feedback_of
 from .execution import Executor
 from .measuring import fastest
@@ -38,7 +39,7 @@ from .runtime import Runtime
 from .sessions import Callers, Session
 
 
-@dataclass(frozen=True)
+@record
 class Recipe:
     """All that makes a Model, and so all that a pickle carries."""
 
@@ -49,7 +50,7 @@ class Recipe:
     choices: Choices
 
 
-@dataclass(frozen=True)
+@record
 class Lease:
     """A model's use of a Runtime, which is the caller's or else its own."""
 

@@ -23,7 +23,7 @@ OURS = [
     *(PROJECT / "plugins" / f"armnn-{x}" for x in ("ref", "neon", "tflite", "onnx", "tools")),
 ]
 WHEELS = (
-    *("numba", "llvmlite", "numpy", "importlib-metadata", "packaging", "onnx", "tflite"),
+    *("numba", "llvmlite", "numpy", "packaging", "onnx", "tflite"),
     *("pillow", "psutil", "rich", "pytest", "hypothesis"),
 )
 PIP = [sys.executable, "-m", "pip", "-q"]

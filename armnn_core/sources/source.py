@@ -8,7 +8,7 @@ afterwards.
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from types import MappingProxyType
 from typing import BinaryIO, TypeAlias
@@ -18,6 +18,7 @@ import numpy as np
 from ..exceptions import ParseException
 from ..graph.limits import Limits
 from ..graph.network import Network
+from ..graph.records import record
 from ..graph.scope import Scope
 from ..graph.signature import Signature
 from ..graph.tensor import Array, Shape, TensorInfo
@@ -25,7 +26,7 @@ from ..graph.tensor import Array, Shape, TensorInfo
 ModelFile: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class ParseOptions:
     outputs: tuple[str, ...] | None = None
     """The tensors to return instead of the model's outputs."""

@@ -8,16 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-import importlib_metadata
-
 from ..exceptions import ArmnnException, InvalidArgumentException, ParseException
 from ..graph.limits import Limits
 from ..graph.network import Network
 from ..graph.scope import DependsOnData, Scope
 from ..graph.signature import by_input_name
 from ..graph.tensor import Array, Shape, TensorInfo
+from ..plugins.entry_points import entry_points
 from .file_types import HEAD_BYTES, recognise
-from .folding import FoldingNetwork
 from .source import ModelFile, ModelSource, ParseOptions, ValuesNeeded
 
 InputShapes: TypeAlias = Mapping[str, Sequence[int | None]]
@@ -79,13 +77,13 @@ def read_file(file: BinaryIO, label: str, options: ParseOptions) -> ModelSource:
     """Read a model with the parser for its content, whatever the file is called."""
     file_format = recognise(file.read(HEAD_BYTES), label)
     file.seek(0)
-    parsers = importlib_metadata.entry_points(group="armnn.parsers", name=file_format)
+    parsers = [x for x in entry_points("armnn.parsers") if x.name == file_format]
     if not parsers:
         raise ParseException(
             f"{label} is a .{file_format} model; install the distribution armnn-{file_format} "
             f"(pip install ./plugins/armnn-{file_format}, in a clone of the project)"
         )
-    read_model = parsers[file_format].load().read_model
+    read_model = parsers[0].load().read_model
     with _as_parse_errors(label):
         return read_model(file, options)
 
@@ -117,6 +115,8 @@ def known_shapes(source: ModelSource, inputs: Mapping[str, TensorInfo]) -> dict[
 def build_network(
     source: ModelSource, shapes: Mapping[str, Shape], values: Mapping[str, Array], scope: Scope
 ) -> Network:
+    from ..parsing.folding import FoldingNetwork
+
     try:
         with _as_parse_errors("the model"):
             network = source.build(shapes, values, scope)

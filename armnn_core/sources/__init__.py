@@ -1,0 +1,1 @@
+"""Model files as sources of networks. Unlike `parsing`, every start needs this."""
