@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ..graph.subgraph import Layer, Subgraph
 from .affine import fold_affine_layers
+from .bitcasts import cancel_bitcasts
 from .dead_layers import remove_dead_layers
 from .dilation import restore_dilation
 from .duplicates import merge_duplicates
@@ -20,6 +21,7 @@ from .wide_sums import widen_sums
 # Patterns are sought twice: moving permutes hides some layer normalizations, and reveals others.
 PASSES = (
     simplify_parts,
+    cancel_bitcasts,
     remove_no_ops,
     recognise_patterns,
     recognise_transformers,
