@@ -22,8 +22,11 @@ PROGRAMS = {
 
 def test_every_block_of_the_guide_runs(tmp_path):
     shutil.copy(model_path("mlperf_resnet8_float.tflite"), tmp_path / "model.tflite")
+    shutil.copy(model_path("mlperf_kws_int8.tflite"), tmp_path / "int8.tflite")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     site = str(tmp_path / "site")
-    environment = os.environ | {"PYTHONPATH": site, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    paths = os.pathsep.join(filter(None, [site, os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"PYTHONPATH": paths, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     # The project goes to a folder of its own, and is built with the hatchling that is installed.
     offline = ["--target", site, "--no-deps", "--no-index", "--no-build-isolation"]
     printed = ""
@@ -40,6 +43,8 @@ def test_every_block_of_the_guide_runs(tmp_path):
             printed += done.stdout
     assert "MyNpu conforms" in printed
     assert re.search(r"\d+ on MyNpu", printed)
+    assert "SimNpu conforms" in printed
+    assert "OnnxRuntime and CpuRef agree" in printed
     assert re.search(r"Dense +FullyConnected", printed)
 
 
