@@ -16,7 +16,8 @@ import pyopencl as cl
 from .faults import failure, is_forked
 
 # Symbols are looked up through PyOpenCL's extension module, to find the very library that it uses.
-library = ctypes.CDLL("OpenCL" if sys.platform == "win32" else cl._cl.__file__)
+_extension = cl._cl  # noqa: SLF001 (PyOpenCL has no public name for it.)
+library = ctypes.CDLL("OpenCL" if sys.platform == "win32" else _extension.__file__)
 library.clCreateProgramWithSource.restype = library.clCreateKernel.restype = c_void_p
 
 

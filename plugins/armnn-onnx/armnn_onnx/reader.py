@@ -120,14 +120,12 @@ class _Reader:
     def __init__(self, opsets: Mapping[str, int], limits: Limits, tensors: TensorReader) -> None:
         self._opsets = opsets
         self._limits = limits
-        self._tensors = tensors
+        self.tensors = tensors
         self._depth = 0
 
     def graph(self, proto: Any) -> Graph:
-        constants = {text(x.name): self._tensors.weight(x) for x in proto.initializer}
-        constants |= {
-            text(x.values.name): self._tensors.sparse(x) for x in proto.sparse_initializer
-        }
+        constants = {text(x.name): self.tensors.weight(x) for x in proto.initializer}
+        constants |= {text(x.values.name): self.tensors.sparse(x) for x in proto.sparse_initializer}
         declared = (*proto.value_info, *proto.output, *proto.input)
         inputs = _names(x.name for x in proto.input)
         graph = Graph(
@@ -163,7 +161,7 @@ class _Reader:
             return Unsupported(f'the type of attribute "{text(proto.name)}"')
         return _ATTRIBUTES[proto.type](self, proto)
 
-    def _subgraph(self, proto: Any) -> Graph:
+    def subgraph(self, proto: Any) -> Graph:
         self._depth += 1
         self._limits.check("max_nesting", self._depth, "the nesting of subgraphs")
         graph = self.graph(proto)
@@ -176,12 +174,12 @@ _ATTRIBUTES: dict[int, Callable[[_Reader, Any], Any]] = {
     1: lambda reader, proto: proto.f,
     2: lambda reader, proto: proto.i,
     3: lambda reader, proto: text(proto.s),
-    4: lambda reader, proto: reader._tensors.weight(proto.t),
-    5: lambda reader, proto: reader._subgraph(proto.g),
+    4: lambda reader, proto: reader.tensors.weight(proto.t),
+    5: lambda reader, proto: reader.subgraph(proto.g),
     6: lambda reader, proto: tuple(proto.floats),
     7: lambda reader, proto: tuple(proto.ints),
     8: lambda reader, proto: _names(proto.strings),
-    9: lambda reader, proto: tuple(map(reader._tensors.dense, proto.tensors)),
-    11: lambda reader, proto: reader._tensors.sparse(proto.sparse_tensor),
+    9: lambda reader, proto: tuple(map(reader.tensors.dense, proto.tensors)),
+    11: lambda reader, proto: reader.tensors.sparse(proto.sparse_tensor),
     13: lambda reader, proto: _declared_type(proto.tp),
 }

@@ -1,13 +1,15 @@
 """From connected layers to a network of the core."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 
 import armnn_core as armnn
 
+from .backing import backing
 from .rules.site import Site
-from .slots import IConnectableLayer, IOutputSlot
+from .slots import IConnectableLayer, IOutputSlot, outputs_of
+from .tensors import to_core
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,17 @@ class BoundNetwork:
     network: armnn.Network
     inputs: Mapping[int, str]
     outputs: Mapping[int, str]
+
+
+@dataclass
+class Draft:
+    """What an INetwork holds: the network of a file, or else the layers added so far."""
+
+    layers: list[IConnectableLayer] = field(default_factory=list)
+    parsed: BoundNetwork | None = None
+
+    def bound(self) -> BoundNetwork:
+        return self.parsed or assemble(self.layers)
 
 
 def input_rule(id: int, site: Site) -> armnn.Tensor:
@@ -32,8 +45,9 @@ def output_rule(id: int, site: Site, x: armnn.Tensor) -> tuple[()]:
 def assemble(layers: Sequence[IConnectableLayer]) -> BoundNetwork:
     network = armnn.Network()
     names = {layer: layer.GetName() or f"layer {number}" for number, layer in enumerate(layers)}
-    sources = {layer: _sources(layer, names) for layer in layers}
-    sorter = TopologicalSorter({x: [slot._owner for slot in slots] for x, slots in sources.items()})
+    owners = {slot: layer for layer in layers for slot in outputs_of(layer)}
+    sources = {layer: _sources(layer, names[layer], owners) for layer in layers}
+    sorter = TopologicalSorter({x: [owners[y] for y in slots] for x, slots in sources.items()})
     try:
         order = list(sorter.static_order())
     except CycleError as error:
@@ -43,11 +57,12 @@ def assemble(layers: Sequence[IConnectableLayer]) -> BoundNetwork:
     tensors: dict[IOutputSlot, armnn.Tensor] = {}
     for layer in order:
         try:
-            declared = [slot._info._to_core() if slot._info else None for slot in layer._outputs]
+            slots = outputs_of(layer)
+            declared = [to_core(x.GetTensorInfo()) if x.IsTensorInfoSet() else None for x in slots]
             site = Site(network, names[layer], declared)
-            made = layer._rule(site, *(tensors[slot] for slot in sources[layer]))
+            made = backing(layer)(site, *(tensors[slot] for slot in sources[layer]))
             results = made if isinstance(made, tuple) else (made,)
-            for slot, result, wanted in zip(layer._outputs, results, declared):
+            for slot, result, wanted in zip(slots, results, declared):
                 tensors[slot] = _as_declared(site, result, wanted)
         except armnn.ArmnnException as error:
             label = f'"{names[layer]}": '
@@ -56,12 +71,14 @@ def assemble(layers: Sequence[IConnectableLayer]) -> BoundNetwork:
     return BoundNetwork(network, inputs, outputs)
 
 
-def _sources(layer: IConnectableLayer, names: Mapping[IConnectableLayer, str]) -> list[IOutputSlot]:
+def _sources(
+    layer: IConnectableLayer, name: str, known: Container[IOutputSlot]
+) -> list[IOutputSlot]:
     sources = []
-    for index, slot in enumerate(layer._inputs):
-        if (source := slot.GetConnection()) is None or source._owner not in names:
+    for index in range(layer.GetNumInputSlots()):
+        if (source := layer.GetInputSlot(index).GetConnection()) is None or source not in known:
             raise armnn.LayerValidationException(
-                f'input slot {index} of "{names[layer]}" is not connected to a layer of its network'
+                f'input slot {index} of "{name}" is not connected to a layer of its network'
             )
         sources.append(source)
     return sources

@@ -345,16 +345,18 @@ class StridedSliceDescriptor:
     m_DataLayout: int = DataLayout_NCHW
 
     def GetStartForAxis(self, inputShape: TensorShape, axis: int) -> int:
-        return min(max(self._slice(axis).indices(inputShape[axis])[0], 0), inputShape[axis] - 1)
+        start = slice_of(self, axis).indices(inputShape[axis])[0]
+        return min(max(start, 0), inputShape[axis] - 1)
 
     def GetStopForAxis(self, inputShape: TensorShape, axis: int, startForAxis: int) -> int:
         if self.m_ShrinkAxisMask >> axis & 1:
             return startForAxis + 1
-        return self._slice(axis).indices(inputShape[axis])[1]
+        return slice_of(self, axis).indices(inputShape[axis])[1]
 
-    def _slice(self, axis: int) -> slice:
-        return slice(
-            None if self.m_BeginMask >> axis & 1 else self.m_Begin[axis],
-            None if self.m_EndMask >> axis & 1 else self.m_End[axis],
-            self.m_Stride[axis],
-        )
+
+def slice_of(d: StridedSliceDescriptor, axis: int) -> slice:
+    return slice(
+        None if d.m_BeginMask >> axis & 1 else d.m_Begin[axis],
+        None if d.m_EndMask >> axis & 1 else d.m_End[axis],
+        d.m_Stride[axis],
+    )

@@ -9,7 +9,8 @@ from typing import Any, NoReturn
 from armnn_core import InvalidArgumentException, layers
 
 from . import descriptors as d
-from .assembly import BoundNetwork, assemble, input_rule, output_rule
+from .assembly import Draft, input_rule, output_rule
+from .backing import Facade
 from .rules import arithmetic, movement, special, windows
 from .rules.site import constant_of
 from .slots import IConnectableLayer as Layer
@@ -21,15 +22,11 @@ __all__ = ["INetwork"]
 Name = str | None
 
 
-class INetwork:
+class INetwork(Facade[Draft]):
     """Layers are checked by `Optimize`, when their connections and types are known."""
 
     def __init__(self) -> None:
-        self._layers: list[Layer] = []
-        self._parsed: BoundNetwork | None = None
-
-    def _bound(self) -> BoundNetwork:
-        return self._parsed or assemble(self._layers)
+        super().__init__(Draft())
 
     def _add(
         self,
@@ -40,11 +37,11 @@ class INetwork:
         outputs: int = 1,
     ) -> Layer:
         """Parameters are copied, so that a program can use its descriptors and arrays again."""
-        if self._parsed:
+        if self._backing.parsed:
             raise InvalidArgumentException("layers cannot be added to a network from a file")
         copies = [constant_of(x) if isinstance(x, ConstTensor) else deepcopy(x) for x in parameters]
-        self._layers.append(Layer(partial(rule, *copies), name, inputs, outputs))
-        return self._layers[-1]
+        self._backing.layers.append(layer := Layer(partial(rule, *copies), name, inputs, outputs))
+        return layer
 
     def AddInputLayer(self, id: int, name: Name = None) -> Layer:
         return self._add(name, input_rule, id, inputs=0)

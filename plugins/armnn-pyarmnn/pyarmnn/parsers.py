@@ -9,8 +9,9 @@ from typing import NoReturn
 import armnn_core as armnn
 
 from .assembly import BoundNetwork
+from .backing import backing
 from .network import INetwork
-from .tensors import TensorInfo, TensorShape
+from .tensors import TensorInfo, TensorShape, from_core
 
 __all__ = ["ICaffeParser", "IOnnxParser", "ITfLiteParser", "ITfParser", "TfLiteParserOptions"]
 
@@ -40,7 +41,7 @@ class _Parser:
         """`inputs` and `outputs` are (name, binding id) pairs, in the order of the network's."""
         self._inputs, self._outputs = _ports(inputs, parsed.inputs), _ports(outputs, parsed.outputs)
         network = INetwork()
-        network._parsed = BoundNetwork(
+        backing(network).parsed = BoundNetwork(
             parsed,
             {port.id: port.core_name for port in self._inputs.values()},
             {port.id: port.core_name for port in self._outputs.values()},
@@ -153,4 +154,4 @@ def _ports(
 def _binding(kind: str, name: str, ports: Mapping[str, _Port]) -> tuple[int, TensorInfo]:
     if name not in ports:
         raise armnn.InvalidArgumentException(f"there is no {kind} {name!r}, only {list(ports)}")
-    return ports[name].id, TensorInfo._from_core(ports[name].info)
+    return ports[name].id, from_core(ports[name].info)

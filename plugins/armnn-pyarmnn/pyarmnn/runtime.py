@@ -12,9 +12,10 @@ import armnn_core as armnn
 from armnn_core.backend import Array
 
 from .assembly import BoundNetwork
+from .backing import Facade, backing
 from .network import INetwork
 from .profiler import IProfiler
-from .tensors import ConstTensor, Tensor, TensorInfo
+from .tensors import ConstTensor, Tensor, TensorInfo, from_core
 
 __all__ = [
     "BackendId",
@@ -66,26 +67,26 @@ class INetworkProperties:
     m_ExportEnabled: bool = False
 
 
-class IDeviceSpec:
+class IDeviceSpec(Facade[armnn.DeviceSpec]):
     def __init__(self, spec: armnn.DeviceSpec) -> None:
-        self._spec = spec
+        super().__init__(spec)
 
     def GetSupportedBackends(self) -> tuple[BackendId, ...]:
-        return tuple(map(BackendId, self._spec.supported_backends))
+        return tuple(map(BackendId, self._backing.supported_backends))
 
     def __repr__(self) -> str:
         return f"IDeviceSpec {{ supportedBackends: [{', '.join(self.GetSupportedBackends())}]}}"
 
 
-class IOptimizedNetwork:
+class IOptimizedNetwork(Facade[tuple[BoundNetwork, armnn.OptimizedNetwork]]):
     def __init__(self, bound: BoundNetwork, optimized: armnn.OptimizedNetwork) -> None:
-        self._bound = bound
-        self._optimized = optimized
+        super().__init__((bound, optimized))
 
     def SerializeToDot(self, fileName: str | os.PathLike[str]) -> None:
         lines = []
         writers: dict[armnn.Tensor, int] = {}
-        for node, place in enumerate(self._optimized.placement):
+        _, optimized = self._backing
+        for node, place in enumerate(optimized.placement):
             # `ascii` leaves no control characters, and JSON's escapes of the rest are DOT's too.
             label = json.dumps(f"{place.type}\n{place.name!a}\n{place.backend!a}")
             lines.append(f"{node} [shape=box, label={label.replace('&', '&amp;')}]")
@@ -105,11 +106,11 @@ def Optimize(
     options = options or OptimizerOptions()
     if options.m_ReduceFp32ToBf16:
         raise NotImplementedError("bfloat16 is not supported; use m_ReduceFp32ToFp16")
-    bound = network._bound()
+    bound = backing(network).bound()
     optimized = armnn.optimize(
         bound.network,
         [*backendPreferences, *["CpuRef"] * options.m_Debug],
-        deviceSpec._spec,
+        backing(deviceSpec),
         precision="fp16" if options.m_ReduceFp32ToFp16 else "fp32",
         debug=_print_tensor if options.m_Debug else None,
     )
@@ -145,7 +146,8 @@ class IRuntime:
     def LoadNetwork(
         self, network: IOptimizedNetwork, networkProperties: INetworkProperties | None = None
     ) -> tuple[int, str]:
-        loaded = _Loaded(self._runtime.load_network(network._optimized), network._bound)
+        bound, optimized = backing(network)
+        loaded = _Loaded(self._runtime.load_network(optimized), bound)
         self._networks[id := next(self._ids)] = loaded
         return id, ""
 
@@ -159,12 +161,12 @@ class IRuntime:
     def GetInputTensorInfo(self, networkId: int, layerId: int) -> TensorInfo:
         loaded = _find("network", networkId, self._networks)
         name = _find("input", layerId, loaded.bound.inputs)
-        return TensorInfo._from_core(loaded.network.inputs[name])
+        return from_core(loaded.network.inputs[name])
 
     def GetOutputTensorInfo(self, networkId: int, layerId: int) -> TensorInfo:
         loaded = _find("network", networkId, self._networks)
         name = _find("output", layerId, loaded.bound.outputs)
-        return TensorInfo._from_core(loaded.network.outputs[name])
+        return from_core(loaded.network.outputs[name])
 
     def EnqueueWorkload(
         self,
@@ -179,7 +181,7 @@ class IRuntime:
         targets = _arrays("output", outputTensors, bound.outputs, network.outputs)
         if loaded.profiler.IsProfilingEnabled():
             profile = network.profile(inputs)
-            loaded.profiler._record(profile)
+            backing(loaded.profiler).record(profile)
             outputs = profile.outputs
         else:
             outputs = network.run(inputs)

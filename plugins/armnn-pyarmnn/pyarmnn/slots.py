@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from armnn_core import InvalidArgumentException
 
+from .backing import Facade, backing
 from .tensors import TensorInfo
 
 __all__ = ["IConnectableLayer", "IInputSlot", "IOutputSlot"]
@@ -16,12 +18,17 @@ T = TypeVar("T")
 _GUIDS = itertools.count()
 
 
-class IInputSlot:
+@dataclass
+class Connection:
+    source: IOutputSlot | None = None
+
+
+class IInputSlot(Facade[Connection]):
     def __init__(self) -> None:
-        self._source: IOutputSlot | None = None
+        super().__init__(Connection())
 
     def GetConnection(self) -> IOutputSlot | None:
-        return self._source
+        return self._backing.source
 
 
 class IOutputSlot:
@@ -31,15 +38,15 @@ class IOutputSlot:
         self._readers: list[IInputSlot] = []
 
     def Connect(self, destination: IInputSlot) -> int:
-        if destination._source is not None:
+        if destination.GetConnection() is not None:
             raise InvalidArgumentException("that input slot has a connection already")
-        destination._source = self
+        backing(destination).source = self
         self._readers.append(destination)
         return len(self._readers) - 1
 
     def Disconnect(self, slot: IInputSlot) -> None:
-        if slot._source is self:
-            slot._source = None
+        if slot.GetConnection() is self:
+            backing(slot).source = None
             self._readers.remove(slot)
 
     def GetConnection(self, index: int) -> IInputSlot:
@@ -58,7 +65,7 @@ class IOutputSlot:
         return self._info is not None
 
     def CalculateIndexOnOwner(self) -> int:
-        return self._owner._outputs.index(self)
+        return outputs_of(self._owner).index(self)
 
     def GetOwningLayerGuid(self) -> int:
         return self._owner.GetGuid()
@@ -73,13 +80,13 @@ class IOutputSlot:
         return len(self._readers)
 
 
-class IConnectableLayer:
+class IConnectableLayer(Facade[Callable[..., Any]]):
     """`rule(site, *input tensors)` adds the core's layers for it, once the network is complete."""
 
     def __init__(
         self, rule: Callable[..., Any], name: str | None, inputs: int, outputs: int
     ) -> None:
-        self._rule = rule
+        super().__init__(rule)
         self._name = name or ""
         self._guid = next(_GUIDS)
         self._inputs = [IInputSlot() for _ in range(inputs)]
@@ -102,6 +109,10 @@ class IConnectableLayer:
 
     def GetOutputSlot(self, index: int) -> IOutputSlot:
         return _at(self._outputs, index, "output slot")
+
+
+def outputs_of(layer: IConnectableLayer) -> list[IOutputSlot]:
+    return list(map(layer.GetOutputSlot, range(layer.GetNumOutputSlots())))
 
 
 def _at(items: Sequence[T], index: int, kind: str) -> T:

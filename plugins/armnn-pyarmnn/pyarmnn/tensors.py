@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Self
 
 import numpy as np
 
@@ -86,8 +85,8 @@ class TensorInfo:
         quantizationOffset: int = 0,
     ) -> None:
         if isinstance(shape, TensorInfo):
-            dataType, quantizationScale, quantizationOffset = shape._type_space()
-            shape = shape._shape
+            dataType, quantizationScale, quantizationOffset = _type_space(shape)
+            shape = shape.GetShape()
         self.SetShape(shape)
         self.SetDataType(dataType)
         self.SetQuantizationScale(quantizationScale)
@@ -126,14 +125,14 @@ class TensorInfo:
         return self._shape.GetNumElements()
 
     def GetNumBytes(self) -> int:
-        return self.GetNumElements() * self._dtype.itemsize
+        return self.GetNumElements() * _dtype(self).itemsize
 
     def IsQuantized(self) -> bool:
-        return self._dtype in (np.uint8, np.int8, np.int16)
+        return _dtype(self) in (np.uint8, np.int8, np.int16)
 
     def IsTypeSpaceMatch(self, other: TensorInfo) -> bool:
         compared = 3 if self.IsQuantized() else 1
-        return self._type_space()[:compared] == other._type_space()[:compared]
+        return _type_space(self)[:compared] == _type_space(other)[:compared]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TensorInfo) and vars(self) == vars(other)
@@ -145,30 +144,31 @@ class TensorInfo:
             f"NumDimensions: {self.GetNumDimensions()}, NumElements: {self.GetNumElements()}}}"
         )
 
-    @property
-    def _dtype(self) -> np.dtype:
-        return _DTYPES[self._type]
 
-    def _type_space(self) -> tuple[int, float, int]:
-        return self._type, self._scale, self._offset
+def _dtype(info: TensorInfo) -> np.dtype:
+    return _DTYPES[info.GetDataType()]
 
-    def _to_core(self) -> armnn.TensorInfo:
-        """With a scale of 0, integers are plain. So is a bias, whose scale follows from others."""
-        quantized = self.IsQuantized() and self._scale
-        quantization = armnn.Quantization(self._scale, self._offset) if quantized else None
-        return armnn.TensorInfo(self._shape, self._dtype, quantization)
 
-    @classmethod
-    def _from_core(cls, info: armnn.TensorInfo) -> Self:
-        """Arm NN has no scalars: they have one axis of size 1."""
-        types = [type for type, dtype in _DTYPES.items() if dtype == info.dtype]
-        if not types:
-            raise armnn.InvalidArgumentException(f"PyArmNN has no data type for {info}")
-        if info.quantization is None:
-            return cls(info.shape or (1,), types[0])
-        return cls(
-            info.shape or (1,), types[0], info.quantization.scale, info.quantization.zero_point
-        )
+def _type_space(info: TensorInfo) -> tuple[int, float, int]:
+    return info.GetDataType(), info.GetQuantizationScale(), info.GetQuantizationOffset()
+
+
+def to_core(info: TensorInfo) -> armnn.TensorInfo:
+    """With a scale of 0, integers are plain. So is a bias, whose scale follows from others."""
+    _, scale, offset = _type_space(info)
+    quantization = armnn.Quantization(scale, offset) if info.IsQuantized() and scale else None
+    return armnn.TensorInfo(info.GetShape(), _dtype(info), quantization)
+
+
+def from_core(info: armnn.TensorInfo) -> TensorInfo:
+    """Arm NN has no scalars: they have one axis of size 1."""
+    types = [type for type, dtype in _DTYPES.items() if dtype == info.dtype]
+    if not types:
+        raise armnn.InvalidArgumentException(f"PyArmNN has no data type for {info}")
+    shape, quantization = info.shape or (1,), info.quantization
+    if quantization is None:
+        return TensorInfo(shape, types[0])
+    return TensorInfo(shape, types[0], quantization.scale, quantization.zero_point)
 
 
 class _BaseTensor:
@@ -210,10 +210,10 @@ class Tensor(_BaseTensor):
 
     def __init__(self, info: TensorInfo | Tensor | None = None) -> None:
         if isinstance(info, Tensor):
-            self._info, self._memory = TensorInfo(info._info), info._memory
+            self._info, self._memory = TensorInfo(info.GetInfo()), info.get_memory_area()
         else:
             self._info = TensorInfo(info or ())
-            self._memory = np.zeros(self.GetNumElements(), self._info._dtype)
+            self._memory = np.zeros(self.GetNumElements(), _dtype(self._info))
 
 
 class ConstTensor(_BaseTensor):
@@ -224,11 +224,11 @@ class ConstTensor(_BaseTensor):
     ) -> None:
         if not isinstance(info, TensorInfo):
             source = info or Tensor()
-            info, data = source._info, source._memory
+            info, data = source.GetInfo(), source.get_memory_area()
         if not isinstance(data, np.ndarray):
             raise TypeError(f"the data must be a NumPy array, not {type(data).__name__}")
-        if data.dtype != info._dtype:
-            raise TypeError(f"the data has dtype {data.dtype}; the tensor takes {info._dtype}")
+        if data.dtype != _dtype(info):
+            raise TypeError(f"the data has dtype {data.dtype}; the tensor takes {_dtype(info)}")
         if data.size != info.GetNumElements():
             raise ValueError(f"the data has {data.size} elements; the tensor is {info.GetShape()}")
         self._info, self._memory = TensorInfo(info), data.view()

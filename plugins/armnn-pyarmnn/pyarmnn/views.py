@@ -61,7 +61,9 @@ class SplitterDescriptor(_Views):
 
     def GetOrigins(self) -> ConcatDescriptor:
         origins = ConcatDescriptor(self.GetNumViews(), self._rank)
-        origins._origins = [list(origin) for origin in self._origins]
+        for view, origin in enumerate(self._origins):
+            for axis, start in enumerate(origin):
+                origins.SetViewOriginCoord(view, axis, start)
         return origins
 
 

@@ -291,7 +291,8 @@ class ModelFile:
                 value = self._integers(value)
             options[field] = self._text(value) if isinstance(value, bytes) else value
         if isinstance(member, tflite.FullyConnectedOptions):
-            options["quant_spec"] = bool(member._tab.Offset(_QUANT_SPEC_FIELD))
+            raw = member._tab  # noqa: SLF001 (The schema is too old to have an accessor.)
+            options["quant_spec"] = bool(raw.Offset(_QUANT_SPEC_FIELD))
         return options
 
 

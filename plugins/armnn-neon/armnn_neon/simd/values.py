@@ -155,8 +155,8 @@ class Value:
 
     def shuffle(self, lanes: Sequence[int], other: Value | None = None) -> Value:
         """The given lanes of this value followed by `other`, which has the same type."""
-        first = self._as_vector()
-        second = first if other is None else other._as_vector()
+        first = self.as_vector()
+        second = first if other is None else other.as_vector()
         mask = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes))
         picked = builder().shuffle_vector(first, second, mask)
         result = builder().bitcast(picked, llvm_type(self.dtype, len(lanes)))
@@ -189,7 +189,7 @@ class Value:
         register = getattr(builder(), instruction)(self.ir, llvm_type(target, self.lanes))
         return Value(register, target, self.lanes)
 
-    def _as_vector(self) -> ir.Value:
+    def as_vector(self) -> ir.Value:
         if self.lanes > 1:
             return self.ir
         return builder().bitcast(self.ir, ir.VectorType(self.ir.type, 1))

@@ -57,7 +57,7 @@ def strided_slice(d: descriptors.StridedSliceDescriptor, site: Site, x: Tensor) 
         raise LayerValidationException(
             f"it needs a begin, an end and a stride other than 0 for each axis of {x.shape}"
         )
-    slices = [d._slice(axis) for axis in range(x.info.rank)]
+    slices = [descriptors.slice_of(d, axis) for axis in range(x.info.rank)]
     shrunk = [axis for axis in range(x.info.rank) if d.m_ShrinkAxisMask >> axis & 1]
     for axis in shrunk:
         start = d.GetStartForAxis(TensorShape(x.shape), axis)

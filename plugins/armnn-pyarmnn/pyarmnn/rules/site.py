@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from armnn_core import LayerValidationException, Network, Tensor, TensorInfo, layers
 
 from ..enums import DataLayout_NCHW, DataLayout_NHWC
-from ..tensors import ConstTensor
+from ..tensors import ConstTensor, to_core
 
 T = TypeVar("T")
 _TO_CHANNELS_LAST = {DataLayout_NCHW: (0, 2, 3, 1), DataLayout_NHWC: (0, 1, 2, 3)}
@@ -86,7 +86,7 @@ class Site:
 
 def constant_of(tensor: ConstTensor) -> Tensor:
     """A copy of `tensor` as a constant of the core."""
-    info = tensor.GetInfo()._to_core()
+    info = to_core(tensor.GetInfo())
     data = tensor.get_memory_area().reshape(info.shape).copy()
     data.flags.writeable = False
     return Tensor("constant", info, data)
