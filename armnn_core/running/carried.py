@@ -110,7 +110,7 @@ class Carried:
     def values(self, names: Iterable[str]) -> dict[str, Array]:
         """On the host, and without spare capacity."""
         held = {name: np.asarray(self._values[name]) for name in names if name in self._values}
-        return {x: held[x][(*map(slice, self._shapes[x]), ...)].copy() for x in held}
+        return {x: np.array(held[x][tuple(map(slice, self._shapes[x]))], order="C") for x in held}
 
     def arrays(self, appended: Mapping[str, Appending]) -> Iterable[Array]:
         """As a program takes them."""

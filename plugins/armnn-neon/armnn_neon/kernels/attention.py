@@ -203,7 +203,7 @@ def _attend_tile(
 
     def columns(row: Operand) -> list[Value]:
         ends = band.visible(sight, row, place.past, place.new)
-        return [clamp(end - place.position, 0, chunk.count) for end in ends]
+        return [clamp(end - place.position, 0, chunk.length) for end in ends]
 
     rows, pitch = at_most(band.rows, len(queries)), tiles.keys + 2 * score_lanes()
     first, stop = columns(0)[0], columns(rows - 1)[1]

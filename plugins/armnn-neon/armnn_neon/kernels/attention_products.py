@@ -50,7 +50,7 @@ class Chunk(NamedTuple):
 
     keys: Rows
     values: Rows
-    count: Value
+    length: Value
     following: Value
     """How many the next chunk has, if it lies right after this one."""
 
@@ -82,28 +82,28 @@ class Packed(NamedTuple):
             self._transpose_keys(tiles, chunk)
         values, tile = chunk.values, tiles.weighing
         for vectors in tiles.along_values.fitted(values.depth):
-            for key in loop(chunk.count, nonempty=True):
+            for key in loop(chunk.length, nonempty=True):
                 row = self.values + key * pitch
                 with when(values.depth < pitch):  # What lay there may be slow to multiply.
                     (row + pitch - tile.columns).store(floats(0, tile.columns))
                 for start in vectors.starts(values.depth):
                     (row + start).store(values.at(key).read(start, vectors.lanes))
-        stop = (chunk.count + (-chunk.count & tile.unroll - 1)) * pitch
-        for start in loop(stop, start=chunk.count * pitch, step=tile.columns):
+        stop = (chunk.length + (-chunk.length & tile.unroll - 1)) * pitch
+        for start in loop(stop, start=chunk.length * pitch, step=tile.columns):
             (self.values + start).store(floats(0, tile.columns))
 
     def look_ahead(self, tiles: Tiles, chunk: Chunk, row: Value) -> None:
         """With each tile, prefetch two positions of the next chunk for each of its rows."""
         stop = at_most(2 * (row + tiles.scoring.rows), chunk.following)
-        for position in loop(chunk.count + stop, start=chunk.count + 2 * row, step=2):
+        for position in loop(chunk.length + stop, start=chunk.length + 2 * row, step=2):
             for operand in chunk.keys, chunk.values:
                 operand.prefetch([position, position + 1])
 
     def _transpose_keys(self, tiles: Tiles, chunk: Chunk) -> None:
         keys, columns, lanes = chunk.keys, tiles.scoring.columns, instruction_set().lanes
         for side in tiles.along_keys.widths(keys.depth):
-            for first in loop(chunk.count + (-chunk.count & columns // 2 - 1), step=lanes):
-                rows = [keys.at(at_most(first + key, chunk.count - 1)) for key in range(lanes)]
+            for first in loop(chunk.length + (-chunk.length & columns // 2 - 1), step=lanes):
+                rows = [keys.at(at_most(first + key, chunk.length - 1)) for key in range(lanes)]
                 block = self.keys + (first & -columns) * keys.depth + (first & columns - 1)
                 for start in Vectors(side).starts(keys.depth):
                     parts = [row.read(start, side) for row in rows]
@@ -166,7 +166,7 @@ class InPlace:
         self, tiles: Tiles, chunk: Chunk, powers: Scores, factors: Pointer, running: Running
     ) -> None:
         tile, lanes = tiles.weighing, instruction_set().lanes
-        ahead = _prefetcher(chunk.keys.at(chunk.count).data, tile.columns)
+        ahead = _prefetcher(chunk.keys.at(chunk.length).data, tile.columns)
         for column in loop(running.pitch, step=tile.columns, nonempty=True):
             sums = _zeros(tile.rows, tile.vectors)
             for key in loop(powers.stop, start=powers.first, nonempty=True):
