@@ -46,7 +46,7 @@ class BlockRunner:
                 self._parts.append(runner_of(part.layer, bodies, program.limits))
                 self._constants |= _arrays_of(part.layer.inputs)
                 read.append(part.layer.inputs)
-        self._last_uses = _last_uses(read, block.outputs)
+        self._last_uses = [*_last_uses(read, block.outputs)[:-1], []]  # At the end all go anyway.
 
     def run(self, inputs: Sequence[Array], frame: Frame) -> list[Array]:
         """The outputs. Some may be inputs, constants, or the same array twice."""

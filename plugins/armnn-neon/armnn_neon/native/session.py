@@ -38,6 +38,9 @@ class Session:
         ]
         self._arguments: dict[int, list[Any]] = {}
         """Those that each table was made for."""
+        self._task_counts = set(schedule.tasks.tolist())
+        """The positions of the distinct ones, which are few: a model's blocks repeat."""
+        self._thread_counts = set(schedule.threads.tolist())
         self._native: StepTables | None = None
         self._runs: dict[int, Run] = {}
         """By the most threads of a step. It is emptied when the tables or any memory move."""
@@ -48,7 +51,7 @@ class Session:
         """The function that runs all the steps at these sizes. Earlier ones must not be called."""
         schedule = self._schedule
         numbers = schedule.numbers(values)
-        if (tasks := numbers[schedule.tasks].max(initial=0)) > MAX_TASKS:
+        if (tasks := max(map(numbers.item, self._task_counts), default=0)) > MAX_TASKS:
             raise ValueError(f"a step of {tasks} tasks is more than the pool can count")
         self._reserve(ARENA, numbers.item(schedule.arena_bytes))
         self._reserve(SCRATCH, numbers.item(schedule.scratch_bytes) * schedule.most_threads)
@@ -61,7 +64,7 @@ class Session:
             self._native.update(numbers)
         else:
             self._native.fill(numbers, self._bases)
-        threads = numbers[schedule.threads].max(initial=1) if schedule.most_threads > 1 else 1
+        threads = max([1, *map(numbers.item, self._thread_counts)])
         if threads not in self._runs:
             self._runs[threads] = self._runner(self._native, slice(None))
         return self._runs[threads]
