@@ -68,6 +68,40 @@ def test_sessions_grow_their_own_state(backend):
     assert pickle.loads(pickle.dumps(model)).run([[1.0]])["y"].tolist() == [[-1]]
 
 
+def test_caches_of_one_shape_may_grow_apart():
+    nodes, inputs = [], []
+    for x in "ab":
+        nodes += [
+            node("Concat", f"old_{x},{x}", f"new_{x}", axis=0),
+            node("Neg", f"new_{x}", x * 2),
+        ]
+        inputs += [declared(x, [f"more_{x}"]), declared(f"old_{x}", [f"had_{x}"])]
+    proto = model_of(nodes, inputs, "aa,bb,new_a,new_b")
+    for output in proto.graph.output:
+        output.CopyFrom(declared(output.name, [f"all_{output.name[-1]}"]))
+    model = load_on("CpuRef", proto.SerializeToString(), state={"old_a": "new_a", "old_b": "new_b"})
+    model.run([1.0], [2.0])
+    model.run([3.0], [4.0, 5.0])
+    results = model.run([6.0, 7.0], [8.0])
+    assert (results["aa"].tolist(), results["bb"].tolist()) == ([-1, -3, -6, -7], [-2, -4, -5, -8])
+
+
+def test_sequences_of_a_batch_have_their_own_lengths(backend):
+    path, random = model_path("today/tiny_llama/genai_fp32/model.onnx"), np.random.default_rng(0)
+    shapes = dict.fromkeys(CACHE, (None, 2, None, 16))
+    oracle, model = (
+        onnx_runtime(str(path)),
+        load_on(backend, path, state=CACHE, input_shapes=shapes),
+    )
+    cache = dict.fromkeys(CACHE, np.zeros((2, 2, 0, 16), np.float32))
+    for count, total in (6, 6), (1, 7), (1, 8):
+        mask = np.arange(total) < np.array([[total], [total - 3]])
+        feeds = {"input_ids": random.integers(0, 256, (2, count)), "attention_mask": mask * 1}
+        logits, *present = oracle(feeds | cache)
+        assert distance(model.run(feeds)["logits"][:, :3], logits[:, :3]) < 1e-4
+        cache = dict(zip([*CACHE][::2] + [*CACHE][1::2], present))  # The file gives all keys first.
+
+
 def test_state_starts_as_zeros_of_the_inputs_sizes():
     model = load_on("CpuRef", history("n", "t", joined="Add"), state={"past": "present"})
     assert [model.run(np.ones((2, 3), "f"))["y"].sum() for _ in range(3)] == [-6, -12, -18]
