@@ -5,6 +5,7 @@ import importlib
 import os
 import subprocess
 import sys
+import types
 
 import numpy as np
 import pytest
@@ -84,6 +85,15 @@ def test_compare_finds_a_fault_of_fusion(armnn, faulty):
     assert outcome.code == 1
     assert "disagree at layer 2 of" in outcome.out
     assert "together with Convolution2d" in outcome.out
+
+
+def test_inspect_compiles_each_subgraph_once(armnn, compiler, monkeypatch):
+    delays = []
+    monkeypatch.setattr(compiler, "time", types.SimpleNamespace(sleep=delays.append))
+    outcome = armnn("inspect", model_path(MOBILENET), "-c", "SimNpu,CpuRef", "--json")
+    taken = [x["type"] for x in outcome.json["layers"] if x["backend"] == "SimNpu"]
+    commands = sum(x not in ("Activation", "MemCopy") for x in taken)
+    assert len(delays) > 1 and sum(delays) == pytest.approx(0.02 * commands)
 
 
 def test_what_does_not_fit_or_pay_is_handed_back(compiler):

@@ -122,8 +122,10 @@ def _nans(w: Writer, x: Wire) -> Wire:
 
 def cumulative_sum(w: Writer, layer: Layer) -> Wire:
     descriptor = layer.descriptor
-    flags = {"exclusive": int(descriptor.exclusive), "reverse": int(descriptor.reverse)}
-    return w("CumSum", w.real(layer.inputs[0]), np.int64(descriptor.axis), **flags)
+    x, axis = w.real(layer.inputs[0]), np.int64(descriptor.axis)
+    return w(
+        "CumSum", x, axis, exclusive=int(descriptor.exclusive), reverse=int(descriptor.reverse)
+    )
 
 
 def top_k(w: Writer, layer: Layer) -> list[Wire]:

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from armnn_core import Tensor
 from armnn_core.backend import Array, BackendOptions, IBackendInternal, Subgraph, Workload
 from armnn_core.parsing import Substitution
@@ -53,10 +55,15 @@ class _Watched(Workload):
             self._workload.run(inputs, outputs)
             return
         plain = Substitution.at(self._sizes)(self._subgraph) if self._sizes else self._subgraph
-        given = {tensor: x.copy() for tensor, x in zip(plain.inputs, inputs)}
+        given = _copies(plain.inputs, inputs)
         self._workload.run(inputs, outputs)
-        self._first = Recording(plain, given, {t: x.copy() for t, x in zip(plain.outputs, outputs)})
+        self._first = Recording(plain, given, _copies(plain.outputs, outputs))
         self._recordings.append(self._first)
 
     def close(self) -> None:
         self._workload.close()
+
+
+def _copies(tensors: Sequence[Tensor], arrays: Sequence[Array]) -> dict[Tensor, Array]:
+    """On the host: an array may be one that the backend has allocated on its device."""
+    return {tensor: np.asarray(x).copy() for tensor, x in zip(tensors, arrays)}
