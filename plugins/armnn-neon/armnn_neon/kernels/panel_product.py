@@ -74,7 +74,7 @@ class Tasks(NamedTuple):
 
 class _Range(NamedTuple):
     first: Value
-    count: Value
+    size: Value
 
 
 @exact_kernel
@@ -96,7 +96,7 @@ def panel_product(
     own_rows = _Range(first_row, at_most(tasks.rows, rows - first_row))
     left = (weights.columns - 1) // panel_columns() + 1 - first_panel
     panels = _Range(first_panel, at_most(tasks.panels, left))
-    for is_tiled in branch(own_rows.count >= tiled.rows) if single and tiled else [not single]:
+    for is_tiled in branch(own_rows.size >= tiled.rows) if single and tiled else [not single]:
         if is_tiled:
             assert tiled and unpacked
             results = _by_tiles(tiled, inputs, own_rows, weights, panels, unpacked, output)
@@ -113,10 +113,10 @@ def _by_rows(
     """Loop over the sums of each row and panel."""
     lanes, width = instruction_set().lanes, panel_columns()
     held = stack_array(np.float32, _STREAMS * width)
-    apart = (panels.count + _STREAMS - 1) // _STREAMS
+    apart = (panels.size + _STREAMS - 1) // _STREAMS
     for offset in loop(apart, nonempty=True):
-        panel, streams = panels.first + offset, (panels.count - offset + apart - 1) // apart
-        for row in loop(rows.first + rows.count, start=rows.first, nonempty=True):
+        panel, streams = panels.first + offset, (panels.size - offset + apart - 1) // apart
+        for row in loop(rows.first + rows.size, start=rows.first, nonempty=True):
             held.store(constant(0, np.float32, _STREAMS * width))
             record = Variable(inputs + row * weights.span_count)
             for first in weights.walk(panel):
@@ -148,10 +148,10 @@ def _by_tiles(
     """Loop over the sums of each row and panel."""
     width = panel_columns()
     held = stack_array(np.float32, method.rows * width)
-    for panel in loop(panels.first + panels.count, start=panels.first, nonempty=True):
+    for panel in loop(panels.first + panels.size, start=panels.first, nonempty=True):
         _unpack(weights, panel, method.product, unpacked)
         ahead = _line_by_line(weights, panel + 1)
-        for offset in covering(rows.count, method.rows):
+        for offset in covering(rows.size, method.rows):
             first = rows.first + offset
             starts = [inputs + (first + i) * weights.span_count for i in range(method.rows)]
             for row in loop(first + method.rows, start=first, nonempty=True):
@@ -176,7 +176,7 @@ def _unpack(weights: Panels, panel: Value, product: PackedProduct | None, target
     for span in weights.walk(panel):
         scales = [span.scale(half) for half in range(2)]
         if product:
-            steps = chain([scales], product.steps(span.registers()))
+            steps: Iterator[list[Value]] = chain([scales], product.steps(span.registers()))
         else:
             steps = ([x * scale for x, scale in zip(row, scales)] for row in span.floats())
         for register in chain.from_iterable(steps):

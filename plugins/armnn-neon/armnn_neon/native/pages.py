@@ -7,6 +7,7 @@ import contextlib
 import mmap
 import threading
 import weakref
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,13 +24,13 @@ class _Slabs:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._slab: weakref.ref[mmap.mmap] | None = None
+        self._slab: Callable[[], mmap.mmap | None] = lambda: None
         self._used = 0
 
     def allocate(self, count: int) -> NDArray[np.uint8]:
         size = -(-(count + SLACK) // mmap.PAGESIZE) * mmap.PAGESIZE
         with self._lock:
-            slab = self._slab and self._slab()
+            slab = self._slab()
             if slab is None or self._used + size > _SLAB_BYTES:
                 slab = mmap.mmap(-1, _SLAB_BYTES, mmap.MAP_PRIVATE)
                 slab.madvise(mmap.MADV_HUGEPAGE)
