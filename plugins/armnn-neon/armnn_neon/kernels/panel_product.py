@@ -39,7 +39,7 @@ from armnn_neon.simd.packed import PackedProduct, Sums
 # A single row reads so many panels in turn, far apart. A core's prefetchers then keep more reads in
 # flight: on Zen 3 four streams arrive 1.4 times as fast as one.
 _STREAMS = 4
-_AHEAD_BYTES = 512
+_AHEAD_BYTES = 1024
 _LINE_BYTES = 64
 
 _Scaled = tuple[Value, Value]
