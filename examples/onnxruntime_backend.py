@@ -2,22 +2,26 @@
 
 import onnxruntime
 
-from armnn_core import UnsupportedOperatorException, backend
+from armnn_core import InvalidArgumentException, UnsupportedOperatorException, backend
 from armnn_onnx import export
 
 
 class Session(backend.Workload):
-    def __init__(self, subgraph):
+    def __init__(self, subgraph, options):
         self.session = onnxruntime.InferenceSession(export(subgraph).SerializeToString())
 
     def run(self, inputs, outputs):
         feed = {port.name: x for port, x in zip(self.session.get_inputs(), inputs)}
-        for output, result in zip(outputs, self.session.run(None, feed)):
-            output[...] = result
+        try:
+            for output, result in zip(outputs, self.session.run(None, feed)):
+                output[...] = result
+        except Exception as error:  # The shapes are fixed, so it is the data: a bad index, say.
+            raise InvalidArgumentException(str(error)) from error
 
 
 class OnnxRuntime(backend.IBackendInternal, backend.ILayerSupport):
     integer_tolerance = 1
+    compile = Session
 
     def get_id(self):
         return "OnnxRuntime"
@@ -31,9 +35,6 @@ class OnnxRuntime(backend.IBackendInternal, backend.ILayerSupport):
         except UnsupportedOperatorException as error:
             return backend.Support.no(str(error))
         return backend.Support.yes()
-
-    def compile(self, subgraph, options):
-        return Session(subgraph)
 
 
 GetBackendId, GetVersion, BackendFactory = lambda: "OnnxRuntime", lambda: (1, 1), OnnxRuntime

@@ -9,7 +9,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 import armnn_core as armnn
 from armnn_core import layers
 from armnn_onnx import export
-from armnn_tools.conformance import CASES
+from armnn_tools.conformance import CASES, check_backend
 from armnn_tools.conformance.chains import verdicts
 from tests.support.models import ROOT, model_path
 
@@ -55,6 +55,15 @@ def test_state_goes_in_and_out():
     network.output("y", network.add(layers.Negate(), total))
     feed = {"t0": np.float32([2]), "sum": np.float32([3])}
     assert np.concatenate(run_exported(network, feed)).tolist() == [-5, 5]
+
+
+def test_the_example_backend_reports_a_bad_index_as_every_backend_does():
+    options = armnn.CreationOptions(
+        backends=["OnnxRuntime", "CpuRef"], dynamic_backends_path=BACKEND
+    )
+    with armnn.Runtime(options) as runtime:
+        report = check_backend("OnnxRuntime", runtime, cases=[x for x in CASES if x.invalid_inputs])
+    assert report.ok
 
 
 def test_the_example_backend_runs_pp_ocr_as_one_subgraph():

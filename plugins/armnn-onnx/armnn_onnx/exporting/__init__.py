@@ -38,9 +38,7 @@ def model_of(graph: Network | Subgraph) -> onnx.ModelProto:
             _write(writer, layer)
         except Inexpressible as error:
             raise UnsupportedOperatorException(f"{layer} cannot be exported: {error}") from None
-    for name, tensor in outputs.items():
-        if name not in inputs:
-            writer.nodes.append(helper.make_node("Identity", [writer.stored(tensor).name], [name]))
+    writer.name_outputs({name: x for name, x in outputs.items() if name not in inputs})
     ports = ([_port(*port) for port in x.items()] for x in (inputs, outputs))
     return helper.make_model(
         helper.make_graph(writer.nodes, "armnn", next(ports), next(ports), writer.initializers),

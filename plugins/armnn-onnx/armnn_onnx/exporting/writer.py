@@ -99,6 +99,18 @@ class Writer:
     def define_empty(self, tensors: Sequence[Tensor]) -> None:
         self.define(tensors, [self.constant(np.empty(x.shape, x.dtype)) for x in tensors])
 
+    def name_outputs(self, outputs: Mapping[str, Tensor]) -> None:
+        """Last of all. Only an input, a constant or a second name for a value needs an Identity."""
+        computed, renamed = {name for node in self.nodes for name in node.output}, {}
+        for name, tensor in outputs.items():
+            if (old := self.stored(tensor).name) in computed and old not in renamed:
+                renamed[old] = name
+            else:
+                self.nodes.append(helper.make_node("Identity", [old], [name]))
+        for node in self.nodes:
+            for names in node.input, node.output:
+                names[:] = [renamed.get(name, name) for name in names]
+
     def stored(
         self, x: Tensor, order: Sequence[int] = (), shape: Sequence[int] | None = None
     ) -> Wire:
