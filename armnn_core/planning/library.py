@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import gc
 import itertools
 import logging
 import threading
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -22,6 +20,7 @@ from ..plugins.host import StartedBackend
 from ..sources.reading import build_network
 from ..sources.source import ModelSource, ValuesNeeded
 from .arrangement import MAX_SHAPES, Request
+from .collector import without_collection
 from .optimizer import Outline
 from .program import Program
 
@@ -162,6 +161,7 @@ class Library:
                 return entry.program, values
         return None
 
+    @without_collection()
     def _build(self, shapes: Mapping[str, Shape], arrays: Mapping[str, Array]) -> _Entry:
         self._shelf.preference = self._shelf.preference or self._prefer(shapes, arrays)
         deciding = {name: arrays[name].copy() for name in self.deciding if name in arrays}
@@ -185,15 +185,14 @@ class Library:
     def _program(
         self, shapes: Mapping[str, Shape], deciding: Mapping[str, Array], scope: Scope
     ) -> Program:
-        with _without_collection():
-            network = build_network(self._source, shapes, deciding, scope)
-            preference = self._shelf.preference
-            assert preference
-            backends = {id: self._backends[id] for id in preference.backends}
-            hints, precision = self._choices.hints, self._choices.precision
-            request = Request(backends, hints, precision, network.limits, preference.by_cost)
-            scope.subject = "the optimizer"
-            outline = Outline.of(network, request, self._choices.debug, self._choices.state)
+        network = build_network(self._source, shapes, deciding, scope)
+        preference = self._shelf.preference
+        assert preference
+        backends = {id: self._backends[id] for id in preference.backends}
+        hints, precision = self._choices.hints, self._choices.precision
+        request = Request(backends, hints, precision, network.limits, preference.by_cost)
+        scope.subject = "the optimizer"
+        outline = Outline.of(network, request, self._choices.debug, self._choices.state)
         sample = {symbol: symbol.sample for symbol in _symbols_of(shapes)}
         return Program(outline, sample, scope, self._shelf.turns)
 
@@ -215,18 +214,6 @@ class Library:
                     self._shelf.groups[name, axis] = symbols[group].name
             sized[name] = tuple(sizes)
         return sized
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """A graph is many objects that stay alive, which the cycle collector would scan many times."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 def _symbols_of(shapes: Mapping[str, Shape]) -> dict[Any, int]:

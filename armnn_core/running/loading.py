@@ -9,6 +9,7 @@ from ..exceptions import InvalidArgumentException
 from ..graph.limits import Limits
 from ..graph.network import Network
 from ..graph.tensor import Array
+from ..planning.collector import without_collection
 from ..planning.library import Choices
 from ..planning.optimizer import check_precision, hinted
 from ..plugins.backend_id import BackendName, backend_ids
@@ -19,6 +20,7 @@ from .model import Lease, Model, Recipe
 from .runtime import Runtime
 
 
+@without_collection()
 def load(
     model: ModelFile | Network | ModelSource,
     *,

@@ -93,13 +93,14 @@ def main(triple, name, features):
     machine.set_asm_verbosity(True)
     loops = {}
 
-    def collect(name, variant, body):
-        if name not in ("run", "serve"):
-            text = compile_to_text(compiler.trace(body, name), machine)
-            list(loops.values())[-1].extend(match.group() for match in LOOP.finditer(text))
-        return 1
+    def collect(variants, cores=1):
+        for name, _, body in variants:
+            if name not in ("run", "serve"):
+                text = compile_to_text(compiler.trace(body, name), machine)
+                list(loops.values())[-1].extend(match.group() for match in LOOP.finditer(text))
+        return [1] * len(variants)
 
-    library.function_address = collect  # Before its users import it. Nothing is run.
+    library.function_addresses = collect  # Before its users import it. Nothing is run.
     for label, network in ROWS.items():
         loops[label] = []
         armnn.load(network(), backends=["CpuAcc"], threads=1)

@@ -38,7 +38,7 @@ def check(draw, open_shapes, feeds, threads=None):
         load_open("CpuAcc", draw, *infos, threads=threads) as model,
     ):
         found = [model.run(*feeds[0])["output0"]]
-        with mock.patch.object(kernel, "function_address", side_effect=AssertionError):
+        with mock.patch.object(kernel.Kernel, "bind", side_effect=AssertionError):
             found += [model.run(*arrays)["output0"] for arrays in feeds[1:]]
     assert made == [{}]
     for arrays, actual, wanted in zip(feeds, found, expected):

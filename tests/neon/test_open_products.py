@@ -48,7 +48,7 @@ class OpenOperands(Operands):
             expected = [reference.run(*arrays)["output0"] for arrays in feeds]
         with guard_pages(), programs_made() as made, load_open("CpuAcc", draw, *infos) as model:
             found = [model.run(*feeds[0])["output0"]]
-            with mock.patch.object(kernel, "function_address", side_effect=AssertionError):
+            with mock.patch.object(kernel.Kernel, "bind", side_effect=AssertionError):
                 found += [model.run(*arrays)["output0"] for arrays in feeds[1:]]
         assert made == [{}]
         for call, actual, wanted in zip(calls, found, expected):

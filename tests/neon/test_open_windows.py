@@ -56,7 +56,7 @@ def check(draw, channels, shapes, kind="float32", *, steps=0):
                 assert "does not fit" in str(error) or "at least 1" in str(error)
     with guard_pages(), programs_made() as programs, load_open("CpuAcc", drawn, info) as model:
         model.run(cases[0][0])
-        with mock.patch.object(kernel, "function_address", side_effect=AssertionError):
+        with mock.patch.object(kernel.Kernel, "bind", side_effect=AssertionError):
             for x, expected in cases:
                 size = np.abs(expected[np.isfinite(expected)], dtype=float).max(initial=0)
                 limit = steps if numbers.quantized else 2e-5 * size

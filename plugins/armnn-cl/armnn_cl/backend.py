@@ -1,4 +1,4 @@
-"""GpuAcc as the Runtime sees it."""
+"""GpuAcc as the Runtime sees it. The lowering is imported when a layer is first offered."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,16 +19,12 @@ from armnn_core.backend import (
 )
 
 from . import GetBackendId
-from .binding import fitted
-from .builder import PlanBuilder
 from .capabilities import layer_refusal
 from .device import Device, open_device
 from .faults import driver_call
-from .lowering import plan_of, refusal
 from .options import DECLARED, Options
 from .traits import DeviceClass, Traits
 from .transfers import DeviceTensor
-from .workload import DeviceWorkload
 
 
 @dataclass(frozen=True)
@@ -47,6 +43,8 @@ class LayerSupport(ILayerSupport):
         self._traits = traits
 
     def is_layer_supported(self, layer: Layer) -> Support:
+        from .lowering import refusal
+
         reason = refusal(layer) or layer_refusal(layer, self._traits)
         return Support.no(reason) if reason else Support.yes()
 
@@ -88,6 +86,11 @@ class GpuAccBackend(IBackendInternal):
         return LayerSupport(self.context.traits)
 
     def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload:
+        from .binding import fitted
+        from .builder import PlanBuilder
+        from .lowering import plan_of
+        from .workload import DeviceWorkload
+
         def workload(traits: Traits) -> Workload:
             builder = PlanBuilder(self.context.device, traits, tune=self.context.tune)
             return DeviceWorkload(plan_of(subgraph, builder))

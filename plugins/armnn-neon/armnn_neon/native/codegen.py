@@ -7,7 +7,7 @@ like, which a program sets for its own functions. Code in the cache must depend 
 from typing import Any
 
 import numba  # Whole: to begin with a submodule can deadlock with another thread's import.
-from llvmlite import binding, ir
+from llvmlite import binding
 
 from armnn_neon.simd.target import processor
 
@@ -23,12 +23,14 @@ class Codegen(numba.core.codegen.JITCPUCodegen):  # type: ignore[misc]
         super().__init__("armnn_neon")
         binding.initialize_native_asmparser()
 
-    def object_code(self, module: ir.Module) -> bytes:
-        """Optimize and compile a module."""
+    def object_code(self, text: str) -> bytes:
+        """Optimize and compile a module of IR."""
         with numba.core.compiler_lock.global_compiler_lock:
             library = self.create_library("kernel")
+            module = binding.parse_assembly(text)
             module.triple = processor().triple
-            library.add_ir_module(module)
+            module.verify()
+            library.add_llvm_module(module)
             return bytes(library.emit_native_object())
 
     def _customize_tm_options(self, options: dict[str, Any]) -> None:

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING
 
+import llvmlite
 from llvmlite import ir
 
 from armnn_core.backend import BackendFault
+from armnn_neon.simd.target import processor
 from armnn_neon.simd.values import BUILDER, INDEX, Value, llvm_type
 
 if TYPE_CHECKING:
@@ -37,8 +39,14 @@ def trace(body: Body, symbol: str) -> ir.Module:
     return module
 
 
-def object_code(module: ir.Module) -> bytes:
-    """Have Numba optimize and compile a traced function for our target."""
+def toolchain() -> str:
+    """All that machine code depends on, beyond what it was traced from."""
+    target = processor()
+    return repr((llvmlite.__version__, target.triple, target.name, target.flags))
+
+
+def object_code(module: str) -> bytes:
+    """Have Numba optimize and compile the IR of a traced function, for our target."""
     try:
         return _codegen().object_code(module)
     except Exception as error:

@@ -20,8 +20,7 @@ from typing import Any, cast
 import numpy as np
 
 from armnn_core.backend import sizes
-from armnn_neon.native.compiler import Body
-from armnn_neon.native.library import function_address
+from armnn_neon.native.library import Variant
 from armnn_neon.native.memory import Buffer, Scratch
 from armnn_neon.simd import Pointer, Value
 
@@ -52,10 +51,10 @@ class Kernel:
         self.exact = exact
         parameters = inspect.signature(function).parameters.values()
         self._variant_names = {p.name for p in parameters if p.kind is p.KEYWORD_ONLY}
-        self._variants: dict[tuple[object, ...], tuple[str, Body]] = {}
+        self._variants: dict[tuple[object, ...], Variant] = {}
 
-    def bind(self, arguments: Mapping[str, object]) -> tuple[int, list[Field]]:
-        """The address of the code for these arguments, and the fields of its record."""
+    def bind(self, arguments: Mapping[str, object]) -> tuple[Variant, list[Field]]:
+        """The variant for these arguments, and the fields of its record."""
         names = sorted(arguments)
         fields: list[Field] = []
         signature: list[object] = [*names]
@@ -63,10 +62,9 @@ class Kernel:
         _flatten([arguments[x] for x in names if x not in self._variant_names], signature, fields)
         if (variant := self._variants.get(key := tuple(signature))) is None:
             variant = self._variants[key] = self._variant({x: arguments[x] for x in names})
-        return function_address(self.function.__name__, *variant), fields
+        return variant, fields
 
-    def _variant(self, arguments: Mapping[str, object]) -> tuple[str, Body]:
-        """Its name among all processes, and the function that traces it."""
+    def _variant(self, arguments: Mapping[str, object]) -> Variant:
         positions = itertools.count()
 
         def place(leaf: object) -> object:
@@ -86,7 +84,8 @@ class Kernel:
 
             self.function(task, **{name: _map_leaves(load, x) for name, x in layout.items()})
 
-        return _describe((self.function.__module__, *layout.items())), body
+        details = _describe((self.function.__module__, *layout.items()))
+        return Variant(self.function.__name__, details, body)
 
 
 def kernel(function: Callable[..., None]) -> Kernel:

@@ -8,6 +8,7 @@ import numpy as np
 
 from armnn_core.backend import plan_memory, sizes
 from armnn_neon.native.kernel import Field
+from armnn_neon.native.library import Variant, function_addresses
 from armnn_neon.native.memory import ALIGNMENT, FAULT_STORAGE, SLACK, Buffer, Scratch, Storage
 from armnn_neon.native.schedule import (
     ARENA,
@@ -24,7 +25,7 @@ from armnn_neon.native.schedule import (
 
 @dataclass(frozen=True)
 class Step:
-    function: int
+    function: Variant
     fields: list[Field]
     tasks: int
     threads: int
@@ -118,7 +119,7 @@ def lay_out(
     return Schedule(
         fixed=_words(position.fixed),
         open=sizes.Evaluator(reversed(position.open)),
-        functions=_words([step.function for step in steps]),
+        functions=_words(function_addresses([step.function for step in steps], threads)),
         starts=_words(starts),
         labels=tuple(step.label for step in steps),
         segments=columns[0],

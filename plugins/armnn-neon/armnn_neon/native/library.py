@@ -10,14 +10,28 @@ from functools import cache, wraps
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-import llvmlite
 from llvmlite import binding
 
 from armnn_core.backend import BackendFault, DiskCache
-from armnn_neon.native.compiler import Body, object_code, trace
-from armnn_neon.simd.target import processor
+from armnn_neon.native.compiler import Body, toolchain, trace
 
 T = TypeVar("T")
+
+
+class Variant(NamedTuple):
+    """A function that may not have been compiled yet. `name` and `details` identify its `body`."""
+
+    name: str
+    details: str
+    body: Body
+
+    @property
+    def identity(self) -> str:
+        return f"{self.name} {self.details}"
+
+    @property
+    def symbol(self) -> str:
+        return f"armnn_{self.name}_{hashlib.sha256(self.identity.encode()).hexdigest()[:32]}"
 
 
 class Function(NamedTuple):
@@ -61,15 +75,21 @@ def check_executable_memory() -> None:
         ) from error
 
 
-def function_address(name: str, variant: str, body: Body) -> int:
-    """The address of the code that `body` traces to. `name` and `variant` must identify it."""
-    identity = f"{name} {variant}"
-    if identity not in _addresses:
+def function_address(name: str, details: str, body: Body) -> int:
+    """The address of the code that `body` traces to."""
+    return function_addresses([Variant(name, details, body)])[0]
+
+
+def function_addresses(variants: Sequence[Variant], cores: int = 1) -> list[int]:
+    """Those that this process lacks are compiled together, on up to `cores`, and linked at once."""
+    identities = {x: x.identity for x in dict.fromkeys(variants)}
+    if not all(identity in _addresses for identity in identities.values()):
         with _lock:
-            if identity not in _addresses:
-                symbol = f"armnn_{name}_{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
-                adopt([Function(identity, symbol, _code(name, symbol, body))])
-    return _addresses[identity]
+            new = {y: x for x, y in identities.items() if y not in _addresses}
+            codes = _codes(list(new.values()), cores)
+            adopt([Function(identity, x.symbol, codes[x]) for identity, x in new.items()])
+    addresses = {x: _addresses[identity] for x, identity in identities.items()}
+    return [addresses[x] for x in variants]
 
 
 def function_count() -> int:
@@ -95,29 +115,28 @@ def adopt(functions: Sequence[Function]) -> list[int]:
     return [_addresses[function.identity] for function in functions]
 
 
-def toolchain() -> str:
-    """All that machine code depends on, beyond what it was traced from."""
-    target = processor()
-    return repr((llvmlite.__version__, target.triple, target.name, target.flags))
-
-
-def _code(name: str, symbol: str, body: Body) -> bytes:
+def _codes(variants: Sequence[Variant], cores: int) -> dict[Variant, bytes]:
     """Look for the code by our sources, which is quick, then by its IR, which outlives edits."""
     disk = _disk_cache()
-    source_key = f"{symbol} {_sources_digest()}"
-    if code := disk.get(source_key):
-        return code
-    module = trace(body, symbol)
-    ir_key = str(module)
-    if not (code := disk.get(ir_key)):
-        _show_progress(f"CpuAcc: compiling kernel {len(_addresses) + 1} ({name}), once only")
+    source_keys = {x: f"{x.symbol} {_sources_digest()}" for x in variants}
+    codes = {x: code for x in variants if (code := disk.get(source_keys[x]))}
+    modules = {x: str(trace(x.body, x.symbol)) for x in variants if x not in codes}
+    codes |= {x: code for x, module in modules.items() if (code := disk.get(module))}
+    if missing := {module: x for x, module in modules.items() if x not in codes}:
+        from armnn_neon.native.workers import compile_all
+
+        line = "CpuAcc: compiling kernels, once only ({} left)"
         try:
-            code = object_code(module)
+            _show_progress(line.format(len(missing)))
+            for module, code in compile_all(list(missing), cores):
+                disk.put(module, code)
+                codes[missing[module]] = code
+                _show_progress(line.format(len(variants) - len(codes)))
         finally:
             _show_progress("")
-        disk.put(ir_key, code)
-    disk.put(source_key, code)
-    return code
+    for variant in modules:
+        disk.put(source_keys[variant], codes[variant])
+    return codes
 
 
 @cache

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from armnn_neon.native import library, runner
+from armnn_neon.native.compiler import toolchain
 from armnn_neon.native.memory import aligned_copy
 from armnn_neon.native.schedule import Schedule
 
@@ -23,12 +24,12 @@ class SavedSchedule(NamedTuple):
         addresses, positions = np.unique(schedule.functions, return_inverse=True)
         own = runner.own_functions(threaded=schedule.most_threads > 1)
         functions = library.functions_at([*addresses.tolist(), *own])
-        return cls(replace(schedule, functions=positions, kept=()), functions, library.toolchain())
+        return cls(replace(schedule, functions=positions, kept=()), functions, toolchain())
 
     def restored(self, threads: int) -> Schedule | None:
         """None if it was made for another processor, or another number of threads."""
         schedule = self.schedule
-        if (self.toolchain, schedule.most_threads) != (library.toolchain(), threads):
+        if (self.toolchain, schedule.most_threads) != (toolchain(), threads):
             return None
         addresses = np.array(library.adopt(self.functions), np.int64)
         constants = tuple(

@@ -1,0 +1,112 @@
+"""Compiles on several cores. llvmlite admits one thread at a time, so the others are processes.
+
+This process compiles too, and takes whatever a worker leaves undone. So a worker that is slow to
+start, dies or cannot be had at all costs only time.
+"""
+
+import contextlib
+import itertools
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from armnn_neon.native import compiler
+
+_MODULES_PER_WORKER = 4  # A worker takes about as long to start as so many take to compile.
+_MOST_WORKERS = 7
+_MEMORY_PER_PROCESS = 2**29  # Several times what one needs: the model must fit too.
+
+
+def compile_all(modules: Sequence[str], cores: int) -> Iterator[tuple[str, bytes]]:
+    """Each module of IR with its object code, in any order."""
+    codes: dict[str, bytes] = {}
+    waiting = sorted(modules, key=len)  # The longest go first, so that all finish together.
+    wanted = min(cores - 1, len(modules) // _MODULES_PER_WORKER, _MOST_WORKERS)
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(
+            OSError, RuntimeError, ValueError
+        ):  # No more processes, or threads.
+            for _ in range(min(wanted, _affordable_workers())):
+                stack.enter_context(_worker(waiting, codes))
+        left = dict.fromkeys(modules)
+        # At the end this repeats what workers are still at, rather than depend on them.
+        for module in itertools.chain(_drain(waiting), modules):
+            if module not in codes:
+                codes[module] = compiler.object_code(module)
+            for done in [x for x in left if x in codes]:
+                del left[done]
+                yield done, codes[done]
+
+
+def _drain(waiting: list[str]) -> Iterator[str]:
+    """Several threads may drain one list."""
+    with contextlib.suppress(IndexError):
+        while True:
+            yield waiting.pop()
+
+
+@contextlib.contextmanager
+def _worker(waiting: list[str], codes: dict[str, bytes]) -> Iterator[None]:
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-c", f"import {__name__} as workers; workers.serve()"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+    )
+    feeder = threading.Thread(target=_feed, args=(process, waiting, codes), daemon=True)
+    try:
+        feeder.start()
+        yield
+    finally:
+        process.kill()
+        with contextlib.suppress(OSError), process:  # It closes the pipes, and waits.
+            pass
+
+
+def _feed(process: "subprocess.Popen[bytes]", waiting: list[str], codes: dict[str, bytes]) -> None:
+    assert process.stdin
+    assert process.stdout
+    with contextlib.suppress(Exception):
+        if process.stdout.readline() == _greeting():
+            for module in _drain(waiting):
+                pickle.dump(module, process.stdin)
+                process.stdin.flush()
+                codes[module] = pickle.load(process.stdout)
+
+
+def serve() -> None:
+    """The life of a worker."""
+    compiler.object_code("")  # It takes no work until it has imported Numba.
+    answers = sys.stdout.buffer
+    answers.write(_greeting())
+    while True:
+        answers.flush()
+        pickle.dump(compiler.object_code(pickle.load(sys.stdin.buffer)), answers)
+
+
+def _greeting() -> bytes:
+    """A worker must compile just as this process would."""
+    return f"{compiler.toolchain()}\n".encode()
+
+
+def _affordable_workers() -> int:
+    """In a frozen or embedding program, `sys.executable` would start that program again."""
+    is_python = Path(sys.executable or "").name.lower().startswith("python")
+    if getattr(sys, "frozen", False) or not is_python:
+        return 0
+    return min(_memory_limits(), default=sys.maxsize) // _MEMORY_PER_PROCESS - 1
+
+
+def _memory_limits() -> Iterator[int]:
+    """The machine's memory, and a container's under either version of cgroups."""
+    if sys.platform != "win32":
+        yield os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for name in "memory.max", "memory/memory.limit_in_bytes":
+        with contextlib.suppress(OSError, ValueError):
+            yield int(Path("/sys/fs/cgroup", name).read_text())
