@@ -97,6 +97,8 @@ class Attention(Composite):
     - `ragged`: int32 [B], how many of the past positions each sequence has, from 0 to `past`.
       The other keys follow those directly. There is then no mask.
 
+    The past and the mask may be float32 where the rest is float16.
+
     Query i has the position of new key i. If `causal`, it sees no later position, and with a
     `window` only that many. A query that sees nothing, or only scores of minus infinity, gives 0.
     `softcap` makes each score `softcap * tanh(score / softcap)`, before the mask is added.
@@ -128,7 +130,12 @@ class Attention(Composite):
         queries, keys, values, past_keys, past_values, mask, lengths = self.named(inputs)
         for name, info in ("queries", queries), ("keys", keys), ("values", values):
             require_rank(name, info, 4)
-        _check_floats(*(x for x in inputs if x is not lengths))
+        _check_floats(queries, keys, values)
+        for first, *others in [mask], [past_keys, past_values]:
+            if first:
+                _check_floats(
+                    first if first.dtype == "float32" else queries, first, *filter(None, others)
+                )
         batch, count, heads, depth = queries.shape
         length, key_heads = keys.shape[2:0:-1] if self.heads_first else keys.shape[1:3]
         require(

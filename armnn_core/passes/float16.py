@@ -29,7 +29,7 @@ _GROWING = frozenset(["CumulativeSum", "Exp", "Fft", "Power", "Square", "Squared
 _SHRINKING = frozenset(
     [
         *("Cos", "Erf", "Log", "Log1p", "Rsqrt", "Sign", "Sin", "Sqrt", "Softmax"),
-        *("BatchNormalization", "L2Normalization", "LayerNormalization"),
+        *("BatchNormalization", "L2Normalization", "LayerNormalization", "RmsNormalization"),
     ]
 )
 _SHRINKING_ACTIVATIONS = frozenset(["hard_sigmoid", "relu6", "sigmoid", "tanh"])
@@ -43,14 +43,20 @@ def halvable_layers(graph: Subgraph) -> set[Layer]:
     return {layer for layer in graph.layers if layer not in kept and _has_float16_version(layer)}
 
 
+def halvable_inputs(layer: Layer) -> tuple[Tensor, ...]:
+    """Attention's mask may be out of range, and converting its past would copy it on each run."""
+    return layer.inputs[:3] if layer.type == "Attention" else layer.inputs
+
+
 def _has_float16_version(layer: Layer) -> bool:
     if layer.type in _FIXED or any(x.quantization for x in layer.inputs):
         return False
-    return any(x.dtype == np.float32 for x in layer.inputs) and _constants_fit(layer)
+    return any(x.dtype == np.float32 for x in halvable_inputs(layer)) and _constants_fit(layer)
 
 
 def _constants_fit(layer: Layer) -> bool:
-    return all(_fits(x.data) for x in layer.inputs if x.data is not None and x.dtype == np.float32)
+    floats = (x for x in halvable_inputs(layer) if x.dtype == np.float32)
+    return all(_fits(x.data) for x in floats if x.data is not None)
 
 
 def _fits(values: Array) -> bool:
@@ -76,7 +82,7 @@ def _on_wide_values(graph: Subgraph) -> set[Layer]:
     found: set[Layer] = set()
     wide: set[Tensor] = set()
     for layer in graph.layers:
-        if _grows(layer) or not wide.isdisjoint(layer.inputs):
+        if _grows(layer) or not wide.isdisjoint(halvable_inputs(layer)):
             found.add(layer)
             if not _shrinks(layer):
                 wide.update(x for x in layer.outputs if x.dtype.kind == "f")

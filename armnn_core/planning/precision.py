@@ -10,7 +10,7 @@ from ..backend.sharing import derived_constant
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Tensor, TensorInfo
 from ..passes.dead_layers import remove_dead_layers
-from ..passes.float16 import halvable_layers
+from ..passes.float16 import halvable_inputs, halvable_layers
 from .interview import Interview
 from .placement import Placement
 
@@ -54,14 +54,14 @@ def _in_half(layer: Layer, halves: dict[Tensor, Tensor], written: set[Tensor]) -
             )
         return halves.get(x, x)
 
+    halved = halvable_inputs(layer)
     narrowing = [
         Layer(f"{x.name} to fp16", layers.ConvertFp32ToFp16(), (x,), (half(x),))
-        for x in dict.fromkeys(layer.inputs)
+        for x in dict.fromkeys(halved)
         if half(x) is not x and not x.is_constant and half(x) not in written
     ]
-    twin = replace(
-        layer, inputs=tuple(map(half, layer.inputs)), outputs=tuple(map(half, layer.outputs))
-    )
+    inputs = (*map(half, halved), *layer.inputs[len(halved) :])
+    twin = replace(layer, inputs=inputs, outputs=tuple(map(half, layer.outputs)))
     widening = [
         Layer(f"{x.name} to fp32", layers.ConvertFp16ToFp32(), (half(x),), (x,))
         for x in layer.outputs

@@ -10,7 +10,7 @@ from armnn_cl.launch import Region
 from armnn_cl.records import Record
 
 
-def place_apart(steps):
+def place_apart(steps, apart=()):
     """Give each storage a buffer of its exact size, which must not be open."""
     device = open_device()
     assert device.handle.platform.name == "Oclgrind"

@@ -214,7 +214,7 @@ def test_a_discrete_gpu_allocates_small_blocks_with_room_to_grow(device, calls_o
     allocations = calls_of(open_device(), "allocate"), calls_of(PinnedMemory, "_pin")
     for rows, count in (64, 0), (0, 0), (65, 1):
         assert_same(model, reference, [normal(rows, 64)])
-        assert list(map(len, allocations)) == [count, count]
+        assert list(map(len, allocations)) == [count, 2 * count]  # Pinned for each direction.
 
 
 def test_arguments_in_a_buffer_follow_the_sizes(monkeypatch):

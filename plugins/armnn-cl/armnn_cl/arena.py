@@ -23,17 +23,21 @@ class Layout(NamedTuple):
     size: int
 
 
-def place(steps: Sequence[Sequence[Storage]]) -> Layout:
-    """Each of `steps` lists the storages that are in use at one time."""
+def place(steps: Sequence[Sequence[Storage]], apart: Sequence[Storage] = ()) -> Layout:
+    """Each of `steps` lists the storages that are in use at one time.
+
+    Those in `apart` share no bytes, and lie in that order before all other tensors.
+    """
     storages = dict.fromkeys(storage for step in steps for storage in step)
     tables = {x: x.content for x in storages if isinstance(x.content, Record)}
     constants = {x: x.content for x in storages if isinstance(x.content, bytes)}
     offsets, start = {}, 0
-    for storage in (*tables, *constants):
+    apart = [x for x in apart if x.region is None and x.content is None]
+    for storage in dict.fromkeys((*tables, *constants, *apart)):
         offsets[storage] = start
         start += storage.size + _padding(storage)
 
-    sizes = {x: x.size for x in storages if x.region is None and x.content is None}
+    sizes = {x: x.size for x in storages if x.region is None and x not in offsets}
     tensors = plan_memory(steps, sizes, alignment=ALIGNMENT)
     offsets |= {x: start + offset for x, offset in tensors.offsets.items()}
     return Layout(

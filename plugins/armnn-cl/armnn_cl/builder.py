@@ -26,6 +26,21 @@ class Step(NamedTuple):
     launches: list[Launch]
 
 
+class Bundle(NamedTuple):
+    """Layers of several groups that share launches, which are added at the time of ``anchor``."""
+
+    layers: tuple[Layer, ...]
+    anchor: Layer
+    lower: Callable[["PlanBuilder"], None]
+
+
+class Cache(NamedTuple):
+    """An input that a run appends to on the device: how many positions it has before and after."""
+
+    before: int
+    after: int
+
+
 class Fault(NamedTuple):
     """An error that a kernel can raise. Its message ends with the values of ``sizes``."""
 
@@ -56,6 +71,7 @@ class PlanBuilder:
         self.fault_flag = Buffer.empty(1, np.int32)
         self.faults: list[Fault] = []
         self.limits: list[Limit] = []
+        self.caches: dict[Storage, Cache] = {}
         self.kept: list[object] = []
         self.spare_bytes = 0
         """How far kernels may read from the start of a tensor that turns out to be empty."""

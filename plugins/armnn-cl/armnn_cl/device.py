@@ -2,6 +2,12 @@
 
 import os
 import sys
+from contextlib import suppress
+from ctypes import c_size_t
+from functools import cached_property
+import numpy as np
+from armnn_core import ArmnnException
+from . import driver
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,7 +23,7 @@ from armnn_core.backend import Array, DiskCache
 from .capabilities import device_refusal, rounds_to_nearest
 from .faults import DriverFault, abandon, driver_call, enter_driver, out_of_memory
 from .options import Options
-from .programs import Programs
+from .programs import SM_90A, Programs
 from .traits import DeviceClass, DotProduct, Traits
 
 ALIGNMENT = 128
@@ -31,6 +37,15 @@ _KHRONOS_PROBE = (
     "__kernel void probe(__global int *x) { x[0] = dot_4x8packed_ss_int((uint)x[1], (uint)x[2]); }"
 )
 _POCL = "Portable Computing Language"
+
+_WARP_GROUP_PROBE = f"""
+__kernel void probe(__global int *result) {{
+    int one = 0;
+    __asm__ volatile("{SM_90A}.shared .align 1024 .b8 tiles[100000]; wgmma.fence.sync.aligned;"
+                     "st.volatile.shared.u32 [tiles + 99996], 1;"
+                     "ld.volatile.shared.u32 %0, [tiles + 99996];\\n" : "+r"(one));
+    *result = one;
+}}"""
 
 
 class Device:
@@ -71,6 +86,7 @@ class Device:
         handle = self.handle
         group_size = min(handle.max_work_group_size, handle.max_work_item_sizes[0])
         capability = nv_compute_capability(handle) or (0, 0)
+        is_uncapped = options.max_local_memory is None and options.max_work_group_size is None
         return Traits(
             device_class=_device_class(handle),
             compute_units=handle.max_compute_units,
@@ -79,6 +95,7 @@ class Device:
             dot_product=self._dot_product,
             rounds_to_nearest=rounds_to_nearest(handle),
             tensor_cores=capability >= (8, 0),
+            warp_groups=capability == (9, 0) and is_uncapped and self._runs_warp_groups,
             winograd=options.winograd,
         )
 
@@ -107,6 +124,18 @@ class Device:
                         self._queue, memory, np.ascontiguousarray(array), dst_offset=offset
                     )
         return memory, offsets
+
+    @cached_property
+    def _runs_warp_groups(self) -> bool:
+        """Whether the driver takes the target sm_90a, and with it more than 48 KB of local memory."""
+        result = np.zeros(1, np.int32)
+        with suppress(cl.Error, ArmnnException):
+            kernel = driver.Kernel(self.programs.get(_WARP_GROUP_PROBE), "probe")
+            kernel.set_arg(0, memory := self.allocate(result.nbytes, "a probe"))
+            arguments = kernel.launch_arguments(self._queue, (c_size_t * 1)(128), (128,))
+            driver.check(driver.library.clEnqueueNDRangeKernel(*arguments, None), "the probe")
+            cl.enqueue_copy(self._queue, result, memory)
+        return bool(result[0] == 1)
 
     def profiling_queue(self) -> cl.CommandQueue:
         """A new queue whose events have times."""

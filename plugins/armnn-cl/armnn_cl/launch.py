@@ -1,7 +1,7 @@
 """A kernel launch as plain data. Counts, offsets and int values may be open sizes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -127,6 +127,10 @@ class Launch:
     values: Mapping[str, Value] = field(default_factory=dict)
     defines: Mapping[str, int | str] = field(default_factory=dict)
     code: str = ""
+
+    def only_if(self, condition: bool) -> "Launch":
+        """This launch, left out of the runs whose sizes do not meet a condition."""
+        return replace(self, size=(sizes.select(condition, self.size[0], 0), *self.size[1:]))
 
     @property
     def storages(self) -> list[Storage]:

@@ -1,14 +1,16 @@
 """From layers to launches: which layers GpuAcc takes, and in what groups they run."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from armnn_core import InvalidArgumentException
 from armnn_core.backend import Layer, Subgraph, fuse, is_view, rewrite
 
+from .attention import bundles as attention
 from .builder import PlanBuilder, Step
 from .launch import C_TYPES, MOST_ELEMENTS, always
 from .plan import Plan
-from .products import separable
+from .products import rows, separable
 from .rules import RULES
 
 
@@ -36,7 +38,15 @@ def lower(subgraph: Subgraph, plan: PlanBuilder) -> None:
     parts = subgraph.with_layers(origins)
     # Depthwise groups that wait to run with the layer that reads them.
     feeds: dict[Layer, list[Layer]] = {}
-    for group in fuse(parts, _can_join):
+    groups = fuse(parts, partial(_can_join, parts))
+    bundles = [*attention.bundles(parts, groups), *rows.bundles(parts, groups, plan.traits)]
+    bundle_of = {layer: bundle for bundle in bundles for layer in bundle.layers}
+    for group in groups:
+        if bundle := bundle_of.get(group[0]):
+            if group[0] is bundle.anchor:
+                plan.steps.append(Step(tuple(dict.fromkeys(origins[x] for x in bundle.layers)), []))
+                bundle.lower(plan)
+            continue
         if reader := separable.reader(parts, group, plan.traits):
             feeds[reader] = group
             continue
@@ -76,5 +86,7 @@ def _runnable_parts(layer: Layer) -> Iterator[Layer]:
         yield from _runnable_parts(part)
 
 
-def _can_join(layer: Layer, group: Sequence[Layer]) -> bool:
-    return not is_view(layer) and RULES[layer.type].can_join(layer, group)
+def _can_join(graph: Subgraph, layer: Layer, group: Sequence[Layer]) -> bool:
+    if is_view(layer) or rows.leaves_chain(graph, layer, group):
+        return False
+    return RULES[layer.type].can_join(layer, group)

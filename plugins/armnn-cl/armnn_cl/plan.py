@@ -11,9 +11,10 @@ from .arena import place
 from .binding import build
 from .builder import Limit, PlanBuilder
 from .launch import MOST_ELEMENTS, Region, Storage
-from .records import ListEvaluator
+from .records import ListEvaluator, Pool
 from .traits import DeviceClass
 
+_FEW_OUTPUTS = 4  # More than these lie side by side, to come back in one transfer.
 _HEADROOM = 16
 _SMALL_ALLOCATION = 16 << 20
 
@@ -25,10 +26,12 @@ class Sized(NamedTuple):
     tables: bytes
     ends: list[tuple[Region, int]]
     """The place and the bytes of each input, and then of each output."""
-    grids: list[list[int]]
-    """The work items of each call."""
-    arguments: list[bytes]
-    """The struct of each call."""
+    caches: list[tuple[int, int]]
+    """The positions in each of `Plan.caches` before a run, and after it."""
+    numbers: list[int]
+    """What the next `Plan.at` compares with."""
+    changes: list[tuple[int, Sequence[int], bytes]]
+    """The number, the work items and the struct of each call that differs from before."""
 
 
 class Plan:
@@ -41,7 +44,11 @@ class Plan:
         self.steps, self.faults = tuple(builder.steps), tuple(builder.faults)
         self.input_count = len(inputs)
         launches = [launch for step in self.steps for launch in step.launches]
-        layout = place([inputs, *(launch.storages for launch in launches), outputs])
+        self.caches = [i for i, x in enumerate(inputs) if x in builder.caches]
+        """The inputs that stay in the arena from run to run."""
+        adjacent = outputs if len(outputs) > _FEW_OUTPUTS else ()
+        uses = [inputs, *(launch.storages for launch in launches), outputs]
+        layout = place(uses, [*builder.caches, *adjacent])
         self.calls = tuple(build(self.device, self.traits, x, layout.regions) for x in launches)
         self.constants = layout.constants
         """What follows the tables in an arena."""
@@ -56,14 +63,15 @@ class Plan:
         self._end_memories = [memory for memory, _, _ in ends]
         self._tables = layout.tables.layout
         self._structs = [call.arguments.layout for call in self.calls]
+        self._pool = Pool([(*call.grid, *call.arguments.numbers) for call in self.calls])
         self._evaluate = ListEvaluator(
             [
                 [layout.size + builder.spare_bytes, *(limit.size for limit in self._limits)],
                 [offset for _, offset, _ in ends],
                 [size for _, _, size in ends],
                 layout.tables.numbers,
-                *(call.grid for call in self.calls),
-                *(call.arguments.numbers for call in self.calls),
+                [size for i in self.caches for size in builder.caches[inputs[i]]],
+                self._pool.open_sizes,
             ]
         )
         self.symbols = self._evaluate.symbols
@@ -78,16 +86,18 @@ class Plan:
             size = max(size, min(_HEADROOM * size, _SMALL_ALLOCATION))
         return max(size, 2 * held)
 
-    def at(self, values: sizes.Values) -> Sized:
-        (arena_size, *limited), offsets, end_sizes, tables, *per_call = self._evaluate(values)
+    def at(self, values: sizes.Values, before: Sized | None = None) -> Sized:
+        (arena_size, *limited), offsets, end_sizes, tables, held, numbers = self._evaluate(values)
         for size, (_, most, unit) in zip(limited, self._limits):
             if size > most:
                 raise _too_large(f"it takes up to {most:,} {unit}, not {size:,}")
-        grids, arguments = per_call[: len(self.calls)], per_call[len(self.calls) :]
+        caches, changes = list(zip(held[::2], held[1::2])), []
         ends = list(zip(map(Region, self._end_memories, offsets), end_sizes))
         try:
-            structs = [layout.pack(*numbers) for layout, numbers in zip(self._structs, arguments)]
-            return Sized(arena_size, self._tables.pack(*tables), ends, grids, structs)
+            for call, own in self._pool.changed(numbers, before.numbers if before else None):
+                rank = len(self.calls[call].grid)
+                changes.append((call, own[:rank], self._structs[call].pack(*own[rank:])))
+            return Sized(arena_size, self._tables.pack(*tables), ends, caches, numbers, changes)
         except struct.error:
             raise _too_large("a size or a stride does not fit 32 bits") from None
 

@@ -1,5 +1,6 @@
 """Building OpenCL programs, once per process and once per machine."""
 
+import re
 import threading
 from contextlib import suppress
 from functools import lru_cache
@@ -12,6 +13,13 @@ from armnn_core.backend import DiskCache
 from . import driver
 
 _PROGRAMS_KEPT = 1024
+
+SM_90A = "// sm_90a: "
+"""Begins a line of inline PTX that needs this target, which no option of NVIDIA's compiler selects.
+
+The line passes through the compiler as a comment. NVIDIA's binaries are PTX, so the program is then
+built again from that text, with the target changed and the line uncovered.
+"""
 
 
 class Programs:
@@ -37,9 +45,15 @@ class Programs:
         if self._binaries and (binary := self._binaries.get(key)):
             # A driver may refuse what an earlier build of it wrote.
             with suppress(cl.Error, ArmnnException):
-                program = cl.Program(self._context, self._context.devices, [binary])
-                return driver.build(program, self._options)
+                return self._from_binary(binary)
         program = driver.build(driver.create_program(self._context, source), self._options)
+        if SM_90A in source:
+            text = re.sub(rb"(?m)^\.target sm_90\b", b".target sm_90a", program.binaries[0])
+            program = self._from_binary(text.replace(SM_90A.encode(), b""))
         if self._binaries:
             self._binaries.put(key, program.binaries[0])
         return program
+
+    def _from_binary(self, binary: bytes) -> cl.Program:
+        program = cl.Program(self._context, self._context.devices, [binary])
+        return driver.build(program, self._options)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from armnn_core import layers
 from armnn_core.backend import Layer
 
+from .attention import attend, heads
 from .operators import (
     copies,
     elementwise,
@@ -16,7 +17,7 @@ from .operators import (
     spatial,
 )
 from .operators.operands import reciprocal_refusal
-from .products import convolution, epilogue, matmul
+from .products import blocks, convolution, epilogue, matmul, rows
 
 
 class Rule(NamedTuple):
@@ -60,6 +61,12 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("Gather", "GatherNd", "GatherElements"), Rule(indexing.gather)),
     "ScatterNd": Rule(indexing.scatter, indexing.scatter_refusal),
     "ScatterElements": Rule(indexing.scatter, indexing.scatter_refusal),
+    "RmsNormalization": Rule(normalizations.rms_normalization),
+    "RotaryEmbedding": Rule(heads.rotary_embedding, heads.rotary_refusal),
+    "AppendToCache": Rule(heads.append_to_cache),
+    "Attention": Rule(attend.lower, attend.refusal),
+    "BlockFullyConnected": Rule(rows.lower_blocks, blocks.refusal, _takes_epilogue),
+    "BlockGather": Rule(blocks.gather, blocks.refusal),
     "Lstm": Rule(recurrences.lstm, recurrences.refusal),
     "Gru": Rule(recurrences.gru, recurrences.refusal),
 }

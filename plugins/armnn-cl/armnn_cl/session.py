@@ -5,6 +5,7 @@ NVIDIA's, that adds about a quarter to its cost, and small networks spend most o
 """
 
 import ctypes
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -15,8 +16,7 @@ from armnn_core.backend import sizes
 
 from .binding import Call
 from .driver import Kernel, check, library
-from .launch import Region
-from .plan import Plan
+from .plan import Plan, Sized
 
 _enqueue = library.clEnqueueNDRangeKernel
 
@@ -28,20 +28,24 @@ class Session:
         self.queue = cl.CommandQueue(plan.device.context)
         self._plan = plan
         self._kernels = [_BoundKernel(call, self.queue) for call in plan.calls]
-        self._arena: cl.Buffer | None = None
+        self.arena: cl.Buffer | None = None
+        self._sized: Sized | None = None
         self._launches: list[tuple[Any, ...]] = []
 
-    def resize(self, values: sizes.Values) -> list[tuple[Region, int]]:
-        """Get ready for these sizes. Returns the place and the bytes of each input and output."""
-        sized = self._plan.at(values)
-        if self._arena is None or self._arena.size < sized.arena_size:
+    def resize(self, values: sizes.Values) -> Sized:
+        """Get ready for these sizes. The arena may be a new one afterwards."""
+        before, self._sized = self._sized, None
+        sized = self._plan.at(values, before)
+        if self.arena is None or self.arena.size < sized.arena_size:
+            before = None
             self._grow(sized.arena_size, constants_at=len(sized.tables))
-        if sized.tables:
-            cl.enqueue_copy(self.queue, self._arena, sized.tables)
-        for kernel, grid, arguments in zip(self._kernels, sized.grids, sized.arguments):
-            kernel.resize(grid, arguments)
+        if sized.tables and not (before and before.tables == sized.tables):
+            cl.enqueue_copy(self.queue, self.arena, sized.tables)
+        for call, grid, arguments in sized.changes:
+            self._kernels[call].resize(grid, arguments)
         self._launches = [kernel.launch for kernel in self._kernels if kernel.has_work]
-        return [(Region(memory or self._arena, at), size) for (memory, at), size in sized.ends]
+        self._sized = sized
+        return sized
 
     def enqueue(self) -> None:
         for arguments in self._launches:
@@ -55,8 +59,8 @@ class Session:
     def _grow(self, size: int, constants_at: int) -> None:
         """A device that cannot spare room to grow gives just what is needed."""
         device, purpose = self._plan.device, "the tensors of a run"
-        roomy = self._plan.room_for(size, self._arena.size if self._arena else 0)
-        arena = self._arena = None
+        roomy = self._plan.room_for(size, self.arena.size if self.arena else 0)
+        arena = self.arena = None
         if roomy > size:
             with suppress(RuntimeException):
                 arena = device.allocate(roomy, purpose)
@@ -65,7 +69,7 @@ class Session:
             cl.enqueue_copy(self.queue, arena, self._plan.constants, dst_offset=constants_at)
         for kernel in self._kernels:
             kernel.bind(arena)
-        self._arena = arena
+        self.arena = arena
 
 
 class _BoundKernel:
@@ -88,7 +92,7 @@ class _BoundKernel:
         for position, memory in enumerate(self._call.memories):
             self._kernel.set_arg(position, memory or arena)
 
-    def resize(self, grid: list[int], arguments: bytes) -> None:
+    def resize(self, grid: Sequence[int], arguments: bytes) -> None:
         self._grid[:] = [*grid]
         self.has_work = all(grid)
         if arguments != self._arguments:

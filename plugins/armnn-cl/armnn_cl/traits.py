@@ -31,6 +31,8 @@ class Traits:
     local_memory: int
     dot_product: DotProduct = DotProduct.PORTABLE
     tensor_cores: bool = False
+    warp_groups: bool = False
+    """Whether it runs multiply_warp_groups.cl."""
     rounds_to_nearest: bool = True
     winograd: bool = True
     """Whether the caller allows Winograd's algorithm."""
@@ -40,6 +42,12 @@ class Traits:
         """The work-group size, a power of two, for kernels with no wish of their own."""
         wish = 128 if self.device_class is DeviceClass.DISCRETE else 64
         return min(wish, 1 << (self.max_work_group_size.bit_length() - 1))
+
+    @property
+    def wide_group_size(self) -> int:
+        """The same for kernels that have few work-groups, and so need many items in each."""
+        doubles = self.device_class is DeviceClass.DISCRETE and self.max_work_group_size >= 256
+        return 256 if doubles else self.group_size
 
     @property
     def specializes(self) -> bool:

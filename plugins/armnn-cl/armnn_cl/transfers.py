@@ -1,7 +1,7 @@
 """Copies between the caller's arrays and the device."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import accumulate
 from typing import Any
@@ -99,7 +99,10 @@ class PinnedTransfer(Transfer):
         return super().download(self._staging)
 
     def collect(self, array: Array) -> None:
-        list(self._copy(_bytes(array), self._staging))
+        if len(self._pieces) == 1:
+            _bytes(array)[:] = self._staging
+        else:
+            list(self._copy(_bytes(array), self._staging))
 
     def _copy(self, target: Bytes, source: Bytes) -> Iterator[slice]:
         """Yield each piece once it is copied."""
@@ -119,7 +122,7 @@ class PinnedTransfer(Transfer):
 
 
 class PinnedMemory:
-    """One block of page-locked memory for all the transfers of a session."""
+    """One block of page-locked memory for the uploads or the downloads of a session."""
 
     def __init__(self, queue: cl.CommandQueue, room_for: Callable[[int, int], int]) -> None:
         self._queue, self._room_for = queue, room_for
@@ -127,13 +130,17 @@ class PinnedMemory:
 
     def transfers(self, ends: Sequence[tuple[Region, int]]) -> list[Transfer]:
         """One for each place and number of bytes. They replace the earlier ones."""
-        *starts, total = accumulate((size + -size % ALIGNMENT for _, size in ends), initial=0)
+        *starts, total = _starts(ends)
         if total > self._block.size:
             self._block = self._pin(self._room_for(total, self._block.size))
         return [
             PinnedTransfer(self._queue, region, self._block[start : start + size])
             for (region, size), start in zip(ends, starts)
         ]
+
+    def first_bytes(self, count: int) -> Bytes:
+        """Of the block, in which the latest `transfers` follow one another."""
+        return self._block[:count]
 
     def _pin(self, size: int) -> Bytes:
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
@@ -142,6 +149,81 @@ class PinnedMemory:
         block: Bytes = cl.enqueue_map_buffer(self._queue, memory, access, 0, (size,), np.uint8)[0]
         block.fill(0)  # Its pages are then mapped, which no later call has to wait for.
         return block
+
+
+class _Transfers:
+    """Those of one direction. Each moves the array with some number in a run's list."""
+
+    def __init__(self, queue: cl.CommandQueue, pinned: PinnedMemory | None) -> None:
+        self._queue, self._pinned = queue, pinned
+        self._aimed: object = None
+        self._each: list[tuple[int, Transfer]] = []
+
+    def aim(self, arena: cl.Buffer | None, ends: Mapping[int, tuple[Region, int]]) -> None:
+        """Take the place and the bytes of each array."""
+        if (arena, ends) != self._aimed:
+            self._aimed = None
+            self._prepare(
+                {i: (Region(x.memory or arena, x.offset), n) for i, (x, n) in ends.items() if n}
+            )
+            self._aimed = arena, ends
+
+    def _prepare(self, ends: Mapping[int, tuple[Region, int]]) -> None:
+        if self._pinned:
+            transfers = self._pinned.transfers(list(ends.values()))
+        else:
+            transfers = [Transfer(self._queue, region) for region, _ in ends.values()]
+        self._each = list(zip(ends, transfers))
+
+
+class Uploads(_Transfers):
+    def start(self, arrays: Sequence[Array]) -> list[object]:
+        """Keep the result until the run ends."""
+        return [
+            transfer.on_device(x, inwards=True)
+            if isinstance(x := arrays[i], DeviceTensor)
+            else transfer.upload(x)
+            for i, transfer in self._each
+        ]
+
+
+class Downloads(_Transfers):
+    """Arrays that lie side by side come in one transfer, since each costs as much as a launch."""
+
+    _whole: tuple[Region, Bytes] | None = None
+
+    def start(self, arrays: Sequence[Array]) -> list[object]:
+        """Keep the result until the run ends."""
+        if self._whole and DeviceTensor not in map(type, arrays):
+            region, staging = self._whole
+            return [Transfer(self._queue, region).download(staging)]
+        return [
+            transfer.on_device(x, inwards=False)
+            if isinstance(x := arrays[i], DeviceTensor)
+            else transfer.download(x)
+            for i, transfer in self._each
+        ]
+
+    def collect(self, arrays: Sequence[Array]) -> None:
+        """Complete the downloads once the queue has finished."""
+        for i, transfer in self._each:
+            if not isinstance(arrays[i], DeviceTensor):
+                transfer.collect(arrays[i])
+
+    def _prepare(self, ends: Mapping[int, tuple[Region, int]]) -> None:
+        super()._prepare(ends)
+        self._whole = None
+        if self._pinned and len(ends) > 1:
+            (memory, first), _ = next(iter(ends.values()))
+            *starts, _ = _starts(ends.values())
+            if [x for x, _ in ends.values()] == [Region(memory, first + at) for at in starts]:
+                last = list(ends.values())[-1][1]
+                self._whole = Region(memory, first), self._pinned.first_bytes(starts[-1] + last)
+
+
+def _starts(ends: Iterable[tuple[Region, int]]) -> Iterator[int]:
+    """Where each would begin if they followed one another, and where the last would end."""
+    return accumulate((size + -size % ALIGNMENT for _, size in ends), initial=0)
 
 
 def _bytes(array: Array) -> Bytes:

@@ -14,11 +14,12 @@ import pyopencl as cl
 from armnn_core import InvalidArgumentException, layers
 from armnn_core.backend import Array, Layer, Timing, Workload, sizes
 
+from .caches import ResidentCaches
 from .faults import abandon, driver_call
 from .plan import Plan
 from .session import Session
 from .traits import DeviceClass
-from .transfers import DeviceTensor, PinnedMemory, Transfer
+from .transfers import Downloads, PinnedMemory, Uploads
 
 _NANOSECOND = 1e-9
 _UPLOAD, _DOWNLOAD = (Layer(name, layers.MemCopy(), (), ()) for name in ("upload", "download"))
@@ -38,9 +39,10 @@ class DeviceWorkload(Workload):
         self._session = Session(plan)
         self._queue = self._session.queue
         is_discrete = plan.traits.device_class is DeviceClass.DISCRETE
-        self._pinned = PinnedMemory(self._queue, plan.room_for) if is_discrete else None
-        self._uploads: list[tuple[int, Transfer]] = []
-        self._downloads: list[tuple[int, Transfer]] = []
+        up, down = (PinnedMemory(self._queue, plan.room_for) if is_discrete else None for _ in "ud")
+        self._uploads, self._downloads = Uploads(self._queue, up), Downloads(self._queue, down)
+        self._caches = ResidentCaches(self._queue, plan.caches)
+        self._passing = [i for i in range(plan.input_count) if i not in plan.caches]
         self._values: sizes.Values = {}
         _open_workloads.add(self)
         if not plan.symbols:  # A lack of memory then shows at load.
@@ -52,15 +54,10 @@ class DeviceWorkload(Workload):
 
     def resize(self, values: sizes.Values) -> None:
         with driver_call("running"):
-            ends = self._session.resize(values)
-            if self._pinned:
-                transfers = self._pinned.transfers(ends)
-            else:
-                transfers = [Transfer(self._queue, region) for region, _ in ends]
-        moving = [(i, transfers[i]) for i, (_, size) in enumerate(ends) if size]
-        inputs = self._plan.input_count
-        self._uploads = [(i, transfer) for i, transfer in moving if i < inputs]
-        self._downloads = [(i - inputs, transfer) for i, transfer in moving if i >= inputs]
+            sized, arena = self._session.resize(values), self._session.arena
+            self._uploads.aim(arena, {i: sized.ends[i] for i in self._passing})
+            self._downloads.aim(arena, dict(enumerate(sized.ends[self._plan.input_count :])))
+            self._caches.aim(arena, sized)
         self._values = dict(values)
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
@@ -103,26 +100,15 @@ class DeviceWorkload(Workload):
         inputs, outputs = (*inputs, _NO_FAULT), (*outputs, fault)
         with driver_call("running"):
             try:
-                pending = [
-                    transfer.on_device(x, inwards=True)
-                    if isinstance(x := inputs[i], DeviceTensor)
-                    else transfer.upload(x)
-                    for i, transfer in self._uploads
-                ]
+                pending = [*self._caches.refresh(inputs), *self._uploads.start(inputs)]
                 enqueue()
-                pending += [
-                    transfer.on_device(x, inwards=False)
-                    if isinstance(x := outputs[i], DeviceTensor)
-                    else transfer.download(x)
-                    for i, transfer in self._downloads
-                ]
+                pending += self._downloads.start(outputs)
             finally:
                 # Even after Ctrl-C, the device must be done with the caller's arrays.
                 self._queue.finish()
-        for i, transfer in self._downloads:
-            if not isinstance(outputs[i], DeviceTensor):
-                transfer.collect(outputs[i])
+        self._downloads.collect(outputs)
         if fault[0]:
             message, shown = self._plan.faults[fault[0] - 1]
             numbers = ", ".join(map(str, sizes.Evaluator(shown)(self._values)))
             raise InvalidArgumentException(f"{message} {numbers}")
+        self._caches.confirm(inputs)

@@ -35,6 +35,15 @@ KERNEL(normalize_lines) {
     }
 }
 
+#elif defined(RMS_NORMALIZATION)
+KERNEL(normalize_lines) {
+    TEAM_MEMORY(float);
+    const line_t line = own_line(FORWARD);
+    LINE_SUM(energy, line, squared(ELEMENT));
+    const float factor = rsqrt(energy / line_length + epsilon);
+    EACH_POSITION(line) SET_ELEMENT(ELEMENT * factor * LOAD(gamma, position));
+}
+
 #elif defined(L2_NORMALIZATION)
 KERNEL(normalize_lines) {
     TEAM_MEMORY(float);

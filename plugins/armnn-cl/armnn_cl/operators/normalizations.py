@@ -17,6 +17,10 @@ def layer_normalization(plan: PlanBuilder, layer: Layer) -> None:
     _add(plan, layer, "LAYER_NORMALIZATION", epsilon=float(layer.descriptor.epsilon))
 
 
+def rms_normalization(plan: PlanBuilder, layer: Layer) -> None:
+    _add(plan, layer, "RMS_NORMALIZATION", epsilon=float(layer.descriptor.epsilon))
+
+
 def l2_normalization(plan: PlanBuilder, layer: Layer) -> None:
     _add(plan, layer, "L2_NORMALIZATION", epsilon=float(layer.descriptor.epsilon))
 

@@ -59,11 +59,16 @@ def lower(plan: PlanBuilder, layer: Layer, *chain: Layer) -> None:
 
 def add(plan: PlanBuilder, problem: Problem, variants: Iterable[Variant] | None = None) -> None:
     """Add the launches of the first of ``variants``, or with tuning, of the fastest."""
+    plan.add(*chosen(plan, problem, variants).launches(problem, plan.traits))
+
+
+def chosen(
+    plan: PlanBuilder, problem: Problem, variants: Iterable[Variant] | None = None
+) -> Variant:
     if variants is None:
         variants_of = depthwise_variants if problem.depthwise else dense_variants
         variants = variants_of(problem, plan.traits)
-    variant = fastest(plan, problem, variants) if plan.tune else next(iter(variants))
-    plan.add(*variant.launches(problem, plan.traits))
+    return fastest(plan, problem, variants) if plan.tune else next(iter(variants))
 
 
 def geometry_of(layer: Layer) -> Geometry:

@@ -15,7 +15,7 @@ from ..operators.walks import Axis, c_strides, merged, walk_table
 from . import convolution
 from .epilogue import make_epilogue
 from .packing import by_group, can_pack, needs_wide_sums
-from .problem import Arithmetic, Geometry, ceil_div, unrolling
+from .problem import Arithmetic, Geometry, Problem, ceil_div, unrolling
 
 _ITEM_ROWS = 4
 
@@ -30,20 +30,34 @@ def refusal(layer: Layer) -> str | None:
 
 
 def lower(plan: PlanBuilder, layer: Layer, *chain: Layer) -> None:
-    left, right = layer.inputs[:2]
-    transposed = layer.type == "FullyConnected" or layer.descriptor.transpose_b
-    columns, depth = right.shape[-2:] if transposed else right.shape[:-3:-1]
-    geometry = Geometry(math.prod(left.shape[:-1]), depth, columns)
-    if (
+    if has_packed_weights(layer):
+        convolution.add(plan, problem_of(plan, layer, *chain))
+    else:
+        _multiply_variables(plan, layer, chain, _is_transposed(layer))
+
+
+def has_packed_weights(layer: Layer) -> bool:
+    """One constant matrix is a 1x1 convolution, whose weights can be packed."""
+    return not (
         convolution.operand_refusal(layer)
-        or math.prod(right.shape[:-2]) > 1
-        or not can_pack(geometry)
-    ):
-        _multiply_variables(plan, layer, chain, transposed)
-        return
-    # One constant matrix is a 1x1 convolution, whose weights can be packed.
-    arrange = _matrix if transposed else _transposed_matrix
-    convolution.add(plan, convolution.make_problem(plan, layer, chain, geometry, arrange))
+        or math.prod(layer.inputs[1].shape[:-2]) > 1
+        or not can_pack(_geometry(layer))
+    )
+
+
+def problem_of(plan: PlanBuilder, layer: Layer, *chain: Layer) -> Problem:
+    arrange = _matrix if _is_transposed(layer) else _transposed_matrix
+    return convolution.make_problem(plan, layer, chain, _geometry(layer), arrange)
+
+
+def _is_transposed(layer: Layer) -> bool:
+    return layer.type == "FullyConnected" or layer.descriptor.transpose_b
+
+
+def _geometry(layer: Layer) -> Geometry:
+    left, right = layer.inputs[:2]
+    columns, depth = right.shape[-2:] if _is_transposed(layer) else right.shape[:-3:-1]
+    return Geometry(math.prod(left.shape[:-1]), depth, columns)
 
 
 def _matrix(weights: Array) -> Array:

@@ -1,0 +1,1 @@
+"""Attention, and the layers that prepare its heads."""
