@@ -118,7 +118,9 @@ class Carried:
             if appended != self._appended:
                 plain = self._values | self.values(self._appended)
                 self._stacks = stacks_of(plain, appended)
-                self._values = plain | {x: y for stack in self._stacks for x, y in stack.buffers()}
+                self._values = plain
+            # New views, so that no workload trusts a copy that another program has left behind.
+            self._values |= {x: y for stack in self._stacks for x, y in stack.buffers()}
             self._appended = appended
         return self._values.values()
 

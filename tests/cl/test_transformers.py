@@ -65,7 +65,12 @@ def test_attention_over_many_tiles(dtype, batch, count, depths, past, options):
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 @pytest.mark.parametrize(
     ("rows", "depth", "widths"),
-    [(1, 72, (40, 16, 7)), (3, 61, (8, 8)), (130, 200, (44, 300, 13)), (3001, 520, (260, 132, 384))],
+    [
+        (1, 72, (40, 16, 7)),
+        (3, 61, (8, 8)),
+        (130, 200, (44, 300, 13)),
+        (3001, 520, (260, 132, 384)),
+    ],
 )
 def test_products_of_one_input(dtype, rows, depth, widths):
     random, net = np.random.default_rng(0), armnn.Network()

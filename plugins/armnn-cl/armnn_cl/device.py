@@ -2,15 +2,11 @@
 
 import os
 import sys
-from contextlib import suppress
-from ctypes import c_size_t
-from functools import cached_property
-import numpy as np
-from armnn_core import ArmnnException
-from . import driver
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from ctypes import c_size_t
+from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
@@ -20,6 +16,7 @@ from pyopencl.characterize import nv_compute_capability
 from armnn_core import ArmnnException, ClRuntimeUnavailableException
 from armnn_core.backend import Array, DiskCache
 
+from . import driver
 from .capabilities import device_refusal, rounds_to_nearest
 from .faults import DriverFault, abandon, driver_call, enter_driver, out_of_memory
 from .options import Options
@@ -127,7 +124,7 @@ class Device:
 
     @cached_property
     def _runs_warp_groups(self) -> bool:
-        """Whether the driver takes the target sm_90a, and with it more than 48 KB of local memory."""
+        """Whether the driver takes the target sm_90a, and with it over 48 KB of local memory."""
         result = np.zeros(1, np.int32)
         with suppress(cl.Error, ArmnnException):
             kernel = driver.Kernel(self.programs.get(_WARP_GROUP_PROBE), "probe")

@@ -72,7 +72,11 @@ def _staged(layer: Layer, traits: Traits) -> _Kernel | None:
         if memory <= traits.local_memory and group_size <= traits.max_work_group_size:
             # OpenCL promises nothing of native_exp. NVIDIA's is within a few units near 0.
             exp = "native_exp" if traits.dot_product is DotProduct.PTX else "exp"
-            defines: dict[str, int | str] = {"ROW_ITEMS": row_items, "ITEM_ROWS": item_rows, "EXP": exp}
+            defines: dict[str, int | str] = {
+                "ROW_ITEMS": row_items,
+                "ITEM_ROWS": item_rows,
+                "EXP": exp,
+            }
             return _Kernel("attend_staged", rows, group_size, defines)
     return None
 

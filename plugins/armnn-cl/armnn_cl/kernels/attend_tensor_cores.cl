@@ -72,7 +72,7 @@ INLINE void start_copy(__local uint4 *to, __global const void *from) {
         const uint at = item + i * GROUP_SIZE;                             \
         const int row = at / (width / 8), vector = at % (width / 8);       \
         const int key = first_key + row;                                   \
-        FETCH_PAST(&to[row][vector], x, width, key, vector)                \
+        FETCH_PAST(&to[row][vector], source, width, key, vector)                \
         start_copy(&to[row][vector], source + NEW_ROW(t, key) * width + 8 * vector); \
     }
 

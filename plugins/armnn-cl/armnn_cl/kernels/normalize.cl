@@ -5,7 +5,33 @@
 
 INLINE float squared(float x) { return x * x; }
 
-#if defined(SOFTMAX)
+#if defined(IN_QUADS)
+// Layer or RMS normalization of floats. Here a line's positions are quads of elements.
+#define QUAD LOAD4(input, 4 * INDEX(line, position))
+INLINE float sum_of(float4 four) { return (four.x + four.y) + (four.z + four.w); }
+INLINE float energy_of(float4 four) { return sum_of(four * four); }
+
+KERNEL(normalize_lines) {
+    TEAM_MEMORY(float);
+    const line_t line = own_line(FORWARD);
+#ifdef beta_t
+    LINE_SUM(total, line, sum_of(QUAD));
+    const float mean = rounded_quotient(total, 4 * line_length);
+#else
+    const float mean = 0;
+#endif
+    LINE_SUM(energy, line, energy_of(QUAD - mean));
+    const float factor = rsqrt(energy / (4 * line_length) + epsilon);
+    EACH_POSITION(line) {
+        float4 quad = (QUAD - mean) * factor * LOAD4(gamma, 4 * position);
+#ifdef beta_t
+        quad += LOAD4(beta, 4 * position);
+#endif
+        STORE4(output, 4 * INDEX(line, position), quad);
+    }
+}
+
+#elif defined(SOFTMAX)
 KERNEL(normalize_lines) {
     TEAM_MEMORY(float);
     const line_t line = own_line(FORWARD);

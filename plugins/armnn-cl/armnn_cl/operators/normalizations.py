@@ -5,7 +5,7 @@ from armnn_core.backend import Layer
 from ..builder import PlanBuilder
 from ..launch import Specialized, Value
 from .lines import Lines
-from .operands import quantization_values
+from .operands import lanes, quantization_values
 
 
 def softmax(plan: PlanBuilder, layer: Layer) -> None:
@@ -28,7 +28,11 @@ def l2_normalization(plan: PlanBuilder, layer: Layer) -> None:
 def _add(plan: PlanBuilder, layer: Layer, variant: str, **values: Value) -> None:
     inputs = dict(zip(("input", "gamma", "beta"), layer.inputs))
     shape = layer.output.shape
-    launch = Lines.along(shape, getattr(layer.descriptor, "axis", len(shape) - 1)).launch(
+    lines = Lines.along(shape, getattr(layer.descriptor, "axis", len(shape) - 1))
+    are_floats = all(x.dtype.kind == "f" for x in (*layer.inputs, layer.output))
+    if "gamma" in inputs and are_floats and lanes(plan.traits, lines.length) == 4:
+        lines, variant = lines._replace(length=lines.length // 4), "IN_QUADS"
+    launch = lines.launch(
         plan.traits,
         "normalize_lines",
         ("primitives", "elements", "lines", "normalize"),

@@ -10,7 +10,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-
 from typing import NamedTuple
 
 from armnn_core import Tensor, layers
@@ -42,7 +41,9 @@ class _Matrix(NamedTuple):
     def constants(self) -> Mapping[str, Buffer]:
         pack = warp_groups.pack_rows if self.format == "HALF_ROWS" else pack_dense
         is_paired = self.format == "HALF_PAIRS"
-        return self.problem.constants(pack, Arithmetic.HALF_PAIRS if is_paired else Arithmetic.FLOAT)
+        return self.problem.constants(
+            pack, Arithmetic.HALF_PAIRS if is_paired else Arithmetic.FLOAT
+        )
 
 
 def bundles(graph: Subgraph, groups: Sequence[Group], traits: Traits) -> Iterator[Bundle]:
@@ -141,7 +142,9 @@ def _matrix(plan: PlanBuilder, group: Group) -> _Matrix:
     if group[0].type == "BlockFullyConnected":
         return _Matrix(group[0], blocks.problem_of(plan, *group), "BLOCKS")
     problem = matmul.problem_of(plan, *group)
-    return _Matrix(group[0], problem, "HALF_ROWS" if warp_groups.suits(problem, plan.traits) else "FLOATS")
+    return _Matrix(
+        group[0], problem, "HALF_ROWS" if warp_groups.suits(problem, plan.traits) else "FLOATS"
+    )
 
 
 def _add_product(plan: PlanBuilder, matrix: _Matrix) -> _Matrix:

@@ -83,6 +83,9 @@ def _tile(problems: Sequence[Problem], traits: Traits) -> Tile:
     """The largest that gives most compute units a work-group."""
     rows = problems[0].geometry.typical().rows
     for tile in TILES:
-        if 3 * ceil_div(rows, tile.rows) * _column_tiles(problems, tile) >= 2 * traits.compute_units:
+        if (
+            3 * ceil_div(rows, tile.rows) * _column_tiles(problems, tile)
+            >= 2 * traits.compute_units
+        ):
             break
     return tile
