@@ -30,7 +30,7 @@ class Sized(NamedTuple):
     """The positions in each of `Plan.caches` before a run, and after it."""
     numbers: list[int]
     """What the next `Plan.at` compares with."""
-    changes: list[tuple[int, Sequence[int], bytes]]
+    changes: list[tuple[int, list[int], bytes]]
     """The number, the work items and the struct of each call that differs from before."""
 
 

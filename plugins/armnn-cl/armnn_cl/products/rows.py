@@ -66,9 +66,9 @@ def bundles(graph: Subgraph, groups: Sequence[Group], traits: Traits) -> Iterato
         # Alone and with few rows as a rule, a product has a fitting kernel among the ordinary ones.
         is_long = sizes.typical(_rows(x)) > _FEW_ROWS
         if norm or len(together) > 1 or is_long:
-            first = next(group for group in siblings if group in together)
+            anchor = next(group[0] for group in siblings if group in together)
             own = (norm, *inside) if norm else tuple(inside)
-            yield Bundle(own, first[0], partial(_lower, norm, together))
+            yield Bundle(own, anchor, partial(_lower, norm, together))
         for group in siblings if is_long else ():
             if group not in together:
                 yield Bundle(tuple(group), group[0], partial(_lower, None, [group]))
