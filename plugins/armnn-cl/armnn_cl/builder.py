@@ -75,6 +75,7 @@ class PlanBuilder:
         self.kept: list[object] = []
         self.spare_bytes = 0
         """How far kernels may read from the start of a tensor that turns out to be empty."""
+        self._changing: dict[tuple[int, ...], Buffer] = {}
         self._storages: dict[Tensor, Storage] = {}
 
     def buffer(self, tensor: Tensor) -> Buffer:
@@ -95,6 +96,12 @@ class PlanBuilder:
         """Arguments that a kernel reads from memory, as ints, because their number varies."""
         content = record if record.is_open else record.packed()
         return Buffer(Storage(record.layout.size, content=content), np.dtype(np.int32))
+
+    def changing(self, *numbers: int) -> Buffer:
+        """Ints that many launches share and most calls change. One upload then sets them all."""
+        if numbers not in self._changing:
+            self._changing[numbers] = self.table(Record.of_ints(numbers))
+        return self._changing[numbers]
 
     def derived(self, make: Callable[[Array], Array], constant: Tensor, key: Hashable) -> Buffer:
         """``make(data)`` on the device. Only the first plan reads a large constant."""

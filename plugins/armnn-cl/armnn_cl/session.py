@@ -95,7 +95,7 @@ class _BoundKernel:
     def resize(self, grid: Sequence[int], arguments: bytes) -> None:
         self._grid[:] = [*grid]
         self.has_work = all(grid)
-        if arguments != self._arguments:
+        if self.has_work and arguments != self._arguments:
             self._arguments = b""
             if self._argument_buffer:
                 cl.enqueue_copy(self._queue, self._argument_buffer, arguments)

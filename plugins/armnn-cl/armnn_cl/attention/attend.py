@@ -65,7 +65,9 @@ def _staged(layer: Layer, traits: Traits) -> _Kernel | None:
     """The largest tile that fits."""
     quads, value_quads = (sizes.ceil_divide(depth, 4) for depth in _depths(layer))
     pitch, own_quads = quads | 1, sizes.ceil_divide(value_quads, 8)
-    shapes = [(16, 4), (16, 2)] if traits.device_class is DeviceClass.DISCRETE else []
+    shapes = [(8, 8)] * (own_quads <= 2) + [(16, 4), (16, 2)]
+    if traits.device_class is not DeviceClass.DISCRETE:  # It has fewer registers.
+        shapes = []
     for row_items, item_rows in [*shapes, (8, 4), (8, 2), (8, 1)] if traits.specializes else ():
         rows, group_size = row_items * item_rows, 8 * row_items
         memory = (rows * (pitch + 11) + 32 * (pitch + 8 * own_quads)) * _QUAD_BYTES
@@ -114,7 +116,6 @@ def _launch(plan: PlanBuilder, layer: Layer, kernel: _Kernel) -> Launch:
         "length": length,
         "head_step": length if heads_first else 1,
         "key_step": 1 if heads_first else key_heads,
-        "past": descriptor.past if given.past_keys else 0,
         "capacity": given.past_keys.shape[2] if given.past_keys else 0,
         "causal": Specialized(descriptor.causal),
         "window": Specialized(
@@ -124,16 +125,18 @@ def _launch(plan: PlanBuilder, layer: Layer, kernel: _Kernel) -> Launch:
         "is_capped": Specialized(descriptor.softcap is not None),
         "softcap": float(descriptor.softcap or 1),
     }
+    reads = {name: plan.buffer(x) for name, x in given._asdict().items() if x}
+    if given.past_keys:
+        reads["past"] = plan.changing(descriptor.past)
     if given.mask:
-        by_batch, by_head, by_query = stretched_strides(given.mask.shape)
-        values |= {"mask_batch": by_batch, "mask_head": by_head}
-        values["mask_query"] = Specialized(0) if by_query == 0 else by_query
+        reads["mask_strides"] = plan.changing(*stretched_strides(given.mask.shape))
+        values["mask_has_rows"] = Specialized(given.mask.shape[2] != 1)
     return Launch(
         kernel=kernel.name,
         files=("primitives", "attention", kernel.name),
         size=(batch * heads * tiles * kernel.group_size,),
         group=(kernel.group_size,),
-        reads={name: plan.buffer(x) for name, x in given._asdict().items() if x},
+        reads=reads,
         writes={"output": plan.buffer(layer.output)},
         values=values,
         defines={"DEPTH": depth, "VALUE_DEPTH": layer.output.shape[3], **kernel.defines},

@@ -56,7 +56,8 @@ def move(plan: PlanBuilder, moves: Sequence[Move], attention: Layer | None = Non
     defines = {"MOVES": " ".join(statements)}
     if attention and any(x.appends for x in moves):
         given = attention.descriptor.named(attention.inputs)
-        values |= {"past": attention.descriptor.past, "capacity": given.past_keys.shape[2]}
+        reads["past"] = plan.changing(attention.descriptor.past)
+        values["capacity"] = given.past_keys.shape[2]
         reads |= {"lengths": plan.buffer(given.lengths)} if given.lengths else {}
         defines["POSITION"] = "c" if attention.descriptor.heads_first else "b"
     launch = Launch(

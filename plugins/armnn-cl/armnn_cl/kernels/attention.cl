@@ -10,7 +10,7 @@
 
 // The queries that a work-group takes, and the keys from `begin` to `end` that they may see.
 typedef struct {
-    int batch, head, first, past, begin, end, past_row, new_row;
+    int batch, head, first, past, begin, end, past_row, new_row, mask_row, mask_step;
 } task_t;
 
 INLINE task_t own_task(PARAMETERS, int tile_rows) {
@@ -20,15 +20,21 @@ INLINE task_t own_task(PARAMETERS, int tile_rows) {
     t.first = (tiles.value - 1 - peel(&t.batch, tiles)) * tile_rows;
     t.head = peel(&t.batch, heads);
 #ifdef lengths_t
-    t.past = clamp(lengths[t.batch], 0, past);
+    t.past = clamp(lengths[t.batch], 0, *past);
+#elif defined(past_t)
+    t.past = *past;
 #else
-    t.past = past;
+    t.past = 0;
 #endif
     t.begin = window ? max(t.past + t.first - window + 1, 0) : 0;
     t.end = t.past + (causal ? min(length, min(t.first + tile_rows, count)) : length);
     const int key_head = divide(t.head, sharing);
     t.past_row = (t.batch * key_heads + key_head) * capacity;
     t.new_row = t.batch * key_heads * length + key_head * head_step;
+#ifdef mask_t
+    t.mask_row = t.batch * mask_strides[0] + t.head * mask_strides[1];
+    t.mask_step = mask_has_rows ? mask_strides[2] : 0;
+#endif
     return t;
 }
 
@@ -66,8 +72,7 @@ INLINE float visible_score(PARAMETERS, task_t t, int query, int key, float produ
     float score = product * scale;
     if (is_capped) score = softcap * saturating_tanh(score / softcap);
 #ifdef mask_t
-    const int row = t.batch * mask_batch + t.head * mask_head + min(query, count - 1) * mask_query;
-    score += LOAD(mask, row + key);
+    score += LOAD(mask, t.mask_row + min(query, count - 1) * t.mask_step + key);
 #endif
     return score;
 }

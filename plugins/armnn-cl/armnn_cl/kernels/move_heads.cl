@@ -19,9 +19,9 @@
 
 // After the past of a cache, as far as that has room. POSITION is b or c.
 #ifdef lengths_t
-#define START clamp(lengths[a], 0, past)
+#define START clamp(lengths[a], 0, *past)
 #else
-#define START past
+#define START *past
 #endif
 #define APPENDED(n, number)                                                     \
     if (START + POSITION < capacity)                                           \

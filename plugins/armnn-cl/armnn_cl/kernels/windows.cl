@@ -41,6 +41,7 @@ INLINE tap tap_of(PARAMETERS, int vector) {
 }
 
 INLINE bool is_inside(PARAMETERS, window w, tap t, int element) {
+    if (fills_tiles) return true;
     return (element < t.remaining) & (pointwise | (((uint)(w.y + t.y) < (uint)height) &
                                                    ((uint)(w.x + t.x + element) < (uint)row_length)));
 }

@@ -124,7 +124,12 @@ def _tiled_launches(
     split_depth = round_up(ceil_div(words, variant.splits), variant.depth)
     rows, columns = variant.tile
     tile = {"TILE_ROWS": rows, "TILE_COLUMNS": columns, "TILE_DEPTH": variant.depth}
-    values = {"split_depth": split_depth}
+    geometry, step = problem.geometry, variant.depth * problem.arithmetic.lanes
+    is_pointwise = geometry.y.is_pointwise and geometry.x.is_pointwise
+    values: dict[str, Value] = {
+        "split_depth": split_depth,
+        "fills_tiles": Specialized(is_pointwise and geometry.run % step == 0),
+    }
     splits = ceil_div(words, split_depth)
     return _launches(problem, traits, kernel, variant, {**defines, **tile}, values, splits)
 
@@ -208,6 +213,7 @@ def _window_values(problem: Problem) -> dict[str, Value]:
         "run_vectors": Divisor(geometry.run_vectors(arithmetic)),
         "alignment": Specialized(aligned[0]),
         "pointwise": Specialized(y.is_pointwise and x.is_pointwise),
+        "fills_tiles": Specialized(False),
         "padding": Specialized(0) if arithmetic.sum_dtype.kind == "f" else problem.input_zero_point,
     }
     if arithmetic is Arithmetic.BYTES:
