@@ -4,7 +4,9 @@
 
 Needs torch, transformers and armnn-onnx. BERT-base and ViT-B/16 are classifiers with seeded random
 weights. PyTorch uses its fused attention, has TF32 off, and its time is the best of eager and CUDA
-graph. The language model is optimum's export of a Llama, with its config.json beside it; PyTorch
+graph, both memory formats, and pageable and pinned upload.
+
+The language model is optimum's export of a Llama, with its config.json beside it; PyTorch
 decodes with the same architecture and a static cache, in a CUDA graph.
 """
 
@@ -129,7 +131,10 @@ def compare(case: Case, folder: Path) -> Iterator[str]:
     expected = copy.deepcopy(network).double()(*(x.cuda() for x in resident)).cpu().numpy()
     for precision, dtype in _DTYPES.items():
         with armnn.load(path, backends=["GpuAcc"], precision=precision) as model:
-            peers = torch_runs(copy.deepcopy(network).to(dtype), feeds)
+            peers = itertools.chain.from_iterable(
+                torch_runs(copy.deepcopy(network).to(dtype, memory_format=layout), feeds)
+                for layout in (torch.contiguous_format, torch.channels_last)
+            )
             runs: dict[str, Run] = {
                 "GpuAcc": lambda: next(iter(model.run(feeds).values())),
                 "PyTorch": min(peers, key=lambda run: statistics.median(sample(run))),
@@ -194,6 +199,7 @@ def main() -> None:
     parser.add_argument("--exports", type=Path, help="where to keep the exported files")
     arguments = parser.parse_args()
     allow_tf32(False)
+    torch.backends.cudnn.benchmark = True
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; times in ms\n")
     print("| Network | Precision | GpuAcc | PyTorch | Ratio | Error |\n" + "|---" * 6 + "|")
     with tempfile.TemporaryDirectory() as folder:

@@ -107,7 +107,7 @@ def test_a_gpu_decodes_with_shared_launches(form, precision, monkeypatch):
     assert distance(ours, exact) < 1.2 * distance(logits_of_peer(form), exact) + rounding
     assert programs == [{}]
     if form.startswith("optimum"):
-        assert len(launches) <= 6 * 2 + 22  # Six for each block; the rest mostly make the mask.
+        assert len(launches) <= 5 * 2 + 22  # Five for each block; the rest mostly make the mask.
 
 
 def test_the_cache_is_uploaded_only_when_the_device_lacks_it(monkeypatch):

@@ -28,7 +28,7 @@ class Sized(NamedTuple):
     """The place and the bytes of each input, and then of each output."""
     caches: list[tuple[int, int]]
     """The positions in each of `Plan.caches` before a run, and after it."""
-    numbers: list[int]
+    numbers: tuple[list[int], list[int]]
     """What the next `Plan.at` compares with."""
     changes: list[tuple[int, list[int], bytes]]
     """The number, the work items and the struct of each call that differs from before."""
@@ -60,18 +60,17 @@ class Plan:
             *(Limit(x, MOST_ELEMENTS, "elements in a tensor") for x in indexed if sizes.is_open(x)),
         )
         ends = [(*layout.regions[x], x.size) for x in (*inputs, *outputs)]
-        self._end_memories = [memory for memory, _, _ in ends]
+        self._ends, self._end_count = Pool(ends), len(ends)
         self._tables = layout.tables.layout
         self._structs = [call.arguments.layout for call in self.calls]
         self._pool = Pool([(*call.grid, *call.arguments.numbers) for call in self.calls])
         self._evaluate = ListEvaluator(
             [
                 [layout.size + builder.spare_bytes, *(limit.size for limit in self._limits)],
-                [offset for _, offset, _ in ends],
-                [size for _, _, size in ends],
                 layout.tables.numbers,
                 [size for i in self.caches for size in builder.caches[inputs[i]]],
                 self._pool.open_sizes,
+                self._ends.open_sizes,
             ]
         )
         self.symbols = self._evaluate.symbols
@@ -87,17 +86,28 @@ class Plan:
         return max(size, 2 * held)
 
     def at(self, values: sizes.Values, before: Sized | None = None) -> Sized:
-        (arena_size, *limited), offsets, end_sizes, tables, held, numbers = self._evaluate(values)
+        (arena_size, *limited), tables, held, numbers, end_numbers = self._evaluate(values)
         for size, (_, most, unit) in zip(limited, self._limits):
             if size > most:
                 raise _too_large(f"it takes up to {most:,} {unit}, not {size:,}")
         caches, changes = list(zip(held[::2], held[1::2])), []
-        ends = list(zip(map(Region, self._end_memories, offsets), end_sizes))
+        ends = list(before.ends) if before else [(Region(None), 0)] * self._end_count
+        for end, (memory, offset, size) in self._ends.changed(
+            end_numbers, before.numbers[1] if before else None
+        ):
+            ends[end] = Region(memory, offset), size
         try:
-            for call, own in self._pool.changed(numbers, before.numbers if before else None):
+            for call, own in self._pool.changed(numbers, before.numbers[0] if before else None):
                 rank = len(self.calls[call].grid)
                 changes.append((call, own[:rank], self._structs[call].pack(*own[rank:])))
-            return Sized(arena_size, self._tables.pack(*tables), ends, caches, numbers, changes)
+            return Sized(
+                arena_size,
+                self._tables.pack(*tables),
+                ends,
+                caches,
+                (numbers, end_numbers),
+                changes,
+            )
         except struct.error:
             raise _too_large("a size or a stride does not fit 32 bits") from None
 

@@ -1,6 +1,7 @@
 """The rule for Attention, and the choice among its three kernels."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -33,16 +34,37 @@ def refusal(layer: Layer) -> str | None:
     return None
 
 
-def lower(plan: PlanBuilder, layer: Layer) -> None:
-    """If the number of queries is open, each call runs the kernel that suits it."""
+def lower(plan: PlanBuilder, layer: Layer, moves: Launch | None = None) -> None:
+    """``moves`` prepares the heads. Where the sizes are open, each call runs what suits it."""
+    count = layer.output.shape[1]
     single = _launch(plan, layer, _one_query(layer, plan.traits))
     tiled = _tensor_cores(layer, plan.traits) or _staged(layer, plan.traits)
     if tiled is None:
-        plan.add(single)
+        plan.add(*filter(None, (moves, single)))
         return
-    count = layer.output.shape[1]
-    plan.add(single.only_if(count <= _FEW_QUERIES))
-    plan.add(_launch(plan, layer, tiled).only_if(count > _FEW_QUERIES))
+    if moves and single.group != (1,) and len(set(layer.inputs[:3])) == 3:
+        single = _with_moves(single, moves)
+        moves = moves.only_if((count > _FEW_QUERIES) | sizes.equal(count, 0))
+    many = _launch(plan, layer, tiled).only_if(count > _FEW_QUERIES)
+    plan.add(*filter(None, (moves, single.only_if(count <= _FEW_QUERIES), many)))
+
+
+def _with_moves(single: Launch, moves: Launch) -> Launch:
+    """What the kernel reads back must not be declared constant."""
+    stored = {x.storage for x in moves.writes.values()}
+    reads = {**single.reads, **moves.reads}
+    return replace(
+        single,
+        files=("move_heads", *single.files),
+        reads={name: x for name, x in reads.items() if x.storage not in stored},
+        writes={
+            **single.writes,
+            **moves.writes,
+            **{name: x for name, x in reads.items() if x.storage in stored},
+        },
+        values={**single.values, **moves.values},
+        defines={**single.defines, **moves.defines},
+    )
 
 
 def _depths(layer: Layer) -> tuple[int, int]:

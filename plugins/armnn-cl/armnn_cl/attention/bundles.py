@@ -8,7 +8,7 @@ from armnn_core.backend import Layer, Subgraph
 
 from ..builder import Bundle, Cache, PlanBuilder
 from . import attend
-from .heads import Move, move
+from .heads import Move, moving
 
 _SWAP = layers.Permute((0, 2, 1, 3))
 
@@ -56,9 +56,7 @@ def _lower(attention: Layer, moves: list[Move], plan: PlanBuilder) -> None:
         if x.appends:
             after = descriptor.past + x.source.shape[2 if descriptor.heads_first else 1]
             plan.caches[plan.buffer(x.target).storage] = Cache(descriptor.past, after)
-    if moves:
-        move(plan, moves, attention)
-    attend.lower(plan, attention)
+    attend.lower(plan, attention, moving(plan, moves, attention) if moves else None)
 
 
 def _owns_cache(graph: Subgraph, attention: Layer) -> bool:

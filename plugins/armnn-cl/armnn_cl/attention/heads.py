@@ -30,11 +30,11 @@ def rotary_refusal(layer: Layer) -> str | None:
 
 
 def rotary_embedding(plan: PlanBuilder, layer: Layer) -> None:
-    move(plan, [Move(layer.output, layer.output, layer)])
+    plan.add(moving(plan, [Move(layer.output, layer.output, layer)]))
 
 
-def move(plan: PlanBuilder, moves: Sequence[Move], attention: Layer | None = None) -> None:
-    """Add one launch for all ``moves``."""
+def moving(plan: PlanBuilder, moves: Sequence[Move], attention: Layer | None = None) -> Launch:
+    """One launch for all ``moves``."""
     reads: dict[str, Buffer] = {}
     values: dict[str, Value] = {}
     statements = []
@@ -52,7 +52,10 @@ def move(plan: PlanBuilder, moves: Sequence[Move], attention: Layer | None = Non
             values[f"width{n}"] = cos.shape[-1]
             values[f"interleaved{n}"] = Specialized(rotary.descriptor.interleaved)
         read, write = "ROTATED" if rotary else "COPIED", "APPENDED" if appends else "ANEW"
-        statements.append(f"MOVE({n}, {read}, {write})")
+        is_query = not attention or source is attention.inputs[0]
+        heads_first = bool(attention and attention.descriptor.heads_first and not is_query)
+        head = "QUERY_HEAD" if is_query else "KEY_HEAD"
+        statements.append(f"MOVE({n}, {read}, {write}, {head}, {int(heads_first)})")
     defines = {"MOVES": " ".join(statements)}
     if attention and any(x.appends for x in moves):
         given = attention.descriptor.named(attention.inputs)
@@ -60,7 +63,7 @@ def move(plan: PlanBuilder, moves: Sequence[Move], attention: Layer | None = Non
         values["capacity"] = given.past_keys.shape[2]
         reads |= {"lengths": plan.buffer(given.lengths)} if given.lengths else {}
         defines["POSITION"] = "c" if attention.descriptor.heads_first else "b"
-    launch = Launch(
+    return Launch(
         kernel="move_heads",
         files=("move_heads",),
         size=(functools.reduce(sizes.maximum, (x.source.info.size for x in moves)), len(moves)),
@@ -69,7 +72,6 @@ def move(plan: PlanBuilder, moves: Sequence[Move], attention: Layer | None = Non
         values=values,
         defines=defines,
     )
-    plan.add(launch)
 
 
 def stretched_strides(shape: Sequence[int]) -> list[int]:

@@ -18,6 +18,10 @@ KERNEL(attend_one) {
     SHARED float4 shares[TEAM * OWN_QUADS];
     const int item = get_local_id(0), slice = item / QUAD_ITEMS, quad_item = item % QUAD_ITEMS;
     const task_t t = own_task(FORWARD, 1);
+#ifdef MOVES
+    MOVES
+    barrier(CLK_GLOBAL_MEM_FENCE);
+#endif
 
     float peak = -INFINITY, total = 0;
     float4 sums[OWN_QUADS];

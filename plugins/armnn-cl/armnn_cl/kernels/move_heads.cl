@@ -27,16 +27,34 @@
     if (START + POSITION < capacity)                                           \
     STORE(target##n, OFFSET(step, n) + START * size##n##_3.value + d, number)
 
-#define MOVE(n, read, write)                                                  \
-    if (get_global_id(1) == n && index < count##n) {                          \
-        int a = index;                                                        \
-        const int d = peel(&a, size##n##_3), c = peel(&a, size##n##_2);       \
-        const int b = peel(&a, size##n##_1);                                  \
-        const float element = read(n);                                        \
-        write(n, element);                                                    \
+#ifdef TEAM
+// Inside attend_one.cl, a work-group makes all positions of the one head that it will read. Groups
+// that share a head store the same values.
+#define MOVE(n, read, write, own_head, heads_first)                                        \
+    for (int i = item; i < (heads_first ? size##n##_2 : size##n##_1).value * size##n##_3.value; \
+         i += TEAM) {                                                                      \
+        int position = i;                                                                  \
+        const int d = peel(&position, size##n##_3), a = t.batch;                           \
+        const int b = heads_first ? own_head : position, c = heads_first ? position : own_head; \
+        const int index = ((a * size##n##_1.value + b) * size##n##_2.value + c) * size##n##_3.value + d; \
+        const float element = read(n);                                                     \
+        write(n, element);                                                                 \
+    }
+#define QUERY_HEAD t.head
+#define KEY_HEAD divide(t.head, sharing)
+
+#else
+#define MOVE(n, read, write, own_head, heads_first)                     \
+    if (get_global_id(1) == n && index < count##n) {                    \
+        int a = index;                                                  \
+        const int d = peel(&a, size##n##_3), c = peel(&a, size##n##_2); \
+        const int b = peel(&a, size##n##_1);                            \
+        const float element = read(n);                                  \
+        write(n, element);                                              \
     }
 
 KERNEL(move_heads) {
     const int index = get_global_id(0);
     MOVES
 }
+#endif
