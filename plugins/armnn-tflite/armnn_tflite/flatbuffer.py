@@ -9,11 +9,11 @@ from dataclasses import replace
 from typing import Any, BinaryIO
 
 import numpy as np
-import tflite
 
 from armnn_core import Limits, ParseException, Tensor
 from armnn_core.parsing import Array, Shape, constant, read_bytes
 
+from . import schema
 from .metadata import read_metadata
 from .options import custom_options, option_getters
 from .records import (
@@ -35,18 +35,18 @@ def _names(enumeration: type) -> dict[int, str]:
 
 # The tflite package follows the schema of TensorFlow 2.18. What came later is known here by its
 # number, only so that it can be refused by name.
-_TYPES = _names(tflite.TensorType) | dict(
+_TYPES = _names(schema.TensorType) | dict(
     enumerate(["INT2", "UINT4", "FLOAT8_E4M3FN", "FLOAT8_E5M2"], start=19)
 )
-_BUILTINS = _names(tflite.BuiltinOperator) | dict(
+_BUILTINS = _names(schema.BuiltinOperator) | dict(
     enumerate(["STABLEHLO_SHIFT_LEFT", "STABLEHLO_CBRT", "STABLEHLO_CASE"], start=207)
 )
 _BLOCKWISE = 2
 _QUANTIZATION_DETAILS = {1: "custom", _BLOCKWISE: "this form of blockwise", 3: "multi-axis"}
 _QUANT_SPEC_FIELD = 14
 
-_OPTIONS, _OPTIONS_2 = _names(tflite.BuiltinOptions), _names(tflite.BuiltinOptions2)
-_INDEX_VECTORS = _names(tflite.SparseIndexVector)
+_OPTIONS, _OPTIONS_2 = _names(schema.BuiltinOptions), _names(schema.BuiltinOptions2)
+_INDEX_VECTORS = _names(schema.SparseIndexVector)
 _SCHEMA_VERSION = 3
 _NOTHING: Array = np.empty(0, np.int32)
 
@@ -80,7 +80,7 @@ def _check_index(index: int, count: int, owner: str, kind: str) -> int:
 
 
 def _generated(class_name: str, data: Any, position: int) -> Any:
-    member = getattr(tflite, class_name)()
+    member = getattr(schema, class_name)()
     member.Init(data, position)
     return member
 
@@ -106,22 +106,23 @@ class ModelFile:
         self._limits = limits
         self._allowance = _MAX_READS_PER_BYTE * len(data)
         with _reading("the model's header"):
-            self._model, header = Table.root("Model", data), tflite.Model.GetRootAs(data)
-            if (version := header.Version()) != _SCHEMA_VERSION:
+            self._model = Table.root("Model", data)
+            if (version := self._model.number("version", "I")) != _SCHEMA_VERSION:
                 raise ParseException(
                     f"the TFLite file has schema version {version}, not {_SCHEMA_VERSION}"
                 )
             self.subgraph_count = self._model.length("subgraphs")
             self._buffer_count = self._model.length("buffers")
-            self._codes = list(map(self._operator_code, self._tables(header, "OperatorCodes")))
+            codes = self._items(self._model, "operator_codes", "OperatorCode")
+            self._codes = list(map(self._operator_code, codes))
         with _reading("a signature"):
             self.signatures = {
-                self._text(table.SignatureKey()): Signature(
-                    table.SubgraphIndex(),
-                    self._ports(table, "Inputs"),
-                    self._ports(table, "Outputs"),
+                self._text(table.string("signature_key")): Signature(
+                    table.number("subgraph_index", "I"),
+                    self._ports(table, "inputs"),
+                    self._ports(table, "outputs"),
                 )
-                for table in self._tables(header, "SignatureDefs")
+                for table in self._items(self._model, "signature_defs", "SignatureDef")
             }
 
     def metadata(self) -> dict[str, str | bytes]:
@@ -180,18 +181,19 @@ class ModelFile:
         """In a file of over 2 GiB, bytes follow the flatbuffer, at an `offset` above 1."""
         return np.frombuffer(self._data, np.uint8, size, offset) if offset > 1 else vector
 
-    def _ports(self, signature: Any, field: str) -> dict[str, int]:
-        return {self._text(x.Name()): x.TensorIndex() for x in self._tables(signature, field)}
+    def _ports(self, signature: Table, field: str) -> dict[str, int]:
+        ports = self._items(signature, field, "TensorMap")
+        return {self._text(x.string("name")): x.number("tensor_index", "I") for x in ports}
 
-    def _operator_code(self, table: Any) -> tuple[str, bool]:
+    def _operator_code(self, table: Table) -> tuple[str, bool]:
         """The operator's name, and whether it is a custom one."""
-        code = max(table.BuiltinCode(), table.DeprecatedBuiltinCode())
-        if code == tflite.BuiltinOperator.CUSTOM:
-            return self._text(table.CustomCode()), True
+        code = max(table.number("builtin_code", "i"), table.number("deprecated_builtin_code", "b"))
+        if code == schema.BuiltinOperator.CUSTOM:
+            return self._text(table.string("custom_code")), True
         return _BUILTINS.get(code, f"BUILTIN_{code}"), False
 
     def _tensor(self, table: Table, names: set[str]) -> TensorRecord:
-        name = self._text(table.vector("name", np.uint8).tobytes()) or f"tensor_{len(names)}"
+        name = self._text(table.string("name")) or f"tensor_{len(names)}"
         while name in names:
             name = f"{name}_{len(names)}"
         names.add(name)
@@ -242,7 +244,7 @@ class ModelFile:
         table = _generated("SparsityParameters", self._contents, position)
         levels = (
             level.DenseSize()
-            if level.Format() == tflite.DimensionType.DENSE
+            if level.Format() == schema.DimensionType.DENSE
             else Compression(
                 self._index_vector(level.ArraySegmentsType(), level.ArraySegments()),
                 self._index_vector(level.ArrayIndicesType(), level.ArrayIndices()),
@@ -290,7 +292,7 @@ class ModelFile:
             if getter.endswith("AsNumpy"):
                 value = self._integers(value)
             options[field] = self._text(value) if isinstance(value, bytes) else value
-        if isinstance(member, tflite.FullyConnectedOptions):
+        if class_names[kind] == "FullyConnectedOptions":
             raw = member._tab  # noqa: SLF001 (The schema is too old to have an accessor.)
             options["quant_spec"] = bool(raw.Offset(_QUANT_SPEC_FIELD))
         return options

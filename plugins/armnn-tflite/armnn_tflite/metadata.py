@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-import tflite
+from .tables import Table
 
 _DESCRIPTION = "TFLITE_METADATA"
 _STRINGS = ("name", "description", "version", "author", "license")
@@ -92,16 +92,18 @@ def read_metadata(data: memoryview, file: BinaryIO) -> dict[str, str | bytes]:
 
 
 def _entries(data: memoryview) -> Iterator[tuple[str, str | bytes]]:
-    model = tflite.Model.GetRootAs(data)
-    if description := model.Description():
+    model = Table.root("Model", data)
+    if description := model.string("description"):
         yield "description", description.decode(errors="replace")
     allowance = len(data)
-    for entry in map(model.Metadata, range(model.MetadataLength())):
-        name, buffer = (entry.Name() or b"").decode(errors="replace"), model.Buffers(entry.Buffer())
-        if buffer.Offset() > 1:
-            content = bytes(data[buffer.Offset() : buffer.Offset() + buffer.Size()])
+    for index in range(model.length("metadata")):
+        entry = model.item("metadata", "Metadata", index)
+        name = entry.string("name").decode(errors="replace")
+        buffer = model.item("buffers", "Buffer", entry.number("buffer", "I"))
+        if (offset := buffer.number("offset", "Q")) > 1:
+            content = bytes(data[offset : offset + buffer.number("size", "Q")])
         else:
-            content = buffer.DataAsNumpy().tobytes() if buffer.DataLength() else b""
+            content = buffer.string("data")
         if (allowance := allowance - len(content) - len(name) - 4) < 0:
             raise ValueError("its entries are larger than the file")
         if name == _DESCRIPTION:

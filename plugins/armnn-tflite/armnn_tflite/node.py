@@ -6,12 +6,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
-from tflite import ActivationFunctionType
 
 from armnn_core import ParseException, Quantization, Tensor, TensorInfo, layers
 from armnn_core.parsing import Array, DependsOnData, Shape, add_loop, equal, holds, resolve_axis
 
 from .records import ABSENT, OperatorRecord, TensorRecord
+from .schema import ActivationFunctionType
 from .tensors import quantization_of
 from .values import Tensors
 

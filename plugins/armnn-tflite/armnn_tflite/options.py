@@ -5,8 +5,9 @@ import struct
 from functools import cache
 from typing import Any
 
-import tflite
 from flatbuffers import flexbuffers
+
+from . import schema
 
 _NOT_FIELDS = re.compile(r"Init|GetRootAs\w*|\w+(BufferHasIdentifier|Length|IsNone)")
 _MAX_CUSTOM_FIELDS = 256
@@ -15,7 +16,7 @@ _MAX_CUSTOM_FIELDS = 256
 @cache
 def option_getters(class_name: str) -> dict[str, str]:
     """The name of each field of a generated options class, with the method that reads it whole."""
-    methods = [name for name in vars(getattr(tflite, class_name)) if name[0].isupper()]
+    methods = [name for name in vars(getattr(schema, class_name)) if name[0].isupper()]
     return {
         re.sub(r"(?<!^)(?=[A-Z])", "_", method.removesuffix("AsNumpy")).lower(): method
         for method in methods

@@ -17,7 +17,12 @@ from armnn_core.parsing import Array
 
 # The schema's fields in order, as far as they are read.
 _FIELDS = {
-    "Model": "version operator_codes subgraphs description buffers",
+    "Model": "version operator_codes subgraphs description buffers metadata_buffer metadata "
+    "signature_defs",
+    "OperatorCode": "deprecated_builtin_code custom_code version builtin_code",
+    "Metadata": "name buffer",
+    "SignatureDef": "inputs outputs signature_key deprecated_tag subgraph_index",
+    "TensorMap": "name tensor_index",
     "SubGraph": "tensors inputs outputs operators",
     "Tensor": "shape type buffer name quantization is_variable sparsity shape_signature has_rank "
     "variant_tensors external_buffer",
@@ -35,7 +40,7 @@ _OFFSET, _DISTANCE, _INDEX_BYTES = (struct.Struct(f"<{code}").unpack_from for co
 class Table:
     """A field that is left out reads as 0, or as empty. Reading outside `data` raises."""
 
-    def __init__(self, kind: str, data: bytes | mmap.mmap, position: int) -> None:
+    def __init__(self, kind: str, data: bytes | mmap.mmap | memoryview, position: int) -> None:
         if (index := position - _DISTANCE(data, position)[0]) < 0:
             raise ValueError("a table's index lies before the file")
         count = min(max(_INDEX_BYTES(data, index)[0] // 2 - 2, 0), len(_NAMES[kind]))
@@ -43,7 +48,7 @@ class Table:
         self._data, self._fields = data, {name: position + x for name, x in offsets if x}
 
     @classmethod
-    def root(cls, kind: str, data: bytes | mmap.mmap) -> Table:
+    def root(cls, kind: str, data: bytes | mmap.mmap | memoryview) -> Table:
         return cls(kind, data, _OFFSET(data, 0)[0])
 
     def number(self, field: str, code: str) -> Any:
@@ -63,6 +68,9 @@ class Table:
     def vector(self, field: str, dtype: DTypeLike) -> Array:
         """As a view of the file."""
         return np.frombuffer(self._data, dtype, self.length(field), self.target(field) + 4)
+
+    def string(self, field: str) -> bytes:
+        return self.vector(field, np.uint8).tobytes()
 
     def table(self, field: str, kind: str) -> Table | None:
         return Table(kind, self._data, start) if (start := self.target(field)) else None

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Sequence
 
-import tflite
-
 from armnn_core import Tensor, layers
 from armnn_core.parsing import (
     Shape,
@@ -18,6 +16,7 @@ from armnn_core.parsing import (
     with_size,
 )
 
+from .. import schema
 from ..node import LOWEST, Node, Rule, require, require_shape
 
 
@@ -209,7 +208,7 @@ def pad(node: Node) -> Tensor:
 
 def mirror_pad(node: Node) -> Tensor:
     x = node.input()
-    mode = "reflect" if node.options.mode == tflite.MirrorPadMode.REFLECT else "symmetric"
+    mode = "reflect" if node.options.mode == schema.MirrorPadMode.REFLECT else "symmetric"
     return node.add(layers.Pad(node.pairs(1, "padding", x.info.rank), mode=mode), x)
 
 

@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import tflite
 
 from armnn_core import Quantization, Tensor, TensorInfo, layers
 from armnn_core.parsing import SAME, Padding, Shape, equal, is_open, require_integers, same_padding
 
+from .. import schema
 from ..blocks import Blocks, blocks_of
 from ..node import Node, Rule, require, require_shape
 from ..tensors import LEAST_SCALE
@@ -17,8 +17,8 @@ from .movement import spread
 
 def padding_of(node: Node, axes: int = 2) -> Padding:
     padding = node.options.padding
-    require(padding in (tflite.Padding.SAME, tflite.Padding.VALID), f"padding {padding} is unknown")
-    return SAME if padding == tflite.Padding.SAME else ((0, 0),) * axes
+    require(padding in (schema.Padding.SAME, schema.Padding.VALID), f"padding {padding} is unknown")
+    return SAME if padding == schema.Padding.SAME else ((0, 0),) * axes
 
 
 def strides_of(node: Node, axes: str = "hw") -> Shape:

@@ -6,11 +6,11 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
-from tflite import ActivationFunctionType, LSTMKernelType
 
 from armnn_core import Tensor, layers
 
 from ..node import FUSED_CLAMPS, Node, Rule, require
+from ..schema import ActivationFunctionType, LSTMKernelType
 
 _ACTIVATIONS = {
     **FUSED_CLAMPS,
