@@ -34,7 +34,8 @@ PRODUCTS = {
 def product(descriptor, input_shape, weights_shape, dtype):
     network, quantization = armnn.Network(), armnn.Quantization(0.5) if dtype == "int8" else None
     x = network.input("x", input_shape, dtype, quantization=quantization)
-    weights = network.constant(np.ones(weights_shape, dtype), quantization=quantization)
+    values = np.full(weights_shape, 1.1).astype(dtype)  # Floats that need all their 32 bits.
+    weights = network.constant(values, quantization=quantization)
     network.output("y", network.add(descriptor, x, weights))
     return network
 
