@@ -53,7 +53,7 @@ class Descriptor:
             resolved["axes"] = tuple(
                 sorted({resolve_axis(a, inputs[0].rank) for a in fields["axes"]})
             )
-        return replace(self, **resolved) if resolved else self
+        return replace(cast(Any, self), **resolved) if resolved else self
 
     def can_produce(self, inferred: TensorInfo, wanted: TensorInfo) -> bool:
         """Whether the output may have another dtype or quantization than `infer` gave it."""

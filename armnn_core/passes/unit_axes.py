@@ -57,7 +57,7 @@ def _as_image(rewriter: Rewriter, x: Tensor) -> Tensor:
     if x.is_constant:
         info, key = x.info.with_shape(shape), "as one row"
         return derived_constant(
-            lambda: np.reshape(x.data, shape), x, key=key, info=info, name=x.name
+            lambda: np.asarray(x.data).reshape(shape), x, key=key, info=info, name=x.name
         )
     if (reshape := rewriter.producer(x, "Reshape")) and _drops_row_axis(reshape):
         return reshape.inputs[0]

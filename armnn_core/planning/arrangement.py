@@ -126,8 +126,8 @@ class Arrangement:
             if (split := interview.choose(id, subgraph, self._graph)) != Split():
                 demands = self.with_split(demands, id, split)
         for id, subgraph in self.subgraphs if self._by_cost and demands is self._demands else ():
-            if reason := self._not_worth(interview, id, subgraph):
-                split = Split(declined=dict.fromkeys(subgraph.layers, reason))
+            if why := self._not_worth(interview, id, subgraph):
+                split = Split(declined=dict.fromkeys(subgraph.layers, why))
                 demands = self.with_split(demands, id, split)
         return None if demands is self._demands else demands
 

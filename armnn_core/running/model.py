@@ -206,7 +206,12 @@ def _preferred(
         with Model(quiet, replace(lease, is_own=False), Shelf(preference)) as model:
             zeros = {name: np.zeros(shapes[name], x.dtype) for name, x in model.inputs.items()}
             feeds = zeros | {x: y for x, y in arrays.items() if x not in recipe.choices.state}
-            yield lambda: (model.reset_state(), model.run(feeds))
+
+            def run() -> None:
+                model.reset_state()
+                model.run(feeds)
+
+            yield run
 
     return fastest(list(lease.backends), trial)
 

@@ -27,9 +27,7 @@ def compile_all(modules: Sequence[str], cores: int) -> Iterator[tuple[str, bytes
     waiting = sorted(modules, key=len)  # The longest go first, so that all finish together.
     wanted = min(cores - 1, len(modules) // _MODULES_PER_WORKER, _MOST_WORKERS)
     with contextlib.ExitStack() as stack:
-        with contextlib.suppress(
-            OSError, RuntimeError, ValueError
-        ):  # No more processes, or threads.
+        with contextlib.suppress(OSError, RuntimeError, ValueError):  # The system refuses more.
             for _ in range(min(wanted, _affordable_workers())):
                 stack.enter_context(_worker(waiting, codes))
         left = dict.fromkeys(modules)
