@@ -65,13 +65,14 @@ def test_every_float16_widens():
     np.testing.assert_array_equal(run(layers.ConvertFp16ToFp32(), halves), halves)
 
 
-def test_float16_rounds_to_nearest_even():
+def test_float16_rounds_to_nearest_even_and_saturates():
     halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float32)
     ties = (halves + np.append(halves[1:], np.float32(2**16))) / 2
     with np.errstate(all="ignore"):
         near = [np.nextafter(ties, np.float32(side)) for side in (0, np.inf)]
         x = np.concatenate([ties, -ties, *near, floats_of_every_size()])
-        np.testing.assert_array_equal(run(layers.ConvertFp32ToFp16(), x), x.astype(np.float16))
+        expected = np.where(np.isfinite(x), x.clip(-65504, 65504), x).astype(np.float16)
+        np.testing.assert_array_equal(run(layers.ConvertFp32ToFp16(), x), expected)
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])

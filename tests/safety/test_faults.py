@@ -88,7 +88,7 @@ model = load()
 print(json.dumps({
     "runs": growth(lambda _: model.run(images(4)), 10_000),
     "loads": growth(load_and_close, 200),
-    "shapes": growth(lambda index: model.run(images(456 - index)), 200),
+    "shapes": growth(lambda index: model.run(images(2_100 - index)), 2_000),
 }))
 """
 

@@ -144,7 +144,8 @@ def test_profile_covers_every_layer_and_writes_a_trace(armnn, backend, tmp_path)
     arguments = model_path("mlperf_ad_int8.tflite"), "-c", backend, "--json"
     layers = armnn("inspect", *arguments).json["layers"]
     steps = armnn("profile", *arguments, "--runs", 1, "--trace", "trace.json").json["steps"]
-    assert {name for x in steps for name in x["names"]} == {x["name"] for x in layers}
+    transfers = {"upload", "download"} if backend == "GpuAcc" else set()
+    assert {name for x in steps for name in x["names"]} == {x["name"] for x in layers} | transfers
     assert {x["backend"] for x in steps} == {backend}
 
     title, *slices = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]

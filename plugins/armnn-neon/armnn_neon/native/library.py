@@ -85,6 +85,7 @@ def function_addresses(variants: Sequence[Variant], cores: int = 1) -> list[int]
     identities = {x: x.identity for x in dict.fromkeys(variants)}
     if not all(identity in _addresses for identity in identities.values()):
         with _lock:
+            check_executable_memory()  # A service may give up the right after it has started.
             new = {y: x for x, y in identities.items() if y not in _addresses}
             codes = _codes(list(new.values()), cores)
             adopt([Function(identity, x.symbol, codes[x]) for identity, x in new.items()])
@@ -104,7 +105,7 @@ def functions_at(addresses: Sequence[int]) -> list[Function]:
 def adopt(functions: Sequence[Function]) -> list[int]:
     """Link those that this process lacks, and give the addresses of all."""
     with _lock:
-        check_executable_memory()  # A service may give up the right after it has started.
+        check_executable_memory()
         engine, new = _engine(), [x for x in functions if x.identity not in _addresses]
         for function in new:
             engine.add_object_file(binding.ObjectFileRef.from_data(function.code))

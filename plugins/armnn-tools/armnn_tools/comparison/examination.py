@@ -13,10 +13,10 @@ from typing import TypeAlias
 
 from armnn_core import Tensor
 from armnn_core.backend import Array, Layer, Subgraph, fuse
-from armnn_ref.backend import FUNCTIONS
 
 from ..conformance.chains import Oracle, Verdict, verdicts
 from ..conformance.driver import Driver
+from ..conformance.reference import has_reference
 from .difference import Difference
 from .recording import Recording
 
@@ -142,4 +142,4 @@ class Examination:
 
 def _has_a_range(layer: Layer) -> bool:
     """Whether the layers after it can be judged without seeing its output."""
-    return layer.type in FUNCTIONS and not getattr(layer.descriptor, "may_round", False)
+    return has_reference(layer) and not getattr(layer.descriptor, "may_round", False)

@@ -8,7 +8,8 @@ import numpy as np
 
 from armnn_core import Quantization, Tensor, TensorInfo
 from armnn_core.backend import Array, Layer
-from armnn_ref.backend import FUNCTIONS, evaluate
+
+from .reference import evaluate, has_reference
 
 # Quantized, these compute in floats whose order of operations is each backend's own.
 _WITHIN_ONE_STEP = frozenset(
@@ -65,7 +66,7 @@ def bias(found: Array, expected: Array) -> str | None:
 def roundings_of_ties(layer: Layer, inputs: Sequence[Array], index: int) -> Iterator[Array]:
     """An output with its ties rounded towards zero, and away: its scale is changed by a hair."""
     x = layer.outputs[index]
-    if not (inputs and x.quantization and layer.type in FUNCTIONS):
+    if not (inputs and x.quantization and has_reference(layer)):
         return
     scales, zero_points, axis = astuple(x.quantization)
     for factor in 1 + 2**-20, 1 - 2**-20:

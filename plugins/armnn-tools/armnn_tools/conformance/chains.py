@@ -13,16 +13,16 @@ import numpy as np
 
 from armnn_core import Tensor, layers
 from armnn_core.backend import Array, Layer, clamp_bounds, is_view
-from armnn_ref.backend import FUNCTIONS, evaluate
 
 from .agreement import allowed_levels, bias, disagreement, float_margin, roundings_of_ties
+from .reference import evaluate, has_reference
 
 Oracle: TypeAlias = Callable[[Layer, Sequence[Array]], Sequence[Array] | None]
 """The right outputs of a layer for these inputs, if it knows them."""
 
 
 def reference(layer: Layer, inputs: Sequence[Array]) -> Sequence[Array] | None:
-    return evaluate(layer, *inputs) if layer.type in FUNCTIONS else None
+    return evaluate(layer, *inputs) if has_reference(layer) else None
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ def _walk(
         if (expected := oracle(layer, operands)) is None:
             continue
         is_certain = all(x.is_point for x in inputs)
-        if not is_certain and layer.type not in FUNCTIONS:
+        if not is_certain and not has_reference(layer):
             continue
         with np.errstate(all="ignore"):
             ranges = [_Range(x, x, x) for x in expected]

@@ -8,13 +8,13 @@ from typing import Literal
 import armnn_core as armnn
 from armnn_core.backend import Array
 from armnn_core.parsing import FAILED
-from armnn_ref.backend import evaluate
 
 from ..failures import require_working
 from .agreement import disagreement
 from .cases import CASES
 from .chains import verdicts
 from .contract import check_contract
+from .reference import evaluate
 from .sketch import Case
 
 
