@@ -112,7 +112,7 @@ def rusticl(session):
     install(session)
     vendors = Path(session.create_tmp()).resolve()
     (vendors / "rusticl.icd").write_text(os.environ.get("RUSTICL_LIBRARY", "libRusticlOpenCL.so.1"))
-    session.env |= {"OCL_ICD_VENDORS": str(vendors), "RUSTICL_ENABLE": "llvmpipe", "CI": "1"}
+    session.env.update({"OCL_ICD_VENDORS": str(vendors), "RUSTICL_ENABLE": "llvmpipe", "CI": "1"})
     session.env["PYOPENCL_CTX"] = "rusticl"
     tests = ["tests/cl/test_drivers.py", "tests/platforms/test_in_use.py"]
     session.run("pytest", "-m", "", *tests, "-k", "not CpuAcc", *session.posargs)

@@ -6,6 +6,9 @@
 Backend authors import `armnn_core.backend` too.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from . import layers
 from .exceptions import (
     ArmnnException,
@@ -21,19 +24,21 @@ from .exceptions import (
 from .graph.limits import Limits
 from .graph.network import Network
 from .graph.tensor import Quantization, Tensor, TensorInfo
-from .planning.optimizer import OptimizedNetwork, optimize
-from .planning.placement import Placement
-from .plugins.backend_id import BackendId, Compute
-from .plugins.device_spec import BackendReport, DeviceSpec
-from .plugins.dynamic_backend import DynamicBackend
-from .plugins.options import CreationOptions
-from .plugins.registry import BackendRegistry
-from .running.loaded_network import LoadedNetwork
-from .running.loading import load
-from .running.model import Model
-from .running.profiling import Profile, ProfileEvent
-from .running.runtime import Runtime
-from .sources.reading import parse
+
+if TYPE_CHECKING:
+    from .planning.optimizer import OptimizedNetwork, optimize
+    from .planning.placement import Placement
+    from .plugins.backend_id import BackendId, Compute
+    from .plugins.device_spec import BackendReport, DeviceSpec
+    from .plugins.dynamic_backend import DynamicBackend
+    from .plugins.options import CreationOptions
+    from .plugins.registry import BackendRegistry
+    from .running.loaded_network import LoadedNetwork
+    from .running.loading import load
+    from .running.model import Model
+    from .running.profiling import Profile, ProfileEvent
+    from .running.runtime import Runtime
+    from .sources.reading import parse
 
 __all__ = [
     "ArmnnException",
@@ -69,3 +74,37 @@ __all__ = [
     "optimize",
     "parse",
 ]
+
+# These are imported on first use, so a program pays only for the steps that it takes.
+_HOMES = {
+    "BackendId": "plugins.backend_id",
+    "BackendRegistry": "plugins.registry",
+    "BackendReport": "plugins.device_spec",
+    "Compute": "plugins.backend_id",
+    "CreationOptions": "plugins.options",
+    "DeviceSpec": "plugins.device_spec",
+    "DynamicBackend": "plugins.dynamic_backend",
+    "LoadedNetwork": "running.loaded_network",
+    "Model": "running.model",
+    "OptimizedNetwork": "planning.optimizer",
+    "Placement": "planning.placement",
+    "Profile": "running.profiling",
+    "ProfileEvent": "running.profiling",
+    "Runtime": "running.runtime",
+    "load": "running.loading",
+    "optimize": "planning.optimizer",
+    "parse": "sources.reading",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name == "backend":
+            return import_module(".backend", __name__)
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        member = getattr(import_module(f".{_HOMES[name]}", __name__), name)
+        return globals().setdefault(name, member)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

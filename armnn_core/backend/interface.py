@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from time import perf_counter
 from typing import Any, NamedTuple
 
 from packaging.version import Version
 
+from ..graph.records import record
 from ..graph.sizes import Values
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Array, DType, Shape
@@ -28,7 +29,7 @@ class BackendVersion(Version):
         return self.major == api.major and self <= api
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class BackendOptions:
     """What the user asked of one backend."""
 
@@ -38,7 +39,7 @@ class BackendOptions:
     """This backend's entry of `backend_options`."""
 
 
-@dataclass(frozen=True)
+@record
 class Option:
     """API 1.1: a setting that a backend declares. A user's value is a `kind`, or the default."""
 
@@ -47,7 +48,7 @@ class Option:
     description: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Split:
     """API 1.1: what a backend wants in the place of a subgraph. It is then offered what results."""
 
@@ -73,7 +74,7 @@ class Rates(NamedTuple):
     """Bytes to or from the host."""
 
 
-@dataclass(frozen=True)
+@record
 class Timing:
     """One step of a profiled run, in seconds from the start of the workload.
 

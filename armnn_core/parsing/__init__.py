@@ -5,6 +5,7 @@ It is not public. The distributions that import it pin this one's version.
 
 from ..backend.sharing import derived_constant, lazy_constant
 from ..exceptions import FAILED
+from ..graph.records import record
 from ..graph.scope import DependsOnData, Scope, holds, settled
 from ..graph.sizes import bounds, ceil_divide, equal, is_open, maximum, minimum, select
 from ..graph.subgraph import infer_outputs
@@ -78,6 +79,7 @@ __all__ = [
     "per_block",
     "read_bytes",
     "read_source",
+    "record",
     "require_equal",
     "require_integers",
     "resolve_axis",

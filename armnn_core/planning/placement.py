@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from .. import layers
 from ..exceptions import UnsupportedOperatorException
+from ..graph.records import record
 from ..graph.subgraph import Layer, Subgraph
 from ..layers.descriptor import Composite
 from ..plugins.backend_id import BackendId
@@ -14,7 +15,7 @@ from .interview import Interview
 _NAMES_SHOWN = 3
 
 
-@dataclass(frozen=True)
+@record
 class Placement:
     """Where a layer runs, and why the backends before that one `declined` it."""
 

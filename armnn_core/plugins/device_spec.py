@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from ..backend import BackendVersion, IBackendInternal, Option
+from ..graph.records import record
 from .backend_id import BackendId, BackendName
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class BackendReport:
     """What became of one plugin."""
 

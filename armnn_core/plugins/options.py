@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from ..exceptions import InvalidArgumentException
+from ..graph.records import record
 from .backend_id import BackendId, BackendName, backend_ids
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class CreationOptions:
     """How a Runtime starts."""
 

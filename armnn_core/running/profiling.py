@@ -1,15 +1,15 @@
 """The times of one run."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from ..backend import Timing
+from ..graph.records import record
 from ..graph.subgraph import Subgraph
 from ..graph.tensor import Array
 from ..plugins.backend_id import BackendId
 
 
-@dataclass(frozen=True)
+@record
 class ProfileEvent:
     """One step, in seconds from the start of the run. A fused step has several layers."""
 
@@ -20,7 +20,7 @@ class ProfileEvent:
     duration: float
 
 
-@dataclass(frozen=True)
+@record
 class Profile:
     """The outputs of a run, with its duration in seconds and its steps."""
 

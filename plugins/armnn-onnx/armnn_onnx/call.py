@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from armnn_core import ParseException, TensorInfo, UnsupportedOperatorException
 from armnn_core.backend import sizes
-from armnn_core.parsing import Array, DType, Value, holds
+from armnn_core.parsing import Array, DType, Value, holds, record
 
 from .containers import Item
 from .emitter import GraphEmitter
@@ -26,7 +25,7 @@ _MAX_LISTED = 2**16
 _LARGEST_SIZE = 2**31 - 1
 
 
-@dataclass(frozen=True)
+@record
 class Call:
     """The attribute getters take a default; without one, the attribute is required."""
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from armnn_core.parsing import DType, Value, concatenate, stack, symbols_in
+from armnn_core.parsing import DType, Value, concatenate, record, stack, symbols_in
 
 if TYPE_CHECKING:
     from .call import Call
@@ -18,7 +18,7 @@ Pattern: TypeAlias = tuple[int | None, ...]
 """The shape of several tensors, with None where they may differ."""
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Listed:
     """A sequence whose length is known."""
 
@@ -26,7 +26,7 @@ class Listed:
     dtype: DType
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Packed:
     """A sequence whose length is open. Its tensors have one rank, and it has had at least one."""
 
@@ -45,7 +45,7 @@ class Packed:
         return self.shapes.shape[0]
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Maybe:
     """An optional. Where it is not `present`, its content means nothing."""
 
@@ -56,7 +56,7 @@ class Maybe:
 Item: TypeAlias = Value | Listed | Packed | Maybe
 
 
-@dataclass(frozen=True)
+@record
 class Layout:
     """How the items at one place of a branch or a loop are held in tensors."""
 

@@ -1,13 +1,14 @@
 """What a file says about itself."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
+
+from armnn_core.parsing import record
 
 from .tensors import text
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Header:
     producer: str
     domain: str

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -26,6 +25,7 @@ from armnn_core.parsing import (
     constant,
     derived_constant,
     infer_outputs,
+    record,
     retyped,
     wide_sums,
 )
@@ -48,7 +48,7 @@ _MAX_DEFERRED_RUN = 12
 _SCALE_TOLERANCE = 1e-6
 
 
-@dataclass(frozen=True)
+@record
 class Storage:
     dtype: DType
     quantization: Quantization | None

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from armnn_core import Tensor
-from armnn_core.parsing import Array, Shape
+from armnn_core.parsing import Array, Shape, record
 
 ABSENT = -1
 """In the place of a tensor index: an optional operand that is left out."""
 
 
-@dataclass(frozen=True)
+@record
 class Compression:
     """One level of a sparse tensor: entry `i` of the level above owns `segments[i : i + 2]`."""
 
@@ -21,7 +20,7 @@ class Compression:
     indices: Array
 
 
-@dataclass(frozen=True)
+@record
 class Sparsity:
     """Axes are split into blocks, put in `order`, and stored level by level."""
 
@@ -31,7 +30,7 @@ class Sparsity:
     """The size of each dense level, or the indices of a compressed one."""
 
 
-@dataclass(frozen=True)
+@record
 class Blockwise:
     """Each `size` values along the last axis have a scale and a zero point, in other tensors."""
 
@@ -40,7 +39,7 @@ class Blockwise:
     zero_points: TensorRecord | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class TensorRecord:
     name: str
     """Unique in the subgraph."""
@@ -58,7 +57,7 @@ class TensorRecord:
     blocks: Blockwise | None = None
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@record(kw_only=True, eq=False)
 class OperatorRecord:
     name: str
     """Such as "CONV_2D", or the name of a custom operator."""
@@ -74,14 +73,14 @@ class OperatorRecord:
     """The resource variables that it or its bodies use."""
 
 
-@dataclass(frozen=True)
+@record
 class Signature:
     subgraph: int
     inputs: dict[str, int]
     outputs: dict[str, int]
 
 
-@dataclass(frozen=True)
+@record
 class Graph:
     """All of its indices are in range."""
 

@@ -1,71 +1,54 @@
 """The table of layer types, and the walk over a subgraph that applies it."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
+from importlib import import_module
+from typing import Any
 
 from armnn_core import InvalidArgumentException
 from armnn_core.backend import Layer, Subgraph, fuse, is_view
 from armnn_core.layers import Elementwise
-from armnn_neon.lowering import (
-    attention,
-    batches,
-    blocks,
-    convolution,
-    depthwise,
-    detection,
-    elementwise,
-    fft,
-    indexing,
-    matmul,
-    movement,
-    normalization,
-    random,
-    recurrent,
-    reduction,
-    rotary,
-    selection,
-    spatial,
-    streamed,
-)
+from armnn_neon.lowering import batches
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.substitutes import substitute
 from armnn_neon.native.plan import Plan
 from armnn_neon.native.schedule import Schedule
 from armnn_neon.options import Options
 
-# "Elementwise" stands for all the types of that family.
-RULES: dict[str, Rule] = {
-    "BatchMatMul": matmul.BATCH_MATMUL,
-    "BlockFullyConnected": blocks.PRODUCT,
-    "BlockGather": blocks.GATHER,
-    "Convolution2d": convolution.RULE,
-    "DepthwiseConvolution": depthwise.RULE,
-    "FullyConnected": streamed.FULLY_CONNECTED,
-    "Gather": streamed.GATHER,
-    "Elementwise": elementwise.RULE,
-    "AppendToCache": attention.APPEND_TO_CACHE,
-    "ArgMinMax": reduction.ARG_MIN_MAX,
-    "Attention": attention.RULE,
-    "CumulativeSum": reduction.CUMULATIVE_SUM,
-    "DetectionPostProcess": detection.POST_PROCESS,
-    "Fft": fft.RULE,
-    "LayerNormalization": normalization.LAYER_NORMALIZATION,
-    "NonMaxSuppression": detection.SUPPRESSION,
-    "NonZero": selection.NON_ZERO,
-    "Pooling2d": spatial.POOLING,
-    "Random": random.RULE,
-    "Recurrence": recurrent.RULE,
-    "ResizeBilinear": spatial.RESIZE,
-    "RmsNormalization": normalization.RMS_NORMALIZATION,
-    "RoiAlign": detection.ROI_ALIGN,
-    "RotaryEmbedding": rotary.RULE,
-    "TopK": selection.TOP_K,
-    "Unique": selection.UNIQUE,
-    **dict.fromkeys(("Mean", "Reduce"), reduction.RULE),
-    **dict.fromkeys(("Softmax", "LogSoftmax"), normalization.SOFTMAX),
-    **dict.fromkeys(("GatherNd", "GatherElements"), indexing.GATHER),
-    **dict.fromkeys(("ScatterNd", "ScatterElements"), indexing.SCATTER),
+# A module is imported when a model first needs it. "Elementwise" stands for that whole family.
+RULES = {
+    "BatchMatMul": "matmul.BATCH_MATMUL",
+    "BlockFullyConnected": "blocks.PRODUCT",
+    "BlockGather": "blocks.GATHER",
+    "Convolution2d": "convolution.RULE",
+    "DepthwiseConvolution": "depthwise.RULE",
+    "FullyConnected": "streamed.FULLY_CONNECTED",
+    "Gather": "streamed.GATHER",
+    "Elementwise": "elementwise.RULE",
+    "AppendToCache": "attention.APPEND_TO_CACHE",
+    "ArgMinMax": "reduction.ARG_MIN_MAX",
+    "Attention": "attention.RULE",
+    "CumulativeSum": "reduction.CUMULATIVE_SUM",
+    "DetectionPostProcess": "detection.POST_PROCESS",
+    "Fft": "fft.RULE",
+    "LayerNormalization": "normalization.LAYER_NORMALIZATION",
+    "NonMaxSuppression": "detection.SUPPRESSION",
+    "NonZero": "selection.NON_ZERO",
+    "Pooling2d": "spatial.POOLING",
+    "Random": "random.RULE",
+    "Recurrence": "recurrent.RULE",
+    "ResizeBilinear": "spatial.RESIZE",
+    "RmsNormalization": "normalization.RMS_NORMALIZATION",
+    "RoiAlign": "detection.ROI_ALIGN",
+    "RotaryEmbedding": "rotary.RULE",
+    "TopK": "selection.TOP_K",
+    "Unique": "selection.UNIQUE",
+    **dict.fromkeys(("Mean", "Reduce"), "reduction.RULE"),
+    **dict.fromkeys(("Softmax", "LogSoftmax"), "normalization.SOFTMAX"),
+    **dict.fromkeys(("GatherNd", "GatherElements"), "indexing.GATHER"),
+    **dict.fromkeys(("ScatterNd", "ScatterElements"), "indexing.SCATTER"),
     **dict.fromkeys(
-        ("BroadcastTo", "Merger", "Pad", "Permute", "Splitter", "StridedSlice"), movement.RULE
+        ("BroadcastTo", "Merger", "Pad", "Permute", "Splitter", "StridedSlice"), "movement.RULE"
     ),
 }
 
@@ -102,7 +85,13 @@ def _lower_group(context: Context, group: Sequence[Layer]) -> None:
 
 
 def _substitute(layer: Layer) -> list[Layer] | None:
-    return recurrent.split(layer) if layer.type in ("Lstm", "Gru") else substitute(layer)
+    return _named("recurrent.split")(layer) if layer.type in ("Lstm", "Gru") else substitute(layer)
+
+
+@cache
+def _named(name: str) -> Any:
+    module, member = name.split(".")
+    return getattr(import_module(f"armnn_neon.lowering.{module}"), member)
 
 
 def _family(layer: Layer) -> str:
@@ -110,7 +99,7 @@ def _family(layer: Layer) -> str:
 
 
 def _rule(layer: Layer) -> Rule:
-    return _VIEW if is_view(layer) else RULES[_family(layer)]
+    return _VIEW if is_view(layer) else _named(RULES[_family(layer)])
 
 
 def _own_refusal(layer: Layer) -> str | None:

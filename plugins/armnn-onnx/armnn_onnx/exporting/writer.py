@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,7 +11,7 @@ from onnx import helper, numpy_helper
 
 from armnn_core import Tensor
 from armnn_core.backend import Array, Layer
-from armnn_core.parsing import DType
+from armnn_core.parsing import DType, record
 
 CHANNELS_FIRST, CHANNELS_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
 
@@ -21,7 +20,7 @@ class Inexpressible(Exception):
     """Why ONNX cannot express a layer."""
 
 
-@dataclass(frozen=True)
+@record
 class Wire:
     """A value of the ONNX graph."""
 

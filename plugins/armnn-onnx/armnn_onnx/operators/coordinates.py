@@ -1,12 +1,11 @@
 """The tables of Resize: where each output index lies in the input. Sizes here are plain."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from armnn_core.parsing import Array
+from armnn_core.parsing import Array, record
 
 # How near a coordinate must be to a tie to count as one. It is ONNX Runtime's margin.
 TIE_MARGIN = 1e-6
@@ -55,7 +54,7 @@ ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-@dataclass(frozen=True)
+@record
 class Sampler:
     """Each method takes the fields of an `Axis`, and gives a table with a row for each output."""
 

@@ -5,12 +5,11 @@ different lengths, a step is the body of a loop.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from armnn_core import layers
-from armnn_core.parsing import Value, concatenate, stack
+from armnn_core.parsing import Value, concatenate, record, stack
 
 from ..call import Call, Rule
 from ..containers import Item, tensors_of
@@ -35,7 +34,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Value], tuple[float, ...]]] = {
 }
 
 
-@dataclass(frozen=True)
+@record
 class _Direction:
     """The operands of one pass over x [batch, time, features], with gates in ONNX's order."""
 
@@ -60,7 +59,7 @@ class _Direction:
         return hidden.apply(layers.FullyConnected(), self.recurrent_weights, self.recurrent_bias)
 
 
-@dataclass(frozen=True)
+@record
 class _Cell:
     gates: int
     activations: tuple[str, ...]

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from armnn_core.backend import sizes
-from armnn_core.parsing import Array, Padding, Shape, same_padding, window_positions
+from armnn_core.parsing import Array, Padding, Shape, record, same_padding, window_positions
 
 from ..call import Call
 
 
-@dataclass(frozen=True)
+@record
 class Window:
     """Each field has one entry for each spatial axis."""
 
