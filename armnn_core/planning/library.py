@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..exceptions import ArmnnException, RuntimeException
+from ..graph.collector import without_collection
 from ..graph.expressions import Symbol
 from ..graph.records import record
 from ..graph.scope import TYPICAL_SIZE, DependsOnData, Scope
@@ -20,7 +21,6 @@ from ..plugins.host import StartedBackend
 from ..sources.reading import build_network
 from ..sources.source import ModelSource, ValuesNeeded
 from .arrangement import MAX_SHAPES, Request
-from .collector import without_collection
 from .optimizer import Outline
 from .program import Program
 

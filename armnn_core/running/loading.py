@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from ..exceptions import InvalidArgumentException
+from ..graph.collector import without_collection
 from ..graph.limits import Limits
 from ..graph.network import Network
 from ..graph.tensor import Array
-from ..planning.collector import without_collection
 from ..planning.library import Choices
 from ..planning.optimizer import check_precision, hinted
 from ..plugins.backend_id import BackendName, backend_ids

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 from ..exceptions import ArmnnException, InvalidArgumentException, ParseException
+from ..graph.collector import without_collection
 from ..graph.limits import Limits
 from ..graph.network import Network
 from ..graph.scope import DependsOnData, Scope
@@ -73,6 +74,7 @@ def opened(model: ModelFile, options: ParseOptions) -> Iterator[tuple[BinaryIO, 
         yield file, str(path), replace(options, path=path.absolute())
 
 
+@without_collection()
 def read_file(file: BinaryIO, label: str, options: ParseOptions) -> ModelSource:
     """Read a model with the parser for its content, whatever the file is called."""
     file_format = recognise(file.read(HEAD_BYTES), label)

@@ -24,7 +24,7 @@ OURS = [
 ]
 WHEELS = (
     *("numba", "llvmlite", "numpy", "packaging", "onnx", "tflite"),
-    *("pillow", "psutil", "rich", "pytest", "hypothesis"),
+    *("pillow", "psutil", "rich", "soundfile", "soxr", "pytest", "hypothesis"),
 )
 PIP = [sys.executable, "-m", "pip", "-q"]
 
