@@ -5,8 +5,7 @@ and other records, that would be most of the time that importing this package ta
 """
 
 from collections.abc import Callable
-from copy import copy
-from dataclasses import FrozenInstanceError, dataclass, field, fields, make_dataclass
+from dataclasses import MISSING, FrozenInstanceError, dataclass, field, fields
 from functools import partial
 from operator import attrgetter
 from typing import Any, TypeVar, dataclass_transform, overload
@@ -25,7 +24,7 @@ def record(cls: Any = None, /, *, kw_only: bool = False, eq: bool = True) -> Any
         return partial(record, kw_only=kw_only, eq=eq)
     _collect_fields(cls, kw_only)
     methods: dict[str, object] = {"__init__": _Initializer(cls), "__repr__": _describe}
-    methods |= {"__setattr__": _set_once, "__delattr__": _refuse}
+    methods |= {"__setattr__": _refuse, "__delattr__": _refuse}
     if eq:
         key = attrgetter("__class__", *(x.name for x in fields(cls) if x.compare))
         methods["__eq__"] = lambda a, b: key(a) == key(b) if type(a) is type(b) else NotImplemented
@@ -47,29 +46,40 @@ def _collect_fields(cls: Any, kw_only: bool) -> None:
 
 
 class _Initializer:
-    """Gives way to the `__init__` of a dataclass with the same fields. Threads may race to that."""
+    """Stands for `__init__` until that is first needed. Threads may race to replace it."""
 
     def __init__(self, cls: Any) -> None:
         self._cls = cls
 
     def __get__(self, instance: object, owner: type) -> Any:
-        cls = self._cls
-        members = {name: None for name in ["__post_init__"] if hasattr(cls, name)}
-        members["__doc__"] = cls.__doc__
-        copies = [(x.name, x.type, copy(x)) for x in fields(cls)]
-        alike: Any = make_dataclass(cls.__name__, copies, namespace=members, eq=False, repr=False)
-        cls.__init__ = alike.__init__
-        return alike.__init__.__get__(instance, owner)
+        self._cls.__init__ = function = _compile_init(self._cls)
+        return function.__get__(instance, owner)
 
 
-def _set_once(self: Any, name: str, value: object) -> None:
-    values = self.__dict__
-    if name in values or name not in self.__dataclass_fields__:
-        _refuse(self, name)
-    values[name] = value
+def _compile_init(cls: type) -> Any:
+    """It writes to the instance's dictionary, so `__setattr__` can refuse everything."""
+    known: dict[str, Any] = {"MISSING": MISSING}
+    named: list[str] = []
+    positional, body = ["self"], ["_values = self.__dict__"]
+    for x in fields(cls):
+        parameter, value = x.name, x.name
+        if x.default_factory is not MISSING:
+            parameter, known[f"default_{x.name}"] = f"{x.name}=MISSING", x.default_factory
+            value = f"default_{x.name}() if {x.name} is MISSING else {x.name}"
+        elif x.default is not MISSING:
+            parameter, known[f"default_{x.name}"] = f"{x.name}=default_{x.name}", x.default
+        (named if x.kw_only else positional).append(parameter)
+        body.append(f"_values[{x.name!r}] = {value}")
+    body += ["self.__post_init__()"] * hasattr(cls, "__post_init__")
+    parameters = ", ".join([*positional, "*", *named] if named else positional)
+    exec(f"def __init__({parameters}): {'; '.join(body)}", known)
+    function = known["__init__"]
+    function.__qualname__ = f"{cls.__qualname__}.__init__"
+    function.__annotations__ = {x.name: x.type for x in fields(cls)}
+    return function
 
 
-def _refuse(self: object, name: str) -> None:
+def _refuse(self: object, name: str, *_: object) -> None:
     raise FrozenInstanceError(f"cannot change {name!r}: a {type(self).__name__} is immutable")
 
 
