@@ -1,8 +1,8 @@
 """The default and the measured placement, beside the faster of CpuAcc and GpuAcc alone.
 
-    python benchmarks/placements.py [MODEL or FOLDER ...] [--fill]
+    python benchmarks/placements.py [MODEL or FOLDER ...] [--rounds 7]
 
-Times are median milliseconds over alternating rounds. `--fill` only fills the kernel caches.
+Times are milliseconds: the best median of some alternating rounds.
 """
 
 import argparse
@@ -25,11 +25,15 @@ WAYS = {
 
 
 def median_time(model: armnn.Model, inputs: list[np.ndarray]) -> float:
-    times, end = [], time.perf_counter() + 0.04
+    times, end = [], time.perf_counter() + 0.03
     while (start := time.perf_counter()) < end:
         model.run(*inputs)
         times.append(time.perf_counter() - start)
     return 1000 * statistics.median(times)
+
+
+def home(model: armnn.Model) -> str:
+    return Counter(x.backend for x in model.placement).most_common(1)[0][0]
 
 
 def row(path: Path, rounds: int) -> str:
@@ -38,21 +42,21 @@ def row(path: Path, rounds: int) -> str:
     for model in models.values():
         model.run(*inputs)
     times = [[median_time(model, inputs) for model in models.values()] for _ in range(rounds)]
-    cpu, gpu, default, measured = map(statistics.median, zip(*times))
-    ((home, _),) = Counter(x.backend for x in models["default"].placement).most_common(1)
-    ratios = " | ".join(f"{x / min(cpu, gpu):.2f}" for x in (default, measured))
-    return f"| {path.name} | {cpu:.3f} | {gpu:.3f} | {home} | {ratios} |"
+    cpu, gpu, default, measured = map(min, zip(*times))
+    chosen = (models["default"], default), (models["measured"], measured)
+    ratios = " | ".join(f"{x / min(cpu, gpu):.2f} on {home(model)}" for model, x in chosen)
+    return f"| {path.name} | {cpu:.3f} | {gpu:.3f} | {ratios} |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("models", nargs="*", type=Path, default=[contenders.MODELS])
-    parser.add_argument("--fill", action="store_true")
+    parser.add_argument("--rounds", type=int, default=7)
     arguments = parser.parse_args()
-    print("| Model | CpuAcc | GpuAcc | Default on | Default | Measured |\n|" + " --- |" * 6)
+    print("| Model | CpuAcc | GpuAcc | Default | Measured |\n|" + " --- |" * 5)
     for path in contenders.find_models(arguments.models):
         try:
-            print(row(path, 1 if arguments.fill else 5), flush=True)
+            print(row(path, arguments.rounds), flush=True)
         except armnn.ParseException as error:
             print(f"{path.name} is left out: {error}")
 

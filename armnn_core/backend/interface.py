@@ -64,7 +64,7 @@ class Rates(NamedTuple):
     call: float
     """The time of a run with nothing to do."""
     step: float
-    """The least time of a fused step, for each worker."""
+    """What each worker adds to the time of a fused step."""
     multiplied: float
     """Multiply-adds, by one worker."""
     moved: float

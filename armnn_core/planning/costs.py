@@ -10,7 +10,7 @@ from ..layers.products import Product
 
 _NANOSECONDS = 1e9
 _FINISHING = 8  # Storing a value, with its activation, takes as long as this many multiply-adds.
-_MARGIN_PERCENT = 105  # A tie stays with the backend that has the higher priority.
+_MARGIN_PERCENT = 115  # A near tie stays with the backend that has the higher priority.
 
 
 def plainly_slower(subgraph: Subgraph, own: Rates, other: Rates) -> bool:
@@ -34,9 +34,9 @@ def _overhead(rates: Rates, crossing: int) -> int:
 
 def _step(rates: Rates, operations: int, traffic: int) -> int:
     """Nanoseconds, with as many workers as pay for their `step` time each."""
-    alone = max(operations / rates.multiplied, traffic / rates.moved, 0)
+    alone = max(operations / rates.multiplied + traffic / rates.moved, 0)
     workers = min(rates.workers, max(1, math.sqrt(alone / rates.step)))
-    return round(_NANOSECONDS * max(alone / workers, rates.step * workers))
+    return round(_NANOSECONDS * (alone / workers + rates.step * workers))
 
 
 def _operations(layer: Layer) -> int:

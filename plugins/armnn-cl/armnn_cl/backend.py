@@ -72,11 +72,11 @@ class GpuAccBackend(IBackendInternal):
         return self.context.device.name
 
     def get_rates(self, options: BackendOptions) -> Rates:
-        """For each compute unit, a third of what a recent one could do at best."""
+        """A discrete GPU's are fitted to an H200; the others' are a guess."""
         traits = self.context.traits
         if traits.device_class is DeviceClass.DISCRETE:
-            work = 6e10 * traits.compute_units, 1e10 * traits.compute_units
-            return Rates(50e-6, 7e-6, *work, transferred=8e9)
+            work = 5e10 * traits.compute_units, 1e10 * traits.compute_units
+            return Rates(70e-6, 9e-6, *work, transferred=1.2e10)
         return Rates(150e-6, 20e-6, 8e9 * traits.compute_units, 1e10, transferred=4e9)
 
     def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceTensor:

@@ -49,12 +49,12 @@ class CpuAccBackend(IBackendInternal, ILayerSupport):
         check_executable_memory()
 
     def get_rates(self, options: BackendOptions) -> Rates:
-        """For a core of 2.5 GHz that does three multiply-adds of a register in two cycles."""
+        """For a core of 2.3 GHz that averages one multiply-add of a register in each cycle."""
         from armnn_neon.native.cores import thread_count
         from armnn_neon.simd.target import instruction_set
 
-        multiplied, threads = 3.75e9 * instruction_set().lanes, thread_count(options.threads)
-        return Rates(call=3e-6, step=0.4e-6, multiplied=multiplied, moved=2e10, workers=threads)
+        multiplied, threads = 2.3e9 * instruction_set().lanes, thread_count(options.threads)
+        return Rates(call=4e-6, step=0.5e-6, multiplied=multiplied, moved=6e9, workers=threads)
 
     def get_layer_support(self) -> ILayerSupport:
         return self
