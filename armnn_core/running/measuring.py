@@ -13,8 +13,8 @@ from ..plugins.backend_id import BackendId
 Trial = Callable[[Preference], AbstractContextManager[Callable[[], object]]]
 """Loads the model with a preference, and gives a function that runs it once."""
 
-_ROUNDS = 3
-_SECONDS_A_ROUND = 0.03
+_ROUNDS = 8
+_SECONDS_A_ROUND = 0.02
 
 
 def fastest(backends: Sequence[BackendId], trial: Trial) -> Preference:

@@ -41,9 +41,11 @@ class Session:
             self._grow(sized.arena_size, constants_at=len(sized.tables))
         if sized.tables and not (before and before.tables == sized.tables):
             cl.enqueue_copy(self.queue, self.arena, sized.tables)
-        for call, grid, arguments in sized.changes:
-            self._kernels[call].resize(grid, arguments)
-        self._launches = [kernel.launch for kernel in self._kernels if kernel.has_work]
+        switched = [
+            self._kernels[call].resize(grid, struct) for call, grid, struct in sized.changes
+        ]
+        if before is None or any(switched):
+            self._launches = [kernel.launch for kernel in self._kernels if kernel.has_work]
         self._sized = sized
         return sized
 
@@ -92,9 +94,10 @@ class _BoundKernel:
         for position, memory in enumerate(self._call.memories):
             self._kernel.set_arg(position, memory or arena)
 
-    def resize(self, grid: Sequence[int], arguments: bytes) -> None:
+    def resize(self, grid: Sequence[int], arguments: bytes) -> bool:
+        """Whether it has gained or lost its work."""
         self._grid[:] = [*grid]
-        self.has_work = all(grid)
+        had_work, self.has_work = self.has_work, all(grid)
         if self.has_work and arguments != self._arguments:
             self._arguments = b""
             if self._argument_buffer:
@@ -102,6 +105,7 @@ class _BoundKernel:
             else:
                 self._kernel.set_arg(len(self._call.memories), arguments)
             self._arguments = arguments
+        return self.has_work != had_work
 
     def enqueue_timed(self, queue: cl.CommandQueue) -> cl.Event:
         event = ctypes.c_void_p()

@@ -90,8 +90,13 @@ class PinnedTransfer(Transfer):
         self._staging, size = staging, staging.size
         step = max(_LEAST_PIECE_SIZE, -(-size // _MOST_PIECES))
         self._pieces = [slice(at, at + step) for at in range(0, size, step)]
+        self._shaped: Array = staging
+        """The staging memory as the latest array that came back."""
 
     def upload(self, array: Array) -> object:
+        if len(self._pieces) == 1:
+            self._staging[:] = _bytes(array)
+            return self._send(self._staging, 0)
         pieces = self._copy(self._staging, _bytes(array))
         return [self._send(self._staging[piece], piece.start) for piece in pieces]
 
@@ -99,10 +104,12 @@ class PinnedTransfer(Transfer):
         return super().download(self._staging)
 
     def collect(self, array: Array) -> None:
-        if len(self._pieces) == 1:
-            _bytes(array)[:] = self._staging
-        else:
+        if len(self._pieces) > 1:
             list(self._copy(_bytes(array), self._staging))
+            return
+        if self._shaped.shape != array.shape or self._shaped.dtype != array.dtype:
+            self._shaped = self._staging.view(array.dtype).reshape(array.shape)
+        array[...] = self._shaped
 
     def _copy(self, target: Bytes, source: Bytes) -> Iterator[slice]:
         """Yield each piece once it is copied."""
@@ -117,8 +124,7 @@ class PinnedTransfer(Transfer):
             for future in helped:
                 yield future.result()
         finally:
-            if helped:
-                wait(helped)
+            wait(helped)
 
 
 class PinnedMemory:
