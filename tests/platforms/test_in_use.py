@@ -15,12 +15,15 @@ from tests.support.models import model_path
 
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("accelerated", ["CpuAcc", "GpuAcc"])]
 
+MESA_REMARK = "MESA: warning: Treating load_kernel_arg in control flow as uniform"
+
 
 def command(*arguments):
     """The JSON that the installed `armnn` prints. It must succeed without a warning."""
     line = [shutil.which("armnn"), *map(str, arguments), "--json"]
     done = subprocess.run(line, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, ""), done.stdout
+    warnings = [x for x in done.stderr.splitlines() if not x.startswith(MESA_REMARK)]
+    assert (done.returncode, warnings) == (0, []), done.stdout
     return json.loads(done.stdout)
 
 
