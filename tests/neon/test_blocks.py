@@ -35,6 +35,8 @@ class Weights:
         values = values if fill is None else np.full_like(values, least + fill % 2**self.bits)
         zeros = least + (random.integers(0, 2**self.bits, shape) if has_zero_points else 7)
         zeros, scales = np.broadcast_to(zeros, shape), random.uniform(-1, 1, shape)
+        if fill is not None:  # So that sums in float32 are exact too.
+            scales = np.full(shape, 0.5)
         if scale_dtype == "bfloat16":
             scales, scale_dtype = np.round(scales * 64) / 64, "float32"
         scales = scales.astype(scale_dtype)
@@ -83,8 +85,8 @@ def test_any_number_of_rows(form, may_round, columns, depth):
 def test_the_greatest_sums_do_not_saturate(form):
     weights = Weights(form, 32, 256, fill=-1)
     with load_product(weights) as model:
-        for x in np.full((1, 256), 3, np.float32), np.full((9, 256), -3, np.float32):
-            weights.assert_product(x, model.run(x)["output0"])
+        for x in np.full((1, 256), 127, np.float32), np.full((9, 256), -127, np.float32):
+            np.testing.assert_array_equal(model.run(x)["output0"], x @ weights.real.T)
 
 
 @pytest.mark.parametrize("value", [0, 1e-44, 1e30, np.inf, np.nan])

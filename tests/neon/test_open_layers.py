@@ -24,6 +24,10 @@ _OTHERS = (
 )
 # The axis of a tensor's scales cannot be open, and only an input's is known to be one.
 _NOT_OPENED = (*LEFT_TO_CPUREF, "Quantize/qint8/per axis", "Quantize/quint8/per axis")
+# CpuAcc takes run-time weights only in a fixed shape.
+_NOT_OPENED += tuple(
+    f"{x}/float32/variable weights" for x in ("Convolution2d", "DepthwiseConvolution")
+)
 _OPENED = [case for case in CASES if not case.name.startswith(_NOT_OPENED)]
 
 

@@ -145,7 +145,7 @@ def _swap_halves(first: Value, second: Value) -> tuple[Value, Value]:
 FLOAT_PRODUCT = Product("float32", "float32", 1)
 _WIDENING = Product("int16", "int16", 1)
 _PAIRS = Product("int16", "int16", 2, temporaries=1)
-_QUADS = Product("uint8", "int8", 4, temporaries=1)
+_QUADS = Product("uint8", "int8", 4, temporaries=2)
 _VNNI = (Product("uint8", "int8", 4), Product("int16", "int16", 2))
 _SDOT = (Product("int8", "int8", 4), _WIDENING)
 _SMMLA = Product("int8", "int8", 8, rows=2)
