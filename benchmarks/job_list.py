@@ -187,6 +187,7 @@ JOBS = {
     "maskrcnn": Job("maskrcnn/model.onnx", scenes, ranked=True),
     "piper": Job("piper/en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx", phonemes, 1e-3),
     # Kokoro takes the phase of rounding noise, so only its lengths compare, and in 8 bits nothing.
+    # tests/onnx/test_kokoro.py compares its parts.
     "kokoro": Job("kokoro/onnx/model.onnx", phrases, 2),
     "kokoro_quantized": Job("kokoro/onnx/model_quantized.onnx", phrases, np.inf),
     "smollm2": Job("smollm2/optimum/model.onnx", decoding),
