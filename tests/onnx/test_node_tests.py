@@ -8,6 +8,11 @@ from tests.onnx.node_tests import PASSING, as_array, collect
 from tests.support.backends import BACKENDS, load_on
 from tests.support.placement import assert_placed
 
+# Where the true value is 0, these expect the 2e-7 of NumPy's own rounding. ONNX Runtime fails them.
+NOISE = dict.fromkeys(["test_dft_inverse", "test_dft_inverse_opset19"], 2e-7)
+# Three sizes come from data, so the updates may be too many.
+DECLINED = {("GpuAcc", "test_col2im_5d"): ["ScatterElements"]}
+
 
 @pytest.fixture(scope="module")
 def cases():
@@ -15,14 +20,15 @@ def cases():
 
 
 def check(case, backend):
+    atol = case.atol + NOISE.get(case.name, 0)
     with load_on(backend, case.model.SerializeToString()) as model:
         for inputs, outputs in case.data_sets:
             results = model.run(*map(as_array, inputs)).values()
             for actual, expected in zip(results, map(as_array, outputs), strict=True):
                 np.testing.assert_allclose(
-                    actual, expected, case.rtol, case.atol, err_msg=case.name, strict=True
+                    actual, expected, case.rtol, atol, err_msg=case.name, strict=True
                 )
-            assert_placed(model, backend)
+            assert_placed(model, backend, also_declined=DECLINED.get((backend, case.name), ()))
 
 
 @pytest.mark.parametrize("name", PASSING)

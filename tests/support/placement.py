@@ -6,10 +6,11 @@ _NO_GPU_KERNEL = {"DetectionPostProcess", "Fft", "NonMaxSuppression", "RoiAlign"
 _NO_GPU_KERNEL |= {"NonZero", "Random", "TopK", "Unique"}
 
 
-def assert_placed(model, backend):
+def assert_placed(model, backend, *, also_declined=()):
     """Each layer of the latest run was on `backend`, unless it is known to decline that layer."""
     computing = [place for place in model.placement if place.type != "MemCopy"]
-    expected = ["CpuRef" if _DECLINES[backend](x.layer) else backend for x in computing]
+    declined = [x.type in also_declined or _DECLINES[backend](x.layer) for x in computing]
+    expected = ["CpuRef" if x else backend for x in declined]
     wrong = [
         (x.layer, x.backend, x.declined) for x, id in zip(computing, expected) if x.backend != id
     ]
@@ -40,8 +41,6 @@ def _gpuacc_declines(layer):
         return not is_view(layer)
     if layer.type == "FullyConnected":
         return _varies(layer.inputs[2:])
-    if layer.type in ("Gru", "Lstm"):
-        return _varies(layer.inputs[4:] if layer.type == "Gru" else layer.inputs[5:6])
     return layer.type in _NO_GPU_KERNEL or _both_decline(layer)
 
 
