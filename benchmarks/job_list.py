@@ -62,9 +62,9 @@ def pictures(inputs: Shapes, random: np.random.Generator) -> Calls:
 
 def clips(inputs: Shapes, random: np.random.Generator) -> Calls:
     """30 clips of 20 to 400 frames."""
-    for frames in random.integers(20, 401, 30):
+    for length in random.integers(20, 401, 30):
         state = np.zeros((1, 1, 128), np.float32)
-        yield {"input": 0.1 * _noise(random, frames, 576), "h": state, "c": state}
+        yield {"input": 0.1 * _noise(random, length, 576), "h": state, "c": state}
 
 
 def scenes(inputs: Shapes, random: np.random.Generator) -> Calls:
@@ -86,6 +86,20 @@ def phrases(inputs: Shapes, random: np.random.Generator) -> Calls:
     style, speed = np.zeros((1, 256), np.float32), np.ones(1, np.float32)
     for length in random.integers(15, 46, 4):
         yield {"input_ids": random.integers(1, 150, (1, length)), "style": style, "speed": speed}
+
+
+def series(inputs: Shapes, random: np.random.Generator) -> Calls:
+    """2,000 series of the one length that the file has."""
+    ((name, shape),) = inputs.items()
+    for _ in range(2000):
+        yield {name: _noise(random, 1, *shape[1:])}
+
+
+def frames(inputs: Shapes, random: np.random.Generator) -> Calls:
+    """2,000 frames of one stream, in 8 bits."""
+    ((name, shape),) = inputs.items()
+    for _ in range(2000):
+        yield {name: random.integers(-128, 128, shape, np.int8)}
 
 
 def empty_cache(inputs: Shapes) -> Feeds:
@@ -190,6 +204,9 @@ JOBS = {
     # tests/onnx/test_kokoro.py compares its parts.
     "kokoro": Job("kokoro/onnx/model.onnx", phrases, 2),
     "kokoro_quantized": Job("kokoro/onnx/model_quantized.onnx", phrases, np.inf),
+    "keras_lstm": Job("today/keras3_lstm.tflite", series),
+    "keras_bilstm": Job("today/keras3_bilstm.tflite", series),
+    "wake_word": Job("today/wake_word_streaming_int8.tflite", frames),
     "smollm2": Job("smollm2/optimum/model.onnx", decoding),
     "smollm2_int8": Job("smollm2/optimum/model_int8.onnx", decoding, 0.5),
     "smollm2_q4": Job("smollm2/optimum/model_q4.onnx", decoding, 0.2),

@@ -74,6 +74,24 @@ def onnx_runtime(*, exact: bool = False) -> Load:
     return load
 
 
+def litert() -> Load:
+    from ai_edge_litert.interpreter import Interpreter
+
+    def load(path: Path, threads: int) -> tuple[Run, Shapes]:
+        interpreter = Interpreter(str(path), num_threads=threads)
+        interpreter.allocate_tensors()
+        (given,), (result,) = interpreter.get_input_details(), interpreter.get_output_details()
+
+        def run(feeds: Feeds) -> Feeds:
+            interpreter.set_tensor(given["index"], feeds["input"])
+            interpreter.invoke()
+            return {"output": interpreter.get_tensor(result["index"])}
+
+        return run, {"input": tuple(given["shape"])}
+
+    return load
+
+
 def timed_calls(run: Run, calls: Calls) -> Iterator[tuple[float, Feeds]]:
     outputs = None
     while True:
@@ -144,12 +162,14 @@ def faults(name: str, ours: Measurement, error: float) -> Iterator[str]:
 def compare(name: str, path: Path, threads: int, arguments: argparse.Namespace) -> list[str]:
     """Prints a row of the table, and returns what is wrong."""
     cold = measure(cpuacc, name, path, threads, _FILLING_SEED).start
+    own = litert if path.suffix == ".tflite" else onnx_runtime
     rounds = [
-        [measure(x, name, path, threads, _START_SEED, _JOB_SEED) for x in (cpuacc, onnx_runtime)]
+        [measure(x, name, path, threads, _START_SEED, _JOB_SEED) for x in (cpuacc, own)]
         for _ in range(arguments.rounds)
     ]
     (ours, theirs), sides = rounds[0], list(zip(*rounds))
-    if (error := distance(ours, theirs)) > 1e-4 and JOBS[name].tolerance > 1e-4:
+    error = distance(ours, theirs)
+    if own is onnx_runtime and min(error, JOBS[name].tolerance) > 1e-4:
         exact = measure(onnx_runtime, name, path, threads, _START_SEED, _JOB_SEED, exact=True)
         error = min(error, distance(ours, exact))
     job, start, peak = (
