@@ -1,6 +1,6 @@
-"""What CpuAcc gains by Winograd's algorithm, and what summing its risky outputs again costs.
+"""What a backend gains by Winograd's algorithm, and what summing its risky outputs again costs.
 
-python benchmarks/winograd.py MODELS_FOLDER
+python benchmarks/winograd.py MODELS_FOLDER [GpuAcc]
 """
 
 import sys
@@ -15,9 +15,9 @@ from PIL import Image
 
 import armnn_core as armnn
 from armnn_core.backend import Array
-from armnn_neon.lowering import winograd
 
-SECONDS = 2
+SECONDS = 1
+MODULES = {"CpuAcc": "armnn_neon.lowering.winograd", "GpuAcc": "armnn_cl.products.winograd"}
 
 
 def pixels(picture: Path, mode: str, size: tuple[int, int]) -> Array:
@@ -33,20 +33,21 @@ def inputs_of(picture: Path) -> dict[str, Array]:
     }
 
 
-def load(path: Path, x: Array, *, allowed: bool = True) -> armnn.Model:
-    options = {"CpuAcc": {"winograd": allowed}}
-    model = armnn.load(path, backends=["CpuAcc"], threads=1, backend_options=options)
+def load(backend: str, path: Path, x: Array, *, allowed: bool = True) -> armnn.Model:
+    options = {backend: {"winograd": allowed}}
+    model = armnn.load(path, backends=[backend], threads=1, backend_options=options)
     model.run(x)
     return model
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, backend: str = "CpuAcc") -> None:
     print("Best ms: default, with nothing summed again, and with winograd=False")
     for picture in sorted(folder.glob("inputs/*.jpg")):
         for name, x in inputs_of(picture).items():
-            with patch.object(winograd, "_TOLERANCE", np.inf):
-                unchecked = load(folder / name, x)
-            models = [load(folder / name, x), unchecked, load(folder / name, x, allowed=False)]
+            loaded = partial(load, backend, folder / name, x)
+            with patch(f"{MODULES[backend]}._TOLERANCE", np.inf):
+                unchecked = loaded()
+            models = [loaded(), unchecked, loaded(allowed=False)]
             runs = [partial(model.run, x) for model in models]
             times, end = [], time.monotonic() + SECONDS
             while time.monotonic() < end:
@@ -55,4 +56,4 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), *sys.argv[2:])
