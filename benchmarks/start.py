@@ -1,4 +1,4 @@
-"""The time from the start of a process to its end, for one result, beside the format's own runtime.
+"""The time from the start of a process to its first result, beside the format's own runtime.
 
     python benchmarks/start.py MODEL ... [--rounds 9] [--cold]
 
@@ -42,11 +42,12 @@ model.run(None, {x.name: ones(x) for x in model.get_inputs()})
 
 def seconds(program: str, model: Path, **environment: str) -> float:
     environment |= {"PYTHONDONTWRITEBYTECODE": "", "ORT_DISABLE_TELEMETRY": "1"}
-    command, start = [sys.executable, "-c", program, model], time.perf_counter()
+    command = [sys.executable, "-c", f"{program}import time; print(time.time())", model]
+    start = time.time()
     done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(done.stderr)
-    return time.perf_counter() - start
+    return float(done.stdout) - start
 
 
 def row(model: Path, rounds: int, scratch: str, *, cold: bool) -> list[str]:
