@@ -40,6 +40,8 @@ def install(session, *requirements, plugins=PLUGINS, group="test"):
     grouped = nox.project.dependency_groups(PYPROJECT, group) if group else ()
     session.install(*(f"--editable={folder}" for folder in folders), *grouped, *requirements)
     session.env["ORT_DISABLE_TELEMETRY"] = "1"
+    # uv installs no bytecode, so each of the tests' many processes would compile all it imports.
+    session.env["PYTHONDONTWRITEBYTECODE"] = None
 
 
 def slow_tests(session, *arguments):

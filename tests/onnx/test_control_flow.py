@@ -88,7 +88,16 @@ def test_the_limit_ends_an_endless_loop():
     assert model.run(feeds_of(2, 0))["y"].shape == (2, 3)
 
 
+@pytest.fixture
+def interruptible():
+    """A process that a shell started in the background ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.skipif(os.name != "posix", reason="it sends itself a signal")
+@pytest.mark.usefixtures("interruptible")
 def test_ctrl_c_ends_an_endless_loop(backend):
     model = load_on(backend, ENDLESS, limits=armnn.Limits(max_iterations=2**62))
     model.run(feeds_of(2, 0))
