@@ -26,7 +26,8 @@ from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.gemm import lookahead
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.tiles import choose_tile, float_products, gemm_cycles
-from armnn_neon.native.memory import Buffer, Scratch, Storage, aligned_bytes
+from armnn_neon.native.memory import Buffer, Scratch, Storage
+from armnn_neon.native.pages import weight_bytes
 from armnn_neon.native.plan import Plan, cycles_of
 from armnn_neon.simd import FLOAT_PRODUCT, instruction_set, lanes_within
 from armnn_neon.simd.target import processor
@@ -75,13 +76,9 @@ def _is_pruned(weights: Tensor) -> bool:
     The least of nine normal weights is on average a sixth of their mean size. With a fifth of
     them pruned, it is a fortieth. Some 16 columns stand for all.
     """
-    sample = np.abs(_taps(weights)[:: -(-weights.shape[0] // 16)], dtype=np.float64)
-    return bool(sample.min(axis=1).sum() < sample.mean(axis=1).sum() / 40)
-
-
-def _taps(weights: Tensor) -> Array:
-    """[column, tap, channel]."""
-    return operands.centred(weights, 0).reshape(weights.shape[0], 9, -1)
+    columns = np.asarray(weights.data)[:: -(-weights.shape[0] // 16)]
+    sample = np.abs(columns, dtype=np.float64, order="C")
+    return bool(sample.min(axis=(1, 2)).sum() < sample.mean(axis=(1, 2)).sum() / 40)
 
 
 def _reading_cycles(weights: int) -> float:
@@ -117,10 +114,11 @@ def add_winograd(
     weights, plan = layer.inputs[1], context.plan
     size, tile, columns, depth = layout.size, layout.tile, weights.shape[0], geometry.channels
     vertical, horizontal = geometry.vertical, geometry.horizontal
+    # In this copy the channels are adjacent, which makes NumPy's work on the taps far faster.
+    direct_weights = context.buffer(weights)
+    taps = np.asarray(direct_weights.storage.content).view(_FLOAT).reshape(columns, 9, depth)
     points = shared(
-        lambda: _pack(_taps(weights), tile, size),
-        weights,
-        key=("CpuAcc Winograd", size, tile.columns),
+        lambda: _pack(taps, tile, size), weights, key=("CpuAcc Winograd", size, tile.columns)
     )
     patches = _patches(geometry, size)
     cycles = cycles_of(patches, layout.cycles / _patches(geometry.typical, size))
@@ -139,9 +137,9 @@ def add_winograd(
         transformed=_points(size, layout.at_once * depth),
         products=_points(size, layout.at_once * tile.padded_columns),
         weights=Buffer(points, _FLOAT),
-        direct_weights=context.buffer(weights),
+        direct_weights=direct_weights,
         lookahead=lookahead(tile, layout.usually_at_once, _FLOAT, points.nbytes),
-        risk=_risk(weights),
+        risk=_risk(weights, taps),
         bias=operands.bias_of(layer),
         epilogue=epilogue,
         tile=tile,
@@ -155,14 +153,14 @@ def _pack(taps: Array, tile: Tile, size: int) -> Storage:
     """[block][point][channel][column]. A block is transformed at a time, to need no more memory."""
     starts = packing.block_starts(len(taps), tile.columns).tolist()
     shape = (len(starts), point_count(size), taps.shape[2], tile.padded_columns)
-    content = aligned_bytes(math.prod(shape) * _FLOAT.itemsize)
+    content = weight_bytes(math.prod(shape) * _FLOAT.itemsize)
     for block, start in zip(content.view(_FLOAT).reshape(shape), starts):
         points = _transform_weights(taps[start : start + tile.columns], size)
         block[..., : tile.columns] = points.transpose(1, 2, 0)
     return Storage(content.nbytes, content)
 
 
-def _risk(weights: Tensor) -> Risk:
+def _risk(weights: Tensor, taps: Array) -> Risk:
     """The error of the sums, as a multiple of the tolerance.
 
     Independent roundings add up as the root of their number, and twice that is six standard
@@ -174,7 +172,7 @@ def _risk(weights: Tensor) -> Risk:
     unit = 2 * 2.0**-24 / _TOLERANCE
 
     def of_products() -> Storage:
-        factors = (roundings + (roundings * _repeated_share(_taps(weights))) ** 2) * unit**2
+        factors = (roundings + (roundings * _repeated_share(taps)) ** 2) * unit**2
         return Buffer.of(factors.astype(_FLOAT)).storage
 
     storage = shared(of_products, weights, key="CpuAcc Winograd's risk")
