@@ -1,4 +1,4 @@
-"""What CpuAcc costs besides time per call: start-up, memory, batches, idling and excess threads.
+"""What CpuAcc costs besides time per call: memory, batches, idling and excess threads.
 
     python benchmarks/resources.py [MODEL or FOLDER ...] [--main MODEL ...]
 
@@ -10,9 +10,6 @@ import multiprocessing
 import os
 import re
 import statistics
-import subprocess
-import sys
-import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator, Sequence
@@ -26,19 +23,6 @@ import armnn_core as armnn
 
 BACKENDS = ["CpuAcc", "CpuRef"]
 MEGABYTE = 1e6
-FIRST_RESULT = """
-import sys, numpy, armnn_core
-model = armnn_core.load(sys.argv[1])
-model.run(*(numpy.ones([n or 1 for n in x.shape], x.dtype) for x in model.inputs.values()))
-"""
-
-
-def seconds_to_first_result(path: Path, cache: str) -> float:
-    """From the start of a process to its end. `cache` holds kernels and Python's bytecode."""
-    caches = {"ARMNN_CACHE_DIR": cache, "PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
-    start = time.perf_counter()
-    subprocess.run([sys.executable, "-c", FIRST_RESULT, path], env=os.environ | caches, check=True)
-    return time.perf_counter() - start
 
 
 def medians(*runs: Callable[[], object]) -> list[float]:
@@ -66,10 +50,6 @@ def shapes(subject: Subject) -> dict[str, tuple[int, ...]]:
 
 
 def main_figures(path: Path) -> Iterator[tuple[str, str]]:
-    with tempfile.TemporaryDirectory() as cache:
-        cold, *warm = (seconds_to_first_result(path, cache) for _ in range(4))
-    yield "First result, empty cache", f"{cold:.1f} s"
-    yield "First result, warm cache", f"{statistics.median(warm):.2f} s"
     subject, cores = contenders.prepare(path), len(os.sched_getaffinity(0))
     usual = runner(subject)
     one, ten, crowded = medians(
