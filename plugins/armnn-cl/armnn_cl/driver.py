@@ -58,6 +58,8 @@ class Kernel:
 
     def __init__(self, program: cl.Program, name: str) -> None:
         self.int_ptr = _create("clCreateKernel", c_void_p(program.int_ptr), name.encode())
+        # The standard lets a query leave out a program's only device, but Oclgrind does not.
+        self._device = c_void_p(program.devices[0].int_ptr)
         self._arguments: dict[int, object] = {}  # OpenCL does not keep them alive.
 
     def __del__(self) -> None:
@@ -97,6 +99,6 @@ class Kernel:
 
     def _info(self, name: int, value: c_size_t | c_uint64) -> int:
         room = c_size_t(ctypes.sizeof(value))
-        arguments = c_void_p(self.int_ptr), None, name, room, byref(value), None
+        arguments = c_void_p(self.int_ptr), self._device, name, room, byref(value), None
         check(library.clGetKernelWorkGroupInfo(*arguments), "clGetKernelWorkGroupInfo")
         return value.value
