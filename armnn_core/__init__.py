@@ -26,19 +26,19 @@ from .graph.network import Network
 from .graph.tensor import Quantization, Tensor, TensorInfo
 
 if TYPE_CHECKING:
-    from .planning.optimizer import OptimizedNetwork, optimize
-    from .planning.placement import Placement
+    from .compiler.planning.optimizer import OptimizedNetwork, optimize
+    from .compiler.planning.placement import Placement
+    from .compiler.sources.reading import parse
     from .plugins.backend_id import BackendId, Compute
     from .plugins.device_spec import BackendReport, DeviceSpec
     from .plugins.dynamic_backend import DynamicBackend
     from .plugins.options import CreationOptions
     from .plugins.registry import BackendRegistry
-    from .running.loaded_network import LoadedNetwork
-    from .running.loading import load
-    from .running.model import Model
-    from .running.profiling import Profile, ProfileEvent
-    from .running.runtime import Runtime
-    from .sources.reading import parse
+    from .runtime.loaded_network import LoadedNetwork
+    from .runtime.loading import load
+    from .runtime.model import Model
+    from .runtime.profiling import Profile, ProfileEvent
+    from .runtime.runtime import Runtime
 
 __all__ = [
     "ArmnnException",
@@ -84,16 +84,16 @@ _HOMES = {
     "CreationOptions": "plugins.options",
     "DeviceSpec": "plugins.device_spec",
     "DynamicBackend": "plugins.dynamic_backend",
-    "LoadedNetwork": "running.loaded_network",
-    "Model": "running.model",
-    "OptimizedNetwork": "planning.optimizer",
-    "Placement": "planning.placement",
-    "Profile": "running.profiling",
-    "ProfileEvent": "running.profiling",
-    "Runtime": "running.runtime",
-    "load": "running.loading",
-    "optimize": "planning.optimizer",
-    "parse": "sources.reading",
+    "LoadedNetwork": "runtime.loaded_network",
+    "Model": "runtime.model",
+    "OptimizedNetwork": "compiler.planning.optimizer",
+    "Placement": "compiler.planning.placement",
+    "Profile": "runtime.profiling",
+    "ProfileEvent": "runtime.profiling",
+    "Runtime": "runtime.runtime",
+    "load": "runtime.loading",
+    "optimize": "compiler.planning.optimizer",
+    "parse": "compiler.sources.reading",
 }
 
 if not TYPE_CHECKING:

@@ -66,7 +66,7 @@ def load(job: Job, threads: int, *, fused: bool) -> armnn.Model:
         "y", network.add(layer, *inputs) if fused else separate_layers(network, job, inputs)
     )
     # The optimizer would turn the separate layers into the one.
-    with mock.patch("armnn_core.passes.transformers.attention", return_value=None):
+    with mock.patch("armnn_core.compiler.passes.transformers.attention", return_value=None):
         model = armnn.load(network, backends=["CpuAcc"], threads=threads)
     assert any(x.layer.type == "Attention" for x in model.placement) == fused
     return model

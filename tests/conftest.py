@@ -5,8 +5,11 @@ from hypothesis import HealthCheck, settings
 
 from armnn_core import BackendRegistry
 from tests.support.backends import BACKENDS, runtime_with
+from tests.support.models import ROOT
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# The suite has a cache of its own, which `pytest --cache-clear` empties.
+os.environ["ARMNN_CACHE_DIR"] = str(ROOT / ".pytest_cache" / "d" / "armnn")
 
 settings.register_profile(
     "seeded",

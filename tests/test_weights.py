@@ -12,7 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 import armnn_core as armnn
 from armnn_core import layers
-from armnn_core.parsing import ParseOptions, read_source
+from armnn_core.compiler.parsing import ParseOptions, read_source
 from tests.support import litert
 from tests.support.backends import load_on
 from tests.support.onnx_models import declared, graph_of, model_of, node, random, serialized

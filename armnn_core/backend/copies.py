@@ -3,18 +3,18 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from ..graph.records import record
 from ..graph.sizes import equal, select
 from ..graph.subgraph import Layer
 from ..graph.tensor import Shape, Tensor, constant
 from ..layers.descriptor import with_size
 
 
-@record
+@dataclass(frozen=True)
 class StridedCopy:
     """`target[target_offset + i . target_strides] = source[source_offset + i . source_strides]`.
 

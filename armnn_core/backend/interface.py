@@ -5,13 +5,12 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any, NamedTuple
 
 from packaging.version import Version
 
-from ..graph.records import record
 from ..graph.sizes import Values
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Array, DType, Shape
@@ -29,7 +28,7 @@ class BackendVersion(Version):
         return self.major == api.major and self <= api
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class BackendOptions:
     """What the user asked of one backend."""
 
@@ -39,7 +38,7 @@ class BackendOptions:
     """This backend's entry of `backend_options`."""
 
 
-@record
+@dataclass(frozen=True)
 class Option:
     """API 1.1: a setting that a backend declares. A user's value is a `kind`, or the default."""
 
@@ -48,7 +47,7 @@ class Option:
     description: str
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Split:
     """API 1.1: what a backend wants in the place of a subgraph. It is then offered what results."""
 
@@ -74,7 +73,7 @@ class Rates(NamedTuple):
     """Bytes to or from the host."""
 
 
-@record
+@dataclass(frozen=True)
 class Timing:
     """One step of a profiled run, in seconds from the start of the workload.
 

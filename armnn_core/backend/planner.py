@@ -1,17 +1,17 @@
 """Offsets in one arena, from the lifetimes of buffers."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import numpy as np
 
-from ..graph.records import record
 from ..graph.sizes import ceil_divide, is_open, maximum, typical
 
 Key = TypeVar("Key", bound=Hashable)
 
 
-@record
+@dataclass(frozen=True)
 class MemoryPlan(Generic[Key]):
     """Where each buffer starts in an arena of `size` bytes."""
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..graph.formula import Term, clamp, literal
-from ..graph.records import record
 from ..graph.subgraph import Layer
 from ..graph.tensor import Array, Tensor, TensorInfo
 from ..layers.elementwise import working_dtype
@@ -15,7 +15,7 @@ from .requantization import clamp_bounds
 from .tabulation import all_values, evaluate, in_order
 
 
-@record(eq=False)
+@dataclass(frozen=True, eq=False)
 class Program:
     """How each element of `output` follows from `inputs`, which broadcast to its shape.
 

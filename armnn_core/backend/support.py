@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container
+from dataclasses import dataclass
 from typing import Any
 
 from .. import layers
-from ..graph.records import record
 from ..graph.subgraph import Layer
 from ..layers.descriptor import LAYER_TYPES, snake_case
 from ..layers.structure import EDGE_TYPES
 
 
-@record
+@dataclass(frozen=True)
 class Support:
     """An answer that is truthy, or falsy with a `reason`."""
 

@@ -9,15 +9,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from ..compiler.planning.library import Shelf
+from ..compiler.sources.reading import opened, read_file
+from ..compiler.sources.source import ModelFile, ModelSource, ParseOptions
 from ..exceptions import RuntimeException
 from ..graph.network import Network
 from ..graph.scope import Scope
 from ..graph.tensor import Array, Shape
-from ..planning.library import Shelf
 from ..plugins.backend_id import BackendId
 from ..plugins.host import StartedBackend
-from ..sources.reading import opened, read_file
-from ..sources.source import ModelFile, ModelSource, ParseOptions
 from .identity import code_digest, data_digest, environment
 from .store import Damaged, Place, Store
 

@@ -23,12 +23,12 @@ The operands of a binary primitive have one dtype. No arithmetic is done in floa
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .records import record
 from .tensor import DType
 
 Operand: TypeAlias = "Term | float"
@@ -39,7 +39,7 @@ def _operator(primitive: str, *, swap: bool = False) -> Callable[[Term, Operand]
     return lambda a, b: apply(primitive, b, a) if swap else apply(primitive, a, b)
 
 
-@record(eq=False)
+@dataclass(frozen=True, eq=False)
 class Term:
     """A primitive applied to other terms. Python's operators build larger ones."""
 

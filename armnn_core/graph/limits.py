@@ -1,15 +1,15 @@
 """Bounds that turn an absurd model into a quick refusal."""
 
 import math
+from dataclasses import dataclass
 
 from ..exceptions import GraphValidationException
-from .records import record
 from .scope import holds
 from .sizes import maximum
 from .tensor import TensorInfo
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Limits:
     """The most that a model may ask for. Each is checked before anything is allocated."""
 

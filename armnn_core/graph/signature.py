@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..exceptions import InvalidArgumentException
 from .network import Network
-from .records import record
 from .sizes import is_open
 from .tensor import Array, Tensor, TensorInfo
 
@@ -32,7 +31,7 @@ class Appending(NamedTuple):
     """The positions that a run adds, which may be an open size."""
 
 
-@record
+@dataclass(frozen=True)
 class Signature:
     """The edges of a network. State follows the inputs in `sources`, the outputs in `results`."""
 
@@ -64,7 +63,7 @@ def _shown(info: TensorInfo) -> TensorInfo:
     return info.with_shape(None if is_open(size) else size for size in info.shape)
 
 
-@record
+@dataclass(frozen=True)
 class Ports:
     """What a caller may give."""
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
 
 from ..exceptions import InvalidArgumentException, LayerValidationException
 from ..layers.descriptor import Descriptor, require
-from .records import record
 from .tensor import Tensor, TensorInfo
 
 
-@record(eq=False)
+@dataclass(frozen=True, eq=False)
 class Layer:
     """A descriptor applied to tensors. It is equal only to itself, and has been validated."""
 
@@ -37,7 +37,7 @@ class Layer:
         return f'{self.type} "{self.name}"'
 
 
-@record(eq=False)
+@dataclass(frozen=True, eq=False)
 class Subgraph:
     """Layers in an order in which they can run.
 

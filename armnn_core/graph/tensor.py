@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -12,7 +13,6 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ..exceptions import InvalidArgumentException
 from .expressions import Expression
-from .records import record
 from .scope import holds
 from .sizes import is_open
 from .weights import SMALL_BYTES, View
@@ -27,7 +27,7 @@ _DTYPE_NAMES = {dtype: dtype.name for dtype in DTYPES}  # NumPy takes microsecon
 _QUANTIZED_DTYPES = frozenset(map(np.dtype, ("int8", "uint8", "int16", "uint16", "int32", "int64")))
 
 
-@record
+@dataclass(frozen=True)
 class Quantization:
     """`real = (stored - zero_point) * scale`, for a whole tensor or for each index of `axis`."""
 
@@ -80,7 +80,7 @@ class Quantization:
         return f"Quantization(<{len(self.scales)} scales>, axis={self.axis})"
 
 
-@record
+@dataclass(frozen=True)
 class TensorInfo:
     """The type of a tensor.
 
@@ -204,7 +204,7 @@ class _DataOfView:
         return None if tensor is None else vars(tensor)["view"].array()
 
 
-@record(eq=False)
+@dataclass(frozen=True, eq=False)
 class Tensor:
     """A value in a network, equal only to itself.
 
@@ -214,7 +214,7 @@ class Tensor:
 
     name: str
     info: TensorInfo
-    data: Array | None = cast(None, _DataOfView())
+    data: Array | None = cast(None, _DataOfView())  # noqa: RUF009
 
     def __init__(self, name: str, info: TensorInfo, data: Array | None = None) -> None:
         if not isinstance(data, np.ndarray):

@@ -1,10 +1,9 @@
 """The parts of a transformer. They take floats of one dtype, and compute float16 in float32."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, dataclass
 from typing import Generic, NamedTuple, TypeVar
 
-from ..graph.records import record
 from ..graph.sizes import equal
 from ..graph.tensor import TensorInfo
 from .descriptor import (
@@ -38,7 +37,7 @@ def _check_lengths(lengths: TensorInfo, batch: int) -> None:
     require_shape("lengths", lengths, (batch,))
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class RmsNormalization(Composite):
     """`x / sqrt(mean(x * x) + epsilon) * gamma`, along the last axis."""
 
@@ -51,7 +50,7 @@ class RmsNormalization(Composite):
         return x
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class RotaryEmbedding(Composite):
     """`x * cos + turned(x) * sin` for the first R values along the last axis; the rest stay.
 
@@ -83,7 +82,7 @@ class AttentionInputs(NamedTuple, Generic[T]):
     lengths: T | None
 
 
-@record
+@dataclass(frozen=True)
 class Attention(Composite):
     """`softmax(scale * queries . keys + mask) . values`, for H heads that share K heads' keys.
 
@@ -165,7 +164,7 @@ class Attention(Composite):
         return queries.with_shape((batch, count, heads, values.shape[3]))
 
 
-@record
+@dataclass(frozen=True)
 class AppendToCache(Composite):
     """A cache [B, K, P, D], new positions [B, T, K, D] and int32 lengths [B] give [B, K, size, D].
 

@@ -6,9 +6,8 @@ points, of the weights' dtype, are [N, blocks]. A real weight is `(value - zero 
 float32. The last block of a row may reach beyond K.
 """
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, dataclass
 
-from ..graph.records import record
 from ..graph.tensor import TensorInfo
 from .descriptor import Composite, require, require_rank, require_same_type, require_shape
 
@@ -33,7 +32,7 @@ def _check_blocks(
     )
 
 
-@record
+@dataclass(frozen=True)
 class BlockFullyConnected(Composite):
     """Floats x [..., K], weights, scales, zero points and bias [N] give [..., N].
 
@@ -60,7 +59,7 @@ class BlockFullyConnected(Composite):
         return x.with_shape((*x.shape[:-1], weights.shape[0]))
 
 
-@record
+@dataclass(frozen=True)
 class BlockGather(Composite):
     """Weights, scales, zero points and indices [...] give the real rows, float32 [..., `depth`].
 

@@ -7,12 +7,12 @@ inputs are its captures, the tensors that it takes from around it: they are the 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from ..graph.expressions import Symbol
-from ..graph.records import record
 from ..graph.tensor import Array, Shape, TensorInfo
 from .descriptor import Descriptor, require
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ..graph.subgraph import Subgraph
 
 
-@record
+@dataclass(frozen=True)
 class Binding:
     """A symbol takes the size of `axis` of the array at `position`."""
 
@@ -29,7 +29,7 @@ class Binding:
     axis: int
 
 
-@record
+@dataclass(frozen=True)
 class Control(Descriptor, abstract=True):
     """A layer that the core runs."""
 
@@ -42,7 +42,7 @@ class Control(Descriptor, abstract=True):
         return self
 
 
-@record
+@dataclass(frozen=True)
 class Sizes(Control, abstract=True):
     """A tensor whose elements, in row-major order, are sizes."""
 
@@ -53,7 +53,7 @@ class Sizes(Control, abstract=True):
         return self.info
 
 
-@record
+@dataclass(frozen=True)
 class Table(Control, abstract=True):
     """`function(*arguments)`, such as positions or coordinates, for each new set of sizes."""
 
@@ -65,7 +65,7 @@ class Table(Control, abstract=True):
         return self.info
 
 
-@record
+@dataclass(frozen=True)
 class RandomKey(Control, abstract=True):
     """A new key for a Random layer. With a `seed`, each run gets the same series of them."""
 
@@ -75,7 +75,7 @@ class RandomKey(Control, abstract=True):
         return TensorInfo((), np.int64)
 
 
-@record
+@dataclass(frozen=True)
 class ReadSizes(Control, abstract=True):
     """Each element of an integer tensor becomes the value of a symbol."""
 
@@ -92,7 +92,7 @@ class ReadSizes(Control, abstract=True):
         return ()
 
 
-@record
+@dataclass(frozen=True)
 class Require(Control, abstract=True):
     """Ends the run with the problem of the first indicator that is not 1."""
 
@@ -103,7 +103,7 @@ class Require(Control, abstract=True):
         return ()
 
 
-@record
+@dataclass(frozen=True)
 class Nesting(Control, abstract=True):
     """A layer with `bodies`. Sizes of its `outputs` that only a run can tell have `bindings`."""
 
@@ -119,7 +119,7 @@ class Nesting(Control, abstract=True):
         return self.outputs
 
 
-@record
+@dataclass(frozen=True)
 class If(Nesting, abstract=True):
     """The outputs of the first body if the first input, one bool, is true; else of the second.
 
@@ -127,7 +127,7 @@ class If(Nesting, abstract=True):
     """
 
 
-@record
+@dataclass(frozen=True)
 class Loop(Nesting, abstract=True):
     """Runs its one body while a condition holds, up to a number of iterations.
 

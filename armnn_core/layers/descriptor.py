@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
 
 from ..exceptions import LayerValidationException
 from ..graph.expressions import Expression
-from ..graph.records import record
 from ..graph.scope import holds, simpler
 from ..graph.sizes import equal, is_open, select
 from ..graph.tensor import Shape, TensorInfo
@@ -28,9 +27,6 @@ class Descriptor:
 
     per_axis_inputs: ClassVar[tuple[int, ...]] = ()
     """The inputs that may be quantized per axis."""
-
-    def __init__(self) -> None:
-        """Not being a dataclass, it lets a subclass be a `record` or a frozen dataclass."""
 
     def __init_subclass__(cls, *, abstract: bool = False) -> None:
         if not abstract:
@@ -64,7 +60,7 @@ class Descriptor:
         return (1, 0)
 
 
-@record
+@dataclass(frozen=True)
 class Requantizing(Descriptor, abstract=True):
     """A layer whose quantized output may have its own scale and zero point."""
 
@@ -77,7 +73,7 @@ class Requantizing(Descriptor, abstract=True):
         )
 
 
-@record
+@dataclass(frozen=True)
 class Composite(Descriptor, abstract=True):
     """A layer that others can spell out. A backend that declines it is offered those."""
 

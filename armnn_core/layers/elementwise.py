@@ -7,13 +7,13 @@ operands are computed in float32: dequantize, apply the formula, quantize.
 import inspect
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
 from ..graph import formula as f
 from ..graph.formula import Term
-from ..graph.records import record
 from ..graph.tensor import DType, TensorInfo
 from .descriptor import Requantizing, broadcast_shapes, real_kind, require, require_choice
 
@@ -26,7 +26,7 @@ def working_dtype(info: TensorInfo) -> DType:
     return np.dtype(np.float32) if info.quantization or info.dtype == np.float16 else info.dtype
 
 
-@record
+@dataclass(frozen=True)
 class Elementwise(Requantizing, abstract=True):
     """A layer whose every output element depends on one element of each input."""
 
@@ -167,7 +167,7 @@ ACTIVATIONS: dict[str, Callable[[Term, float, float], Term]] = {
 }
 
 
-@record
+@dataclass(frozen=True)
 class Activation(Elementwise):
     """One of `ACTIVATIONS`.
 
@@ -201,7 +201,7 @@ class Activation(Elementwise):
         return super()._check_values(*values)
 
 
-@record
+@dataclass(frozen=True)
 class Select(Elementwise):
     """`numpy.where(condition, if_true, if_false)`."""
 
@@ -216,7 +216,7 @@ class Select(Elementwise):
         return super()._check_values(*values[1:])
 
 
-@record
+@dataclass(frozen=True)
 class FakeQuantization(Elementwise):
     """Rounds floats to the nearest of `levels` even steps from `low` to `high`.
 
@@ -244,7 +244,7 @@ class FakeQuantization(Elementwise):
         return super()._check_values(*values)
 
 
-@record
+@dataclass(frozen=True)
 class Cast(Elementwise):
     """Plain values as the `dtype` given to `add`. Floats truncate and saturate; integers wrap."""
 
@@ -258,7 +258,7 @@ class Cast(Elementwise):
         return wanted.quantization is None and wanted.dtype.kind in _ANY
 
 
-@record
+@dataclass(frozen=True)
 class Quantize(Elementwise):
     """Float or quantized values with the `dtype` and `quantization` given to `add`."""
 
@@ -266,7 +266,7 @@ class Quantize(Elementwise):
         return wanted.quantization is not None
 
 
-@record
+@dataclass(frozen=True)
 class Dequantize(Elementwise):
     """The real values of a quantized tensor, as float32 unless `add` is given another float."""
 
@@ -280,7 +280,7 @@ class Dequantize(Elementwise):
         return wanted.dtype.kind == "f"
 
 
-@record
+@dataclass(frozen=True)
 class ConvertFp16ToFp32(Elementwise):
     """Widens float16."""
 
@@ -289,7 +289,7 @@ class ConvertFp16ToFp32(Elementwise):
         return TensorInfo((), np.float32)
 
 
-@record
+@dataclass(frozen=True)
 class ConvertFp32ToFp16(Elementwise):
     """Rounds float32 to the nearest float16. Unlike Cast, it keeps a finite value finite."""
 

@@ -4,7 +4,8 @@ A negative index counts from the end. One that is out of range makes the run rai
 `InvalidArgumentException`, on every backend.
 """
 
-from ..graph.records import record
+from dataclasses import dataclass
+
 from ..graph.tensor import Shape, TensorInfo
 from .descriptor import (
     Descriptor,
@@ -55,7 +56,7 @@ def _check_updates(x: TensorInfo, updates: TensorInfo, shape: Shape, reduction: 
     )
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Gather(Descriptor):
     """`numpy.take` along `axis`, separately for each index of the first `batch_dims` axes."""
 
@@ -69,7 +70,7 @@ class Gather(Descriptor):
         return x.with_shape((*x.shape[: self.axis], *taken, *x.shape[self.axis + 1 :]))
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class GatherNd(Descriptor):
     """Each row of `indices` addresses a slice of `x`, after `batch_dims` shared axes."""
 
@@ -79,7 +80,7 @@ class GatherNd(Descriptor):
         return x.with_shape(_addressed_shape(x, indices, self.batch_dims))
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class GatherElements(Descriptor):
     """`output[i, j] = x[indices[i, j], j]` for axis 0, and likewise for any axis and rank."""
 
@@ -90,7 +91,7 @@ class GatherElements(Descriptor):
         return x.with_shape(indices.shape)
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class ScatterNd(Descriptor):
     """A copy of `x` with `updates` where GatherNd would read, applied in order.
 
@@ -104,7 +105,7 @@ class ScatterNd(Descriptor):
         return x
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class ScatterElements(Descriptor):
     """As ScatterNd, with `updates` where GatherElements would read."""
 

@@ -3,10 +3,9 @@
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
-from ..graph.records import record
 from ..graph.sizes import ceil_divide, equal, is_open, maximum, minimum, select
 from ..graph.tensor import Shape, TensorInfo
 from .descriptor import (
@@ -22,7 +21,7 @@ from .descriptor import (
 from .window import Padding
 
 
-@record
+@dataclass(frozen=True)
 class Reshape(Descriptor):
     """The same values in another `shape`, of which one size may be -1."""
 
@@ -39,7 +38,7 @@ class Reshape(Descriptor):
         return x.with_shape(self.shape)
 
 
-@record
+@dataclass(frozen=True)
 class Bitcast(Descriptor):
     """The same bytes as another type, which may differ in shape, dtype and quantization."""
 
@@ -53,7 +52,7 @@ class Bitcast(Descriptor):
         return self.info
 
 
-@record
+@dataclass(frozen=True)
 class Permute(Descriptor):
     """Output axis `i` is input axis `order[i]`, as in `numpy.transpose`."""
 
@@ -68,7 +67,7 @@ class Permute(Descriptor):
         return x.with_shape(x.shape[axis] for axis in self.order)
 
 
-@record
+@dataclass(frozen=True)
 class StridedSlice(Descriptor):
     """`output[i] = x[begin + i * strides]` for each index `i` of `shape`."""
 
@@ -119,7 +118,7 @@ def _run_of(size: int, part: slice) -> tuple[int, int, int]:
     return 0 if count == 0 else maximum(first, 0), count, 1 if count in (0, 1) else step
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Merger(Descriptor):
     """Concatenation along `axis`."""
 
@@ -137,7 +136,7 @@ class Merger(Descriptor):
         return first.with_shape(with_size(first.shape, self.axis, total))
 
 
-@record
+@dataclass(frozen=True)
 class Splitter(Descriptor):
     """One output for each of `sizes`, cut along `axis`."""
 
@@ -153,7 +152,7 @@ class Splitter(Descriptor):
         return tuple(x.with_shape(with_size(x.shape, self.axis, size)) for size in self.sizes)
 
 
-@record
+@dataclass(frozen=True)
 class BroadcastTo(Descriptor):
     """The input repeated to `shape`, as `numpy.broadcast_to` does."""
 
@@ -167,7 +166,7 @@ class BroadcastTo(Descriptor):
         return x.with_shape(self.shape)
 
 
-@record
+@dataclass(frozen=True)
 class Pad(Descriptor):
     """Borders on every axis, with the modes of `numpy.pad`.
 
@@ -203,7 +202,7 @@ def _check_blocks(x: TensorInfo, block_shape: Shape, field: str, pairs: Padding)
     require(len(block_shape) < x.rank, f"block_shape {block_shape} does not fit {x.shape}")
 
 
-@record
+@dataclass(frozen=True)
 class SpaceToBatchNd(Descriptor):
     """Pads the axes after the first with real zeros, and moves each block offset to the batch."""
 
@@ -223,7 +222,7 @@ class SpaceToBatchNd(Descriptor):
         return x.with_shape((batch, *sizes, *x.shape[1 + len(sizes) :]))
 
 
-@record
+@dataclass(frozen=True)
 class BatchToSpaceNd(Descriptor):
     """The inverse of SpaceToBatchNd."""
 

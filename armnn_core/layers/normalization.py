@@ -1,8 +1,7 @@
 """Layers that rescale values by statistics. Quantized ones compute in float32."""
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, dataclass
 
-from ..graph.records import record
 from ..graph.tensor import Quantization, TensorInfo
 from .descriptor import (
     Requantizing,
@@ -24,7 +23,7 @@ def _check_channels(x: TensorInfo, **parameters: TensorInfo) -> TensorInfo:
     return x
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class BatchNormalization(Requantizing):
     """`(x - mean) / sqrt(variance + epsilon) * gamma + beta`, per index of the last axis."""
 
@@ -41,7 +40,7 @@ class BatchNormalization(Requantizing):
         return _check_channels(x, mean=mean, variance=variance, gamma=gamma, beta=beta)
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class LayerNormalization(Requantizing):
     """As BatchNormalization, with the mean and variance of each row along the last axis."""
 
@@ -51,7 +50,7 @@ class LayerNormalization(Requantizing):
         return _check_channels(x, gamma=gamma, beta=beta)
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class L2Normalization(Requantizing):
     """`x / max(sqrt(sum(x * x)), epsilon)` along the last axis."""
 
@@ -61,7 +60,7 @@ class L2Normalization(Requantizing):
         return _check_channels(x)
 
 
-@record
+@dataclass(frozen=True)
 class Normalization(Requantizing):
     """Local response normalization: `x / (bias + alpha * sum(x * x)) ** beta`.
 
@@ -79,7 +78,7 @@ class Normalization(Requantizing):
         return _check_channels(x)
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Softmax(Requantizing):
     """`exp(beta * x)`, divided by its sum along `axis`."""
 
@@ -95,7 +94,7 @@ class Softmax(Requantizing):
         return super().can_produce(inferred, wanted) or super().can_produce(finer, wanted)
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class LogSoftmax(Requantizing):
     """The logarithm of Softmax."""
 

@@ -8,12 +8,11 @@ output is that sum itself. Weights may be quantized per output channel.
 
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
 
-from ..graph.records import record
 from ..graph.sizes import equal, maximum, minimum
 from ..graph.tensor import Shape, TensorInfo
 from .descriptor import (
@@ -37,7 +36,7 @@ def _is_affordable(padded: int, needed: int) -> bool:
     return padded <= minimum(maximum(2**26, 64 * needed), MAX_PADDED_ELEMENTS)
 
 
-@record
+@dataclass(frozen=True)
 class Product(Requantizing, abstract=True):
     """A layer that sums products."""
 
@@ -71,7 +70,7 @@ def _check_operands(
     require(not bias or bias.dtype in accumulators, f"the bias must be int32, not {bias}")
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Convolution(Product, abstract=True):
     """A product over a sliding window. Padding stands for real zeros."""
 
@@ -107,7 +106,7 @@ def _check_groups(x: TensorInfo, weights: TensorInfo, groups: int) -> None:
     )
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Convolution2d(Convolution):
     """x [N, H, W, C], weights [O, KH, KW, C / groups] and bias [O] give [N, OH, OW, O]."""
 
@@ -123,7 +122,7 @@ class Convolution2d(Convolution):
         return self._output(x, weights, weights.shape[0])
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class DepthwiseConvolution(Convolution):
     """x [N, H, W, C], weights [KH, KW, C * M] and bias [C * M] give [N, OH, OW, C * M].
 
@@ -145,7 +144,7 @@ class DepthwiseConvolution(Convolution):
         return self._output(x, weights, weights.shape[2])
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Convolution3d(Convolution):
     """x [N, D, H, W, C], weights [O, KD, KH, KW, C] and bias [O] give [N, OD, OH, OW, O]."""
 
@@ -163,7 +162,7 @@ class Convolution3d(Convolution):
         return self._output(x, weights, weights.shape[0])
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class TransposeConvolution2d(Product):
     """x [N, H, W, C], weights [O, KH, KW, C / groups] and bias [O] give [N, OH, OW, O].
 
@@ -202,7 +201,7 @@ class TransposeConvolution2d(Product):
         return x.with_shape((x.shape[0], *sizes, weights.shape[0]))
 
 
-@record
+@dataclass(frozen=True)
 class FullyConnected(Product):
     """x [..., K], weights [N, K] and bias [N] give [..., N]."""
 
@@ -217,7 +216,7 @@ class FullyConnected(Product):
         return x.with_shape((*x.shape[:-1], weights.shape[0]))
 
 
-@record
+@dataclass(frozen=True)
 class BatchMatMul(Product):
     """a [..., M, K] and b [..., K, N] give [..., M, N]. The leading axes broadcast.
 

@@ -1,16 +1,15 @@
 """Random numbers, as a function of a key, so that every backend draws the same ones."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from ..graph.records import record
 from ..graph.tensor import Shape, TensorInfo
 from .descriptor import Descriptor, require, require_choice
 
 
-@record
+@dataclass(frozen=True)
 class Random(Descriptor):
     """float32 values of `shape`, "uniform" in [0, 1) or standard "normal", from an int64 scalar.
 

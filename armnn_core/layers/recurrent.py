@@ -1,9 +1,9 @@
 """Recurrent layers over whole sequences, [batch, time, features]. State goes in and comes out."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TypeVar
 
-from ..graph.records import record
 from ..graph.tensor import Shape, TensorInfo
 from .descriptor import (
     Descriptor,
@@ -28,7 +28,7 @@ def _check_operands(x: TensorInfo, operands: dict[str, tuple[TensorInfo, Shape]]
             require_same_type(x, info)
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Lstm(Descriptor):
     """Long short-term memory with U cells and P outputs (P = U without a projection).
 
@@ -105,7 +105,7 @@ class Lstm(Descriptor):
         return hidden.with_shape((batch, steps, outputs)), hidden, cell
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Gru(Descriptor):
     """A gated recurrent unit with U cells, in floats.
 

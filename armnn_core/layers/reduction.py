@@ -1,10 +1,9 @@
 """Layers that combine the values along some axes."""
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from ..graph.records import record
 from ..graph.tensor import Shape, TensorInfo
 from .descriptor import (
     Descriptor,
@@ -27,7 +26,7 @@ def _require_numbers(x: TensorInfo) -> None:
     require(real_kind(x) in "fiu", f"it takes numbers, not {x}")
 
 
-@record
+@dataclass(frozen=True)
 class Mean(Requantizing):
     """The mean along `axes`. That of plain integers is truncated."""
 
@@ -40,7 +39,7 @@ class Mean(Requantizing):
         return _reduced(x, self.axes, self.keep_dims)
 
 
-@record
+@dataclass(frozen=True)
 class Reduce(Requantizing):
     """The "sum", "product", "max" or "min" along `axes`. For bool, max is any and min is all."""
 
@@ -59,7 +58,7 @@ class Reduce(Requantizing):
         return self.function in ("sum", "product") and super().can_produce(inferred, wanted)
 
 
-@record
+@dataclass(frozen=True)
 class ArgMinMax(Descriptor):
     """The index of the first "min" or "max" along `axis`, as int32 or int64. A NaN wins."""
 
@@ -77,7 +76,7 @@ class ArgMinMax(Descriptor):
         return wanted.dtype == np.int64 and wanted.quantization is None
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class CumulativeSum(Descriptor):
     """Running sums along `axis`. An `exclusive` one leaves out the element's own value."""
 
@@ -90,7 +89,7 @@ class CumulativeSum(Descriptor):
         return x
 
 
-@record
+@dataclass(frozen=True)
 class TopK(Descriptor):
     """The `k` largest or smallest values along `axis`, in order, and their int32 indices.
 

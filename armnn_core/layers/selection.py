@@ -5,10 +5,10 @@ to 0, and gives their number as its last output, an int32 scalar.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..graph.records import record
 from ..graph.sizes import minimum
 from ..graph.tensor import TensorInfo
 from .descriptor import Descriptor, require, require_integers, require_rank, require_shape
@@ -16,7 +16,7 @@ from .descriptor import Descriptor, require, require_integers, require_rank, req
 _COUNT = TensorInfo((), np.int32)
 
 
-@record
+@dataclass(frozen=True)
 class Selecting(Descriptor, abstract=True):
     """A layer whose last output counts the rows that it has filled."""
 
@@ -28,7 +28,7 @@ def _require_plain(x: TensorInfo) -> None:
     require(x.dtype.kind in "fiub" and not x.quantization, f"it takes plain numbers, not {x}")
 
 
-@record
+@dataclass(frozen=True)
 class NonZero(Selecting):
     """The int64 coordinates [size, rank] of the elements that are not 0, in row-major order."""
 
@@ -37,7 +37,7 @@ class NonZero(Selecting):
         return TensorInfo((x.size, x.rank), np.int64), _COUNT
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Unique(Selecting):
     """The distinct rows of x [N, ...], in the order of their first occurrence or else `sorted`.
 
@@ -53,7 +53,7 @@ class Unique(Selecting):
         return *[TensorInfo(x.shape[:1], np.int32)] * 3, _COUNT
 
 
-@record
+@dataclass(frozen=True)
 class NonMaxSuppression(Selecting):
     """For each image and class, the best boxes that do not overlap a better one too much.
 

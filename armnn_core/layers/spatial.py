@@ -1,12 +1,11 @@
 """Pooling and resizing of [N, H, W, C] images."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
 
-from ..graph.records import record
 from ..graph.tensor import Array, Shape, TensorInfo
 from .descriptor import (
     Descriptor,
@@ -23,7 +22,7 @@ from .descriptor import (
 from .window import NO_PADDING, SAME, Padding, same_padding, window_positions
 
 
-@record
+@dataclass(frozen=True)
 class Pooling2d(Requantizing):
     """The "max", "average" or "l2" (root mean square) of each window.
 
@@ -75,7 +74,7 @@ class Pooling2d(Requantizing):
         return np.maximum(np.outer(*counts), 1)
 
 
-@record
+@dataclass(frozen=True)
 class ResizeBilinear(Descriptor):
     """Bilinear interpolation to `size`, with TensorFlow's two conventions for pixel centres."""
 
@@ -106,7 +105,7 @@ class ResizeBilinear(Descriptor):
         return low, np.minimum(low + 1, source - 1), (centres - low).astype(np.float32)
 
 
-@record
+@dataclass(frozen=True)
 class RoiAlign(Descriptor):
     """x [N, H, W, C], regions [R, 4] and their images' indices [R] give [R, *size, C], as in ONNX.
 

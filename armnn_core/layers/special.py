@@ -1,6 +1,7 @@
 """The ends of vision and audio pipelines."""
 
-from ..graph.records import record
+from dataclasses import dataclass
+
 from ..graph.sizes import equal
 from ..graph.tensor import TensorInfo
 from .descriptor import (
@@ -13,7 +14,7 @@ from .descriptor import (
 )
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class DetectionPostProcess(Descriptor):
     """Decodes SSD boxes and suppresses overlapping ones, as TFLite_Detection_PostProcess does.
 
@@ -54,7 +55,7 @@ class DetectionPostProcess(Descriptor):
         return TensorInfo((*rows, 4)), TensorInfo(rows), TensorInfo(rows), TensorInfo((batch,))
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Fft(Descriptor):
     """The discrete Fourier transform of [..., N, 2], whose last axis is (real, imaginary).
 

@@ -1,10 +1,9 @@
 """Layers that compute nothing: the edges of a network, copies and placeholders."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any
 
-from ..graph.records import record
 from ..graph.tensor import Array, TensorInfo
 from .descriptor import Descriptor
 
@@ -12,7 +11,7 @@ EDGE_TYPES = ("Input", "Output", "Constant", "MemCopy")
 """The core looks after these, so no backend needs to."""
 
 
-@record
+@dataclass(frozen=True)
 class Input(Descriptor):
     """Where the caller's array enters. `Network.input` adds one."""
 
@@ -22,7 +21,7 @@ class Input(Descriptor):
         return self.info
 
 
-@record
+@dataclass(frozen=True)
 class Output(Descriptor):
     """Where a result leaves. `Network.output` adds one."""
 
@@ -30,7 +29,7 @@ class Output(Descriptor):
         return ()
 
 
-@record
+@dataclass(frozen=True)
 class Constant(Descriptor):
     """The source of a tensor that has `data`. `Network.constant` adds one."""
 
@@ -40,7 +39,7 @@ class Constant(Descriptor):
         return self.info
 
 
-@record
+@dataclass(frozen=True)
 class MemCopy(Descriptor):
     """A copy. The optimizer puts one wherever a tensor changes memory."""
 
@@ -48,7 +47,7 @@ class MemCopy(Descriptor):
         return x
 
 
-@record
+@dataclass(frozen=True)
 class Debug(Descriptor):
     """Passes its input on, and calls `callback(tensor name, copy of the values)` on each run."""
 
@@ -58,7 +57,7 @@ class Debug(Descriptor):
         return x
 
 
-@record
+@dataclass(frozen=True)
 class StandIn(Descriptor):
     """An operator that no parser rule knows. A third-party backend may claim it."""
 

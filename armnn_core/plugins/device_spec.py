@@ -2,14 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 
 from ..backend import BackendVersion, IBackendInternal, Option
-from ..graph.records import record
 from .backend_id import BackendId, BackendName
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class BackendReport:
     """What became of one plugin."""
 

@@ -5,18 +5,18 @@ import importlib.util
 import os
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from types import ModuleType
 
 from ..exceptions import RuntimeException
-from ..graph.records import record
 from .entry_points import entry_points
 
 PATH_VARIABLE = "ARMNN_DYNAMIC_BACKENDS_PATH"
 
 
-@record
+@dataclass(frozen=True)
 class Candidate:
     """A plugin that has not been imported yet. Its `name` stands in until it has told its id."""
 

@@ -4,7 +4,7 @@ import logging
 import os
 import weakref
 from collections.abc import Iterable
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from ..backend import BackendOptions, BackendVersion, IBackendInternal, ILayerSupport, Rates
@@ -15,7 +15,6 @@ from ..exceptions import (
     InvalidArgumentException,
     RuntimeException,
 )
-from ..graph.records import record
 from .backend_id import BackendId, BackendName, backend_ids
 from .broken_backend import BrokenBackend
 from .device_spec import BackendReport, DeviceSpec
@@ -28,7 +27,7 @@ from .settings import completed
 logger = logging.getLogger("armnn")
 
 
-@record(eq=False)
+@dataclass(frozen=True, eq=False)
 class StartedBackend:
     """A backend with its context made."""
 

@@ -2,15 +2,14 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..exceptions import InvalidArgumentException
-from ..graph.records import record
 from .backend_id import BackendId, BackendName, backend_ids
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class CreationOptions:
     """How a Runtime starts."""
 

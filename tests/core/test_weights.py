@@ -8,7 +8,7 @@ import pytest
 
 from armnn_core import Tensor, TensorInfo
 from armnn_core.backend import shared
-from armnn_core.parsing import constant, derived_constant
+from armnn_core.compiler.parsing import constant, derived_constant
 
 VALUES = np.arange(64 * 48, dtype=np.float32).reshape(64, 48)
 

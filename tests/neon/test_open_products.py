@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import armnn_core as armnn
 from armnn_core import layers
-from armnn_core.parsing import constant
+from armnn_core.compiler.parsing import constant
 from armnn_neon.lowering.packing import Packed
 from armnn_neon.native import kernel
 from armnn_tools.conformance import CASES

@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 import armnn_core as armnn
-from armnn_core.parsing import ParseOptions, Scope, read_source
+from armnn_core.compiler.parsing import ParseOptions, Scope, read_source
 from tests.support.onnx_models import Fixed, assert_agrees, model_of, node, one_node, random
 
 

@@ -10,7 +10,7 @@ import pytest
 from onnx import helper
 
 import armnn_core as armnn
-from armnn_core.parsing import ParseOptions, Scope
+from armnn_core.compiler.parsing import ParseOptions, Scope
 from armnn_onnx import read_model
 from tests.support.backends import load_on
 from tests.support.onnx_models import (

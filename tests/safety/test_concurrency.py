@@ -133,7 +133,7 @@ def last_run():
 
 def test_a_forked_child_does_not_wait_for_its_parents_threads():
     script = """
-from armnn_core.running import exits
+from armnn_core.runtime import exits
 exits._PATIENCE_SECONDS = 1000
 inside = threading.Event()
 model = armnn.load(network, backends="CpuRef", debug=lambda *_: (inside.set(), done.wait()))

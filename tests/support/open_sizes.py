@@ -4,9 +4,9 @@ import numpy as np
 
 import armnn_core as armnn
 from armnn_core.backend import sizes
+from armnn_core.compiler.parsing import FoldingNetwork, ModelSource, Scope
 from armnn_core.graph.substitution import Substitution
 from armnn_core.layers.descriptor import Composite
-from armnn_core.parsing import FoldingNetwork, ModelSource, Scope
 from armnn_ref import BackendFactory
 from armnn_tools.conformance import disagreement
 from armnn_tools.records import logged

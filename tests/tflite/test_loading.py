@@ -9,8 +9,8 @@ import pytest
 from flatbuffers import flexbuffers
 
 import armnn_core as armnn
+from armnn_core.compiler.parsing import ParseOptions, Scope
 from armnn_core.graph.weights import SMALL_BYTES
-from armnn_core.parsing import ParseOptions, Scope
 from armnn_tflite import read_model
 from tests.support.backends import load_on
 from tests.support.litert import (

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import armnn_core as armnn
-from armnn_core.parsing import ParseOptions, Scope
+from armnn_core.compiler.parsing import ParseOptions, Scope
 from armnn_tflite import read_model
 from armnn_tflite.operators import REFUSED
 from tests.support.litert import (

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
     from armnn_core import Model
-    from armnn_core.parsing import ModelSource
+    from armnn_core.compiler.parsing import ModelSource
 
 VARIABLE = "ARMNN_COMPAT_BACKENDS"
 CPU = ("CpuAcc", "CpuRef")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, BinaryIO
 
-from armnn_core.parsing import ModelSource, ParseOptions
+from armnn_core.compiler.parsing import ModelSource, ParseOptions
 
 if TYPE_CHECKING:
     import onnx

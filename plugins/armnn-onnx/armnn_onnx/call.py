@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from armnn_core import ParseException, TensorInfo, UnsupportedOperatorException
 from armnn_core.backend import sizes
-from armnn_core.parsing import Array, DType, Value, holds, record
+from armnn_core.compiler.parsing import Array, DType, Value, holds
 
 from .containers import Item
 from .emitter import GraphEmitter
@@ -25,7 +26,7 @@ _MAX_LISTED = 2**16
 _LARGEST_SIZE = 2**31 - 1
 
 
-@record
+@dataclass(frozen=True)
 class Call:
     """The attribute getters take a default; without one, the attribute is required."""
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from armnn_core.parsing import DType, Value, concatenate, record, stack, symbols_in
+from armnn_core.compiler.parsing import DType, Value, concatenate, stack, symbols_in
 
 if TYPE_CHECKING:
     from .call import Call
@@ -18,7 +18,7 @@ Pattern: TypeAlias = tuple[int | None, ...]
 """The shape of several tensors, with None where they may differ."""
 
 
-@record(eq=False)
+@dataclass(frozen=True, eq=False)
 class Listed:
     """A sequence whose length is known."""
 
@@ -26,7 +26,7 @@ class Listed:
     dtype: DType
 
 
-@record(eq=False)
+@dataclass(frozen=True, eq=False)
 class Packed:
     """A sequence whose length is open. Its tensors have one rank, and it has had at least one."""
 
@@ -45,7 +45,7 @@ class Packed:
         return self.shapes.shape[0]
 
 
-@record(eq=False)
+@dataclass(frozen=True, eq=False)
 class Maybe:
     """An optional. Where it is not `present`, its content means nothing."""
 
@@ -56,7 +56,7 @@ class Maybe:
 Item: TypeAlias = Value | Listed | Packed | Maybe
 
 
-@record
+@dataclass(frozen=True)
 class Layout:
     """How the items at one place of a branch or a loop are held in tensors."""
 

@@ -4,7 +4,7 @@ from collections import ChainMap, Counter
 from collections.abc import Callable, Hashable
 from typing import Any, ParamSpec, TypeVar
 
-from armnn_core.parsing import Emitter, FoldingNetwork
+from armnn_core.compiler.parsing import Emitter, FoldingNetwork
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from armnn_core import ParseException, Tensor, TensorInfo
-from armnn_core.parsing import DType, record
+from armnn_core.compiler.parsing import DType
 
 if TYPE_CHECKING:
     from .header import Header
 
 
-@record
+@dataclass(frozen=True)
 class Unsupported:
     """In the place of a tensor or a type that no layer can hold."""
 
     what: str
 
 
-@record
+@dataclass(frozen=True)
 class Narrow:
     """A constant of one of `NARROW_TYPES`, as the file stores it."""
 
@@ -31,14 +31,14 @@ class Narrow:
     stored: Tensor
 
 
-@record
+@dataclass(frozen=True)
 class Reference:
     """An attribute in a function's body that takes its value from the caller's attribute `name`."""
 
     name: str
 
 
-@record
+@dataclass(frozen=True)
 class DeclaredType:
     dtype: DType
     shape: tuple[int | str, ...] | None
@@ -49,7 +49,7 @@ class DeclaredType:
         return TensorInfo([symbols.get(s) if isinstance(s, str) else s for s in sizes], self.dtype)
 
 
-@record(eq=False)
+@dataclass(frozen=True, eq=False)
 class Node:
     name: str
     domain: str
@@ -80,7 +80,7 @@ class Node:
         return f'{self.operator} "{self.name}"'
 
 
-@record(eq=False)
+@dataclass(frozen=True, eq=False)
 class Graph:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
@@ -169,14 +169,14 @@ def _in_order(nodes: Collection[Node], producers: Mapping[str, Node]) -> tuple[N
     return tuple(placed)
 
 
-@record
+@dataclass(frozen=True)
 class Function:
     body: Graph
     defaults: Mapping[str, Any]
     """The attributes that a caller may leave out."""
 
 
-@record
+@dataclass(frozen=True)
 class OnnxFile:
     graph: Graph
     functions: Mapping[tuple[str, str, str], Function]

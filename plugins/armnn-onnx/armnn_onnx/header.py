@@ -1,14 +1,13 @@
 """What a file says about itself."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
-
-from armnn_core.parsing import record
 
 from .tensors import text
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Header:
     producer: str
     domain: str

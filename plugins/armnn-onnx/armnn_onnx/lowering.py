@@ -3,7 +3,7 @@
 import inspect
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armnn_core import ParseException, Tensor, UnsupportedOperatorException, layers
-from armnn_core.parsing import FoldingNetwork, Value, add_claimable, record
+from armnn_core.compiler.parsing import FoldingNetwork, Value, add_claimable
 
 from .call import Call, Rule
 from .containers import Item
@@ -25,7 +25,7 @@ _NODES_PER_LAYER = 2
 _MAX_REMEMBERED_ELEMENTS = 4096
 
 
-@record
+@dataclass(frozen=True)
 class _Scope:
     values: ChainMap[str, Item | None] = field(default_factory=ChainMap)
     attributes: Mapping[str, Any] = field(default_factory=dict)

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.parsing import Value, add_if, add_loop
+from armnn_core.compiler.parsing import Value, add_if, add_loop
 
 from .call import Call
 from .containers import Item, Layout

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from armnn_core import Tensor, TensorInfo, layers
+from armnn_core.compiler.parsing import DType, Emitter, Value, nibble_blocks, per_block, widened
 from armnn_core.layers import Descriptor
-from armnn_core.parsing import DType, Emitter, Value, nibble_blocks, per_block, widened
 
 from .graph import Narrow
 from .quantized import QuantizingEmitter

@@ -9,14 +9,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from armnn_core import LayerValidationException, Quantization, Tensor, TensorInfo, layers
-from armnn_core.layers import Descriptor
-from armnn_core.parsing import (
+from armnn_core.compiler.parsing import (
     Array,
     DType,
     Product,
@@ -25,10 +25,10 @@ from armnn_core.parsing import (
     constant,
     derived_constant,
     infer_outputs,
-    record,
     retyped,
     wide_sums,
 )
+from armnn_core.layers import Descriptor
 
 from .emitter import GraphEmitter
 
@@ -48,7 +48,7 @@ _MAX_DEFERRED_RUN = 12
 _SCALE_TOLERANCE = 1e-6
 
 
-@record
+@dataclass(frozen=True)
 class Storage:
     dtype: DType
     quantization: Quantization | None

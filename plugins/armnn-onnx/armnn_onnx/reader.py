@@ -11,7 +11,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from armnn_core import Limits, ParseException, Tensor
-from armnn_core.parsing import Array, ParseOptions, constant
+from armnn_core.compiler.parsing import Array, ParseOptions, constant
 
 from .graph import DeclaredType, Function, Graph, Narrow, Node, OnnxFile, Reference, Unsupported
 from .header import read_header

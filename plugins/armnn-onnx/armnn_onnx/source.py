@@ -5,7 +5,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from armnn_core import InvalidArgumentException, Network, ParseException, Tensor, TensorInfo
-from armnn_core.parsing import Array, FoldingNetwork, ModelSource, ParseOptions, Scope, Shape
+from armnn_core.compiler.parsing import (
+    Array,
+    FoldingNetwork,
+    ModelSource,
+    ParseOptions,
+    Scope,
+    Shape,
+)
 from armnn_ref import BackendFactory
 
 from .graph import DeclaredType, Graph, OnnxFile

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from armnn_core import Limits, ParseException, TensorInfo
-from armnn_core.parsing import NARROW_TYPES, Array, DType, constant, read_bytes
+from armnn_core.compiler.parsing import NARROW_TYPES, Array, DType, constant, read_bytes
 
 from .graph import Narrow, Unsupported
 from .wire import Span

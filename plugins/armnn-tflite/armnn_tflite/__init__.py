@@ -2,7 +2,7 @@
 
 from typing import BinaryIO
 
-from armnn_core.parsing import ModelSource, ParseOptions
+from armnn_core.compiler.parsing import ModelSource, ParseOptions
 
 from .flatbuffer import ModelFile
 from .source import read_source

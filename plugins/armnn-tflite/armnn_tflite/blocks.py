@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.parsing import nibble_blocks, per_block
+from armnn_core.compiler.parsing import nibble_blocks, per_block
 
 from .node import Node
 from .tensors import block_parameters, stored_integers

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from armnn_core import Limits, ParseException, Tensor
-from armnn_core.parsing import Array, Shape, constant, read_bytes
+from armnn_core.compiler.parsing import Array, Shape, constant, read_bytes
 
 from . import schema
 from .metadata import read_metadata

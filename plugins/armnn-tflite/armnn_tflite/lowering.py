@@ -17,7 +17,7 @@ from armnn_core import (
     TensorInfo,
     layers,
 )
-from armnn_core.parsing import ValuesNeeded
+from armnn_core.compiler.parsing import ValuesNeeded
 
 from .node import Node
 from .operators import rule_for, stand_in

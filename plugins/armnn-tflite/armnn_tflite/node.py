@@ -8,7 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from armnn_core import ParseException, Quantization, Tensor, TensorInfo, layers
-from armnn_core.parsing import Array, DependsOnData, Shape, add_loop, equal, holds, resolve_axis
+from armnn_core.compiler.parsing import (
+    Array,
+    DependsOnData,
+    Shape,
+    add_loop,
+    equal,
+    holds,
+    resolve_axis,
+)
 
 from .records import ABSENT, OperatorRecord, TensorRecord
 from .schema import ActivationFunctionType

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from armnn_core import Tensor
-from armnn_core.parsing import Array, Shape, record
+from armnn_core.compiler.parsing import Array, Shape
 
 ABSENT = -1
 """In the place of a tensor index: an optional operand that is left out."""
 
 
-@record
+@dataclass(frozen=True)
 class Compression:
     """One level of a sparse tensor: entry `i` of the level above owns `segments[i : i + 2]`."""
 
@@ -20,7 +21,7 @@ class Compression:
     indices: Array
 
 
-@record
+@dataclass(frozen=True)
 class Sparsity:
     """Axes are split into blocks, put in `order`, and stored level by level."""
 
@@ -30,7 +31,7 @@ class Sparsity:
     """The size of each dense level, or the indices of a compressed one."""
 
 
-@record
+@dataclass(frozen=True)
 class Blockwise:
     """Each `size` values along the last axis have a scale and a zero point, in other tensors."""
 
@@ -39,7 +40,7 @@ class Blockwise:
     zero_points: TensorRecord | None
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class TensorRecord:
     name: str
     """Unique in the subgraph."""
@@ -57,7 +58,7 @@ class TensorRecord:
     blocks: Blockwise | None = None
 
 
-@record(kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class OperatorRecord:
     name: str
     """Such as "CONV_2D", or the name of a custom operator."""
@@ -73,14 +74,14 @@ class OperatorRecord:
     """The resource variables that it or its bodies use."""
 
 
-@record
+@dataclass(frozen=True)
 class Signature:
     subgraph: int
     inputs: dict[str, int]
     outputs: dict[str, int]
 
 
-@record
+@dataclass(frozen=True)
 class Graph:
     """All of its indices are in range."""
 

@@ -14,7 +14,7 @@ from armnn_core import (
     TensorInfo,
     UnsupportedOperatorException,
 )
-from armnn_core.parsing import (
+from armnn_core.compiler.parsing import (
     Array,
     DependsOnData,
     FoldingNetwork,

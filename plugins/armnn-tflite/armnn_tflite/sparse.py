@@ -3,7 +3,7 @@
 import numpy as np
 
 from armnn_core import ParseException, TensorInfo
-from armnn_core.parsing import Array, Shape
+from armnn_core.compiler.parsing import Array, Shape
 
 from .records import Compression, Sparsity
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from armnn_core.parsing import Array
+from armnn_core.compiler.parsing import Array
 
 # The schema's fields in order, as far as they are read.
 _FIELDS = {

@@ -12,7 +12,7 @@ from armnn_core import (
     Tensor,
     TensorInfo,
 )
-from armnn_core.parsing import (
+from armnn_core.compiler.parsing import (
     DTYPES,
     NARROW_TYPES,
     Array,

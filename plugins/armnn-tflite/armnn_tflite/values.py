@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from armnn_core import ParseException, Tensor
-from armnn_core.parsing import FoldingNetwork, constant
+from armnn_core.compiler.parsing import FoldingNetwork, constant
 
 from .records import TensorRecord
 from .variables import Variables

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from armnn_core import ParseException, Tensor, TensorInfo, layers
-from armnn_core.parsing import FoldingNetwork, require_equal
+from armnn_core.compiler.parsing import FoldingNetwork, require_equal
 
 
 class Variables:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 import armnn_core as armnn
-from armnn_core.parsing import FAILED
+from armnn_core.compiler.parsing import FAILED
 
 
 def require_working(placement: Iterable[armnn.Placement]) -> None:

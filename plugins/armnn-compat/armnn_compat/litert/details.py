@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from armnn_core.parsing import Shape
+from armnn_core.compiler.parsing import Shape
 from armnn_tflite.protocol import TensorRecord
 
 Details: TypeAlias = dict[str, Any]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from armnn_core import ArmnnException, InvalidArgumentException, Limits, Model
-from armnn_core.parsing import Array, ModelSource, ParseOptions, Shape
+from armnn_core.compiler.parsing import Array, ModelSource, ParseOptions, Shape
 from armnn_tflite.protocol import ModelFile, Signature, TensorRecord, declared_tensor, read_source
 
 from ..backends import Target

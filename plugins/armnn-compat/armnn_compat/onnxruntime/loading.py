@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from armnn_core import ArmnnException, Model
-from armnn_core.parsing import ParseOptions, read_source
+from armnn_core.compiler.parsing import ParseOptions, read_source
 from armnn_onnx.protocol import OnnxSource
 
 from ..backends import Target

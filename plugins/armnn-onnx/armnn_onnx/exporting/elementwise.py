@@ -8,7 +8,7 @@ import numpy as np
 
 from armnn_core import layers
 from armnn_core.backend import Layer, Program, Term
-from armnn_core.parsing import LAYER_TYPES
+from armnn_core.compiler.parsing import LAYER_TYPES
 
 from .writer import Rule, Wire, Writer
 

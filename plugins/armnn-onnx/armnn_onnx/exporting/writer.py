@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,7 +12,7 @@ from onnx import helper, numpy_helper
 
 from armnn_core import Tensor
 from armnn_core.backend import Array, Layer
-from armnn_core.parsing import DType, record
+from armnn_core.compiler.parsing import DType
 
 CHANNELS_FIRST, CHANNELS_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
 
@@ -20,7 +21,7 @@ class Inexpressible(Exception):
     """Why ONNX cannot express a layer."""
 
 
-@record
+@dataclass(frozen=True)
 class Wire:
     """A value of the ONNX graph."""
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from armnn_core import layers
 from armnn_core.backend import sizes
-from armnn_core.parsing import Value, concatenate, settled, stack
+from armnn_core.compiler.parsing import Value, concatenate, settled, stack
 
 from ..call import Call, Rule
 from .fused import mat_mul_integer_to_float

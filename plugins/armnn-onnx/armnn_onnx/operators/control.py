@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from armnn_core.backend import sizes
-from armnn_core.parsing import DependsOnData, Value
+from armnn_core.compiler.parsing import DependsOnData, Value
 
 from ..call import Call, Rule
 from ..containers import Item, Listed, Packed, tensors_of

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from armnn_core import layers
 from armnn_core.backend import sizes
-from armnn_core.parsing import Padding, Value, concatenate
+from armnn_core.compiler.parsing import Padding, Value, concatenate
 
 from ..call import Call, Rule
 from .windows import Window, auto_pad

@@ -1,11 +1,12 @@
 """The tables of Resize: where each output index lies in the input. Sizes here are plain."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from armnn_core.parsing import Array, record
+from armnn_core.compiler.parsing import Array
 
 # How near a coordinate must be to a tie to count as one. It is ONNX Runtime's margin.
 TIE_MARGIN = 1e-6
@@ -54,7 +55,7 @@ ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-@record
+@dataclass(frozen=True)
 class Sampler:
     """Each method takes the fields of an `Axis`, and gives a table with a row for each output."""
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 import numpy as np
 
 from armnn_core import TensorInfo, layers
+from armnn_core.compiler.parsing import Value
 from armnn_core.layers import Descriptor
-from armnn_core.parsing import Value
 
 from ..call import Call, Rule
 from .widening import in_float32

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from armnn_core.parsing import Value
+from armnn_core.compiler.parsing import Value
 
 from ..call import Call, Rule
 from .convolution import conv

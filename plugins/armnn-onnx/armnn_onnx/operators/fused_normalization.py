@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from armnn_core.parsing import Value
+from armnn_core.compiler.parsing import Value
 
 from ..call import Call, Rule
 from .normalization import layer_normalization, rms_normalization

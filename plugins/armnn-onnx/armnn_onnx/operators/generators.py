@@ -6,7 +6,7 @@ import numpy as np
 
 from armnn_core import layers
 from armnn_core.backend import sizes
-from armnn_core.parsing import Array, Value
+from armnn_core.compiler.parsing import Array, Value
 
 from ..call import Call, Rule
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from armnn_core import layers
 from armnn_core.backend import sizes
-from armnn_core.parsing import Value, concatenate, settled
+from armnn_core.compiler.parsing import Value, concatenate, settled
 
 from ..call import Call, Rule
 from .heads import scale_of, split_heads

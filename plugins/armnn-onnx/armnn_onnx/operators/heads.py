@@ -3,7 +3,7 @@
 import math
 
 from armnn_core.backend import sizes
-from armnn_core.parsing import Value
+from armnn_core.compiler.parsing import Value
 
 from ..call import Call
 

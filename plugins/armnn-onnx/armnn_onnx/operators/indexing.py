@@ -7,8 +7,8 @@ import numpy as np
 
 from armnn_core import layers
 from armnn_core.backend import sizes
+from armnn_core.compiler.parsing import Value, settled, with_size
 from armnn_core.layers import Descriptor
-from armnn_core.parsing import Value, settled, with_size
 
 from ..call import Call, Rule
 

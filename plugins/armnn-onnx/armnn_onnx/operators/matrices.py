@@ -3,12 +3,13 @@
 import math
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
 from armnn_core import layers
 from armnn_core.backend import sizes
-from armnn_core.parsing import Value, record, settled
+from armnn_core.compiler.parsing import Value, settled
 
 from ..call import Call, Rule
 from .widening import in_float32
@@ -51,7 +52,7 @@ def _scaled(x: Value, factor: float) -> Value:
     return x * factor if x.dtype.kind == "f" else (x.cast(np.float64) * factor).cast(x.dtype)
 
 
-@record
+@dataclass(frozen=True)
 class _Labelled:
     """An operand of Einsum, with a letter for each axis."""
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from armnn_core.parsing import Value
+from armnn_core.compiler.parsing import Value
 
 from ..call import Call, Rule
 from . import elementwise, matrices, movement, normalization, pooling, recurrent, reduction

@@ -7,7 +7,7 @@ import numpy as np
 
 from armnn_core import layers
 from armnn_core.backend import sizes
-from armnn_core.parsing import Array, Value, broadcast_shapes, concatenate, settled
+from armnn_core.compiler.parsing import Array, Value, broadcast_shapes, concatenate, settled
 
 from ..call import Call, Rule
 

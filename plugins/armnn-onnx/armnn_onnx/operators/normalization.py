@@ -8,7 +8,7 @@ import numpy as np
 
 from armnn_core import layers
 from armnn_core.backend import sizes
-from armnn_core.parsing import Value
+from armnn_core.compiler.parsing import Value
 
 from ..call import Call, Rule
 from .widening import in_float32

@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from armnn_core import Quantization, TensorInfo, layers
 from armnn_core.backend import sizes
-from armnn_core.parsing import Value, derived_constant, settled
+from armnn_core.compiler.parsing import Value, derived_constant, settled
 
 from ..call import Call, Rule
 from ..packed import Blocked, Nibbles, Packed

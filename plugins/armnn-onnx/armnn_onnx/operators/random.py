@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from armnn_core import layers
-from armnn_core.parsing import DType, RandomKey, Value
+from armnn_core.compiler.parsing import DType, RandomKey, Value
 
 from ..call import Call, Rule
 

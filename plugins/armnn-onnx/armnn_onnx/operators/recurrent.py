@@ -5,11 +5,12 @@ different lengths, a step is the body of a loop.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from armnn_core import layers
-from armnn_core.parsing import Value, concatenate, record, stack
+from armnn_core.compiler.parsing import Value, concatenate, stack
 
 from ..call import Call, Rule
 from ..containers import Item, tensors_of
@@ -34,7 +35,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Value], tuple[float, ...]]] = {
 }
 
 
-@record
+@dataclass(frozen=True)
 class _Direction:
     """The operands of one pass over x [batch, time, features], with gates in ONNX's order."""
 
@@ -59,7 +60,7 @@ class _Direction:
         return hidden.apply(layers.FullyConnected(), self.recurrent_weights, self.recurrent_bias)
 
 
-@record
+@dataclass(frozen=True)
 class _Cell:
     gates: int
     activations: tuple[str, ...]

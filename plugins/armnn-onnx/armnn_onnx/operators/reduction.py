@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from armnn_core import layers
-from armnn_core.parsing import Shape, Value
+from armnn_core.compiler.parsing import Shape, Value
 
 from ..call import Call, Rule
 from .widening import in_float32

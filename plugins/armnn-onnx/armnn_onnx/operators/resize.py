@@ -8,7 +8,7 @@ import numpy as np
 
 from armnn_core import layers
 from armnn_core.backend import sizes
-from armnn_core.parsing import Value, settled
+from armnn_core.compiler.parsing import Value, settled
 
 from ..call import Call, Rule
 from .coordinates import COORDINATES, ROUNDINGS, TIE_MARGIN, Axis, Sampler

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from armnn_core import layers
-from armnn_core.parsing import Value, concatenate, stack
+from armnn_core.compiler.parsing import Value, concatenate, stack
 
 from ..call import Call, Rule
 from .heads import split_heads, swapped

@@ -4,7 +4,7 @@ import numpy as np
 
 from armnn_core import layers
 from armnn_core.backend import sizes
-from armnn_core.parsing import Selecting, Value, concatenate
+from armnn_core.compiler.parsing import Selecting, Value, concatenate
 
 from ..call import Call, Rule
 

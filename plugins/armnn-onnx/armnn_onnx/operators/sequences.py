@@ -9,7 +9,7 @@ import numpy as np
 
 from armnn_core import layers
 from armnn_core.backend import sizes
-from armnn_core.parsing import Value, concatenate, stack, with_size
+from armnn_core.compiler.parsing import Value, concatenate, stack, with_size
 
 from ..call import Call, Rule
 from ..containers import Item, Layout, Listed, Maybe, Packed, Pattern, packed, tensors_of

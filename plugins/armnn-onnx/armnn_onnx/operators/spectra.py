@@ -4,7 +4,7 @@ import numpy as np
 
 from armnn_core import layers
 from armnn_core.backend import sizes
-from armnn_core.parsing import Array, Value, concatenate
+from armnn_core.compiler.parsing import Array, Value, concatenate
 
 from ..call import Call, Rule
 from .widening import in_float32

@@ -5,7 +5,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from armnn_core.parsing import Value
+from armnn_core.compiler.parsing import Value
 
 from ..call import Call, Rule
 

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from armnn_core.backend import sizes
-from armnn_core.parsing import Array, Padding, Shape, record, same_padding, window_positions
+from armnn_core.compiler.parsing import (
+    Array,
+    Padding,
+    Shape,
+    same_padding,
+    window_positions,
+)
 
 from ..call import Call
 
 
-@record
+@dataclass(frozen=True)
 class Window:
     """Each field has one entry for each spatial axis."""
 

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.parsing import add_if, add_loop, settled
+from armnn_core.compiler.parsing import add_if, add_loop, settled
 
 from ..node import Body, Node, Rule, require, require_shape
 

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Sequence
 
 from armnn_core import Tensor, layers
-from armnn_core.parsing import NO_PADDING, SAME
+from armnn_core.compiler.parsing import NO_PADDING, SAME
 
 from ..node import Node, Rule, require
 from .products import product, transposed_crops

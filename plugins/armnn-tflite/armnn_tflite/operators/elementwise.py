@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from armnn_core import ParseException, Tensor, TensorInfo, layers
-from armnn_core.parsing import is_open, with_size
+from armnn_core.compiler.parsing import is_open, with_size
 
 from ..node import Node, Rule, require, require_shape
 from ..tensors import quantization_of

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from armnn_core import Tensor, layers
-from armnn_core.parsing import (
+from armnn_core.compiler.parsing import (
     Array,
     DType,
     Shape,

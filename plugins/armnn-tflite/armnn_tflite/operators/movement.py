@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from armnn_core import Tensor, layers
-from armnn_core.parsing import (
+from armnn_core.compiler.parsing import (
     Shape,
     equal,
     is_open,

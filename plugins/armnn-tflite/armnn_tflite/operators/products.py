@@ -6,7 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from armnn_core import Quantization, Tensor, TensorInfo, layers
-from armnn_core.parsing import SAME, Padding, Shape, equal, is_open, require_integers, same_padding
+from armnn_core.compiler.parsing import (
+    SAME,
+    Padding,
+    Shape,
+    equal,
+    is_open,
+    require_integers,
+    same_padding,
+)
 
 from .. import schema
 from ..blocks import Blocks, blocks_of

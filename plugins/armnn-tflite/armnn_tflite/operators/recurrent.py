@@ -1,13 +1,13 @@
 """Recurrent operators. Their state is in variable tensors, and their weights are dequantized."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
 from armnn_core import Tensor, layers
-from armnn_core.parsing import record
 
 from ..node import FUSED_CLAMPS, Node, Rule, require
 from ..schema import ActivationFunctionType, LSTMKernelType
@@ -32,7 +32,7 @@ def _real(node: Node, position: int) -> Tensor:
     return node.real_weights(node.scaled(position))
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class LstmCell:
     """Where an LSTM's operands are among the operator's inputs.
 
@@ -87,7 +87,7 @@ class LstmCell:
         return sequence
 
 
-@record(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class RnnCell:
     """From `first` on, the inputs are input weights, recurrent weights, bias and state."""
 

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from armnn_core import Quantization, Tensor, layers
-from armnn_core.parsing import Array
+from armnn_core.compiler.parsing import Array
 
 from ..node import Node, Rule, require
 from .products import padding_of, strides_of

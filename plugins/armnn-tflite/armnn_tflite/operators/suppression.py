@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from armnn_core import Tensor, layers
-from armnn_core.parsing import minimum
+from armnn_core.compiler.parsing import minimum
 
 from ..node import Node, Rule, require, require_shape
 

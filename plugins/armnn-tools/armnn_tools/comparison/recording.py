@@ -9,7 +9,7 @@ import numpy as np
 
 from armnn_core import Tensor
 from armnn_core.backend import Array, BackendOptions, IBackendInternal, Subgraph, Workload
-from armnn_core.parsing import Substitution
+from armnn_core.compiler.parsing import Substitution
 
 
 @dataclass

@@ -7,7 +7,7 @@ from typing import Literal
 
 import armnn_core as armnn
 from armnn_core.backend import Array
-from armnn_core.parsing import FAILED
+from armnn_core.compiler.parsing import FAILED
 
 from ..failures import require_working
 from .agreement import disagreement

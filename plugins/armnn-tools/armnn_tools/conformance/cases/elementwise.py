@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from armnn_core import Quantization, Tensor, layers
-from armnn_core.parsing import ACTIVATIONS, LAYER_TYPES
+from armnn_core.compiler.parsing import ACTIVATIONS, LAYER_TYPES
 
 from ..sketch import QUANTIZED, Case, Sketch
 from .table import COMMON, EIGHT_BIT, FLOAT, REAL, cases

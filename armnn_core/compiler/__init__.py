@@ -1,0 +1,1 @@
+"""From a model file or a network to an executable, which `armnn_core.runtime` runs."""

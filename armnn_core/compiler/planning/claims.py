@@ -1,0 +1,47 @@
+"""What plugins take in a simpler form than the newest: nothing new may take work from them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
+
+from ...backend.support import may_take_stand_ins
+from ...graph.subgraph import Layer, Subgraph
+from ...graph.substitution import symbols_in
+from ...plugins.backend_id import BackendId
+from ...plugins.host import StartedBackend
+from ..parsing.folding import Alternative
+from .interview import Interview
+
+Backends = Mapping[BackendId, StartedBackend]
+
+_TRANSFORMER_PARTS = ("BatchMatMul", "Mean", "Softmax")
+
+
+def with_claimed_stand_ins(
+    graph: Subgraph, alternatives: Sequence[Alternative], backends: Backends
+) -> Subgraph:
+    """Each StandIn that a backend claims takes the place of the layers that give its outputs."""
+    takers = [id for id, started in backends.items() if may_take_stand_ins(started.support)]
+    replacements: dict[Layer | None, Layer] = {}
+    for stand_in, fault in alternatives:
+        if not graph.producer(stand_in.output):
+            continue
+        if _is_claimed(stand_in, takers, backends):
+            replacements.update({graph.producer(x): stand_in for x in stand_in.outputs})
+        elif fault:
+            raise fault
+    if not replacements:
+        return graph
+    return graph.with_layers(dict.fromkeys(replacements.get(x, x) for x in graph.layers))
+
+
+def wants_plain_layers(graph: Subgraph, backends: Backends) -> bool:
+    """Whether a preferred backend that predates composites takes parts of a transformer."""
+    old = list(takewhile(lambda id: backends[id].version.release < (1, 1), backends))
+    parts = (layer for layer in graph.layers if old and layer.type in _TRANSFORMER_PARTS)
+    return any(_is_claimed(layer, old, backends) for layer in parts)
+
+
+def _is_claimed(layer: Layer, ids: Iterable[BackendId], backends: Backends) -> bool:
+    """At the sizes of the call that the program is made for."""
+    values = {x: x.sample for x in symbols_in(layer) if x.sample is not None}
+    return any(Interview(backends, values).ask(id, layer) for id in ids)

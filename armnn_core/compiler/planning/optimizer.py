@@ -1,0 +1,153 @@
+"""From a Network to subgraphs on backends: passes, then the arrangement of each stage."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from ...exceptions import GraphValidationException, InvalidArgumentException
+from ...graph.network import Network
+from ...graph.scope import Scope
+from ...graph.signature import Signature
+from ...graph.subgraph import Layer, Subgraph
+from ...graph.tensor import Array
+from ...plugins.backend_id import BackendId, BackendName
+from ...plugins.device_spec import DeviceSpec
+from ...plugins.host import Host, host_of
+from .arrangement import Arrangement, Request, Stage
+from .placement import Placement, some
+from .stages import Block
+
+
+class OptimizedNetwork(ABC):
+    """A network that has been simplified and placed."""
+
+    @property
+    @abstractmethod
+    def subgraphs(self) -> tuple[tuple[BackendId, Subgraph], ...]:
+        """(backend id, subgraph) pairs, in the order in which they run."""
+
+    @property
+    @abstractmethod
+    def placement(self) -> tuple[Placement, ...]:
+        """Each layer that computes or copies."""
+
+
+class Outline(OptimizedNetwork):
+    """A simplified graph in stages. Nothing of it has been compiled."""
+
+    def __init__(self, signature: Signature, graph: Subgraph, request: Request) -> None:
+        self.signature = signature
+        self.request = request
+        self.block = Block.of(graph, lambda part: Stage(part, request))
+        self._graph = graph
+
+    @classmethod
+    def of(
+        cls,
+        network: Network,
+        request: Request,
+        debug: Callable[[str, Array], object] | None,
+        state: Mapping[str, str],
+    ) -> Outline:
+        # A model from a compiled cache needs none of these.
+        from ..parsing.folding import FoldingNetwork
+        from ..passes import run_passes
+        from ..passes.caches import append_in_place
+        from ..passes.debugging import insert_debug_layers
+        from .claims import wants_plain_layers, with_claimed_stand_ins
+
+        if not network.outputs:
+            raise GraphValidationException("the network has no outputs")
+        signature = Signature.of(network)
+        graph = Subgraph(tuple(network.layers), signature.sources, signature.results)
+        if unknown := sorted(request.hints.keys() - set(_names(graph) if request.hints else ())):
+            raise InvalidArgumentException(f"hints name layers that do not exist: {some(unknown)}")
+        alternatives = network.alternatives if isinstance(network, FoldingNetwork) else ()
+
+        def simplified(graph: Subgraph) -> Subgraph:
+            graph = with_claimed_stand_ins(graph, alternatives, request.backends)
+            graph = graph.with_layers(_with_bodies(layer, nested) for layer in graph.layers)
+            if debug:
+                graph = insert_debug_layers(graph, debug)
+            pinned = [x for x in graph.layers if x.name in request.hints]
+            return run_passes(graph, pinned, plain=wants_plain_layers(graph, request.backends))
+
+        def nested(body: Subgraph) -> Subgraph:
+            """A body has its own checks, which need not hold for the sizes of this call."""
+            with getattr(network, "scope", Scope()).conditionally():
+                return simplified(body)
+
+        graph = simplified(graph)
+        if state:
+            signature, graph = append_in_place(signature, graph, state)
+            fed_back = frozenset(y for x, y in state.items() if x not in signature.appended)
+            signature = replace(signature, fed_back=fed_back)
+        return cls(signature, graph, request)
+
+    def on(self, host: Host) -> Outline:
+        """This network for the backends of `host`, which may be another Runtime's."""
+        backends = host.choose(self.request.backends)
+        if backends == self.request.backends:
+            return self
+        return Outline(self.signature, self._graph, replace(self.request, backends=backends))
+
+    def arrangements(self) -> list[Arrangement]:
+        return [stage.arrange({}) for stage in self.block.stages()]
+
+    @property
+    def subgraphs(self) -> tuple[tuple[BackendId, Subgraph], ...]:
+        return tuple(part for x in self.arrangements() for part in x.subgraphs)
+
+    @property
+    def placement(self) -> tuple[Placement, ...]:
+        return tuple(place for x in self.arrangements() for place in x.placement)
+
+
+def optimize(
+    network: Network,
+    backends: BackendName | Iterable[BackendName] | None,
+    device_spec: DeviceSpec,
+    *,
+    precision: str = "fp32",
+    hints: Mapping[str, BackendName] | None = None,
+    debug: Callable[[str, Array], object] | None = None,
+) -> OptimizedNetwork:
+    """Simplify `network` and place it on `backends`, by preference. None means all, by priority.
+
+    `precision="fp16"` stores float32 tensors as float16 on the backends that can. `hints` send
+    layers, by name, to a backend that is then asked first. `debug` is called on each run with the
+    name and the values of every layer's outputs; its Debug layers need CpuRef.
+    """
+    check_precision(precision)
+    if not isinstance(network, Network):
+        raise InvalidArgumentException(f"optimize takes a Network, not {type(network).__name__}")
+    chosen = host_of(device_spec).choose(backends)
+    by_cost = backends is None and not hints
+    request = Request(chosen, hinted(hints), precision, network.limits, by_cost)
+    outline = Outline.of(network, request, debug, {})
+    outline.arrangements()  # It raises if no backend takes some layer.
+    return outline
+
+
+def check_precision(precision: str) -> None:
+    if precision not in ("fp32", "fp16"):
+        raise InvalidArgumentException(f'precision is {precision!r}; choose "fp32" or "fp16"')
+
+
+def hinted(hints: Mapping[str, BackendName] | None) -> dict[str, BackendId]:
+    return {name: BackendId(id) for name, id in (hints or {}).items()}
+
+
+def _names(graph: Subgraph) -> Iterator[str]:
+    for layer in graph.layers:
+        yield layer.name
+        for body in getattr(layer.descriptor, "bodies", ()):
+            yield from _names(body)
+
+
+def _with_bodies(layer: Layer, change: Callable[[Subgraph], Subgraph]) -> Layer:
+    if not (bodies := getattr(layer.descriptor, "bodies", ())):
+        return layer
+    return replace(layer, descriptor=replace(layer.descriptor, bodies=tuple(map(change, bodies))))

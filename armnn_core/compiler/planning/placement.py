@@ -1,0 +1,97 @@
+"""Gives each layer to a backend, and keeps the reason for every refusal."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ... import layers
+from ...exceptions import UnsupportedOperatorException
+from ...graph.subgraph import Layer, Subgraph
+from ...layers.descriptor import Composite
+from ...plugins.backend_id import BackendId
+from .interview import Interview
+
+_NAMES_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a layer runs, and why the backends before that one `declined` it."""
+
+    name: str
+    type: str
+    backend: BackendId
+    declined: Mapping[BackendId, str]
+    layer: Layer = field(repr=False, compare=False)
+
+
+def place(
+    graph: Subgraph,
+    interview: Interview,
+    hints: Mapping[str, BackendId],
+    refusals: Mapping[tuple[Layer, BackendId], str],
+    spelled_out: Callable[[Layer], Sequence[Layer] | None],
+) -> dict[Layer, Placement]:
+    """Each layer goes to its hint, else to the first backend that accepts it.
+
+    `refusals` are known beforehand: a backend gave them when it saw a whole subgraph. A composite
+    gives way to its parts if a backend that declines it takes any of those.
+    """
+    placed: dict[Layer, Placement] = {}
+    homeless: dict[tuple[str, str], list[str]] = defaultdict(list)
+
+    def objection(id: BackendId, layer: Layer) -> str | None:
+        return refusals.get((layer, id)) or _objection(graph, interview, id, layer)
+
+    pending = list(reversed(graph.layers))
+    while pending:
+        layer = pending.pop()
+        declined: dict[BackendId, str] = {}
+        hint = [hints[layer.name]] if layer.name in hints else []
+        for id in dict.fromkeys([*hint, *interview.backends]):
+            if id not in interview.backends:
+                declined[id] = "it is hinted, but not among the backends in use"
+            elif reason := objection(id, layer):
+                declined[id] = reason
+                parts = isinstance(layer.descriptor, Composite) and spelled_out(layer)
+                if parts and not all(objection(id, part) for part in parts):
+                    pending += reversed(parts)
+                    break
+            else:
+                placed[layer] = Placement(layer.name, layer.type, id, declined, layer)
+                break
+        else:
+            kind = (
+                f"operator {layer.descriptor.operator}" if layer.type == "StandIn" else layer.type
+            )
+            reasons = "; ".join(f"{id}: {reason}" for id, reason in declined.items())
+            homeless[kind, reasons].append(layer.name)
+    if homeless:
+        lines = (f"{kind} at {some(names)} ({why})" for (kind, why), names in homeless.items())
+        raise UnsupportedOperatorException("no backend supports " + ", nor ".join(lines))
+    return placed
+
+
+def some(names: list[str]) -> str:
+    """The first few of `names`, quoted, for a message."""
+    rest = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(f'"{name}"' for name in names[:_NAMES_SHOWN]) + rest
+
+
+def _objection(graph: Subgraph, interview: Interview, id: BackendId, layer: Layer) -> str | None:
+    if not (answer := interview.ask(id, layer)):
+        return answer.reason
+    for edge in _edges(graph, layer):
+        if not (answer := interview.ask(id, edge)):
+            return f"it declines the {edge}: {answer.reason}"
+    return None
+
+
+def _edges(graph: Subgraph, layer: Layer) -> Iterator[Layer]:
+    """The Input, Constant and Output layers next to `layer`."""
+    for tensor in layer.inputs:
+        if tensor.is_constant or (graph.users(tensor) and not graph.producer(tensor)):
+            source = layers.Input if not tensor.is_constant else layers.Constant
+            yield Layer(tensor.name, source(tensor.info), (), (tensor,))
+    for tensor in filter(graph.is_output, layer.outputs):
+        yield Layer(tensor.name, layers.Output(), (tensor,), ())
