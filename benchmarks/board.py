@@ -19,7 +19,7 @@ import onnx
 from contenders import ROOT
 from onnx import helper, numpy_helper
 
-from armnn_neon.native.cores import thread_count
+from armnn_neon.runtime.cores import thread_count
 
 sys.path.append(str(ROOT))
 from tests.support.litert import Operator, computed, constant, fed, options, write_model

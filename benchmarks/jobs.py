@@ -105,7 +105,7 @@ def timed_calls(run: Run, calls: Calls) -> Iterator[tuple[float, Feeds]]:
 
 
 def kernel_count() -> int:
-    library = sys.modules.get("armnn_neon.native.library")
+    library = sys.modules.get("armnn_neon.compiler.library")
     return library.function_count() if library else 0
 
 

@@ -13,7 +13,8 @@ from llvmlite import binding
 
 import armnn_core as armnn
 from armnn_core import layers
-from armnn_neon.simd import target
+from armnn_neon.runtime import target
+from armnn_neon.simd import tracing
 
 # A label, and all up to a jump back to it, with no label in between.
 LOOP = re.compile(r"^(\.LBB\w+):(?:(?!^\.LBB).)*?\s\1$", re.MULTILINE | re.DOTALL)
@@ -86,7 +87,7 @@ def main(triple, name, features):
     processor = target.Processor(triple, name, frozenset(re.findall(r"\+(\w+)", features)))
     target.processor = lambda: processor
     target.instruction_set.cache_clear()
-    from armnn_neon.native import compiler, library
+    from armnn_neon.compiler import library
 
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
@@ -97,7 +98,7 @@ def main(triple, name, features):
     def collect(variants, cores=1):
         for name, _, body in variants:
             if name not in ("run", "serve"):
-                text = compile_to_text(compiler.trace(body, name), machine)
+                text = compile_to_text(tracing.trace(body, name), machine)
                 list(loops.values())[-1].extend(match.group() for match in LOOP.finditer(text))
         return [1] * len(variants)
 

@@ -6,7 +6,7 @@ from unittest import mock
 
 import numpy as np
 
-from armnn_neon.native import runner, session
+from armnn_neon.runtime import runner, session
 from armnn_tools.conformance import check_case
 from tests.support.backends import runtime_with
 

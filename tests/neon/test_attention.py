@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import armnn_core as armnn
 from armnn_core import layers
-from armnn_neon.native import kernel
+from armnn_neon.kernels import kernel
 from armnn_tools.conformance import CASES
 from tests.neon.guards import guard_pages
 from tests.support.open_sizes import check_with_open_sizes, load_open, programs_made

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from armnn_neon.native import cores
+from armnn_neon.runtime import cores
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these are Linux's files")
 
@@ -80,7 +80,7 @@ def test_the_default_counts_the_fast_cores(machine, capacities, allowed, threads
 
 ON_SLOW_CORES = """
 import os
-from armnn_neon.native import cores
+from armnn_neon.runtime import cores
 cores.slowdowns = lambda: dict.fromkeys(os.sched_getaffinity(0), 4)
 from tests.neon.test_threads import threads_that_ran
 assert threads_that_ran(tasks=4, runs=300) == 1

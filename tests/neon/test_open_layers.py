@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import armnn_core as armnn
 from armnn_core import layers
-from armnn_neon.native import library
+from armnn_neon.compiler import library
 from armnn_tools.conformance import CASES, disagreement
 from tests.neon.guards import guard_pages
 from tests.neon.test_conformance import LEFT_TO_CPUREF

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 import armnn_core as armnn
 from armnn_core import layers
 from armnn_core.compiler.parsing import constant
+from armnn_neon.kernels import kernel
 from armnn_neon.lowering.packing import Packed
-from armnn_neon.native import kernel
 from armnn_tools.conformance import CASES
 from tests.neon.guards import guard_pages
 from tests.neon.test_conformance import LEFT_TO_CPUREF

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 import armnn_core as armnn
 from armnn_core import layers
 from armnn_core.graph.weights import Weight
+from armnn_neon.kernels import kernel
 from armnn_neon.lowering import depthwise_dot, winograd
-from armnn_neon.native import kernel, session
+from armnn_neon.runtime import session
 from armnn_neon.simd import FLOAT_PRODUCT, Product
 from armnn_tools.conformance import CASES
 from tests.neon.guards import guard_pages

@@ -7,10 +7,10 @@ import pytest
 
 import armnn_core as armnn
 from armnn_core import layers
-from armnn_neon.native.kernel import kernel
-from armnn_neon.native.memory import Buffer
-from armnn_neon.native.plan import Plan
-from armnn_neon.native.session import Session
+from armnn_neon.compiler.plan import Plan
+from armnn_neon.kernels.buffers import Buffer
+from armnn_neon.kernels.kernel import kernel
+from armnn_neon.runtime.session import Session
 from tests.neon.guards import before_a_guard_page
 
 INT32 = np.dtype(np.int32)

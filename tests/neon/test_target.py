@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 from llvmlite import binding
 
-from armnn_neon.simd import target
+from armnn_neon.runtime import target
 
 # The best set for the flags of /proc/cpuinfo, which CpuAcc does not read itself.
 AVX512 = {"avx512f", "avx512bw", "avx512dq", "avx512vl"}

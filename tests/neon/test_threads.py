@@ -11,11 +11,11 @@ import pytest
 
 import armnn_core as armnn
 from armnn_core import layers
-from armnn_neon.native.kernel import exact_kernel
-from armnn_neon.native.library import once
-from armnn_neon.native.memory import Buffer, Scratch
-from armnn_neon.native.plan import Plan
-from armnn_neon.native.session import Session
+from armnn_neon.compiler.library import once
+from armnn_neon.compiler.plan import Plan
+from armnn_neon.kernels.buffers import Buffer, Scratch
+from armnn_neon.kernels.kernel import exact_kernel
+from armnn_neon.runtime.session import Session
 from armnn_neon.simd import loop, opaque
 from tests.support.models import ROOT
 

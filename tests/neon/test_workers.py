@@ -5,14 +5,15 @@ import time
 
 import pytest
 
-from armnn_neon.native import compiler, workers
+from armnn_neon.compiler import machine_code, workers
+from armnn_neon.simd import tracing
 
-MODULES = [str(compiler.trace(lambda a, b, _, n=n: a * n + b, f"f{n}")) for n in range(8)]
+MODULES = [str(tracing.trace(lambda a, b, _, n=n: a * n + b, f"f{n}")) for n in range(8)]
 
 
 @pytest.fixture(scope="module")
 def expected():
-    return {module: compiler.object_code(module) for module in MODULES}
+    return {module: machine_code.object_code(module) for module in MODULES}
 
 
 def test_a_worker_gives_the_same_code(expected):

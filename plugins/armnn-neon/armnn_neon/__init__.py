@@ -1,6 +1,9 @@
 """CpuAcc: SIMD kernels for NEON, AVX2 and AVX-512, compiled by Numba."""
 
-from armnn_core.backend import IBackendInternal
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # Building the package imports its kernels, where there is no core.
+    from armnn_core.backend import IBackendInternal
 
 __all__ = ["BackendFactory", "GetBackendId", "GetVersion"]
 
@@ -13,7 +16,7 @@ def GetVersion() -> tuple[int, int]:
     return (1, 1)
 
 
-def BackendFactory() -> IBackendInternal:
+def BackendFactory() -> "IBackendInternal":
     from armnn_neon.backend import CpuAccBackend
 
     return CpuAccBackend()

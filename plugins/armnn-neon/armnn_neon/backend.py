@@ -32,7 +32,7 @@ class CpuAccBackend(IBackendInternal, ILayerSupport):
         return 100
 
     def get_device_name(self) -> str:
-        from armnn_neon.simd.target import instruction_set, processor
+        from armnn_neon.runtime.target import instruction_set, processor
 
         return f"{processor().name} ({instruction_set().name})"
 
@@ -43,15 +43,15 @@ class CpuAccBackend(IBackendInternal, ILayerSupport):
         if find_spec("numba") is None:
             raise BackendFault("CpuAcc needs Numba: pip install numba")
         try:
-            from armnn_neon.native.library import check_executable_memory
+            from armnn_neon.compiler.library import check_executable_memory
         except (ImportError, OSError) as error:
             raise BackendFault(f"LLVM cannot be loaded: {error}") from error
         check_executable_memory()
 
     def get_rates(self, options: BackendOptions) -> Rates:
         """For a core of 2.3 GHz that averages one multiply-add of a register in each cycle."""
-        from armnn_neon.native.cores import thread_count
-        from armnn_neon.simd.target import instruction_set
+        from armnn_neon.runtime.cores import thread_count
+        from armnn_neon.runtime.target import instruction_set
 
         multiplied, threads = 2.3e9 * instruction_set().lanes, thread_count(options.threads)
         return Rates(call=4e-6, step=0.5e-6, multiplied=multiplied, moved=6e9, workers=threads)
@@ -67,15 +67,15 @@ class CpuAccBackend(IBackendInternal, ILayerSupport):
 
     def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload | Support:
         from armnn_neon.lowering.rules import lower
-        from armnn_neon.native.cores import thread_count
-        from armnn_neon.workload import NativeWorkload
+        from armnn_neon.runtime.cores import thread_count
+        from armnn_neon.runtime.workload import NativeWorkload
 
         threads = thread_count(options.threads)
         return NativeWorkload(lower(subgraph, threads, Options(**options.settings)))
 
     def restore(self, subgraph: Subgraph, saved: Any, options: BackendOptions) -> Workload | None:
-        from armnn_neon.native.cores import thread_count
-        from armnn_neon.workload import NativeWorkload
+        from armnn_neon.runtime.cores import thread_count
+        from armnn_neon.runtime.workload import NativeWorkload
 
         schedule = saved.restored(thread_count(options.threads))
         return schedule and NativeWorkload(schedule)

@@ -12,9 +12,9 @@ import numpy as np
 
 from armnn_neon.kernels.attention_products import Chunk, InPlace, Packed, Rows, Tiles
 from armnn_neon.kernels.grid import Vectors
+from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.kernels.online_softmax import Running, Scores, score_lanes
 from armnn_neon.kernels.programs import Stream
-from armnn_neon.native.kernel import exact_kernel
 from armnn_neon.simd import (
     Operand,
     Pointer,

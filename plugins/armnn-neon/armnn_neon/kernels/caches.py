@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.kernels.reduction import task_rows
-from armnn_neon.native.kernel import exact_kernel
 from armnn_neon.simd import Pointer, Value, at_most, clamp, loop
 from armnn_neon.simd.threads import call
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from armnn_neon.kernels.bands import Bands, Slide
 from armnn_neon.kernels.epilogue import Epilogue, store_tile
-from armnn_neon.native.kernel import exact_kernel
+from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.simd import (
     Pointer,
     Value,

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from armnn_neon.kernels.grid import Grid, Vectors
+from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.kernels.programs import Stream, evaluate
-from armnn_neon.native.kernel import exact_kernel
 from armnn_neon.simd import Pointer, Value
 
 

@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from armnn_core.backend import sizes
 from armnn_neon.simd import (
     Value,
     at_least,
@@ -13,14 +12,8 @@ from armnn_neon.simd import (
     branch,
     constant,
     covering,
-    lanes_within,
     loop,
 )
-
-
-def shortest(length: int) -> int:
-    """No value of a size is smaller, except 0."""
-    return max(sizes.known_factor(length), int(max(sizes.bounds(length)[0], 1)))
 
 
 @dataclass(frozen=True)
@@ -32,22 +25,6 @@ class Vectors:
     """1 or 2, for runs so short that a loop would cost more than its body."""
     narrower: tuple[int, ...] = ()
     """For an open length, the widths to fall back on where it does not fill a vector."""
-
-    @classmethod
-    def covering(cls, length: int, widest: int, ratio: int = 4) -> Self:
-        """Each width of an open length is another copy of the code, so they are `ratio` apart."""
-        if not sizes.is_open(length):
-            lanes = lanes_within(length, widest)
-            return cls(lanes, -(-length // lanes) if length <= 2 * lanes else None)
-        widths, narrowest = [widest], lanes_within(shortest(length), widest)
-        while widths[-1] > narrowest:
-            widths.append(max(widths[-1] // ratio, narrowest))
-        return cls(widest, narrower=tuple(widths[1:]))
-
-    @classmethod
-    def looping(cls, length: int, widest: int, ratio: int = 4) -> Self:
-        """As `covering`, for a body so long that it should be compiled only once."""
-        return replace(cls.covering(length, widest, ratio), count=None)
 
     def fitted(self, length: Value) -> Iterator["Vectors"]:
         """Branch to the widest vectors that `length` fills."""

@@ -8,8 +8,8 @@ import numpy as np
 from armnn_neon.kernels.faults import Check
 from armnn_neon.kernels.gemm import Tile
 from armnn_neon.kernels.grid import Grid, Vectors
+from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.kernels.programs import Stream
-from armnn_neon.native.kernel import exact_kernel
 from armnn_neon.simd import Pointer, Value, Variable, at_most, constant, loop, select
 
 

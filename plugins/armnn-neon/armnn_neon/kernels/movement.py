@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from armnn_neon.kernels.grid import Grid, Vectors
-from armnn_neon.native.kernel import exact_kernel
+from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.simd import Pointer, Value, branch, concatenate, covering, loop
 from armnn_neon.simd.permutes import transposed
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from armnn_neon.kernels.grid import Vectors
+from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.kernels.programs import Stream
 from armnn_neon.kernels.reduction import combine_row, task_rows
-from armnn_neon.native.kernel import exact_kernel
 from armnn_neon.simd import (
     Pointer,
     Value,

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from armnn_neon.kernels.gemm import Tile
-from armnn_neon.native.kernel import exact_kernel
+from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.simd import Pointer, Value, Variable, at_most, covering, loop, opaque, select
 
 

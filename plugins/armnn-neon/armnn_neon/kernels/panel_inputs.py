@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from armnn_neon.native.kernel import exact_kernel
+from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.simd import (
     Pointer,
     Value,

@@ -13,9 +13,9 @@ import numpy as np
 
 from armnn_neon.kernels.epilogue import Tap
 from armnn_neon.kernels.gemm import Depth, Tile, multiply, store_sums
+from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.kernels.panels import Panels, Span, panel_columns
 from armnn_neon.kernels.programs import Code, evaluate
-from armnn_neon.native.kernel import exact_kernel
 from armnn_neon.simd import (
     FLOAT_PRODUCT,
     Pointer,

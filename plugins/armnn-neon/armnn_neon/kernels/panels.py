@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armnn_neon.kernels.faults import Check
-from armnn_neon.native.kernel import exact_kernel
+from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.simd import (
     Pointer,
     Value,

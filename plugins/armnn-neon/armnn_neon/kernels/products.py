@@ -25,8 +25,8 @@ from armnn_neon.kernels.gemm import (
     multiply_blocks,
     store_sums,
 )
+from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.kernels.staging import Staging, stage
-from armnn_neon.native.kernel import exact_kernel
 from armnn_neon.simd import (
     Pointer,
     Value,

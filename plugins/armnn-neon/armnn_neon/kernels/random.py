@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from armnn_neon.kernels.grid import Grid, Vectors
-from armnn_neon.native.kernel import exact_kernel
+from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.simd import Pointer, Value, elementwise, lane_numbers
 from armnn_neon.simd.transcendental import cos, log
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armnn_neon.kernels.grid import Vectors
+from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.kernels.normalization import Reader, standardized
 from armnn_neon.kernels.programs import Code, Stream, evaluate
 from armnn_neon.kernels.reduction import task_rows
-from armnn_neon.native.kernel import exact_kernel
 from armnn_neon.simd import (
     Pointer,
     Value,

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from armnn_neon.kernels.grid import Grid, Vectors
+from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.kernels.programs import PRIMITIVES, Stream
-from armnn_neon.native.kernel import exact_kernel
 from armnn_neon.simd import (
     Pointer,
     Value,

@@ -6,8 +6,8 @@ import numpy as np
 
 from armnn_neon.kernels.bands import Bands
 from armnn_neon.kernels.faults import Check
+from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.kernels.programs import PRIMITIVES, Stream
-from armnn_neon.native.kernel import exact_kernel
 from armnn_neon.simd import (
     Pointer,
     Value,

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from armnn_neon.kernels.grid import Grid, Vectors
+from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.kernels.programs import Stream
-from armnn_neon.native.kernel import exact_kernel
 from armnn_neon.simd import Value, constant, lane_numbers, multiply_add, select, when
 
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.kernels.reduction import task_rows
 from armnn_neon.kernels.sorting import Entries, read_keys
-from armnn_neon.native.kernel import exact_kernel
 from armnn_neon.simd import (
     Pointer,
     Value,

@@ -6,8 +6,8 @@ With one row, reading the weights takes all the time, and a ReLU makes half of t
 import numpy as np
 
 from armnn_neon.kernels.gemm import Tile
+from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.kernels.products import Operands, Task
-from armnn_neon.native.kernel import exact_kernel
 from armnn_neon.simd import Pointer, Value, Variable, constant, instruction_set, loop, multiply_add
 
 

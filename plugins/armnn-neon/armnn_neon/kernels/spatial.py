@@ -7,8 +7,8 @@ import numpy as np
 
 from armnn_neon.kernels.bands import Bands
 from armnn_neon.kernels.grid import Vectors
+from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.kernels.programs import PRIMITIVES, Stream
-from armnn_neon.native.kernel import exact_kernel
 from armnn_neon.simd import (
     Pointer,
     Value,

@@ -1,6 +1,6 @@
 """Copies between the caller's arrays and the arena."""
 
-from armnn_neon.native.kernel import exact_kernel
+from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.simd import Pointer, Value, at_most
 from armnn_neon.simd.threads import call
 

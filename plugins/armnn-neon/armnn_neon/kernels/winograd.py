@@ -24,8 +24,8 @@ import numpy as np
 
 from armnn_neon.kernels.epilogue import Epilogue, store_tile
 from armnn_neon.kernels.gemm import Depth, Lookahead, Tile, multiply, store_sums
+from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.kernels.winograd_transforms import TRANSFORMS
-from armnn_neon.native.kernel import exact_kernel
 from armnn_neon.simd import (
     Pointer,
     Value,

@@ -7,19 +7,19 @@ import numpy as np
 
 from armnn_core import Tensor
 from armnn_core.backend import Layer, sizes
+from armnn_neon.compiler.plan import task_count, threads_for
 from armnn_neon.kernels.attention import Division, Positions, Sight, Strided, attend, join_parts
 from armnn_neon.kernels.attention_products import KEYS_AT_ONCE, InPlace, Packed, Tiles
+from armnn_neon.kernels.buffers import Buffer, Scratch
 from armnn_neon.kernels.caches import append_to_cache
 from armnn_neon.kernels.gemm import Tile
-from armnn_neon.kernels.grid import Vectors
 from armnn_neon.kernels.online_softmax import Running
 from armnn_neon.kernels.programs import Stream
 from armnn_neon.lowering.axes import broadcast_strides
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.normalization import single_precision_refusal
 from armnn_neon.lowering.programs import FLOAT, real_source, real_target
-from armnn_neon.native.memory import Buffer, Scratch
-from armnn_neon.native.plan import task_count, threads_for
+from armnn_neon.lowering.vectors import looping_vectors
 from armnn_neon.simd import FLOAT_PRODUCT, instruction_set
 
 # For each number of lanes, the rows and columns of the tile over packed keys. More columns would
@@ -110,8 +110,8 @@ class _Attention:
                     add()
 
     def _tiles(self, scoring: Tile, weighing: Tile, keys: int) -> Tiles:
-        along = [Vectors.looping(x, 4 * instruction_set().lanes, 8) for x in self.depths]
-        along.insert(1, Vectors.looping(self.depths[0], 4))  # Squares of 4 are cheap to transpose.
+        along = [looping_vectors(x, 4 * instruction_set().lanes, 8) for x in self.depths]
+        along.insert(1, looping_vectors(self.depths[0], 4))  # Squares of 4 are cheap to transpose.
         return Tiles(scoring, weighing, keys, sizes.bounds(self.depths[0])[0] <= 0, *along)
 
     def _running(self, make: Any, rows: int, pitch: int) -> Running:

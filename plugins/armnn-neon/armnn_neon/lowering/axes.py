@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from armnn_core.backend import sizes
+from armnn_neon.compiler.plan import Plan, task_count
 from armnn_neon.kernels.grid import Grid
-from armnn_neon.native.plan import Plan, task_count
 from armnn_neon.simd import instruction_set
 
 

@@ -1,8 +1,8 @@
 """The arguments of kernels that slide a window over bands of rows."""
 
+from armnn_neon.compiler.plan import Plan
 from armnn_neon.kernels.bands import Bands, Slide
 from armnn_neon.lowering.geometry import Axis
-from armnn_neon.native.plan import Plan
 
 
 def cut_into_bands(plan: Plan, batch: int, height: int, cycles: int) -> tuple[int, Bands]:

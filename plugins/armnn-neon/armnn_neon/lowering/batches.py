@@ -9,8 +9,8 @@ from functools import cache
 from armnn_core import Tensor
 from armnn_core.backend import Layer, Subgraph, sizes
 from armnn_core.layers import Elementwise
+from armnn_neon.kernels.buffers import Buffer, Storage
 from armnn_neon.lowering.context import Context
-from armnn_neon.native.memory import Buffer, Storage
 
 Group = Sequence[Layer]
 

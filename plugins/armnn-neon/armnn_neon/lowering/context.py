@@ -7,8 +7,8 @@ import numpy as np
 
 from armnn_core import Tensor
 from armnn_core.backend import Layer, Subgraph, shared
-from armnn_neon.native.memory import Buffer
-from armnn_neon.native.plan import Plan
+from armnn_neon.compiler.plan import Plan
+from armnn_neon.kernels.buffers import Buffer
 from armnn_neon.options import Options
 
 

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from armnn_core.backend import Layer, sizes
+from armnn_neon.compiler.plan import Plan, cycles_of
+from armnn_neon.kernels.buffers import Buffer
 from armnn_neon.kernels.depthwise import Bias, Strip, depthwise
 from armnn_neon.kernels.epilogue import Epilogue
 from armnn_neon.kernels.packing import Strided
@@ -21,8 +23,6 @@ from armnn_neon.lowering.geometry import Axis, Geometry
 from armnn_neon.lowering.movement import add_copy
 from armnn_neon.lowering.tiles import MOST_STRIP_PIXELS, strip_pixels
 from armnn_neon.lowering.variable_weights import add_variable_convolution, pack_floats
-from armnn_neon.native.memory import Buffer
-from armnn_neon.native.plan import Plan, cycles_of
 from armnn_neon.simd import instruction_set, lanes_within
 
 _MOST_UNROLLED_TAPS = 128

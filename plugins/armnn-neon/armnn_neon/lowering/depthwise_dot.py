@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from armnn_core.backend import Array, sizes
+from armnn_neon.compiler.plan import Plan, cycles_of
+from armnn_neon.kernels.buffers import Buffer, Scratch
 from armnn_neon.kernels.depthwise_dot import Strides, Window, depthwise_dot
 from armnn_neon.kernels.epilogue import Epilogue
 from armnn_neon.lowering import operands
@@ -13,8 +15,6 @@ from armnn_neon.lowering.depthwise_weights import Taps
 from armnn_neon.lowering.epilogues import repeat_columns
 from armnn_neon.lowering.geometry import Axis, Geometry
 from armnn_neon.lowering.tiles import MOST_STRIP_PIXELS
-from armnn_neon.native.memory import Buffer, Scratch
-from armnn_neon.native.plan import Plan, cycles_of
 from armnn_neon.simd import instruction_set, integer_product, lanes_within
 
 _PIECE_BYTES = 14 * 1024

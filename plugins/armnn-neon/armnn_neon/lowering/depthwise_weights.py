@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from armnn_core.backend import Array, Layer, shared
+from armnn_neon.compiler.plan import Plan
+from armnn_neon.kernels.buffers import Buffer, Storage
 from armnn_neon.lowering import operands
 from armnn_neon.lowering.packing import block_starts
-from armnn_neon.native.memory import Buffer, Storage
-from armnn_neon.native.plan import Plan
 
 
 @dataclass(frozen=True)

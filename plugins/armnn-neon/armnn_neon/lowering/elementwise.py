@@ -7,14 +7,14 @@ import numpy as np
 
 from armnn_core import Tensor, TensorInfo
 from armnn_core.backend import Layer, Program, Term, sizes
+from armnn_neon.compiler.plan import cycles_of
+from armnn_neon.kernels.buffers import Buffer
 from armnn_neon.kernels.elementwise import map_elements
-from armnn_neon.kernels.grid import Vectors
 from armnn_neon.kernels.programs import Code, Stream
 from armnn_neon.lowering.axes import Axis, divide_axes, merged_axes, register_bytes, row_major
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.programs import FLOAT, encode, encode_term, given, to_real
-from armnn_neon.native.memory import Buffer
-from armnn_neon.native.plan import cycles_of
+from armnn_neon.lowering.vectors import looping_vectors
 from armnn_neon.simd import instruction_set
 
 # The cycles of a primitive on one register, where that is not about a half.
@@ -87,7 +87,7 @@ def _add_map(context: Context, code: Code, inputs: Sequence[Tensor], output: Ten
     narrowest = min(step.dtype.itemsize for step in code.instructions)
     each = cycles_per_element(code)
     for piece, (target, *sources) in _with_long_rows(axes, buffers, inputs):
-        vectors = Vectors.looping(piece[-1].size, register_bytes() // min(narrowest, 2))
+        vectors = looping_vectors(piece[-1].size, register_bytes() // min(narrowest, 2))
         cycles = cycles_of(math.prod(axis.size for axis in piece), each)
         tasks = divide_axes(context.plan, piece, cycles, 64)
         context.plan.add(

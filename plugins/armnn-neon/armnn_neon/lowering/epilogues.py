@@ -6,13 +6,13 @@ import numpy as np
 
 from armnn_core import Tensor
 from armnn_core.backend import Array, Layer, Program, Term, clamp_bounds, product_scales, sizes
+from armnn_neon.compiler.plan import Plan
+from armnn_neon.kernels.buffers import Buffer
 from armnn_neon.kernels.epilogue import Epilogue, Tap
 from armnn_neon.lowering import elementwise
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.operands import zero_point
 from armnn_neon.lowering.programs import encode
-from armnn_neon.native.memory import Buffer
-from armnn_neon.native.plan import Plan
 
 # A program is unrolled for each register of a tile, so only short ones are worth it.
 _CHEAP = {"add", "subtract", "multiply", "divide", "maximum", "minimum", "less", "select", "negate"}

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from armnn_core.backend import Array, Layer, sizes
+from armnn_neon.kernels.buffers import Scratch
 from armnn_neon.kernels.fft import Chirp, Passes, fft
 from armnn_neon.lowering import programs
 from armnn_neon.lowering.context import Context, Rule
-from armnn_neon.native.memory import Scratch
 from armnn_neon.simd import instruction_set, lanes_within
 
 _RADICES = (4, 2, 3, 5, 7, 11, 13, 17, 19, 23)  # A larger one costs more than Bluestein's way.

@@ -5,8 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from armnn_core.backend import Array, sizes
+from armnn_neon.compiler.plan import Plan
+from armnn_neon.kernels.buffers import Buffer, Scratch
 from armnn_neon.kernels.epilogue import Epilogue
 from armnn_neon.kernels.gemm import Depth, Lookahead, Tile
+from armnn_neon.kernels.kernel import Kernel
 from armnn_neon.kernels.products import (
     BLOCK,
     Matrices,
@@ -25,9 +28,6 @@ from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.partition import Traffic, partition
 from armnn_neon.lowering.rows import may_have_few_rows, rows_to_tile
 from armnn_neon.lowering.tiles import blocks_side_by_side, gemm_cycles, shortened, with_best_height
-from armnn_neon.native.kernel import Kernel
-from armnn_neon.native.memory import Buffer, Scratch
-from armnn_neon.native.plan import Plan
 from armnn_neon.simd import instruction_set
 
 _PASS_BYTES = 64 * 1024  # The weights that one tile of rows meets before the next tile does.

@@ -8,13 +8,13 @@ import numpy as np
 
 from armnn_core import Tensor
 from armnn_core.backend import Layer, Term, sizes
-from armnn_neon.kernels.grid import Vectors
+from armnn_neon.kernels.buffers import Buffer
 from armnn_neon.kernels.indexing import Addressed, gather, locate, scatter
 from armnn_neon.lowering.axes import Axis, divide_axes, register_bytes, row_major
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.programs import given, stream
 from armnn_neon.lowering.reduction import PRIMITIVES, comparand
-from armnn_neon.native.memory import Buffer
+from armnn_neon.lowering.vectors import covering_vectors
 
 
 class _Walk(NamedTuple):
@@ -88,7 +88,7 @@ def _lower_gather(context: Context, layer: Layer) -> None:
         picked=context.buffer(output).view(f"u{itemsize}"),
         step=walk.axes[-1].strides[1],
         run=walk.run,
-        vectors=Vectors.covering(walk.run, 2 * register_bytes() // itemsize),
+        vectors=covering_vectors(walk.run, 2 * register_bytes() // itemsize),
     )
 
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from armnn_core.backend import Layer, sizes, strided_copies
+from armnn_neon.compiler.plan import Plan, cycles_of
 from armnn_neon.kernels import movement
-from armnn_neon.kernels.grid import Vectors, shortest
+from armnn_neon.kernels.buffers import Buffer
+from armnn_neon.kernels.kernel import Kernel
 from armnn_neon.lowering.axes import Axis, divide_axes, merged_axes, register_bytes
 from armnn_neon.lowering.context import Context, Rule
-from armnn_neon.native.kernel import Kernel
-from armnn_neon.native.memory import Buffer
-from armnn_neon.native.plan import Plan, cycles_of
+from armnn_neon.lowering.vectors import covering_vectors, looping_vectors, shortest
 from armnn_neon.simd import lanes_within
 from armnn_neon.simd.permutes import PART_BYTES
 
@@ -77,7 +77,7 @@ class _Copy:
     def runs(self, axes: list[Axis]) -> None:
         size, (step, _) = axes[-1]
         cycles = _count(axes[:-1]) + _count(axes) * self.source.dtype.itemsize // 16
-        vectors = Vectors.covering(size, self.lanes)
+        vectors = covering_vectors(size, self.lanes)
         self.add(movement.copy_runs, axes, cycles, vectors=vectors, step=step)
 
     def elements(self, axes: list[Axis]) -> None:
@@ -96,7 +96,7 @@ class _Copy:
             (movement.deinterleave, along, down, *pitches),
         ):
             if few.size == packed_pitch and few.size in range(_MOST_WAYS + 1):
-                vectors = Vectors.looping(many.size, self.lanes)
+                vectors = looping_vectors(many.size, self.lanes)
                 self.add(
                     kernel, [*outer, many], cycles, pitch=pitch, vectors=vectors, ways=few.size
                 )

@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from armnn_core.backend import Layer
-from armnn_neon.kernels.grid import Vectors
+from armnn_neon.kernels.buffers import Scratch
+from armnn_neon.kernels.kernel import Kernel
 from armnn_neon.kernels.normalization import normalize, normalize_energy, softmax
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.programs import FLOAT, real_source, real_target, stream, to_real
-from armnn_neon.native.kernel import Kernel
-from armnn_neon.native.memory import Scratch
+from armnn_neon.lowering.vectors import looping_vectors
 from armnn_neon.simd import instruction_set
 
 
@@ -22,7 +22,7 @@ def _add_rows(
     cycles = rows * 30 + layer.output.info.size * cost // register
     tasks, band = context.plan.split(rows, cycles)
     shape = {"rows": rows, "band": band, "count": count}
-    target, vectors = real_target(context, layer.output), Vectors.looping(count, 2 * register, 2)
+    target, vectors = real_target(context, layer.output), looping_vectors(count, 2 * register, 2)
     context.plan.add(kernel, tasks, cycles, target=target, vectors=vectors, **shape, **arguments)
 
 

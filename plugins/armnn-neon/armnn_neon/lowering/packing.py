@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from armnn_core.backend import Array, sizes
+from armnn_neon.compiler.pages import weight_bytes
+from armnn_neon.kernels.buffers import Buffer, Storage
 from armnn_neon.kernels.gemm import Tile
 from armnn_neon.lowering.tiles import float_products
-from armnn_neon.native.memory import Buffer, Storage
-from armnn_neon.native.pages import weight_bytes
 from armnn_neon.simd import Product, instruction_set, integer_product, matrix_product
 
 _COLUMNS_TO_HIDE_OFFSET = 256

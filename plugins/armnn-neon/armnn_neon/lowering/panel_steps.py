@@ -7,6 +7,8 @@ import numpy as np
 
 from armnn_core import Tensor
 from armnn_core.backend import Layer, Program, sizes
+from armnn_neon.compiler.plan import task_count, threads_for
+from armnn_neon.kernels.buffers import Buffer, Scratch
 from armnn_neon.kernels.epilogue import Tap
 from armnn_neon.kernels.panel_inputs import prepare_rows, span_record
 from armnn_neon.kernels.panel_product import Method, Output, Tasks, panel_product
@@ -14,11 +16,9 @@ from armnn_neon.kernels.panels import Panels, gather_rows, panel_columns
 from armnn_neon.lowering import elementwise
 from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.programs import encode
-from armnn_neon.native.memory import Buffer, Scratch
-from armnn_neon.native.plan import task_count, threads_for
+from armnn_neon.runtime.target import processor
 from armnn_neon.simd import instruction_set
 from armnn_neon.simd.packed import PackedProduct, packed_product
-from armnn_neon.simd.target import processor
 
 # Enough to repay the unpacking of a panel many times, and a multiple of every tile's rows.
 _ROWS_PER_TASK = 192

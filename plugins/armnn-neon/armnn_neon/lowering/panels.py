@@ -8,9 +8,9 @@ import numpy as np
 
 from armnn_core import Tensor
 from armnn_core.backend import Array, shared
+from armnn_neon.compiler.pages import weight_bytes
+from armnn_neon.kernels.buffers import Buffer, Storage
 from armnn_neon.kernels.panels import Format, Panels, panel_columns
-from armnn_neon.native.memory import Buffer, Storage
-from armnn_neon.native.pages import weight_bytes
 from armnn_neon.simd import instruction_set
 from armnn_neon.simd.conversions import converts_float16
 

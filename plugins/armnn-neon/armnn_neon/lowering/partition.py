@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from armnn_core.backend import sizes
+from armnn_neon.compiler.plan import Plan
 from armnn_neon.kernels.gemm import Tile
 from armnn_neon.lowering.geometry import Geometry
-from armnn_neon.native.plan import Plan
 
 # A task's input should stay in the second-level cache. But each task reads all its weights, so
 # where those are larger than that, it needs enough rows to hide the reading.

@@ -8,9 +8,9 @@ from numpy.typing import DTypeLike
 
 from armnn_core import Tensor, TensorInfo
 from armnn_core.backend import Program, Term, sizes
+from armnn_neon.kernels.buffers import Buffer
 from armnn_neon.kernels.programs import Code, Instruction, Stream
 from armnn_neon.lowering.context import Context
-from armnn_neon.native.memory import Buffer
 from armnn_neon.simd.permutes import arrange_table
 
 FLOAT = np.dtype(np.float32)

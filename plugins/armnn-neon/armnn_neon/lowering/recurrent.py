@@ -8,15 +8,15 @@ import numpy as np
 from armnn_core import Tensor, TensorInfo, layers
 from armnn_core.backend import Array, Layer, Term, derived_constant, sizes
 from armnn_neon.kernels import recurrent
-from armnn_neon.kernels.grid import Vectors
+from armnn_neon.kernels.buffers import Buffer, Scratch, Storage
+from armnn_neon.kernels.kernel import Kernel
 from armnn_neon.kernels.programs import Code, Stream
 from armnn_neon.kernels.recurrent import LstmGates, Matrix, Projection, Sequences, State
 from armnn_neon.lowering import programs
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.programs import FLOAT, encode_term, given
 from armnn_neon.lowering.recurrent_weights import packed_matrices, panel_width
-from armnn_neon.native.kernel import Kernel
-from armnn_neon.native.memory import Buffer, Scratch, Storage
+from armnn_neon.lowering.vectors import looping_vectors
 from armnn_neon.simd import instruction_set
 
 # A band's sequences share each pass over the weights. By this many, arithmetic is the limit.
@@ -103,7 +103,7 @@ class _Step:
                 programs.to_real(final.info, programs.from_real(value, final.info))
             ),
             size=final.shape[1],
-            vectors=Vectors.looping(final.shape[1], 2 * instruction_set().lanes),
+            vectors=looping_vectors(final.shape[1], 2 * instruction_set().lanes),
             scratch=(self.scratch(), self.scratch()),
         )
 

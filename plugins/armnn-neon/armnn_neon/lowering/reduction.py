@@ -10,15 +10,15 @@ import numpy as np
 
 from armnn_core import Tensor, layers
 from armnn_core.backend import Layer, Term, sizes, sum_scales
+from armnn_neon.compiler.plan import Plan
 from armnn_neon.kernels import reduction
-from armnn_neon.kernels.grid import Vectors
 from armnn_neon.kernels.programs import Stream
 from armnn_neon.lowering import programs
 from armnn_neon.lowering.axes import Axis, around, divide, register_bytes
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.operands import zero_point
 from armnn_neon.lowering.programs import FLOAT, given, stream
-from armnn_neon.native.plan import Plan
+from armnn_neon.lowering.vectors import covering_vectors, looping_vectors
 from armnn_neon.simd import instruction_set, lanes_within
 
 PRIMITIVES = {"sum": "add", "product": "multiply", "max": "maximum", "min": "minimum"}
@@ -68,11 +68,11 @@ def add_reduction(
     widest = partial_lanes(source.dtype)
     if inner == 1:
         tasks, band = plan.split(outer, cycles)
-        rows = {"rows": outer, "band": band, "vectors": Vectors.looping(count, widest)}
+        rows = {"rows": outer, "band": band, "vectors": looping_vectors(count, widest)}
         plan.add(reduction.reduce_rows, tasks, cycles, primitive=primitive, **common, **rows)
         return
     grid, tasks, strides = divide(plan, [Axis(outer, (count * inner, inner))], inner, cycles, 64)
-    layout = {"grid": grid, "strides": strides, "vectors": Vectors.looping(inner, widest)}
+    layout = {"grid": grid, "strides": strides, "vectors": looping_vectors(inner, widest)}
     plan.add(reduction.reduce_columns, tasks, cycles, primitive=primitive, **common, **layout)
 
 
@@ -152,20 +152,20 @@ def _lower_arg_min_max(context: Context, layer: Layer) -> None:
     }
     if inner == 1:
         tasks, band = plan.split(outer, cycles)
-        rows = {"rows": outer, "band": band, "vectors": Vectors.covering(count, widest)}
+        rows = {"rows": outer, "band": band, "vectors": covering_vectors(count, widest)}
         in_bytes = x.dtype.itemsize == 1 and not sizes.is_open(count) and count <= 256
         kernel = reduction.find_in_short_byte_rows if in_bytes else reduction.find_in_rows
         plan.add(kernel, tasks, cycles, **common, **rows)
         return
     grid, tasks, strides = divide(plan, [Axis(outer, (count * inner, inner))], inner, cycles, 64)
-    layout = {"grid": grid, "strides": strides, "vectors": Vectors.looping(inner, widest)}
+    layout = {"grid": grid, "strides": strides, "vectors": looping_vectors(inner, widest)}
     plan.add(reduction.find_in_columns, tasks, cycles, **common, **layout)
 
 
 def _lower_cumulative_sum(context: Context, layer: Layer) -> None:
     x, descriptor = layer.inputs[0], layer.descriptor
     outer, count, inner = around(x.shape, descriptor.axis)
-    vectors = Vectors.looping(inner, partial_lanes(programs.real_dtype(x.info)))
+    vectors = looping_vectors(inner, partial_lanes(programs.real_dtype(x.info)))
     cycles = 4 * outer * count * sizes.ceil_divide(inner, vectors.lanes)
     tasks = divide(context.plan, [Axis(outer, (count * inner,))], inner, cycles, 64)
     start, step = ((count - 1) * inner, -inner) if descriptor.reverse else (0, inner)

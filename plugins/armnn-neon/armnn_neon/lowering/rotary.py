@@ -1,12 +1,12 @@
 """RotaryEmbedding."""
 
 from armnn_core.backend import Layer
-from armnn_neon.kernels.grid import Vectors
 from armnn_neon.kernels.rotary import rotate
 from armnn_neon.lowering.axes import broadcast_strides, divide, merged_axes, row_major
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.normalization import single_precision_refusal
 from armnn_neon.lowering.programs import real_source, real_target
+from armnn_neon.lowering.vectors import looping_vectors
 from armnn_neon.simd import instruction_set
 
 
@@ -29,8 +29,8 @@ def _lower(context: Context, layer: Layer) -> None:
         width=width,
         rest=rest,
         interleaved=interleaved,
-        turning=Vectors.looping(width if interleaved else width // 2, lanes),
-        staying=None if rest == 0 else Vectors.looping(rest, lanes),
+        turning=looping_vectors(width if interleaved else width // 2, lanes),
+        staying=None if rest == 0 else looping_vectors(rest, lanes),
     )
 
 

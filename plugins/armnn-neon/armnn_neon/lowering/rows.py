@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from armnn_core.backend import sizes
+from armnn_neon.compiler.plan import Plan
 from armnn_neon.lowering.geometry import Geometry
-from armnn_neon.native.plan import Plan
 
 _MANY_ROWS = 54  # It favours tiles of six rows, with which 7 or 13 rows read the weights least.
 _MOST_TOKENS = 256  # Open rows that are typically more than this are pixels.

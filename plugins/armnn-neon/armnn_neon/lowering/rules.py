@@ -8,12 +8,12 @@ from typing import Any
 from armnn_core import InvalidArgumentException
 from armnn_core.backend import Layer, Subgraph, fuse, is_view
 from armnn_core.layers import Elementwise
+from armnn_neon.compiler.plan import Plan
 from armnn_neon.lowering import batches
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.substitutes import substitute
-from armnn_neon.native.plan import Plan
-from armnn_neon.native.schedule import Schedule
 from armnn_neon.options import Options
+from armnn_neon.runtime.schedule import Schedule
 
 # A module is imported when a model first needs it. "Elementwise" stands for that whole family.
 RULES = {

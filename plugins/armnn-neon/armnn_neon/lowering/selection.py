@@ -7,10 +7,10 @@ import numpy as np
 from armnn_core import Tensor
 from armnn_core.backend import Layer, sizes
 from armnn_neon.kernels import selection
+from armnn_neon.kernels.buffers import Scratch
 from armnn_neon.kernels.sorting import Entries, key_dtype
 from armnn_neon.lowering.axes import around
 from armnn_neon.lowering.context import Context, Rule
-from armnn_neon.native.memory import Scratch
 from armnn_neon.simd import instruction_set
 
 # How many candidates at least gather between two sorts.

@@ -9,6 +9,8 @@ import numpy as np
 from armnn_core import TensorInfo
 from armnn_core.backend import Array, Layer, Term, sizes
 from armnn_core.layers import ResizeBilinear
+from armnn_neon.compiler.plan import Plan
+from armnn_neon.kernels.buffers import Buffer, Scratch
 from armnn_neon.kernels.grid import Vectors
 from armnn_neon.kernels.programs import Stream
 from armnn_neon.kernels.spatial import BLEND, WINDOW, Windows, pool, resize
@@ -20,8 +22,7 @@ from armnn_neon.lowering.geometry import Axis, Geometry
 from armnn_neon.lowering.movement import add_copy
 from armnn_neon.lowering.normalization import single_precision_refusal
 from armnn_neon.lowering.programs import FLOAT, given, stream
-from armnn_neon.native.memory import Buffer, Scratch
-from armnn_neon.native.plan import Plan
+from armnn_neon.lowering.vectors import covering_vectors
 from armnn_neon.simd import instruction_set
 
 _MOST_UNROLLED = 3
@@ -192,7 +193,7 @@ def _lower_resize(context: Context, layer: Layer) -> None:
     )
     for pixel_lanes in plan.lane_counts(channels, register):
         is_fixed = not sizes.is_open(channels)
-        pixel = Vectors.covering(channels, register) if is_fixed else Vectors(pixel_lanes)
+        pixel = covering_vectors(channels, register) if is_fixed else Vectors(pixel_lanes)
         widest = register_bytes() // min(output.dtype.itemsize, 2)
         for lanes in plan.lane_counts(width * channels, widest):
             plan.add(

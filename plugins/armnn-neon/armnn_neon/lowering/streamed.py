@@ -12,6 +12,7 @@ import numpy as np
 
 from armnn_core import Tensor
 from armnn_core.backend import Layer, shared, sizes
+from armnn_neon.kernels.buffers import Buffer
 from armnn_neon.kernels.indexing import Addressed, gather_columns, locate
 from armnn_neon.kernels.panels import Panels
 from armnn_neon.lowering import indexing, matmul, ties
@@ -20,7 +21,6 @@ from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.panel_steps import add_gather, add_product
 from armnn_neon.lowering.panels import float_panels, narrowest_dtype
-from armnn_neon.native.memory import Buffer
 from armnn_neon.simd import instruction_set
 from armnn_neon.simd.conversions import converts_float16
 

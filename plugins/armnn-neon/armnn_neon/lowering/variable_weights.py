@@ -8,6 +8,8 @@ import numpy as np
 
 from armnn_core import Tensor
 from armnn_core.backend import Array, Layer, sizes
+from armnn_neon.compiler.plan import Plan
+from armnn_neon.kernels.buffers import Buffer
 from armnn_neon.kernels.epilogue import Epilogue
 from armnn_neon.kernels.gemm import Tile
 from armnn_neon.kernels.packing import Strided, pack_quantized
@@ -20,8 +22,6 @@ from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.movement import add_copy
 from armnn_neon.lowering.rows import row_ranges, rows_to_tile
 from armnn_neon.lowering.tiles import choose_tile
-from armnn_neon.native.memory import Buffer
-from armnn_neon.native.plan import Plan
 from armnn_neon.simd import FLOAT_PRODUCT, Product, instruction_set, integer_product
 
 _IN_PLACE_BYTES = 64 * 1024  # A matrix up to this size stays in the cache however it is laid out.

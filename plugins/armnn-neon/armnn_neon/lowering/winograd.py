@@ -7,6 +7,9 @@ import numpy as np
 
 from armnn_core import Tensor
 from armnn_core.backend import Array, Layer, shared, sizes
+from armnn_neon.compiler.pages import weight_bytes
+from armnn_neon.compiler.plan import Plan, cycles_of
+from armnn_neon.kernels.buffers import Buffer, Scratch, Storage
 from armnn_neon.kernels.epilogue import Epilogue
 from armnn_neon.kernels.gemm import Tile
 from armnn_neon.kernels.winograd import (
@@ -26,11 +29,8 @@ from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.gemm import lookahead
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.tiles import choose_tile, float_products, gemm_cycles
-from armnn_neon.native.memory import Buffer, Scratch, Storage
-from armnn_neon.native.pages import weight_bytes
-from armnn_neon.native.plan import Plan, cycles_of
+from armnn_neon.runtime.target import processor
 from armnn_neon.simd import FLOAT_PRODUCT, instruction_set, lanes_within
-from armnn_neon.simd.target import processor
 
 _FLOAT = np.dtype(np.float32)
 _TOLERANCE = 1e-4  # Of an output, as a share of the sum of abs(weight * input) and abs(bias).

@@ -1,5 +1,6 @@
 """SIMD operations: the language of kernels, and the only place that knows an instruction set."""
 
+from armnn_neon.runtime.target import instruction_set
 from armnn_neon.simd.arithmetic import (
     at_least,
     at_most,
@@ -28,7 +29,6 @@ from armnn_neon.simd.integers import (
     round_to_int32,
     stack_bytes,
 )
-from armnn_neon.simd.target import instruction_set
 from armnn_neon.simd.values import Operand, Pointer, Value, constant
 
 __all__ = [

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from armnn_neon.runtime.target import instruction_set, processor
 from armnn_neon.simd.arithmetic import at_most, clamp, select
-from armnn_neon.simd.target import instruction_set, processor
 from armnn_neon.simd.values import Value, constant
 
 # float16 has 13 fraction bits fewer than float32, and an exponent bias that is less by 112.

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from armnn_neon.runtime.target import instruction_set
 from armnn_neon.simd.arithmetic import (
     at_least,
     at_most,
@@ -18,7 +19,6 @@ from armnn_neon.simd.arithmetic import (
     type_suffix,
     widened,
 )
-from armnn_neon.simd.target import instruction_set
 from armnn_neon.simd.values import Operand, Pointer, Value, alike, call_symbol, constant, llvm_type
 
 T = TypeVar("T")

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from armnn_neon.runtime.target import instruction_set
 from armnn_neon.simd.arithmetic import in_order
 from armnn_neon.simd.integers import Product, integer_product, matrix_product
-from armnn_neon.simd.target import instruction_set
 from armnn_neon.simd.values import Pointer, Value, call_symbol, constant
 
 Sums = list[list[Value]]

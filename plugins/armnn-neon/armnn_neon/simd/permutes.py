@@ -9,9 +9,9 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import NDArray
 
+from armnn_neon.runtime.target import instruction_set, processor
 from armnn_neon.simd.arithmetic import concatenate, elementwise, select, widened
 from armnn_neon.simd.control import loop, stack_array
-from armnn_neon.simd.target import instruction_set, processor
 from armnn_neon.simd.values import BOOL, INDEX, Pointer, Value, builder, call_symbol
 
 PART_BYTES = 16

@@ -2,7 +2,7 @@
 
 from llvmlite import ir
 
-from armnn_neon.simd.target import instruction_set
+from armnn_neon.runtime.target import instruction_set
 from armnn_neon.simd.values import (
     BOOL,
     INDEX,

@@ -16,7 +16,7 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import DTypeLike
 
-from armnn_neon.simd.target import instruction_set
+from armnn_neon.runtime.target import instruction_set
 
 BUILDER: ContextVar[ir.IRBuilder] = ContextVar("builder")
 ADDRESS = ir.PointerType()

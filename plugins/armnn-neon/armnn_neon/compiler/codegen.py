@@ -9,7 +9,7 @@ from typing import Any
 import numba  # Whole: to begin with a submodule can deadlock with another thread's import.
 from llvmlite import binding
 
-from armnn_neon.simd.target import processor
+from armnn_neon.runtime.target import processor
 
 _OPTIMIZATION_LEVEL = 3
 

@@ -14,7 +14,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from armnn_neon.native import compiler
+from armnn_neon.compiler import machine_code
 
 _MODULES_PER_WORKER = 4  # A worker takes about as long to start as so many take to compile.
 _MOST_WORKERS = 7
@@ -34,7 +34,7 @@ def compile_all(modules: Sequence[str], cores: int) -> Iterator[tuple[str, bytes
         # At the end this repeats what workers are still at, rather than depend on them.
         for module in itertools.chain(_drain(waiting), modules):
             if module not in codes:
-                codes[module] = compiler.object_code(module)
+                codes[module] = machine_code.object_code(module)
             for done in [x for x in left if x in codes]:
                 del left[done]
                 yield done, codes[done]
@@ -80,17 +80,17 @@ def _feed(process: "subprocess.Popen[bytes]", waiting: list[str], codes: dict[st
 
 def serve() -> None:
     """The life of a worker."""
-    compiler.object_code("")  # It takes no work until it has imported Numba.
+    machine_code.object_code("")  # It takes no work until it has imported Numba.
     answers = sys.stdout.buffer
     answers.write(_greeting())
     while True:
         answers.flush()
-        pickle.dump(compiler.object_code(pickle.load(sys.stdin.buffer)), answers)
+        pickle.dump(machine_code.object_code(pickle.load(sys.stdin.buffer)), answers)
 
 
 def _greeting() -> bytes:
     """A worker must compile just as this process would."""
-    return f"{compiler.toolchain()}\n".encode()
+    return f"{machine_code.toolchain()}\n".encode()
 
 
 def _affordable_workers() -> int:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from time import perf_counter
 
 from armnn_core.backend import Array, Timing, Workload, sizes
-from armnn_neon.native.runner import Run
-from armnn_neon.native.saved import SavedSchedule
-from armnn_neon.native.schedule import Schedule
-from armnn_neon.native.session import Session
+from armnn_neon.runtime.runner import Run
+from armnn_neon.runtime.saved import SavedSchedule
+from armnn_neon.runtime.schedule import Schedule
+from armnn_neon.runtime.session import Session
 
 
 class NativeWorkload(Workload):

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from armnn_core import InvalidArgumentException
 from armnn_core.backend import sizes
-from armnn_neon.native.memory import aligned_bytes
-from armnn_neon.native.pool import MAX_TASKS
-from armnn_neon.native.runner import Run, native_run, own_functions
-from armnn_neon.native.schedule import ARENA, FAULT, FAULTS, FIRST_TABLE, Schedule, Words
-from armnn_neon.native.step_tables import SCRATCH, StepTables
+from armnn_neon.runtime.memory import aligned_bytes
+from armnn_neon.runtime.pool import MAX_TASKS
+from armnn_neon.runtime.runner import Run, native_run, own_functions
+from armnn_neon.runtime.schedule import ARENA, FAULT, FAULTS, FIRST_TABLE, Schedule, Words
+from armnn_neon.runtime.step_tables import SCRATCH, StepTables
 
 Arrays = Sequence[NDArray[Any]]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from armnn_neon.simd.target import sysctl
+from armnn_neon.runtime.target import sysctl
 
 MAX_THREADS = 256
 ROOT = Path("/")

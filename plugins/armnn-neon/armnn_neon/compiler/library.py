@@ -13,25 +13,10 @@ from typing import NamedTuple, TypeVar
 from llvmlite import binding
 
 from armnn_core.backend import BackendFault, DiskCache
-from armnn_neon.native.compiler import Body, toolchain, trace
+from armnn_neon.compiler.machine_code import toolchain
+from armnn_neon.simd.tracing import Body, Variant, trace
 
 T = TypeVar("T")
-
-
-class Variant(NamedTuple):
-    """A function that may not have been compiled yet. `name` and `details` identify its `body`."""
-
-    name: str
-    details: str
-    body: Body
-
-    @property
-    def identity(self) -> str:
-        return f"{self.name} {self.details}"
-
-    @property
-    def symbol(self) -> str:
-        return f"armnn_{self.name}_{hashlib.sha256(self.identity.encode()).hexdigest()[:32]}"
 
 
 class Function(NamedTuple):
@@ -124,7 +109,7 @@ def _codes(variants: Sequence[Variant], cores: int) -> dict[Variant, bytes]:
     modules = {x: str(trace(x.body, x.symbol)) for x in variants if x not in codes}
     codes |= {x: code for x, module in modules.items() if (code := disk.get(module))}
     if missing := {module: x for x, module in modules.items() if x not in codes}:
-        from armnn_neon.native.workers import compile_all
+        from armnn_neon.compiler.workers import compile_all
 
         line = "CpuAcc: compiling kernels, once only ({} left)"
         try:
@@ -149,7 +134,7 @@ def _disk_cache() -> DiskCache:
 def _sources_digest() -> str:
     """A name for all that decides what a kernel traces to."""
     package = Path(__file__).parent.parent
-    folders = (package / name for name in ("simd", "kernels", "native"))
+    folders = (package / name for name in ("simd", "kernels", "compiler", "runtime"))
     sources = (path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py")))
     return hashlib.sha256(b"".join([sys.version.encode(), *sources])).hexdigest()
 

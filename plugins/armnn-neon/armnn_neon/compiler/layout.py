@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armnn_core.backend import plan_memory, sizes
-from armnn_neon.native.kernel import Field
-from armnn_neon.native.library import Variant, function_addresses
-from armnn_neon.native.memory import ALIGNMENT, FAULT_STORAGE, SLACK, Buffer, Scratch, Storage
-from armnn_neon.native.schedule import (
+from armnn_neon.compiler.library import function_addresses
+from armnn_neon.kernels.buffers import FAULT_STORAGE, Buffer, Scratch, Storage
+from armnn_neon.kernels.kernel import Field
+from armnn_neon.runtime.memory import ALIGNMENT, SLACK
+from armnn_neon.runtime.schedule import (
     ARENA,
     FAULTS,
     FIRST_TABLE,
@@ -21,6 +22,7 @@ from armnn_neon.native.schedule import (
     TableCall,
     Words,
 )
+from armnn_neon.simd.tracing import Variant
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from armnn_neon.native import pool
-from armnn_neon.native.library import function_address, once
+from armnn_neon.compiler.library import function_address, once
+from armnn_neon.runtime import pool
 from armnn_neon.simd import Pointer, Value, Variable, branch, constant, loop, when
 from armnn_neon.simd.threads import call
 

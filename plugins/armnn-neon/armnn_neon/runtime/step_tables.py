@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from armnn_neon.native.pool import STEP
-from armnn_neon.native.runner import BINDING
-from armnn_neon.native.schedule import NUMBER, ZERO, Repeat, Schedule, Words
+from armnn_neon.runtime.pool import STEP
+from armnn_neon.runtime.runner import BINDING
+from armnn_neon.runtime.schedule import NUMBER, ZERO, Repeat, Schedule, Words
 
 SCRATCH = -1
 """The segment of the threads' scratch memory, whose base comes last."""

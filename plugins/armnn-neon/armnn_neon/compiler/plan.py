@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from armnn_core.backend import sizes
+from armnn_neon.compiler.layout import Step, Stretch, lay_out
+from armnn_neon.kernels.buffers import FAULT_STORAGE, Buffer, Storage
 from armnn_neon.kernels.faults import Check
+from armnn_neon.kernels.kernel import Kernel
 from armnn_neon.kernels.transfer import copy_bytes
-from armnn_neon.native.kernel import Kernel
-from armnn_neon.native.layout import Step, Stretch, lay_out
-from armnn_neon.native.memory import ALIGNMENT, FAULT_STORAGE, Buffer, Storage
-from armnn_neon.native.schedule import FAULT, Schedule
+from armnn_neon.runtime.memory import ALIGNMENT
+from armnn_neon.runtime.schedule import FAULT, Schedule
 from armnn_neon.simd import lanes_within
 
 # What each thread adds to the cost of sharing a step.

@@ -15,17 +15,19 @@ import dataclasses
 import inspect
 import itertools
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from typing import Any, cast
 
 import numpy as np
 
-from armnn_core.backend import sizes
-from armnn_neon.native.library import Variant
-from armnn_neon.native.memory import Buffer, Scratch
+from armnn_neon.kernels.buffers import Buffer, Scratch
 from armnn_neon.simd import Pointer, Value
+from armnn_neon.simd.tracing import Variant
 
 Field = Buffer | Scratch | np.generic | int
 """What fills one 8-byte field of a step's record of arguments."""
+
+_NOT_SIZES = (int, np.generic, np.ndarray)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,7 +107,13 @@ def _as_field(leaf: object) -> Field | None:
         return Buffer.of(leaf)
     if isinstance(leaf, float):
         return np.float32(leaf)
-    return cast(int, leaf) if type(leaf) is int or sizes.is_open(leaf) else None
+    return cast(int, leaf) if _is_size(type(leaf)) else None
+
+
+@cache
+def _is_size(kind: type) -> bool:
+    """An int, or an open size: an expression that stands for one."""
+    return kind is int or (hasattr(kind, "__index__") and not issubclass(kind, _NOT_SIZES))
 
 
 def _flatten(items: Iterable[Any], signature: list[object], fields: list[Field] | None) -> None:
@@ -117,7 +125,7 @@ def _flatten(items: Iterable[Any], signature: list[object], fields: list[Field] 
             _flatten(item, signature, fields)
         elif fields is None or item is None or kind is bool:
             signature += kind, repr(item) if isinstance(item, (float, np.generic)) else item
-        elif kind is int or sizes.is_open(item):
+        elif _is_size(kind):
             signature.append(int)
             fields.append(item)
         elif (field := item if kind is Buffer else _as_field(item)) is not None:

@@ -5,10 +5,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from armnn_neon.native import library, runner
-from armnn_neon.native.compiler import toolchain
-from armnn_neon.native.memory import aligned_copy
-from armnn_neon.native.schedule import Schedule
+from armnn_neon.compiler import library
+from armnn_neon.compiler.machine_code import toolchain
+from armnn_neon.runtime import runner
+from armnn_neon.runtime.memory import aligned_copy
+from armnn_neon.runtime.schedule import Schedule
 
 _SMALL_BYTES = 4096  # The core aligns only larger arrays.
 

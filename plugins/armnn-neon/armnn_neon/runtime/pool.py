@@ -14,8 +14,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from armnn_neon.native import cores
-from armnn_neon.native.library import function_address, once
+from armnn_neon.compiler.library import function_address, once
+from armnn_neon.runtime import cores
 from armnn_neon.simd import (
     Pointer,
     Value,

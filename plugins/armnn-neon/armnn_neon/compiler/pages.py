@@ -12,7 +12,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from armnn_neon.native.memory import SLACK, aligned_bytes
+from armnn_neon.runtime.memory import SLACK, aligned_bytes
 
 _SLAB_BYTES = 64 << 20
 # Smaller arrays are not worth a page each, and NumPy itself asks for huge pages for larger ones.

@@ -1,1 +1,0 @@
-"""Compiling, caching, loading and running kernels."""

@@ -1,0 +1,1 @@
+"""What runs a compiled subgraph. It imports no compiler: neither ours, nor Numba or LLVM."""
