@@ -34,7 +34,7 @@ def register():
     """`register(backend)` adds a backend instance to the process's registry for one test."""
     registry, ids = BackendRegistry.instance(), []
 
-    def add(instance, version=(1, 0)):
+    def add(instance, version=(1, 2)):
         registry.register(instance.get_id(), lambda: instance, version=version)
         ids.append(instance.get_id())
         return instance

@@ -7,7 +7,6 @@ import tomllib
 import pytest
 from packaging.requirements import Requirement
 
-from tests.release.interface import MODULES
 from tests.support.models import ROOT
 
 PROJECTS = {
@@ -17,6 +16,7 @@ PROJECTS = {
 PACKAGES = {
     x["tool"]["hatch"]["build"]["only-include"][0]: folder for folder, x in PROJECTS.items()
 }
+MODULES = ("armnn_core", "armnn_core.layers", "armnn_core.backend", "armnn_tools.conformance")
 PROTOCOL = ("armnn_core.compiler.parsing", "armnn_onnx.protocol", "armnn_tflite.protocol")
 
 

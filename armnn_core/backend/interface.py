@@ -40,7 +40,7 @@ class BackendOptions:
 
 @dataclass(frozen=True)
 class Option:
-    """API 1.1: a setting that a backend declares. A user's value is a `kind`, or the default."""
+    """A setting that a backend declares. A user's value is a `kind`, or the default."""
 
     kind: type
     default: Any
@@ -49,7 +49,7 @@ class Option:
 
 @dataclass(frozen=True, kw_only=True)
 class Split:
-    """API 1.1: what a backend wants in the place of a subgraph. It is then offered what results."""
+    """What a backend wants in the place of a subgraph. It is then offered what results."""
 
     declined: Mapping[Layer, str] = field(default_factory=dict)
     """These layers go to the next backend, for these reasons."""
@@ -58,7 +58,7 @@ class Split:
 
 
 class Rates(NamedTuple):
-    """API 1.1: about how fast a backend is, in seconds and in amounts for each second."""
+    """About how fast a backend is, in seconds and in amounts for each second."""
 
     call: float
     """The time of a run with nothing to do."""
@@ -103,20 +103,20 @@ class Workload(ABC):
         return [Timing((), 0.0, perf_counter() - start)]
 
     def resize(self, values: Values) -> None:  # noqa: B027
-        """API 1.1, with `takes_open_sizes`: the next runs have these values for the symbols.
+        """With `takes_open_sizes`: the next runs have these values for the symbols.
 
         It is called before the first run, also if nothing is open, and whenever they change.
         """
 
     def clone(self) -> Workload:
-        """API 1.1: another workload that shares this one's weights, and may run beside it.
+        """Another workload that shares this one's weights, and may run beside it.
 
         It can be called while this one runs. Unless it is overridden, a model's callers take turns.
         """
         raise NotImplementedError
 
     def save(self) -> object:
-        """API 1.1: what `IBackendInternal.restore` makes this workload from, or None.
+        """What `IBackendInternal.restore` makes this workload from, or None.
 
         It may be bytes, or anything that pickles: arrays and open sizes too. It can be called
         while the workload runs.
@@ -137,17 +137,17 @@ class IBackendInternal(ABC):
     integer_tolerance: int = 0
     """1 declares that integer results may be one step from CpuRef's, without bias."""
     takes_open_sizes: bool = False
-    """API 1.1: True if layers may have expressions for sizes. Else each shape is compiled anew."""
+    """True if layers may have expressions for sizes. Else each shape is compiled anew."""
 
     @staticmethod
     def get_api_version() -> BackendVersion:
-        return BackendVersion(1, 1)
+        return BackendVersion(1, 2)
 
     @abstractmethod
     def get_id(self) -> str: ...
 
     def get_options(self) -> Mapping[str, Option] | None:
-        """API 1.1: its settings. A user's others are an error, and it gets all of them."""
+        """Its settings. A user's others are an error, and it gets all of them."""
         return None
 
     def create_backend_context(self, options: BackendOptions) -> Any:
@@ -163,14 +163,14 @@ class IBackendInternal(ABC):
         return ""
 
     def get_rates(self, options: BackendOptions) -> Rates | None:
-        """API 1.1: with these, a subgraph that is not worth its overhead goes to the next backend.
+        """With these, a subgraph that is not worth its overhead goes to the next backend.
 
         That must give rates too. It happens only if the user has named no backends and no hints.
         """
         return None
 
     def allocate(self, shape: Shape, dtype: DType) -> Any:
-        """API 1.1: memory on the device, for a tensor that only this backend's workloads use.
+        """Memory on the device, for a tensor that only this backend's workloads use.
 
         Such tensors then stay there between subgraphs and between runs: any input or output of a
         workload may be one. It has `shape`, `dtype`, `ndim`, and an `__array__` that downloads it.
@@ -181,7 +181,7 @@ class IBackendInternal(ABC):
     def get_layer_support(self) -> ILayerSupport: ...
 
     def choose(self, subgraph: Subgraph, graph: Subgraph) -> Split:
-        """API 1.1: a second thought on neighbouring layers that were accepted, a part of `graph`.
+        """A second thought on neighbouring layers that were accepted, a part of `graph`.
 
         It is called during placement, so it should be quick. An empty Split keeps the subgraph.
         """
@@ -191,11 +191,11 @@ class IBackendInternal(ABC):
     def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload | Support | Split:
         """A workload for layers that were accepted, or `Support.no(reason)` to pass them on.
 
-        With API 1.1, a Split says what to try instead.
+        A Split says what to try instead.
         """
 
     def restore(self, subgraph: Subgraph, saved: Any, options: BackendOptions) -> Workload | None:
-        """API 1.1: the workload whose `save` gave `saved`; None has the subgraph compiled again.
+        """The workload whose `save` gave `saved`; None has the subgraph compiled again.
 
         The process that saved it had the same code, options and device name. A backend that
         overrides this promises that its answers depend on nothing else. Arrays over 4 KiB come

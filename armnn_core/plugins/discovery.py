@@ -10,8 +10,9 @@ from functools import partial
 from pathlib import Path
 from types import ModuleType
 
+from importlib_metadata import entry_points
+
 from ..exceptions import RuntimeException
-from .entry_points import entry_points
 
 PATH_VARIABLE = "ARMNN_DYNAMIC_BACKENDS_PATH"
 
@@ -31,8 +32,9 @@ def discover(search_path: str | None) -> Iterator[Candidate]:
     files = (file for entry in entries.split(os.pathsep) if entry for file in _files(entry))
     for file in dict.fromkeys(files):
         yield Candidate(file.stem, str(file), partial(_import_file, file))
-    for point in sorted(entry_points("armnn.backends"), key=lambda point: point.name):
-        yield Candidate(point.name, point.origin, point.load)
+    for point in sorted(entry_points(group="armnn.backends"), key=lambda point: point.name):
+        origin = f"{point.dist.name} {point.dist.version}" if point.dist else point.value
+        yield Candidate(point.name, origin, point.load)
 
 
 def _files(entry: str) -> list[Path]:

@@ -45,21 +45,16 @@ class StartedBackend:
 
     @property
     def rates(self) -> Rates | None:
-        return self.backend.get_rates(self.options) if self.knows_1_1 else None
+        return self.backend.get_rates(self.options)
 
     def overrides(self, method: str) -> bool:
-        """Whether it opts in to a method of API 1.1."""
+        """Whether the backend implements one of the optional methods."""
         default = getattr(IBackendInternal, method)
-        return self.knows_1_1 and getattr(type(self.backend), method) is not default
-
-    @property
-    def knows_1_1(self) -> bool:
-        """An older plugin's own attributes may happen to have the names that API 1.1 added."""
-        return self.version.release >= (1, 1)
+        return getattr(type(self.backend), method) is not default
 
     @property
     def takes_open_sizes(self) -> bool:
-        return self.knows_1_1 and self.backend.takes_open_sizes
+        return self.backend.takes_open_sizes
 
 
 class Dependent(Protocol):
@@ -174,8 +169,7 @@ class Host(DeviceSpec):
         declared = None
         try:
             backend = checked_backend(id, factory())
-            assert report.version
-            declared = backend.get_options() if report.version.release >= (1, 1) else None
+            declared = backend.get_options()
             if declared is not None:
                 report = replace(report, options=dict(declared))
                 options = replace(options, settings=completed(id, declared, settings))

@@ -21,7 +21,7 @@ def GetBackendId() -> str:
 
 
 def GetVersion() -> tuple[int, int]:
-    return (1, 0)
+    return (1, 2)
 
 
 def BackendFactory() -> FunctionBackend:

@@ -1,4 +1,4 @@
-"""Composite layers and new rules take nothing from a plugin of backend API 1.0."""
+"""A plugin that is named gets the operators that it claims, and the parts of composites."""
 
 import numpy as np
 import pytest
@@ -37,24 +37,6 @@ def register_claiming(register):
         return tuple(np.full(y.shape, index, y.dtype) for index, y in enumerate(layer.outputs))
 
     register(FunctionBackend("Old", {"StandIn": stand_in}))
-
-
-def test_a_spelled_out_transformer_stays_so(register, placed):
-    nodes = [
-        node("Mul", "x,x", "squares"),
-        node("ReduceMean", "squares,last", "mean"),
-        node("Add", "mean,small", "energy"),
-        node("Sqrt", "energy", "root"),
-        node("Div", "x,root", "q"),
-        node("MatMul", "q,k", "scores"),
-        node("Add", "scores,mask", "masked"),
-        node("Softmax", "masked", "shares"),
-        node("MatMul", "shares,x", "y"),
-    ]
-    inputs = {"x": random(1, 2, 3, 4), "k": random(1, 2, 4, 3), "mask": random(3, 3)}
-    data = model_of(nodes, inputs, "y", {"last": [-1], "small": np.float32(0.1)})
-    register_plain(register)
-    assert [backend for _, backend in placed(data.SerializeToString())] == ["Old"] * len(nodes)
 
 
 def test_dynamic_range_weights_are_floats(register, placed):

@@ -18,7 +18,7 @@ COMPOSITES = [case for case in CASES if case.name.startswith(TYPES) and not case
 def test_an_old_plugin_takes_the_parts(case, register):
     network, inputs = case.build()
     (layer,) = network.layers
-    register(Partial("Old", *LAYER_TYPES))
+    register(Partial("Old", *LAYER_TYPES), (1, 0))
     model = armnn.load(network, backends=["Old", "CpuRef"])
     assert [(x.type, x.backend) for x in model.placement] == [
         (x.type, "Old") for x in rewrite(layer)
@@ -38,7 +38,7 @@ def test_the_parts_take_open_sizes(case, monkeypatch):
 
 
 def test_a_plugin_that_takes_no_part_leaves_the_composite_whole(register):
-    register(Partial("Old", "Convolution2d"))
+    register(Partial("Old", "Convolution2d"), (1, 0))
     network, _ = next(case for case in COMPOSITES if case.name.startswith("Attention")).build()
     (place,) = armnn.load(network, backends=["Old", "CpuRef"]).placement
     assert (place.type, place.backend) == ("Attention", "CpuRef")

@@ -119,8 +119,8 @@ def test_a_plugin_is_asked_about_an_edge_layer_if_it_overrides_the_method(regist
 
 def test_a_layer_from_a_newer_api_is_not_offered_to_an_older_plugin(register, monkeypatch):
     register(Partial("Toy", "Abs"))
-    monkeypatch.setattr(layers.Abs, "api_version", lambda self, tensors: (1, 1))
-    with pytest.raises(armnn.InvalidArgumentException, match=r"Toy: it predates backend API 1\.1"):
+    monkeypatch.setattr(layers.Abs, "api_version", lambda self, tensors: (1, 9))
+    with pytest.raises(armnn.InvalidArgumentException, match=r"Toy: it predates backend API 1\.9"):
         armnn.load(chain(layers.Abs()), backends=["Toy"])
 
 

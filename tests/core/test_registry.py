@@ -78,9 +78,9 @@ def test_dynamic_backend_needs_a_module():
         ({"GetBackendId": lambda: "Unknown"}, "invalid id"),
         ({"GetBackendId": lambda: 1 / 0}, "ZeroDivisionError"),
         ({"GetVersion": lambda: "1.0"}, r"not \(major, minor\)"),
-        ({"GetVersion": lambda: (2, 0)}, r"Toy .* 2\.0.* 1\.1; upgrade armnn-core"),
-        ({"GetVersion": lambda: (1, 2)}, r"Toy .* 1\.2.* 1\.1"),
-        ({"GetVersion": lambda: (0, 9)}, r"Toy .* 0\.9.* 1\.1; upgrade the plugin"),
+        ({"GetVersion": lambda: (2, 0)}, r"Toy .* 2\.0.* 1\.2; upgrade armnn-core"),
+        ({"GetVersion": lambda: (1, 3)}, r"Toy .* 1\.3.* 1\.2"),
+        ({"GetVersion": lambda: (0, 9)}, r"Toy .* 0\.9.* 1\.2; upgrade the plugin"),
     ],
 )
 def test_a_faulty_module_is_refused(symbols, message):

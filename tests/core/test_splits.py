@@ -82,12 +82,6 @@ def test_a_split_that_changes_nothing_is_an_error(register):
         load(Choosy(compile=lambda subgraph: Split()), register)
 
 
-def test_an_older_plugins_methods_of_those_names_are_not_called(register):
-    options = {"Choosy": {"anything": 1}}
-    load(backend := Choosy(in_pairs), register, version=(1, 0), backend_options=options)
-    assert len(backend.compiled) == 1
-
-
 def test_declared_options_are_listed_and_completed(register):
     backend = register(Choosy(), (1, 1))
     backend.create_backend_context = lambda options: options.settings

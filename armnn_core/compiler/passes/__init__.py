@@ -39,15 +39,11 @@ PASSES = (
 )
 
 
-def run_passes(graph: Subgraph, pinned: Sequence[Layer] = (), *, plain: bool = False) -> Subgraph:
-    """Simplify `graph`. The tensors of `pinned` layers count as outputs, so those layers stay.
-
-    With `plain`, a transformer stays spelled out.
-    """
+def run_passes(graph: Subgraph, pinned: Sequence[Layer] = ()) -> Subgraph:
+    """Simplify `graph`. The tensors of `pinned` layers count as outputs, so those layers stay."""
     kept = tuple(x for layer in pinned for x in layer.inputs + layer.outputs)
     count = len(graph.outputs)
     graph = remove_dead_layers(Subgraph(graph.layers, graph.inputs, graph.outputs + kept))
     for simplify in PASSES:
-        if not (plain and simplify is recognise_transformers):
-            graph = simplify(graph)
+        graph = simplify(graph)
     return remove_dead_layers(Subgraph(graph.layers, graph.inputs, graph.outputs[:count]))

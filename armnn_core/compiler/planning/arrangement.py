@@ -17,13 +17,14 @@ from ...graph.substitution import symbols_in
 from ...graph.tensor import Tensor
 from ...plugins.backend_id import BackendId
 from ...plugins.host import StartedBackend
-from .costs import plainly_slower
+from .costs import is_light, plainly_slower
 from .interview import Interview
 from .partition import partition
-from .placement import Placement, place
+from .placement import Placement, accelerators_after, place
 
 MAX_SHAPES = 16
 """For how many sets of sizes a model keeps what holds for one set only."""
+_MOST_INTERRUPTIONS = 3
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,14 @@ class Arrangement:
         self._demands, self._backends = demands, stage.request.backends
         self._by_cost = stage.request.by_cost
         hints = stage.request.hints
-        placed = place(stage.graph, interview, hints, demands.refusals, stage.spelled_out)
+        placed = place(
+            stage.graph,
+            interview,
+            hints,
+            demands.refusals,
+            stage.spelled_out,
+            by_cost=self._by_cost,
+        )
         graph = stage.graph.with_layers(placed)
         self._origins: Mapping[Layer, Layer] = {}
         if stage.request.precision == "fp16":
@@ -128,7 +136,31 @@ class Arrangement:
             if why := self._not_worth(interview, id, subgraph):
                 split = Split(declined=dict.fromkeys(subgraph.layers, why))
                 demands = self.with_split(demands, id, split)
+        for id in self._backends if self._by_cost and demands is self._demands else ():
+            if split := self._interruptions(interview, id):
+                demands = self.with_split(demands, id, split)
+                break
         return None if demands is self._demands else demands
+
+    def _interruptions(self, interview: Interview, id: BackendId) -> Split | None:
+        """The light subgraphs of a backend of unknown speed, if it has many.
+
+        One that takes only additions would cut a ResNet in 33 pieces, and each cut costs more than
+        the addition does where it is fused with its convolution. So however fast the backend is,
+        such layers go to an accelerator behind it.
+        """
+        light = [x for home, x in self.subgraphs if home == id and is_light(x)]
+        if len(light) <= _MOST_INTERRUPTIONS or self._backends[id].rates:
+            return None
+        heirs = accelerators_after(self._backends, id)
+        declined = [
+            layer
+            for subgraph in light
+            if any(all(interview.ask(x, self._origin(y)) for y in subgraph.layers) for x in heirs)
+            for layer in subgraph.layers
+        ]
+        why = f"it would cut the model in {len(light)} places for little work; name it to use it"
+        return Split(declined=dict.fromkeys(declined, why)) if declined else None
 
     def _not_worth(self, interview: Interview, id: BackendId, subgraph: Subgraph) -> str | None:
         """Why the next backend should have a device's subgraph, if it should."""

@@ -1,7 +1,6 @@
-"""What plugins take in a simpler form than the newest: nothing new may take work from them."""
+"""Gives an operator to the plugin that claims it as a StandIn, even if a parser has a rule."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import takewhile
 
 from ...backend.support import may_take_stand_ins
 from ...graph.subgraph import Layer, Subgraph
@@ -12,8 +11,6 @@ from ..parsing.folding import Alternative
 from .interview import Interview
 
 Backends = Mapping[BackendId, StartedBackend]
-
-_TRANSFORMER_PARTS = ("BatchMatMul", "Mean", "Softmax")
 
 
 def with_claimed_stand_ins(
@@ -32,13 +29,6 @@ def with_claimed_stand_ins(
     if not replacements:
         return graph
     return graph.with_layers(dict.fromkeys(replacements.get(x, x) for x in graph.layers))
-
-
-def wants_plain_layers(graph: Subgraph, backends: Backends) -> bool:
-    """Whether a preferred backend that predates composites takes parts of a transformer."""
-    old = list(takewhile(lambda id: backends[id].version.release < (1, 1), backends))
-    parts = (layer for layer in graph.layers if old and layer.type in _TRANSFORMER_PARTS)
-    return any(_is_claimed(layer, old, backends) for layer in parts)
 
 
 def _is_claimed(layer: Layer, ids: Iterable[BackendId], backends: Backends) -> bool:

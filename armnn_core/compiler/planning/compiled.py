@@ -44,7 +44,7 @@ class Compiled:
         self.output_types = [positions[kind] for kind in types]
         self._started, self._original = started, workload
         self._turns = turns
-        self._can_clone = started.knows_1_1 and type(workload).clone is not Workload.clone
+        self._can_clone = type(workload).clone is not Workload.clone
         self._idle, self._made = [workload], [workload]
         self.close = weakref.finalize(self, _close, backend, subgraph, self._made, turns)
         self.close.atexit = False

@@ -10,6 +10,7 @@ from ...layers.products import Product
 
 _NANOSECONDS = 1e9
 _FINISHING = 8  # Storing a value, with its activation, takes as long as this many multiply-adds.
+_HEAVY = ("Attention", "BatchMatMul", "BlockFullyConnected", "Gru", "Lstm")
 _MARGIN_PERCENT = 115  # A near tie stays with the backend that has the higher priority.
 
 
@@ -26,6 +27,11 @@ def plainly_slower(subgraph: Subgraph, own: Rates, other: Rates) -> bool:
     if isinstance(slower, Condition) and slower.indicator.sample is None:
         return 100 * typical(ours) > _MARGIN_PERCENT * typical(theirs)
     return bool(slower)
+
+
+def is_light(subgraph: Subgraph) -> bool:
+    """Whether it multiplies no matrices, so that moving its tensors is most of its work."""
+    return not any(isinstance(x.descriptor, Product) or x.type in _HEAVY for x in subgraph.layers)
 
 
 def _overhead(rates: Rates, crossing: int) -> int:

@@ -56,7 +56,7 @@ class Outline(OptimizedNetwork):
         from ..passes import run_passes
         from ..passes.caches import append_in_place
         from ..passes.debugging import insert_debug_layers
-        from .claims import wants_plain_layers, with_claimed_stand_ins
+        from .claims import with_claimed_stand_ins
 
         if not network.outputs:
             raise GraphValidationException("the network has no outputs")
@@ -72,7 +72,7 @@ class Outline(OptimizedNetwork):
             if debug:
                 graph = insert_debug_layers(graph, debug)
             pinned = [x for x in graph.layers if x.name in request.hints]
-            return run_passes(graph, pinned, plain=wants_plain_layers(graph, request.backends))
+            return run_passes(graph, pinned)
 
         def nested(body: Subgraph) -> Subgraph:
             """A body has its own checks, which need not hold for the sizes of this call."""

@@ -9,9 +9,11 @@ from ...exceptions import UnsupportedOperatorException
 from ...graph.subgraph import Layer, Subgraph
 from ...layers.descriptor import Composite
 from ...plugins.backend_id import BackendId
+from ...plugins.host import StartedBackend
 from .interview import Interview
 
 _NAMES_SHOWN = 3
+_BLOCK_QUANTIZED = (layers.BlockFullyConnected, layers.BlockGather)  # Their parts have floats.
 
 
 @dataclass(frozen=True)
@@ -31,17 +33,29 @@ def place(
     hints: Mapping[str, BackendId],
     refusals: Mapping[tuple[Layer, BackendId], str],
     spelled_out: Callable[[Layer], Sequence[Layer] | None],
+    *,
+    by_cost: bool = False,
 ) -> dict[Layer, Placement]:
     """Each layer goes to its hint, else to the first backend that accepts it.
 
     `refusals` are known beforehand: a backend gave them when it saw a whole subgraph. A composite
-    gives way to its parts if a backend that declines it takes any of those.
+    gives way to its parts if a backend that declines it takes any of those. With `by_cost`, when
+    the user has named no backend, it stays whole for a later backend that has a kernel for it,
+    unless the earlier one takes every part and the parts need no larger weights.
     """
     placed: dict[Layer, Placement] = {}
     homeless: dict[tuple[str, str], list[str]] = defaultdict(list)
 
     def objection(id: BackendId, layer: Layer) -> str | None:
         return refusals.get((layer, id)) or _objection(graph, interview, id, layer)
+
+    def gets_parts(id: BackendId, composite: Layer, parts: Sequence[Layer]) -> bool:
+        taken = [not objection(id, part) for part in parts]
+        if not by_cost or not any(taken):
+            return any(taken)
+        if all(taken) and not isinstance(composite.descriptor, _BLOCK_QUANTIZED):
+            return True
+        return all(objection(x, composite) for x in accelerators_after(interview.backends, id))
 
     pending = list(reversed(graph.layers))
     while pending:
@@ -54,7 +68,7 @@ def place(
             elif reason := objection(id, layer):
                 declined[id] = reason
                 parts = isinstance(layer.descriptor, Composite) and spelled_out(layer)
-                if parts and not all(objection(id, part) for part in parts):
+                if parts and gets_parts(id, layer, parts):
                     pending += reversed(parts)
                     break
             else:
@@ -70,6 +84,14 @@ def place(
         lines = (f"{kind} at {some(names)} ({why})" for (kind, why), names in homeless.items())
         raise UnsupportedOperatorException("no backend supports " + ", nor ".join(lines))
     return placed
+
+
+def accelerators_after(
+    backends: Mapping[BackendId, StartedBackend], id: BackendId
+) -> list[BackendId]:
+    """The backends behind `id`, but for a last resort such as CpuRef, whose priority is 0."""
+    ids = list(backends)
+    return [x for x in ids[ids.index(id) + 1 :] if backends[x].priority > 0]
 
 
 def some(names: list[str]) -> str:

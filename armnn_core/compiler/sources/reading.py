@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
+from importlib_metadata import entry_points
+
 from ...exceptions import ArmnnException, InvalidArgumentException, ParseException
 from ...graph.collector import without_collection
 from ...graph.limits import Limits
@@ -15,7 +17,6 @@ from ...graph.network import Network
 from ...graph.scope import DependsOnData, Scope
 from ...graph.signature import by_input_name
 from ...graph.tensor import Array, Shape, TensorInfo
-from ...plugins.entry_points import entry_points
 from .file_types import HEAD_BYTES, recognise
 from .source import ModelFile, ModelSource, ParseOptions, ValuesNeeded
 
@@ -79,13 +80,13 @@ def read_file(file: BinaryIO, label: str, options: ParseOptions) -> ModelSource:
     """Read a model with the parser for its content, whatever the file is called."""
     file_format = recognise(file.read(HEAD_BYTES), label)
     file.seek(0)
-    parsers = [x for x in entry_points("armnn.parsers") if x.name == file_format]
+    parsers = entry_points(group="armnn.parsers", name=file_format)
     if not parsers:
         raise ParseException(
             f"{label} is a .{file_format} model; install the distribution armnn-{file_format} "
             f"(pip install ./plugins/armnn-{file_format}, in a clone of the project)"
         )
-    read_model = parsers[0].load().read_model
+    read_model = parsers[file_format].load().read_model
     with _as_parse_errors(label):
         return read_model(file, options)
 

@@ -13,7 +13,7 @@ def GetBackendId() -> str:
 
 
 def GetVersion() -> tuple[int, int]:
-    return (1, 1)
+    return (1, 2)
 
 
 def BackendFactory() -> "IBackendInternal":
