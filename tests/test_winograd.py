@@ -12,7 +12,8 @@ from armnn_cl.products.dense import Staged
 from armnn_cl.products.winograd import Winograd
 from armnn_core import layers
 from armnn_neon.lowering import winograd
-from armnn_neon.lowering.geometry import Axis, Geometry
+from armnn_neon.lowering.geometry import Geometry
+from armnn_neon.runtime.formulas.windows import Axis
 from tests.support.backends import load_on, runtime_with
 
 ONE_ALL_ROUND = ((1, 1), (1, 1))

@@ -1,6 +1,5 @@
 """A list of kernel calls, whose sizes may be open."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,37 +14,17 @@ from armnn_neon.kernels.buffers import FAULT_STORAGE, Buffer, Storage
 from armnn_neon.kernels.faults import Check
 from armnn_neon.kernels.kernel import Kernel
 from armnn_neon.kernels.transfer import copy_bytes
+from armnn_neon.runtime.formulas.tasks import split_evenly, task_count, threads_for
 from armnn_neon.runtime.memory import ALIGNMENT
 from armnn_neon.runtime.schedule import FAULT, Schedule
 from armnn_neon.simd import lanes_within
 
-# What each thread adds to the cost of sharing a step.
-_CYCLES_PER_THREAD = 750
-_CYCLES_PER_TASK = 12000
-_TASKS_PER_THREAD = 8
 _OUT_OF_RANGE = "index {index} is out of range for an axis of size {size}"
 
 
 def cycles_of(count: int, each: float) -> int:
     """The cycles of `count` items. Multiplying an open size by a float would pin it."""
     return count * round(each * 256) // 256 if sizes.is_open(count) else round(count * each)
-
-
-def threads_for(most: int, cycles: float) -> int:
-    """How many threads are worth having for work that takes one about `cycles`."""
-    return int(max(1, min(most, math.sqrt(max(cycles, 0) / _CYCLES_PER_THREAD))))
-
-
-def task_count(most_threads: int, cycles: float) -> int:
-    """Into how many equal tasks such work is best cut."""
-    if (threads := threads_for(most_threads, cycles)) == 1:
-        return 1
-    return threads * int(max(1, min(_TASKS_PER_THREAD, cycles / threads // _CYCLES_PER_TASK)))
-
-
-def _split(most_threads: int, count: int, cycles: float, multiple: int) -> tuple[int, int]:
-    chunk = multiple * max(1, -(-count // (multiple * task_count(most_threads, cycles))))
-    return max(0, -(-count // chunk)), chunk
 
 
 class Plan:
@@ -76,7 +55,7 @@ class Plan:
             return sizes.select(count > 0, 1, 0), sizes.maximum(
                 sizes.ceil_divide(count, multiple), 1
             ) * multiple
-        return sizes.computed(_split, self.threads, count, cycles, multiple)
+        return sizes.computed(split_evenly, self.threads, count, cycles, multiple)
 
     def add(self, kernel: Kernel, tasks: int, cycles: float, /, **arguments: object) -> None:
         """Call `kernel` for each of `tasks`, which together take one core about `cycles`."""

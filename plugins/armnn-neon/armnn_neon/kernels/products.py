@@ -38,11 +38,6 @@ from armnn_neon.simd import (
     select_pointer,
 )
 
-BLOCK = np.dtype([("column", np.int64), ("source", np.int64), ("weights", np.int64)])
-"""A block's first column, and where its group's channels and its weights start."""
-PAIR = np.dtype([("image", np.int64), ("matrix", np.int64)])
-"""The operands of one output image."""
-
 
 class Shares(NamedTuple):
     """A task is one of `bands` of one of `images`, times one of `splits` of the blocks."""

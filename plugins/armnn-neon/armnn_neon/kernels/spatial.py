@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from armnn_neon.kernels.bands import Bands
 from armnn_neon.kernels.grid import Vectors
 from armnn_neon.kernels.kernel import exact_kernel
@@ -19,12 +17,6 @@ from armnn_neon.simd import (
     loop,
     when,
 )
-
-WINDOW = np.dtype([("first", np.int64), ("cells", np.int64)])
-"""Along one axis: the offset of a window's first cell in the image, and how many are in it."""
-
-BLEND = np.dtype([("low", np.int64), ("high", np.int64), ("weight", np.float32)], align=True)
-"""Along one axis: the offsets of the two inputs of an output, and the weight of the second."""
 
 
 class Windows(NamedTuple):

@@ -7,7 +7,6 @@ import numpy as np
 
 from armnn_core import Tensor
 from armnn_core.backend import Layer, sizes
-from armnn_neon.compiler.plan import task_count, threads_for
 from armnn_neon.kernels.attention import Division, Positions, Sight, Strided, attend, join_parts
 from armnn_neon.kernels.attention_products import KEYS_AT_ONCE, InPlace, Packed, Tiles
 from armnn_neon.kernels.buffers import Buffer, Scratch
@@ -20,6 +19,7 @@ from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.normalization import single_precision_refusal
 from armnn_neon.lowering.programs import FLOAT, real_source, real_target
 from armnn_neon.lowering.vectors import looping_vectors
+from armnn_neon.runtime.formulas.tasks import key_parts, query_bands
 from armnn_neon.simd import FLOAT_PRODUCT, instruction_set
 
 # For each number of lanes, the rows and columns of the tile over packed keys. More columns would
@@ -29,27 +29,7 @@ _PORTABLE_TILE = (6, 8)
 _PACKED_KEYS = 128
 _KEYS_IN_PLACE = 16  # Short turns keep the streams of both keys and values going.
 _FEW_QUERIES = 3  # Up to so many, packing the keys would take longer than the products.
-_TILES_IN_A_BAND = 64  # More would share the packing better, but outgrow the second-level cache.
 _SOFTMAX_DEPTH = 24  # A score's exponential costs as much as so many more multiply-adds.
-
-
-def _bands(threads: int, units: int, rows: int, height: int, cycles: int) -> tuple[int, int]:
-    """The rows of a band, in whole tiles, and how many bands a unit has.
-
-    Each band packs the keys anew, so units are cut only as far as the threads need: two tasks
-    each at least, since a causal mask makes later bands longer.
-    """
-    tiles, units = max(-(-rows // height), 1), max(units, 1)
-    wanted = min(task_count(threads, cycles), 3 * threads)
-    bands = max(-(-tiles // _TILES_IN_A_BAND), -(-wanted // units))
-    band = height * -(-tiles // bands)
-    return band, -(-rows // band)
-
-
-def _key_parts(threads: int, units: int, cycles: int) -> int:
-    """Into how many parts to cut the keys, so that threads get equal shares: of 3 units, 2."""
-    threads = threads_for(threads, cycles)
-    return 1 if units >= 8 * threads else threads // math.gcd(threads, max(units, 1))
 
 
 def _may_be_ragged(depth: int, lanes: int) -> bool:
@@ -126,7 +106,7 @@ class _Attention:
         work = (self.rows + scoring.rows) * (self.seen + scoring.columns)
         cycles = self.units * work * (depth + width + _SOFTMAX_DEPTH) // (2 * target.lanes)
         band, bands = sizes.computed(
-            _bands, self.plan.threads, self.units, self.rows, scoring.rows, cycles
+            query_bands, self.plan.threads, self.units, self.rows, scoring.rows, cycles
         )
         pitch = sizes.ceil_divide(width, scoring.columns) * scoring.columns
         self.plan.add(
@@ -153,7 +133,7 @@ class _Attention:
         band = sizes.ceil_divide(self.rows, height) * height
         cycles = self.units * (self.seen + 8) * (depth + width) * (self.rows + 4) // 16
         shared = plan.threads > 1
-        parts = sizes.computed(_key_parts, plan.threads, self.units, cycles) if shared else 1
+        parts = sizes.computed(key_parts, plan.threads, self.units, cycles) if shared else 1
         division, tasks = Division(self.key_heads, self.rows, band, 1, parts), self.units * parts
         if shared:
             running = self._running(Buffer.empty, tasks * band, width)

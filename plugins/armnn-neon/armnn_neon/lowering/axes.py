@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from armnn_core.backend import sizes
-from armnn_neon.compiler.plan import Plan, task_count
+from armnn_neon.compiler.plan import Plan
 from armnn_neon.kernels.grid import Grid
+from armnn_neon.runtime.formulas.tasks import cut_grid
 from armnn_neon.simd import instruction_set
 
 
@@ -65,20 +66,11 @@ def divide(plan: Plan, rows: Sequence[Axis], columns: int, cycles: float, unit: 
     if plan.threads == 1:
         total, band, parts, part = sizes.minimum(count * columns, 1), count, 1, columns
     else:
-        total, band, parts, part = sizes.computed(_cut, plan.threads, count, columns, cycles, unit)
+        total, band, parts, part = sizes.computed(
+            cut_grid, plan.threads, count, columns, cycles, unit
+        )
     grid = Grid(tuple(axis.size for axis in rows), columns, band, parts, part)
     return Tasks(grid, total, list(zip(*(axis.strides for axis in rows))))
-
-
-def _cut(threads: int, rows: int, columns: int, cycles: float, unit: int) -> tuple[int, ...]:
-    """The number of tasks, the rows of a band, the parts of a row, and the columns of a part."""
-    if rows <= 0 or columns <= 0:
-        return 0, 1, 1, unit
-    wanted = task_count(threads, cycles)
-    band = -(-rows // wanted)
-    part = unit * -(-columns // (unit * -(-wanted // rows)))
-    parts = -(-columns // part)
-    return parts * -(-rows // band), band, parts, part
 
 
 def divide_axes(plan: Plan, axes: Sequence[Axis], cycles: float, unit: int) -> Tasks:

@@ -2,7 +2,7 @@
 
 from armnn_neon.compiler.plan import Plan
 from armnn_neon.kernels.bands import Bands, Slide
-from armnn_neon.lowering.geometry import Axis
+from armnn_neon.runtime.formulas.windows import Axis
 
 
 def cut_into_bands(plan: Plan, batch: int, height: int, cycles: int) -> tuple[int, Bands]:

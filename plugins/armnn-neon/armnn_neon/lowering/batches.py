@@ -11,6 +11,7 @@ from armnn_core.backend import Layer, Subgraph, sizes
 from armnn_core.layers import Elementwise
 from armnn_neon.kernels.buffers import Buffer, Storage
 from armnn_neon.lowering.context import Context
+from armnn_neon.runtime.formulas.tasks import batch_part
 
 Group = Sequence[Layer]
 
@@ -27,17 +28,8 @@ def stretches(groups: Sequence[Group], threads: int) -> Iterator[tuple[list[Grou
             yield stretch, None
             continue
         fitting = sizes.maximum(1, room // sizes.maximum(*map(_largest_image, stretch)))
-        part = 1 if fitting == 1 else sizes.computed(_part, batch, fitting)
+        part = 1 if fitting == 1 else sizes.computed(batch_part, batch, fitting)
         yield stretch, None if part == batch else part
-
-
-def _part(batch: int, fitting: int) -> int:
-    """At most `fitting` images, so that the last part repeats few: of 8, 2 and not 3."""
-    if batch <= fitting:
-        return batch
-    fewest = -(-batch // fitting)
-    parts = (-(-batch // count) for count in range(fewest, fewest + min(fewest, 8)))
-    return min(parts, key=lambda part: -batch % part)
 
 
 def lower_in_parts(

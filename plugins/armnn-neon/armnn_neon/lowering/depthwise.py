@@ -19,10 +19,11 @@ from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.depthwise_dot import add_stacked
 from armnn_neon.lowering.depthwise_weights import Taps
 from armnn_neon.lowering.epilogues import product_rule
-from armnn_neon.lowering.geometry import Axis, Geometry
+from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.movement import add_copy
 from armnn_neon.lowering.tiles import MOST_STRIP_PIXELS, strip_pixels
 from armnn_neon.lowering.variable_weights import add_variable_convolution, pack_floats
+from armnn_neon.runtime.formulas.windows import Axis
 from armnn_neon.simd import instruction_set, lanes_within
 
 _MOST_UNROLLED_TAPS = 128

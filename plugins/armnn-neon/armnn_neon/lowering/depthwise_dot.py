@@ -1,7 +1,5 @@
 """When and how an 8-bit depthwise convolution uses the dot product of four bytes."""
 
-from typing import Any
-
 import numpy as np
 
 from armnn_core.backend import Array, sizes
@@ -13,11 +11,11 @@ from armnn_neon.lowering import operands
 from armnn_neon.lowering.bands import cut_into_bands, slide
 from armnn_neon.lowering.depthwise_weights import Taps
 from armnn_neon.lowering.epilogues import repeat_columns
-from armnn_neon.lowering.geometry import Axis, Geometry
+from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.tiles import MOST_STRIP_PIXELS
+from armnn_neon.runtime.formulas.windows import most_tiles, row_piece_width
 from armnn_neon.simd import instruction_set, integer_product, lanes_within
 
-_PIECE_BYTES = 14 * 1024
 _MOST_UNROLLED_TAPS = 64
 _OPEN_TILE_PIXELS = 4  # Few enough to waste little of a short row.
 
@@ -45,10 +43,10 @@ def add_stacked(
         return True
     tile, column_bytes = window.pixels * fold, 4 * window.stacks * channels
     least_run = sizes.ceil_divide(4 * instruction_set().lanes, channels)
-    piece_width = sizes.computed(_piece_width, tile, column_bytes, least_run, *horizontal)
+    piece_width = sizes.computed(row_piece_width, tile, column_bytes, least_run, *horizontal)
     if piece_width == 0:
         return True
-    widest = tile * _most_tiles(tile, column_bytes, horizontal.stride)
+    widest = tile * most_tiles(tile, column_bytes, horizontal.stride)
     stack = horizontal.span(widest if sizes.is_open(piece_width) else piece_width) * channels
     stack += -stack % 16 + 16  # Padding is written in whole registers.
     zero, shift = operands.zero_point(x), np.iinfo(product.input).min - np.iinfo(x.dtype).min
@@ -90,27 +88,6 @@ def _tile_pixels(width: int) -> int:
         return _OPEN_TILE_PIXELS
     choices = range(min(width, MOST_STRIP_PIXELS), 0, -1)
     return min(choices, key=lambda pixels: -(-width // pixels) * (2 * pixels + -(-pixels // 4) + 2))
-
-
-def _most_tiles(tile: int, column_bytes: int, stride: int) -> int:
-    return -(-_PIECE_BYTES // (column_bytes * stride * tile))
-
-
-def _piece_width(tile: int, column_bytes: int, least_run: int, *fields: Any) -> int:
-    """The pixels of a piece of a row, in whole tiles; 0 if some piece would read too few inputs."""
-    axis = Axis(*fields)
-    if axis.outputs < tile:
-        return 0
-    tiles, most = -(-axis.outputs // tile), _most_tiles(tile, column_bytes, axis.stride)
-    width = tile * -(-tiles // -(-tiles // most))
-
-    def run(first: int, end: int) -> int:
-        start = first * axis.stride - axis.before
-        return min(start + axis.span(end - first), axis.size) - max(start, 0)
-
-    last = min((axis.outputs - 1) // width * width, axis.outputs - tile)
-    shortest = min(run(0, min(width, axis.outputs)), run(last, axis.outputs))
-    return width if shortest >= least_run else 0
 
 
 def _pack(taps: Taps, window: Window, fold: int) -> Buffer:

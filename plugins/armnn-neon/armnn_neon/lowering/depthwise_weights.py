@@ -9,7 +9,7 @@ from armnn_core.backend import Array, Layer, shared
 from armnn_neon.compiler.plan import Plan
 from armnn_neon.kernels.buffers import Buffer, Storage
 from armnn_neon.lowering import operands
-from armnn_neon.lowering.packing import block_starts
+from armnn_neon.runtime.formulas.products import block_starts
 
 
 @dataclass(frozen=True)

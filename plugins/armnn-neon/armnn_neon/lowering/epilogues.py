@@ -13,6 +13,7 @@ from armnn_neon.lowering import elementwise
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.operands import zero_point
 from armnn_neon.lowering.programs import encode
+from armnn_neon.runtime.formulas.products import repeated_value
 
 # A program is unrolled for each register of a tile, so only short ones are worth it.
 _CHEAP = {"add", "subtract", "multiply", "divide", "maximum", "minimum", "less", "select", "negate"}
@@ -43,12 +44,8 @@ def repeat_columns(epilogue: Epilogue, count: int) -> Epilogue:
 def per_column(plan: Plan, values: Array, columns: int) -> Array | Buffer:
     """`values` for each of `columns`. If those are open, there is only one value."""
     if sizes.is_open(columns):
-        return plan.table(_repeated, values.dtype, values.flat[0], values.dtype, columns)
+        return plan.table(repeated_value, values.dtype, values.flat[0], values.dtype, columns)
     return np.broadcast_to(values, columns)
-
-
-def _repeated(value: float, dtype: np.dtype[np.generic], count: int) -> Array:
-    return np.full(max(count, 0), value, dtype)
 
 
 def _split(context: Context, layer: Layer, fused: Sequence[Layer]) -> tuple[Epilogue, list[Layer]]:

@@ -11,7 +11,6 @@ from armnn_neon.kernels.epilogue import Epilogue
 from armnn_neon.kernels.gemm import Depth, Lookahead, Tile
 from armnn_neon.kernels.kernel import Kernel
 from armnn_neon.kernels.products import (
-    BLOCK,
     Matrices,
     Operands,
     RowSums,
@@ -27,7 +26,13 @@ from armnn_neon.lowering import packing
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.partition import Traffic, partition
 from armnn_neon.lowering.rows import may_have_few_rows, rows_to_tile
-from armnn_neon.lowering.tiles import blocks_side_by_side, gemm_cycles, shortened, with_best_height
+from armnn_neon.lowering.tiles import (
+    blocks_side_by_side,
+    shortened,
+    tile_costs,
+    with_best_height,
+)
+from armnn_neon.runtime.formulas.products import BLOCK, block_table, offset_grid, product_cycles
 from armnn_neon.simd import instruction_set
 
 _PASS_BYTES = 64 * 1024  # The weights that one tile of rows meets before the next tile does.
@@ -91,7 +96,8 @@ class Gemm:
 
         joined = replace(tile, columns=tile.columns * self._side_by_side)
         extents = geometry.pixels, columns, segments.length, segments.count
-        multiplying = geometry.batch * geometry.groups * sizes.computed(_cycles, joined, *extents)
+        each = sizes.computed(product_cycles, tile_costs(joined), *extents)
+        multiplying = geometry.batch * geometry.groups * each
         self._cycles = sizes.maximum(multiplying, self._traffic.weights // _WEIGHT_BYTES_PER_CYCLE)
         joined_count = sizes.ceil_divide(self._blocks, self._side_by_side)
         self._parts = partition(plan, self._cycles, geometry, joined, joined_count, self._traffic)
@@ -210,7 +216,7 @@ class Gemm:
             size=size,
             depth=self._depth()._replace(stride=depth_stride),
             columns=weights.columns,
-            blocks=self._plan.table(_blocks, BLOCK, weights.columns, *layout),
+            blocks=self._plan.table(block_table, BLOCK, weights.columns, *layout),
             block_count=self._blocks,
             block_size=block_size,
             bias=weights.bias,
@@ -222,7 +228,7 @@ class Gemm:
         length = sizes.ceil_divide(segments.length, iteration) * iteration
         if segments.count == 1:
             return Depth(length, count=1, may_be_empty=sizes.is_open(length))
-        offsets = self._plan.table(_grid, np.int64, *segments.down, *segments.across)
+        offsets = self._plan.table(offset_grid, np.int64, *segments.down, *segments.across)
         return Depth(length, offsets, segments.count)
 
     def _row_sums(self) -> RowSums:
@@ -231,26 +237,6 @@ class Gemm:
         packed = packing.pack(ones, np.array([0]), replace(self._tile, columns=1), ones.dtype)
         memory = Scratch(np.int32, self._band_rows + self._tile.rows)
         return RowSums(np.int32(self._weights.offset), Buffer(packed, ones.dtype), memory)
-
-
-def _cycles(tile: Tile, rows: int, columns: int, length: int, segments: int) -> int:
-    return max(0, round(gemm_cycles(tile, rows, columns, length, segments)))
-
-
-def _grid(rows: int, row_step: int, columns: int, column_step: int) -> Array:
-    return np.add.outer(np.arange(rows) * row_step, np.arange(columns) * column_step)
-
-
-def _blocks(
-    columns: int, groups: int, channels: int, width: int, block_size: int, column_stride: int
-) -> Array:
-    """The `BLOCK` records. Packed weights have a `block_size`, and others a `column_stride`."""
-    starts = packing.block_starts(columns, width, groups)
-    blocks = np.empty(len(starts), BLOCK)
-    blocks["column"] = starts
-    blocks["source"] = starts // (columns // groups) * (channels // groups) if groups > 1 else 0
-    blocks["weights"] = np.arange(len(starts)) * block_size + starts * column_stride
-    return blocks
 
 
 def lookahead(

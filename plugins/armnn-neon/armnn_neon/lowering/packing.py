@@ -12,6 +12,7 @@ from armnn_neon.compiler.pages import weight_bytes
 from armnn_neon.kernels.buffers import Buffer, Storage
 from armnn_neon.kernels.gemm import Tile
 from armnn_neon.lowering.tiles import float_products
+from armnn_neon.runtime.formulas.products import block_starts
 from armnn_neon.simd import Product, instruction_set, integer_product, matrix_product
 
 _COLUMNS_TO_HIDE_OFFSET = 256
@@ -50,13 +51,6 @@ def choose_arithmetic(
         return Arithmetic([product], weight_offset=offset if pays else 0)
     shift = np.iinfo(product.input).min - np.iinfo(dtype).min
     return Arithmetic([product], shift, weight_offset=offset)
-
-
-def block_starts(count: int, width: int, groups: int = 1) -> Array:
-    """Where the blocks of `count` columns begin. A group's last overlaps the one before."""
-    each = count // groups
-    starts = np.minimum(np.arange(0, each, width), each - width)
-    return starts if groups == 1 else np.add.outer(np.arange(groups) * each, starts).ravel()
 
 
 def block_size(tile: Tile, segments: int, length: int) -> int:

@@ -7,7 +7,6 @@ import numpy as np
 
 from armnn_core import Tensor
 from armnn_core.backend import Layer, Program, sizes
-from armnn_neon.compiler.plan import task_count, threads_for
 from armnn_neon.kernels.buffers import Buffer, Scratch
 from armnn_neon.kernels.epilogue import Tap
 from armnn_neon.kernels.panel_inputs import prepare_rows, span_record
@@ -16,14 +15,9 @@ from armnn_neon.kernels.panels import Panels, gather_rows, panel_columns
 from armnn_neon.lowering import elementwise
 from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.programs import encode
-from armnn_neon.runtime.target import processor
+from armnn_neon.runtime.formulas.products import ROWS_PER_TASK, cut_panels
 from armnn_neon.simd import instruction_set
 from armnn_neon.simd.packed import PackedProduct, packed_product
-
-# Enough to repay the unpacking of a panel many times, and a multiple of every tile's rows.
-_ROWS_PER_TASK = 192
-# A single row reads a task's weights at full speed only if there are about so many.
-_BYTES_PER_TASK = 256 * 1024
 
 
 def add_product(
@@ -46,15 +40,15 @@ def add_product(
     nbytes = weights * panels.format.bits // 8
     per_row = weights // (instruction_set().lanes * (4 if single.product else 2))
     count, threads = -(-panels.columns // width), context.plan.threads
-    cycles, tasks, across, chunk = sizes.computed(_division, threads, rows, count, nbytes, per_row)
-    last = None if sizes.is_open(rows) else (rows - 1) % _ROWS_PER_TASK + 1
+    cycles, tasks, across, chunk = sizes.computed(cut_panels, threads, rows, count, nbytes, per_row)
+    last = None if sizes.is_open(rows) else (rows - 1) % ROWS_PER_TASK + 1
     has_tiles = last is None or rows >= tiled.rows
     unpacked = Scratch(np.uint32 if tiled.product else np.float32, depth * width)
     context.plan.add(
         panel_product,
         tasks,
         cycles,
-        tasks=Tasks(_ROWS_PER_TASK, chunk, across),
+        tasks=Tasks(ROWS_PER_TASK, chunk, across),
         inputs=inputs,
         rows=rows,
         weights=panels,
@@ -66,20 +60,6 @@ def add_product(
     )
     if rest:
         elementwise.lower(context, *rest)
-
-
-def _division(
-    most_threads: int, rows: int, panels: int, nbytes: int, cycles_per_row: int
-) -> tuple[int, int, int, int]:
-    """The cycles and the tasks in all, the tasks for the same rows, and the panels of each."""
-    cycles = nbytes // processor().memory_bytes_per_cycle + rows * cycles_per_row
-    down, threads = -(-rows // _ROWS_PER_TASK), threads_for(most_threads, cycles)
-    wanted = task_count(most_threads, cycles)
-    if rows <= 2:
-        wanted = min(wanted, threads * max(1, nbytes // (threads * _BYTES_PER_TASK)))
-    chunk = -(-panels // wanted)
-    across = -(-panels // chunk)
-    return cycles, across * down, across, chunk
 
 
 def _output(

@@ -2,53 +2,36 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from armnn_core import TensorInfo
-from armnn_core.backend import Array, Layer, Term, sizes
-from armnn_core.layers import ResizeBilinear
+from armnn_core.backend import Layer, Term, sizes
 from armnn_neon.compiler.plan import Plan
 from armnn_neon.kernels.buffers import Buffer, Scratch
 from armnn_neon.kernels.grid import Vectors
 from armnn_neon.kernels.programs import Stream
-from armnn_neon.kernels.spatial import BLEND, WINDOW, Windows, pool, resize
+from armnn_neon.kernels.spatial import Windows, pool, resize
 from armnn_neon.lowering import programs, reduction
 from armnn_neon.lowering.axes import register_bytes, row_major
 from armnn_neon.lowering.bands import cut_into_bands
 from armnn_neon.lowering.context import Context, Rule
-from armnn_neon.lowering.geometry import Axis, Geometry
+from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.movement import add_copy
 from armnn_neon.lowering.normalization import single_precision_refusal
 from armnn_neon.lowering.programs import FLOAT, given, stream
 from armnn_neon.lowering.vectors import covering_vectors
+from armnn_neon.runtime.formulas.windows import (
+    BLEND,
+    WINDOW,
+    Axis,
+    blend_table,
+    factor_table,
+    window_table,
+)
 from armnn_neon.simd import instruction_set
 
 _MOST_UNROLLED = 3
 _SINGLE = Axis(1, 1)
-
-
-def _taps_inside(axis: Axis) -> tuple[Array, Array]:
-    """For each window, the first input that it has, and how many."""
-    starts = np.arange(axis.outputs) * axis.stride - axis.before
-    edges = -((starts - np.array([[0], [axis.size]])) // axis.dilation)
-    first, stop = np.minimum(np.maximum(edges, 0), axis.taps)
-    return starts + first * axis.dilation, stop - first
-
-
-def _window_table(pitch: int, *axis: Any) -> Array:
-    first, cells = _taps_inside(Axis(*axis))
-    table = np.empty(len(first), WINDOW)
-    table["first"], table["cells"] = first * pitch, cells
-    return table
-
-
-def _factor_table(dtype: np.dtype[Any], scale: float | None, *axes: Any) -> Array:
-    """The divisor of each window of two axes, or `scale` over it, as `sum_scales` rounds that."""
-    down, across = Axis(*axes[: len(axes) // 2]), Axis(*axes[len(axes) // 2 :])
-    counts = np.maximum(_taps_inside(down)[1][:, None] * _taps_inside(across)[1], 1).astype(dtype)
-    return counts if scale is None else np.float32(scale) / counts
 
 
 def _longest(axis: Axis) -> int:
@@ -72,8 +55,8 @@ def _ends(plan: Plan, layer: Layer, geometry: Geometry) -> tuple[Term, Term, Buf
             scale = np.float32(x.quantization.scale if x.quantization else 1)
             scale /= np.float32(output.quantization.scale)
         last = programs.from_steps(total.cast(FLOAT) * given(FLOAT, 1), output.info)
-        return first, last, plan.table(_factor_table, FLOAT, FLOAT, float(scale), *down, *across)
-    divisors = plan.table(_factor_table, first.dtype, first.dtype, None, *down, *across)
+        return first, last, plan.table(factor_table, FLOAT, FLOAT, float(scale), *down, *across)
+    divisors = plan.table(factor_table, first.dtype, first.dtype, None, *down, *across)
     return first, (total / given(first.dtype, 1)).cast(output.dtype), divisors
 
 
@@ -87,9 +70,7 @@ def _add_pool(
     (source, target), channels = ends, geometry.channels
     axes = vertical, horizontal = geometry.vertical, geometry.horizontal
     down, across = (
-        Windows(
-            plan.table(_window_table, WINDOW, pitch, *axis), axis.outputs, axis.dilation * pitch
-        )
+        Windows(plan.table(window_table, WINDOW, pitch, *axis), axis.outputs, axis.dilation * pitch)
         for axis, pitch in zip(axes, (horizontal.size * channels, channels))
     )
     function = "max" if layer.descriptor.function == "max" else "sum"
@@ -170,25 +151,15 @@ def _pooling_refusal(layer: Layer) -> str | None:
     return "it pools by maximum and by average" if layer.descriptor.function == "l2" else None
 
 
-def _blend_table(resizing: ResizeBilinear, source: int, target: int, pitch: int) -> Array:
-    resizing = replace(resizing, size=(max(target, 1), 1))
-    low, high, weights = resizing.taps(TensorInfo((1, max(source, 1), 1, 1), FLOAT), 1)
-    table = np.empty(len(weights), BLEND)
-    table["low"], table["high"], table["weight"] = low, high, weights
-    table["low"] *= pitch
-    table["high"] *= pitch
-    return table
-
-
 def _lower_resize(context: Context, layer: Layer) -> None:
     x, output, plan = layer.inputs[0], layer.output, context.plan
     batch, height, width, channels = output.shape
     register, pitches = instruction_set().lanes, row_major(x.shape)
     cycles = 4 * output.info.size // register
     tasks, bands = cut_into_bands(plan, batch, height, cycles)
-    convention = replace(layer.descriptor, size=())
+    convention = layer.descriptor.align_corners, layer.descriptor.half_pixel_centers
     down, across = (
-        plan.table(_blend_table, BLEND, convention, x.shape[i], output.shape[i], pitches[i])
+        plan.table(blend_table, BLEND, *convention, x.shape[i], output.shape[i], pitches[i])
         for i in (1, 2)
     )
     for pixel_lanes in plan.lane_counts(channels, register):

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from armnn_core.backend import sizes
 from armnn_neon.kernels.gemm import Tile
+from armnn_neon.runtime.formulas.products import TileCosts
 from armnn_neon.simd import FLOAT_PRODUCT, Product, instruction_set
 
 # For each number of registers, the tiles of a matrix product as (rows, registers in a row).
@@ -90,14 +91,17 @@ def _tiles(product: Product, rows: int, columns: int, length: int) -> Iterator[T
 
 
 def gemm_cycles(tile: Tile, rows: int, columns: int, length: int, segments: int = 1) -> float:
+    return tile_costs(tile).cycles(rows, columns, length, segments)
+
+
+def tile_costs(tile: Tile) -> TileCosts:
     """An estimate for a core that multiplies twice and loads twice a cycle."""
     product, sums, loads = tile.product, tile.rows * tile.vectors, tile.rows + tile.vectors
     if product.rows == 2:  # A pair of rows takes a shuffle, and weights take two registers.
         sums, loads = -(-tile.rows // 2) * (2 * tile.vectors + 1), loads + tile.vectors
     step = max(sums / 2, loads / 2, 2 if product.temporaries else 4) + loads / 10
-    steps = segments * -(-length // product.group)
     ending = 10 + sums * (1.5 + 2 * math.log2(instruction_set().lanes / product.columns))
-    return -(-rows // tile.rows) * -(-columns // tile.columns) * (steps * step + ending)
+    return TileCosts(tile.rows, tile.columns, product.group, step, ending)
 
 
 def strip_pixels(width: int, taps: int, stride: int) -> int:

@@ -7,13 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.backend import Array, Layer, sizes
+from armnn_core.backend import Layer, sizes
 from armnn_neon.compiler.plan import Plan
 from armnn_neon.kernels.buffers import Buffer
 from armnn_neon.kernels.epilogue import Epilogue
 from armnn_neon.kernels.gemm import Tile
 from armnn_neon.kernels.packing import Strided, pack_quantized
-from armnn_neon.kernels.products import PAIR
 from armnn_neon.lowering import operands, packing
 from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.epilogues import per_column
@@ -22,6 +21,7 @@ from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.movement import add_copy
 from armnn_neon.lowering.rows import row_ranges, rows_to_tile
 from armnn_neon.lowering.tiles import choose_tile
+from armnn_neon.runtime.formulas.products import PAIR, pair_table
 from armnn_neon.simd import FLOAT_PRODUCT, Product, instruction_set, integer_product
 
 _IN_PLACE_BYTES = 64 * 1024  # A matrix up to this size stays in the cache however it is laid out.
@@ -35,7 +35,7 @@ def add_variable_product(context: Context, layer: Layer, epilogue: Epilogue) -> 
     depth = b.shape[-1 if transposed else -2] if sizes.is_open(a.shape[-1]) else a.shape[-1]
     strides = (1, depth) if transposed else (columns, 1)
     right = Strided(context.buffer(b), depth, columns, *strides)
-    pairs = plan.table(_pairs, PAIR, _repeats(a, len(batch)), _repeats(b, len(batch)), *batch)
+    pairs = plan.table(pair_table, PAIR, _repeats(a, len(batch)), _repeats(b, len(batch)), *batch)
     for geometry in row_ranges(plan, Geometry.of_matrices(math.prod(batch), rows, depth)):
         inputs = Inputs(context.buffer(a), geometry, shift=-operands.zero_point(a))
         for tile in _column_ranges(plan, a, geometry, right):
@@ -139,12 +139,3 @@ def pack_floats(plan: Plan, right: Strided, count: int, gap: int, width: int, pi
 def _repeats(x: Tensor, rank: int) -> tuple[bool, ...]:
     """For each axis of the output's batch, whether `x` has one matrix for all of it."""
     return (True,) * (rank + 2 - x.info.rank) + tuple(size == 1 for size in x.shape[:-2])
-
-
-def _pairs(a_repeats: tuple[bool, ...], b_repeats: tuple[bool, ...], *batch: int) -> Array:
-    """For each matrix of the output, those of the operands that it is the product of."""
-    pairs = np.empty([max(size, 0) for size in batch], PAIR)
-    for field, repeats in ("image", a_repeats), ("matrix", b_repeats):
-        shape = [1 if repeated else size for size, repeated in zip(pairs.shape, repeats)]
-        pairs[field] = np.arange(math.prod(shape)).reshape(shape)
-    return pairs.ravel()

@@ -24,11 +24,12 @@ from armnn_neon.kernels.winograd import (
     winograd,
 )
 from armnn_neon.kernels.winograd_transforms import TRANSFORMS
-from armnn_neon.lowering import operands, packing
+from armnn_neon.lowering import operands
 from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.gemm import lookahead
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.tiles import choose_tile, float_products, gemm_cycles
+from armnn_neon.runtime.formulas.products import block_starts, cut_patches
 from armnn_neon.runtime.target import processor
 from armnn_neon.simd import FLOAT_PRODUCT, instruction_set, lanes_within
 
@@ -125,7 +126,9 @@ def add_winograd(
     # Threads share large weights by columns, though each must then transform the same input.
     blocks = -(-columns // tile.columns) if points.nbytes > _TRANSFORMED_BYTES else 1
     threads = plan.threads_for(cycles)
-    passes, splits = sizes.computed(_cut, patches, layout.at_once, tile.rows, blocks, threads)
+    passes, splits = sizes.computed(
+        cut_patches, patches, layout.at_once, tile.rows, blocks, threads
+    )
     plan.add(
         winograd,
         passes * splits,
@@ -151,7 +154,7 @@ def add_winograd(
 
 def _pack(taps: Array, tile: Tile, size: int) -> Storage:
     """[block][point][channel][column]. A block is transformed at a time, to need no more memory."""
-    starts = packing.block_starts(len(taps), tile.columns).tolist()
+    starts = block_starts(len(taps), tile.columns).tolist()
     shape = (len(starts), point_count(size), taps.shape[2], tile.padded_columns)
     content = weight_bytes(math.prod(shape) * _FLOAT.itemsize)
     for block, start in zip(content.view(_FLOAT).reshape(shape), starts):
@@ -202,11 +205,3 @@ def _transform_weights(taps: Array, size: int) -> Array:
         points[:, -2] = np.abs(taps).min(axis=1)
         points[:, -1] = np.square(taps).mean(axis=1) + LEAST_ENERGY * taps.any(axis=1)
     return points
-
-
-def _cut(patches: int, at_once: int, tile_rows: int, blocks: int, threads: int) -> tuple[int, int]:
-    """Into how many passes the patches are cut, and into how many splits the blocks."""
-    passes = max(1, -(-patches // at_once))
-    splits = min(-(-threads // passes), blocks)
-    sharing = -(-threads // splits)
-    return min(-(-passes // sharing) * sharing, max(0, -(-patches // tile_rows))), splits
