@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
-from armnn_core import ParseException, TensorInfo, UnsupportedOperatorException
 from armnn_core.backend import sizes
-from armnn_core.compiler.parsing import Array, DType, Value, holds
+from armnn_core.compiler.parsing import Array, DType, Value
+from armnn_core.compiler.parsing.operators.site import Site
 
 from .containers import Item
 from .emitter import GraphEmitter
@@ -27,7 +27,7 @@ _LARGEST_SIZE = 2**31 - 1
 
 
 @dataclass(frozen=True)
-class Call:
+class Call(Site):
     """The attribute getters take a default; without one, the attribute is required."""
 
     node: Node
@@ -38,16 +38,6 @@ class Call:
     @property
     def opset(self) -> int:
         return self.node.opset
-
-    def error(self, problem: str) -> ParseException:
-        return ParseException(f"{self.node}: {problem}")
-
-    def unsupported(self, things: str) -> UnsupportedOperatorException:
-        return UnsupportedOperatorException(f"{self.node}: {things} are not supported")
-
-    def require(self, condition: object, problem: str) -> None:
-        if condition is not True and not holds(condition, f"{self.node}: {problem}"):
-            raise self.error(problem)
 
     def wants(self, output: int) -> bool:
         return any(self.node.outputs[output : output + 1])
@@ -91,15 +81,6 @@ class Call:
             raise self.unsupported(dtype.what)
         return dtype
 
-    def axis(self, axis: int, rank: int) -> int:
-        self.require(-rank <= axis < rank, f"axis {axis} does not exist at rank {rank}")
-        return axis % rank
-
-    def axes(self, axes: Sequence[int], rank: int) -> tuple[int, ...]:
-        resolved = tuple(self.axis(axis, rank) for axis in axes)
-        self.require(len(set(resolved)) == len(axes), f"axes {tuple(axes)} name an axis twice")
-        return resolved
-
     def known(self, value: Value, what: str) -> Array:
         """The values of an input that decides a shape, an axis or a branch."""
         self.require(value.size <= _MAX_LISTED, f"its {what} has {value.size} elements")
@@ -142,44 +123,3 @@ class Call:
     def size_in(self, name: str, value: Value, *, least: int = 0, most: int = _LARGEST_SIZE) -> int:
         self.require(sizes.equal(value.size, 1), f"its {name} must be one number, not {value.info}")
         return self.sizes_in(name, value.reshape(), least=least, most=most)[0]
-
-    def require_rank(self, x: Value, least: int, most: int | None = None) -> None:
-        fits = least <= x.rank <= (x.rank if most is None else most)
-        self.require(fits, f"it does not take a tensor of shape {x.shape}")
-
-    def require_shape(self, shape: Sequence[int], wanted: Sequence[int], problem: str) -> None:
-        self.require(len(shape) == len(wanted), problem)
-        for size, other in zip(shape, wanted):
-            self.require(sizes.equal(size, other), problem)
-
-    def require_size(self, shape: Sequence[int], dtype: DTypeLike = np.int64) -> None:
-        """Apply the limits to a table that a rule is about to allocate."""
-        self.require(sizes.minimum(0, *shape) >= 0, f"shape {tuple(shape)} has a negative size")
-        self.emitter.network.limits.check_tensor(self.node.name, TensorInfo(shape, dtype))
-
-    def constant(self, data: ArrayLike, dtype: DTypeLike | None = None) -> Value:
-        return self.emitter.constant(np.asarray(data, dtype))
-
-    def numbers(self, elements: Any, dtype: DTypeLike = np.int64) -> Value:
-        """As `constant`, for a size or a list of sizes that may be open."""
-        return self.emitter.wrap(self.emitter.network.sizes(elements, dtype, self.node.name))
-
-    def table(
-        self,
-        function: Callable[..., Array],
-        *arguments: Hashable,
-        shape: Sequence[int],
-        dtype: DTypeLike = np.int64,
-    ) -> Value:
-        """`function(*arguments)`, where the arguments may be open sizes."""
-        self.require_size(shape, dtype)
-        info, name = TensorInfo(shape, dtype), self.node.name
-        tensor = self.emitter.network.table(function, *arguments, info=info, name=name)
-        return self.emitter.wrap(tensor)
-
-    def full(self, shape: Sequence[int], value: float, dtype: DTypeLike) -> Value:
-        return self.constant(value, dtype).broadcast_to(shape)
-
-    def positions(self, size: int, axis: int = 0, rank: int = 1) -> Value:
-        """int64 0, 1, 2 and so on along `axis`, shaped to broadcast against a tensor of `rank`."""
-        return self.table(np.arange, size, shape=[size]).along(axis, rank)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from armnn_core import layers
 from armnn_core.backend import sizes
 from armnn_core.compiler.parsing import Value, concatenate, settled, stack
+from armnn_core.compiler.parsing.operators.products import mat_mul
 
 from ..call import Call, Rule
 from .fused import mat_mul_integer_to_float
 from .heads import scale_of, split_heads, swapped
-from .matrices import mat_mul
 
 _KNOWN_ATTRIBUTES = {"is_causal", "kv_num_heads", "q_num_heads", "scale", "softcap"}
 

@@ -8,10 +8,10 @@ import numpy as np
 from armnn_core import TensorInfo, layers
 from armnn_core.backend import sizes
 from armnn_core.compiler.parsing import Value
+from armnn_core.compiler.parsing.operators.products import mat_mul
 
 from ..call import Call, Rule
 from ..packed import Nibbles, zero_points_for
-from .matrices import mat_mul
 from .quantization import dequantize_linear
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from armnn_core import TensorInfo, layers
 from armnn_core.compiler.parsing import Value
+from armnn_core.compiler.parsing.operators.formulas import FORMULAS
 from armnn_core.layers import Descriptor
 
 from ..call import Call, Rule
@@ -54,44 +55,6 @@ _BINARY = {
     "Xor": layers.Xor(),
 }
 _VARIADIC = {"Max": layers.Maximum(), "Min": layers.Minimum()}
-
-
-def _cosh(x: Value) -> Value:
-    root = (abs(x) * 0.5).exp()  # exp(x) itself overflows before cosh(x) does.
-    return root * 0.5 * root + 0.5 / root.square()
-
-
-def _asinh(x: Value) -> Value:
-    size = abs(x)
-    small = (size + size.square() / (1 + (1 + size.square()).sqrt())).log1p()
-    return (size > 1e9).select(size.log() + math.log(2), small) * x.apply(layers.Sign())
-
-
-def _acosh(x: Value) -> Value:
-    small = (x - 1 + (x - 1).sqrt() * (x + 1).sqrt()).log1p()
-    return (x > 1e9).select(x.log() + math.log(2), small)
-
-
-def _expm1(x: Value) -> Value:
-    return (x * 0.5).activate("tanh") * (x.exp() + 1)
-
-
-# Each is written so that it keeps its precision near 0.
-_FORMULAS: dict[str, Callable[[Value], Value]] = {
-    "Acos": lambda x: ((1 - x) * (1 + x)).sqrt().atan2(x),
-    "Acosh": _acosh,
-    "Asin": lambda x: x.atan2(((1 - x) * (1 + x)).sqrt()),
-    "Asinh": _asinh,
-    "Atan": lambda x: x.atan2(1),
-    "Atanh": lambda x: (x.log1p() - (-x).log1p()) * 0.5,
-    "Cosh": _cosh,
-    "Expm1": _expm1,
-    "Mish": lambda x: x * x.activate("softplus").activate("tanh"),
-    "Reciprocal": lambda x: 1 / x,
-    "Sinh": lambda x: x.activate("tanh") * _cosh(x),
-    "Softsign": lambda x: x / (1 + abs(x)),
-    "Tan": lambda x: x.apply(layers.Sin()) / x.apply(layers.Cos()),
-}
 
 
 def _unary(descriptor: Descriptor) -> Rule:
@@ -172,7 +135,7 @@ def selu(call: Call, x: Value) -> Value:
 
 def celu(call: Call, x: Value) -> Value:
     alpha, wide = call.number("alpha", 1), x.widened()
-    return (wide.maximum(0) + (_expm1(wide / alpha) * alpha).minimum(0)).cast(x.dtype)
+    return (wide.maximum(0) + (FORMULAS["Expm1"](wide / alpha) * alpha).minimum(0)).cast(x.dtype)
 
 
 @in_float32
@@ -210,7 +173,7 @@ RULES: dict[str, Rule] = {
     **{name: _unary(descriptor) for name, descriptor in _UNARY.items()},
     **{name: _binary(descriptor) for name, descriptor in _BINARY.items()},
     **{name: _variadic(descriptor) for name, descriptor in _VARIADIC.items()},
-    **{name: _formula(function) for name, function in _FORMULAS.items()},
+    **{name: _formula(function) for name, function in FORMULAS.items()},
     "BitCast": bit_cast,
     "BitShift": bit_shift,
     "Cast": lambda call, x: x.cast(call.dtype("to")),

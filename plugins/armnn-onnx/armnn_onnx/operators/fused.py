@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from armnn_core.compiler.parsing import Value
+from armnn_core.compiler.parsing.operators.products import mat_mul
 
 from ..call import Call, Rule
 from .convolution import conv
-from .matrices import gemm, mat_mul
+from .matrices import gemm
 from .quantization import dynamic_quantize_linear, mat_mul_integer
 from .widening import in_float32
 

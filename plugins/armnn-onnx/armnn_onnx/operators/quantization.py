@@ -15,12 +15,13 @@ from numpy.typing import DTypeLike
 from armnn_core import Quantization, TensorInfo, layers
 from armnn_core.backend import sizes
 from armnn_core.compiler.parsing import Value, derived_constant, settled
+from armnn_core.compiler.parsing.operators.convolution import convolve
+from armnn_core.compiler.parsing.operators.products import mat_mul
 
 from ..call import Call, Rule
 from ..packed import Blocked, Nibbles, Packed
 from ..quantized import SUMS, Deferred, Dequantized, Storage, reinterpret, stored_as
-from .convolution import conv, convolve, window_of
-from .matrices import mat_mul
+from .convolution import conv, window_of
 
 
 def _as_type(x: Value, scale: Value, zero: Value | None, axis: int) -> Quantization | None:

@@ -1,6 +1,5 @@
 """Operators that combine or rank the values along some axes."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from armnn_core import layers
 from armnn_core.compiler.parsing import Shape, Value
+from armnn_core.compiler.parsing.operators.formulas import log_sum_exp, running_product
 
 from ..call import Call, Rule
 from .widening import in_float32
@@ -36,18 +36,11 @@ def _sum_of_squares(x: Value, axes: Shape, keep_dims: bool) -> Value:
     return wide.square().reduce("sum", axes, keep_dims=keep_dims).cast(x.dtype)
 
 
-def _log_sum_exp(x: Value, axes: Shape, keep_dims: bool) -> Value:
-    peak = x.reduce("max", axes)
-    peak = (abs(peak) < math.inf).select(peak, 0)
-    rest = (x - peak).exp().reduce("sum", axes, keep_dims=keep_dims).log()
-    return rest + peak.reshape(*rest.shape)
-
-
 _REDUCERS = {
     "ReduceL1": _around_sum(abs, _unchanged),
     "ReduceL2": _in_floats(_around_sum(Value.square, Value.sqrt)),
     "ReduceLogSum": _in_floats(_around_sum(_unchanged, Value.log)),
-    "ReduceLogSumExp": _in_floats(_log_sum_exp),
+    "ReduceLogSumExp": _in_floats(log_sum_exp),
     "ReduceMax": _plain("max"),
     "ReduceMean": _plain("mean"),
     "ReduceMin": _plain("min"),
@@ -94,21 +87,8 @@ def cumulative_sum(call: Call, x: Value, axis: Value) -> Value:
 
 @in_float32
 def cumulative_product(call: Call, x: Value, axis: Value) -> Value:
-    """Each step doubles the number of factors that an element has taken in."""
     along, reverse = call.axis(call.known_integer(axis, "axis"), x.rank), call.flag("reverse")
-    size = x.shape[along]
-
-    def shifted(y: Value, distance: int) -> Value:
-        if reverse:
-            return y.pad_axis(along, 0, distance, y.like(1)).window(along, distance, size)
-        return y.pad_axis(along, distance, 0, y.like(1)).window(along, 0, size)
-
-    if call.flag("exclusive"):
-        x = shifted(x, 1)
-    distance = 1
-    while distance < size:  # An open size has one program for each power of two.
-        x, distance = x * shifted(x, distance), 2 * distance
-    return x
+    return running_product(x, along, reverse=reverse, exclusive=call.flag("exclusive"))
 
 
 RULES: dict[str, Rule] = {

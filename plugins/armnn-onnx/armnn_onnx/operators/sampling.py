@@ -1,82 +1,18 @@
 """GridSample: interpolation at coordinates that arrive as data."""
 
-import functools
-import itertools
-import math
-import operator
-
-import numpy as np
-
-from armnn_core import layers
-from armnn_core.backend import sizes
 from armnn_core.compiler.parsing import Value
+from armnn_core.compiler.parsing.operators import sampling
 
 from ..call import Call, Rule
 
 _MODES = ("linear", "bilinear", "nearest", "cubic", "bicubic")
-_CUBIC = -0.75
-
-
-def _reflected(x: Value, low: float, span: Value) -> Value:
-    flat = span.equals(0)
-    return flat.select(x * 0, low + span - abs((x - low) % flat.select(1, 2 * span) - span))
-
-
-def _taps(call: Call, centres: Value) -> list[tuple[Value, Value]]:
-    """The coordinates along one axis that each sample reads, with their weights."""
-    mode = call.choice("mode", _MODES)
-    if mode == "nearest":
-        return [(centres.round(), centres.like(1))]
-    base = centres.floor()
-    t = centres - base
-    if mode.endswith("linear"):
-        return [(base, 1 - t), (base + 1, t)]
-    near = [((_CUBIC + 2) * d - (_CUBIC + 3)) * d * d + 1 for d in (t, 1 - t)]
-    far = [(((d - 5) * d + 8) * d - 4) * _CUBIC for d in (1 + t, 2 - t)]
-    return [(base - 1, far[0]), (base, near[0]), (base + 1, near[1]), (base + 2, far[1])]
-
-
-def _axis_taps(call: Call, grid: Value, size: int) -> list[tuple[Value, Value]]:
-    """For coordinates from -1 to 1: int32 indices that lie inside the axis, and their weights."""
-    padding = call.choice("padding_mode", ("zeros", "border", "reflection"))
-    margin = 0.0 if call.flag("align_corners") else 0.5
-    last = call.numbers(size - 1, np.int32).cast(grid.dtype)
-    low, span = -margin, last + 2 * margin
-    centres = (grid + 1) * (span / 2) + low
-    if padding == "reflection" and call.choice("mode", _MODES) == "nearest":
-        centres = _reflected(centres, low, span)
-    taps = []
-    for place, weight in _taps(call, centres):
-        if padding == "zeros":
-            weight = ((place >= 0) & (place <= last)).select(weight, 0)
-        elif padding == "reflection":
-            place = _reflected(place, low, span).round()
-        taps.append((place.maximum(0).minimum(last).cast(np.int32), weight))
-    return taps
 
 
 def grid_sample(call: Call, x: Value, grid: Value) -> Value:
-    call.require_rank(x, 3, 5)
-    image = x.shape[2:]
-    fits = grid.rank == x.rank and sizes.equal(grid.shape[-1], len(image)) & (math.prod(image) > 0)
-    call.require(fits, f"grid {grid.shape} does not fit input {x.shape}")
-    pixels = x.move_axis(1, -1).flatten(1, x.rank - 1).widened()
-    coordinates = (
-        grid.widened().reshape(*grid.shape[:-1], len(image)).split(len(image), -1)[::-1]
-    )  # The grid lists x before y.
-    axes = [_axis_taps(call, line, size) for line, size in zip(coordinates, image)]
-    terms = []
-    for corner in itertools.product(*axes):
-        steps = [
-            index * call.numbers(math.prod(image[axis + 1 :]), np.int32)
-            for axis, (index, _) in enumerate(corner)
-        ]
-        flat = functools.reduce(operator.add, steps).squeeze(-1)
-        weight = functools.reduce(operator.mul, [weight for _, weight in corner])
-        terms.append(
-            pixels.apply(layers.Gather(axis=1, batch_dims=1), flat) * weight.cast(pixels.dtype)
-        )
-    return functools.reduce(operator.add, terms).cast(x.dtype).move_axis(-1, 1)
+    mode = call.choice("mode", _MODES).removeprefix("bi")
+    padding = call.choice("padding_mode", ("zeros", "border", "reflection"))
+    options = sampling.Sampling(mode, padding, call.flag("align_corners"))
+    return sampling.grid_sample(call, x, grid, options)
 
 
 RULES: dict[str, Rule] = {"GridSample": grid_sample}

@@ -1,0 +1,1 @@
+"""Operators that several formats have, as layers. Images are channels-first here."""
