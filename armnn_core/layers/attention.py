@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from ..graph.sizes import equal
 from ..graph.tensor import TensorInfo
 from .descriptor import (
     Composite,
     require,
+    require_choice,
     require_equal,
     require_integers,
     require_rank,
@@ -80,6 +81,7 @@ class AttentionInputs(NamedTuple, Generic[T]):
     past_values: T | None
     mask: T | None
     lengths: T | None
+    kept: T | None
 
 
 @dataclass(frozen=True)
@@ -94,14 +96,21 @@ class Attention(Composite):
       the others. The rest of the capacity C is not read;
     - `masked`: what is added to the scores, [B, H, S, past + T], or 1 for any but the last;
     - `ragged`: int32 [B], how many of the past positions each sequence has, from 0 to `past`.
-      The other keys follow those directly. There is then no mask.
+      The other keys follow those directly. There is then no mask;
+    - `selective`: bool, of the mask's shape. Where it is false, the mask replaces the score.
 
     The past and the mask may be float32 where the rest is float16.
 
     Query i has the position of new key i. If `causal`, it sees no later position, and with a
-    `window` only that many. A query that sees nothing, or only scores of minus infinity, gives 0.
-    `softcap` makes each score `softcap * tanh(score / softcap)`, before the mask is added.
+    `window` only that many. `softcap` makes each score `softcap * tanh(score / softcap)`, before
+    the mask is added.
+
+    The softmax of a query is NaN if it sees nothing or only scores of minus infinity, and also if
+    a score is NaN or infinity. `guard` says which of these queries give 0: the "empty" ones of the
+    first kind, "all", or "none".
     """
+
+    GUARDS: ClassVar = ("none", "empty", "all")
 
     scale: float
     _: KW_ONLY
@@ -109,6 +118,8 @@ class Attention(Composite):
     past: int | None = None
     masked: bool = False
     ragged: bool = False
+    selective: bool = False
+    guard: str = "empty"
     causal: bool = False
     window: int | None = None
     softcap: float | None = None
@@ -120,13 +131,18 @@ class Attention(Composite):
 
     def named(self, inputs: Sequence[T]) -> AttentionInputs[T]:
         """The layer's inputs by name, with None for those that are not enabled."""
-        enabled = [True] * 3 + [self.past is not None] * 2 + [self.masked, self.ragged]
+        enabled = [True] * 3 + [self.past is not None] * 2
+        enabled += [self.masked, self.ragged, self.selective]
         require(len(inputs) == sum(enabled), f"it takes {sum(enabled)} inputs")
         given = iter(inputs)
         return AttentionInputs._make(next(given) if present else None for present in enabled)
 
+    def api_version(self, tensors: Sequence[TensorInfo]) -> tuple[int, int]:
+        return (1, 2) if self.selective or self.guard != "empty" else (1, 1)
+
     def infer(self, *inputs: TensorInfo) -> TensorInfo:
-        queries, keys, values, past_keys, past_values, mask, lengths = self.named(inputs)
+        queries, keys, values, past_keys, past_values, mask, lengths, kept = self.named(inputs)
+        require_choice("guard", self.guard, self.GUARDS)
         for name, info in ("queries", queries), ("keys", keys), ("values", values):
             require_rank(name, info, 4)
         _check_floats(queries, keys, values)
@@ -154,6 +170,9 @@ class Attention(Composite):
         if mask:
             _check_stretches("mask", mask, (batch, heads, count, length))
             require(equal(mask.shape[3], length), f"the mask {mask} does not have {length} keys")
+        if kept:
+            require(mask and kept.dtype == bool, "selective needs a mask, and bools beside it")
+            require_shape("bools beside the mask", kept, (mask or kept).shape)
         if lengths:
             require(past_keys and not mask, "ragged needs a past, and excludes a mask")
             _check_lengths(lengths, batch)

@@ -3,43 +3,16 @@
 import numpy as np
 import pytest
 
+from tests.onnx.spelling import LOWEST, Spelling
 from tests.support.backends import load_on
-from tests.support.onnx_models import declared, model_of, node, onnx_runtime, random
+from tests.support.onnx_models import onnx_runtime, random
 from tests.support.open_sizes import programs_made
 
-LOWEST = np.finfo(np.float32).min
 
-
-class Graph:
-    """`graph.Add(a, b)` adds a node and gives its output's name. Other operands are constants."""
-
-    def __init__(self):
-        self.nodes, self.inputs, self.constants = [], {}, {}
-
-    def input(self, name, *shape, dtype=np.float32):
-        self.inputs[name] = shape, dtype
-        return name
-
-    def __getattr__(self, operator):
-        def add(*operands, **attributes):
-            names = ",".join(x if isinstance(x, str) else self.constant(x) for x in operands)
-            self.nodes.append(node(operator, names, f"t{len(self.nodes)}", **attributes))
-            return self.nodes[-1].output[0]
-
-        return add
-
-    def constant(self, value):
-        name = f"c{len(self.constants)}"
-        self.constants[name] = np.float32(value) if isinstance(value, float) else value
-        return name
-
-    def size(self, x, axis):
-        return self.Gather(self.Shape(x), axis)
-
+class Graph(Spelling):
     def check(self, *outputs):
         """The layers of the one program that agrees with ONNX Runtime at two sets of sizes."""
-        inputs = [declared(name, *type_) for name, type_ in self.inputs.items()]
-        model = model_of(self.nodes, inputs, ",".join(outputs), self.constants).SerializeToString()
+        model = self.model(*outputs)
         with programs_made() as programs, load_on("CpuRef", model) as loaded:
             for sizes in {"B": 2, "S": 5, "P": 3, "T": 8}, {"B": 3, "S": 2, "P": 7, "T": 9}:
                 feeds = {

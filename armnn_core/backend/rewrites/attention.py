@@ -59,12 +59,16 @@ def attention(builder: Builder, layer: Layer) -> Tensor:
     if descriptor.softcap:
         scores = add(layers.Activation("tanh"), scores)
         scores = add(layers.Multiplication(), scores, descriptor.softcap)
+    if given.kept:
+        scores = add(layers.Select(), given.kept, scores, 0)
     if given.mask:
         scores = add(layers.Addition(), scores, given.mask)
     if visible := _visible(builder, descriptor, given.lengths, count, length):
         scores = add(layers.Select(), visible, scores, -math.inf)
     shares = add(layers.Softmax(), scores)
-    if given.mask or visible:
+    if descriptor.guard == "all":
+        shares = add(layers.Select(), add(layers.NotEqual(), shares, shares), 0, shares)
+    elif descriptor.guard == "empty" and (given.mask or visible):
         peaks = add(layers.Reduce("max", (3,), keep_dims=True), scores)
         shares = add(layers.Select(), add(layers.Equal(), peaks, -math.inf), 0, shares)
     result = add(layers.BatchMatMul(), add(layers.Reshape((*grouped, length)), shares), values)

@@ -25,6 +25,7 @@ _CHANNEL_AXES = {
     "LayerNormalization": 0,
     "TransposeConvolution2d": 0,
 }
+_LEAST_SCALE = 2.0**-64  # A smaller one could take ordinary weights below float32's range.
 
 
 def fold_affine_layers(graph: Subgraph) -> Subgraph:
@@ -51,6 +52,8 @@ def _fold(delicate: Container[Tensor], rewriter: Rewriter, layer: Layer) -> Tens
             return None
         scale, offset = (np.broadcast_to(part, layer.output.shape[-1:]) for part in affine)
         offset = (offset + scale * sum(np.asarray(bias.data) for bias in biases)).astype(np.float32)
+        if ((scale != 0) & (np.abs(scale) < _LEAST_SCALE)).any():
+            return None
         if (scale != 1).any():
             weights = _scaled(weights, scale.astype(np.float32), _CHANNEL_AXES[host.type])
             if not _is_finite(weights):

@@ -1,4 +1,8 @@
-"""Recognises `softmax(scale * queries . keys + mask) . values`, however its axes are arranged."""
+"""Recognises `softmax(scale * queries . keys + mask) . values`, however its axes are arranged.
+
+The layer gives what the graph gives, with one exception: it does not read the keys and values that
+a causal mask hides, so a NaN among those does not spread to earlier positions.
+"""
 
 import math
 from dataclasses import dataclass, field
@@ -9,25 +13,38 @@ import numpy as np
 from ... import layers
 from ...graph.sizes import is_open
 from ...graph.subgraph import Layer
-from ...graph.tensor import Shape, Tensor
-from .masks import Masking, Masks
+from ...graph.tensor import DType, Shape, Tensor
+from ...layers.descriptor import broadcast_shapes
+from .masks import Masking, Masks, may_be_infinite
 from .matching import as_scaled, number_in, permuted, reshaped
 from .rewriter import Rewriter
 
 _SWAP = (0, 2, 1, 3)  # Between positions first and heads first.
-# Scores are lost beside a number this low, so adding it does the same as selecting it.
-_SWAMPING = -1e9
+_SCALES = (2.0**-60, 2.0**60)
+"""Factors that float32 holds, with room to spare, once those of a graph are multiplied."""
+
+
+class _Step(NamedTuple):
+    """`scores + operand`, or with a condition, `where(condition == holds, scores, operand)`."""
+
+    operand: Tensor
+    scale: float
+    """What the result is multiplied by before the softmax."""
+    condition: Tensor | None = None
+    holds: bool = True
 
 
 @dataclass
 class _Scores:
-    """What lies between the first product and the softmax."""
+    """What lies between the first product and the second."""
 
     scale: float
+    is_guarded: bool
     softcap: float | None = None
-    masks: list[Tensor] = field(default_factory=list)
+    masks: list[_Step] = field(default_factory=list)
+    """The last comes first."""
     leading: Shape = ()
-    """The axes in front of the matrices, where the masks are added."""
+    """The axes in front of the matrices, where the masks are applied."""
 
 
 class _Matrices(NamedTuple):
@@ -42,11 +59,12 @@ class _Matrices(NamedTuple):
 def attention(masks: Masks, rewriter: Rewriter, layer: Layer) -> Tensor | None:
     """`layer` is a BatchMatMul, which may be the second of the two."""
     dtype = layer.output.dtype
-    softmax = _softmax_of(rewriter, layer.inputs[0]) if dtype in ("float16", "float32") else None
-    if softmax is None:
+    found = _softmax_of(rewriter, layer.inputs[0]) if dtype in ("float16", "float32") else None
+    if found is None:
         return None
-    scores = _Scores(softmax.descriptor.beta)
-    if not (product := _product_before(rewriter, softmax.inputs[0], scores)):
+    softmax, is_guarded = found
+    scores = _Scores(softmax.descriptor.beta, is_guarded)
+    if not (product := _product_before(rewriter, softmax.inputs[0], scores, dtype)):
         return None
     operands = (
         _matrices(rewriter, _Matrices(product.inputs[0], False), "scale"),
@@ -63,14 +81,15 @@ def attention(masks: Masks, rewriter: Rewriter, layer: Layer) -> Tensor | None:
         is_open(heads)
         or 0 in (*product.output.shape, *layer.output.shape)
         or (operands[2].repeats, heads % group) != (group, 0)
-        or {x.dtype for x in (product.output, *scores.masks)} != {dtype}
+        or {x.dtype for x in (*product.inputs, *layer.inputs)} != {dtype}
+        or any(step.operand.dtype != dtype for step in scores.masks)
         or {_count(x.x) * x.repeats for x in operands} != {batch * heads}
         or {_count(product.output), _count(layer.output)} != {batch * heads}
     ):
         return None
     scores.scale *= operands[0].scale * operands[1].scale
     queries, keys, values = (_by_heads(rewriter, x, batch, heads) for x in operands)
-    if not 0 < scores.scale < math.inf or keys.shape[2] != values.shape[2]:
+    if not _SCALES[0] < scores.scale < _SCALES[1] or keys.shape[2] != values.shape[2]:
         return None
     result = _add_attention(masks, rewriter, scores, queries, keys, values)
     return reshaped(rewriter, permuted(rewriter, result, _SWAP), layer.output.shape)
@@ -88,71 +107,86 @@ def _add_attention(
     before = past[0].shape[2] if past else 0
     masking = Masking(None)
     if scores.masks:
-        total = scores.masks[0]
-        for mask in scores.masks[1:]:
-            total = rewriter.add(layers.Addition(), total, mask)
-        masking = masks.simplify(total, before, new[0].shape[2] == queries.shape[2])
+        is_square = new[0].shape[2] == queries.shape[2]
+        masking = masks.simplify(*_combined(rewriter, scores.masks), before, is_square)
+    may_hide_rows = masking.mask and may_be_infinite(rewriter, masking.mask)
     heads_first = not _was_permuted(rewriter, new[1])
     descriptor = layers.Attention(
         scores.scale,
         heads_first=heads_first,
         past=before if past else None,
         masked=masking.mask is not None,
+        selective=masking.kept is not None,
+        guard="all" if scores.is_guarded else "none" if may_hide_rows else "empty",
         causal=masking.causal,
         window=masking.window,
         softcap=scores.softcap,
     )
     operands = [*(x if heads_first else permuted(rewriter, x, _SWAP) for x in new), *past]
     if masking.mask:
-        operands.append(_with_four_axes(rewriter, masking.mask, scores.leading, length))
+        pair = [masking.mask, *filter(None, [masking.kept])]
+        shape = broadcast_shapes(*(x.shape for x in pair))
+        operands += [_with_four_axes(rewriter, x, shape, scores.leading, length) for x in pair]
     return rewriter.add(descriptor, permuted(rewriter, queries, _SWAP), *operands)
+
+
+def _combined(rewriter: Rewriter, steps: list[_Step]) -> tuple[Tensor, Tensor | None]:
+    """What is added to the scores, and where they are kept rather than replaced."""
+    add, mask, kept = rewriter.add, None, None
+    for operand, scale, condition, holds in reversed(steps):
+        operand = operand if scale == 1 else add(layers.Multiplication(), operand, scale)
+        if condition is None:
+            mask = add(layers.Addition(), mask, operand) if mask else operand
+            continue
+        condition = condition if holds else add(layers.Not(), condition)
+        mask = add(layers.Select(), condition, mask or np.zeros((), operand.dtype), operand)
+        kept = add(layers.And(), kept, condition) if kept else condition
+    assert mask
+    return mask, kept
 
 
 def _count(x: Tensor) -> int:
     return math.prod(x.shape[:-2])
 
 
-def _keeps_matrices(layer: Layer) -> bool:
-    """Whether it only regroups the leading axes, or changes the float type."""
+def _keeps_matrices(layer: Layer, dtype: DType) -> bool:
+    """Whether it only regroups the leading axes, or casts floats no coarser than `dtype`."""
     if layer.type not in ("Reshape", "Cast"):
         return False
     x, y = layer.inputs[0], layer.output
-    return x.shape[-2:] == y.shape[-2:] and x.dtype.kind == "f"
+    return x.shape[-2:] == y.shape[-2:] and x.dtype.kind == "f" and x.dtype >= dtype
 
 
-def _softmax_of(rewriter: Rewriter, shares: Tensor) -> Layer | None:
-    """PyTorch's exporters make a NaN share 0, as Attention does for a query that sees nothing."""
-    layer = rewriter.sole_producer(shares)
-    while layer and _keeps_matrices(layer):
+def _softmax_of(rewriter: Rewriter, shares: Tensor) -> tuple[Layer, bool] | None:
+    """With whether its NaNs are made 0, as PyTorch's exporters do for a query that sees nothing."""
+    layer, dtype = rewriter.sole_producer(shares), shares.dtype
+    while layer and _keeps_matrices(layer, dtype):
         layer = rewriter.sole_producer(layer.inputs[0])
-    if layer and layer.type == "Select":
+    is_guarded = layer is not None and layer.type == "Select"
+    if layer and is_guarded:
         is_nan, zero, shares = layer.inputs
         test = rewriter.sole_producer(is_nan, "NotEqual")
         guards = test and test.inputs == (shares, shares) and number_in(zero) == 0
         layer = rewriter.producer(shares) if guards and rewriter.uses(shares) == 2 else None
     if layer and layer.type == "Softmax" and layer.descriptor.axis == layer.output.info.rank - 1:
-        return layer
+        return layer, is_guarded
     return None
 
 
-def _product_before(rewriter: Rewriter, x: Tensor, scores: _Scores) -> Layer | None:
+def _product_before(rewriter: Rewriter, x: Tensor, scores: _Scores, dtype: DType) -> Layer | None:
     """Walks back from the softmax, and notes in `scores` what it passes."""
     while (layer := rewriter.sole_producer(x)) and layer.type != "BatchMatMul":
-        if _keeps_matrices(layer):
+        if _keeps_matrices(layer, dtype):
             x = layer.inputs[0]
         elif scaled := as_scaled(layer):
             x, scores.scale = scaled[0], scores.scale * scaled[1]
         elif layer.descriptor == layers.Activation("tanh") and not scores.softcap:
             x, scores.softcap = layer.inputs[0], scores.scale
-        elif not scores.softcap and (masked := _unmasked(rewriter, layer)):
+        elif not scores.softcap and (masked := _unmasked(rewriter, layer, scores.scale)):
             if scores.masks and scores.leading != x.shape[:-2]:
                 return None
-            (x, mask), scores.leading = masked, x.shape[:-2]
-            if scores.scale != 1:
-                mask = rewriter.add(layers.Multiplication(), mask, scores.scale)
-            scores.masks.append(mask)
-            if layer.type == "Select" and _is_masked(rewriter, x):  # It overrides the other.
-                return None
+            (x, step), scores.leading = masked, x.shape[:-2]
+            scores.masks.append(step)
         else:
             return None
         if not scores.scale > 0:
@@ -168,25 +202,14 @@ def _from_product(rewriter: Rewriter, x: Tensor, depth: int = 8) -> bool:
     return passes and depth > 0 and any(_from_product(rewriter, y, depth - 1) for y in layer.inputs)
 
 
-def _is_masked(rewriter: Rewriter, x: Tensor) -> bool:
-    layer = rewriter.producer(x)
-    if layer is None or layer.type in ("BatchMatMul", "Addition", "Select"):
-        return layer is not None and layer.type != "BatchMatMul"
-    return any(_is_masked(rewriter, y) for y in layer.inputs if _from_product(rewriter, y))
-
-
-def _unmasked(rewriter: Rewriter, layer: Layer) -> tuple[Tensor, Tensor] | None:
-    """The scores, and what the layer adds to them."""
+def _unmasked(rewriter: Rewriter, layer: Layer, scale: float) -> tuple[Tensor, _Step] | None:
+    """The scores, and what the layer does to them."""
     if layer.type not in ("Addition", "Select"):
         return None
-    for x, other in layer.inputs[-2:], layer.inputs[:-3:-1]:
-        if x.shape != layer.output.shape or not _from_product(rewriter, x):
-            continue
-        if layer.type == "Addition":
-            return x, other
-        if (fill := number_in(other)) is not None and fill <= _SWAMPING:
-            choices = (np.array(0 if y is x else fill, x.dtype) for y in layer.inputs[1:])
-            return x, rewriter.add(layers.Select(), layer.inputs[0], *choices)
+    condition = layer.inputs[0] if layer.type == "Select" else None
+    for holds, (x, other) in (True, layer.inputs[-2:]), (False, layer.inputs[:-3:-1]):
+        if x.shape == layer.output.shape and _from_product(rewriter, x):
+            return x, _Step(other, scale, condition, holds)
     return None
 
 
@@ -200,7 +223,7 @@ def _right(product: Layer, transposed: bool) -> _Matrices:
 def _matrices(rewriter: Rewriter, found: _Matrices, *allowed: str) -> _Matrices:
     while layer := rewriter.producer(found.x):
         rank = found.x.info.rank
-        if layer.type == "Reshape" and _keeps_matrices(layer):
+        if layer.type == "Reshape" and _keeps_matrices(layer, found.x.dtype):
             found = found._replace(x=layer.inputs[0])
         elif layer.descriptor == layers.Permute((*range(rank - 2), rank - 1, rank - 2)):
             found = found._replace(x=layer.inputs[0], transposed=not found.transposed)
@@ -245,10 +268,14 @@ def _was_permuted(rewriter: Rewriter, x: Tensor) -> bool:
     return rewriter.producer(x, "Permute") is not None
 
 
-def _with_four_axes(rewriter: Rewriter, mask: Tensor, leading: Shape, length: int) -> Tensor:
-    *outer, rows, _ = shape = (1,) * (len(leading) + 2 - mask.info.rank) + mask.shape
+def _with_four_axes(
+    rewriter: Rewriter, mask: Tensor, shape: Shape, leading: Shape, length: int
+) -> Tensor:
+    """`mask` broadcasts to `shape`, and that to the scores."""
+    rank = len(leading) + 2
+    *outer, rows, _ = (1,) * (rank - len(shape)) + shape
     if math.prod(outer[1:]) != 1:
         outer[1:] = leading[1:]
-    if (*outer, rows, length) != shape:
+    if (*outer, rows, length) != (1,) * (rank - mask.info.rank) + mask.shape:
         mask = rewriter.add(layers.BroadcastTo((*outer, rows, length)), mask)
     return reshaped(rewriter, mask, (math.prod(outer[:1]), math.prod(outer[1:]), rows, length))

@@ -18,6 +18,8 @@ def cancel_bitcasts(graph: Subgraph) -> Subgraph:
 
 @only_for(*_MOVING)
 def _move_then_bitcast(rewriter: Rewriter, layer: Layer) -> tuple[Tensor, ...] | None:
+    if layer.type == "Pooling2d" and layer.descriptor.function != "max":
+        return None
     count = len(layer.inputs) if layer.type == "Merger" else 1
     sources = [x for y in layer.inputs[:count] if (x := _quantized_form(rewriter, y))]
     if len(sources) < count or len({x.quantization for x in sources}) > 1:

@@ -7,6 +7,7 @@ import numpy as np
 from ... import layers
 from ...graph.subgraph import Layer, Subgraph
 from ...graph.tensor import Array, Tensor
+from .matching import MOVING
 from .steps import is_step_function
 
 # The dtypes of these layers are their meaning, or are fixed by someone else.
@@ -15,12 +16,6 @@ _FIXED = frozenset(
         *("Bitcast", "Cast", "ConvertFp16ToFp32", "ConvertFp32ToFp16", "Dequantize", "Quantize"),
         *("Debug", "DetectionPostProcess", "StandIn"),
         *("NonMaxSuppression", "NonZero", "Random", "RoiAlign", "Unique"),
-    ]
-)
-_MOVING = frozenset(
-    [
-        *("BroadcastTo", "Gather", "GatherElements", "GatherNd", "Merger", "Pad", "Permute"),
-        *("Reshape", "Splitter", "StridedSlice"),
     ]
 )
 # These take ordinary values out of the range: 300 squared is past it.
@@ -74,7 +69,7 @@ def _inside_operators(graph: Subgraph) -> set[Layer]:
 
 def _only_picks(layer: Layer) -> bool:
     clamps = isinstance(layer.descriptor, layers.Activation) and layer.descriptor.bounds
-    return bool(clamps) or layer.type in _MOVING
+    return bool(clamps) or layer.type in MOVING
 
 
 def _on_wide_values(graph: Subgraph) -> set[Layer]:
@@ -98,7 +93,7 @@ def _grows(layer: Layer) -> bool:
         case layers.Elementwise():
             squares = layer.type == "Multiplication" and len(set(layer.inputs)) == 1
             return squares or layer.type in _GROWING or not _constants_fit(layer)
-    return layer.type in _GROWING or (layer.type in _MOVING and not _constants_fit(layer))
+    return layer.type in _GROWING or (layer.type in MOVING and not _constants_fit(layer))
 
 
 def _shrinks(layer: Layer) -> bool:
@@ -113,7 +108,7 @@ def _before_delicate_layers(graph: Subgraph) -> set[Layer]:
     needed: set[Tensor] = set()
     for layer in reversed(graph.layers):
         leads_there = not needed.isdisjoint(layer.outputs)
-        is_local = isinstance(layer.descriptor, layers.Elementwise) or layer.type in _MOVING
+        is_local = isinstance(layer.descriptor, layers.Elementwise) or layer.type in MOVING
         if layer.type in _DELICATE or is_step_function(layer) or (leads_there and is_local):
             found.add(layer)
             needed.update(layer.inputs)

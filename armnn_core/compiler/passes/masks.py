@@ -15,10 +15,11 @@ from ... import layers
 from ...graph.sizes import bounds, is_open
 from ...graph.subgraph import Layer
 from ...graph.tensor import Shape, Tensor, constant
+from .matching import MOVING
 from .rewriter import Rewriter
 
-# Beside a score near 0, one this low has no share in float32. BERT's first masks have this value.
-_HIDING = -1e4
+# A key with this mask has no share unless scores all but overflow. With -1e4 or -1e9 it may have.
+_HIDING = -(2.0**127)
 _MAX_DEPTH = 32
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -47,6 +48,8 @@ class Masking(NamedTuple):
     """It broadcasts to the mask that was given, and may be much smaller."""
     causal: bool = False
     window: int | None = None
+    kept: Tensor | None = None
+    """Where the mask is added to the scores. Elsewhere it replaces them."""
 
 
 class _Band(NamedTuple):
@@ -86,22 +89,33 @@ class Masks:
         self._offsets: set[int] = set()
         """The diagonals on which some comparison changes its answer."""
 
-    def simplify(self, mask: Tensor, past: int, is_square: bool) -> Masking:
+    def simplify(self, mask: Tensor, kept: Tensor | None, past: int, is_square: bool) -> Masking:
         """Query i is at position `past + i`. `is_square` says that each has a key of its own."""
         place = _placed(mask, -2, -1, 0)
+        visible = self._visible(place, past, is_square)
+        if kept and self._value(selection := _placed(kept, -2, -1, 0), visible):
+            kept = None
+        is_needed = kept or self._value(place, visible) != 0
+        return Masking(
+            self._within(place, visible) if is_needed else None,
+            causal=visible.high is not None,
+            window=None if visible.low is None else past - visible.low + 1,
+            kept=kept and self._within(selection, visible),
+        )
+
+    def _visible(self, place: _Place, past: int, is_square: bool) -> _Band:
+        """The band outside which no key has a share."""
         future = self._value(place, _Band(past + 1))
         widths = sorted(past - x for x in self._offsets if not is_open(past - x) and past - x > 0)
         options = [(width, self._value(place, _Band(None, past - width))) for width in widths]
         for window, old in [*(options if is_square else ()), (None, future)]:
-            if future is None or old is None or max(future, old) > _HIDING:
+            if future is None or old is None or float(max(future, old)) > _HIDING:
                 continue
             visible = _Band(window and past - window + 1, past)
-            if self._value(place, visible) == 0:
-                return Masking(None, True, window)
             # Where the rest hides a whole row, finite scores all get a share, later ones too.
-            if future == old == -math.inf:
-                return Masking(self._within(place, visible), True, window)
-        return Masking(None if self._value(place, _Band()) == 0 else self._within(place, _Band()))
+            if self._value(place, visible) == 0 or future == old == -math.inf:
+                return visible
+        return _Band()
 
     def _operands(self, place: _Place) -> tuple[Layer, list[_Place]] | None:
         """For a layer that keeps rows and columns as they are."""
@@ -210,6 +224,20 @@ class Masks:
         descriptor = layers.Reshape(shape) if layer.type == "Reshape" else layer.descriptor
         output = Tensor(place.x.name, place.x.info.with_shape(shape))
         return self._rewriter.keep(Layer(layer.name, descriptor, inputs, (output,)))[0]
+
+
+def may_be_infinite(rewriter: Rewriter, mask: Tensor) -> bool:
+    """False for a mask that plain arithmetic makes of integers, bools and finite constants."""
+    pending, seen = [mask], set()
+    while pending:
+        if (x := pending.pop()).dtype.kind != "f" or x in seen:
+            continue
+        seen.add(x)
+        if layer := rewriter.producer(x, *_FUNCTIONS, "Select", *MOVING):
+            pending += layer.inputs
+        elif not x.is_constant or not np.isfinite(np.asarray(x.data)).all():
+            return True
+    return False
 
 
 def _long_axes(shape: Shape) -> list[int]:

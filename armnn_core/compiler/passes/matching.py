@@ -7,6 +7,14 @@ from ...graph.subgraph import Layer
 from ...graph.tensor import Shape, Tensor
 from .rewriter import Rewriter
 
+MOVING = frozenset(
+    [
+        *("BroadcastTo", "Gather", "GatherElements", "GatherNd", "Merger", "Pad", "Permute"),
+        *("Reshape", "Splitter", "StridedSlice"),
+    ]
+)
+"""The layers that only move values."""
+
 
 def is_float(layer: Layer) -> bool:
     return layer.output.dtype.kind == "f"
@@ -18,8 +26,10 @@ def number_in(x: Tensor) -> float | None:
     )
 
 
-def near(value: float | None, target: float) -> bool:
-    return value is not None and math.isclose(value, target, rel_tol=1e-6)
+def near(value: float | None, target: float, like: Tensor) -> bool:
+    """To within a few roundings of the arithmetic on tensors `like` that one."""
+    tolerance = 1e-15 if like.dtype == "float64" else 1e-6
+    return value is not None and math.isclose(value, target, rel_tol=tolerance)
 
 
 def with_number(layer: Layer | None) -> tuple[Tensor, float] | None:
@@ -43,13 +53,13 @@ def as_scaled(layer: Layer | None) -> tuple[Tensor, float] | None:
 def unscaled(rewriter: Rewriter, x: Tensor | None, factor: float) -> Tensor | None:
     """The `y` of `x = y * factor`."""
     parts = as_scaled(rewriter.producer(x)) if x else None
-    return parts[0] if parts and near(parts[1], factor) else None
+    return parts[0] if parts and near(parts[1], factor, parts[0]) else None
 
 
 def unshifted(rewriter: Rewriter, x: Tensor | None, offset: float) -> Tensor | None:
     """The `y` of `x = y + offset`."""
     parts = with_number(rewriter.producer(x, "Addition")) if x else None
-    return parts[0] if parts and near(parts[1], offset) else None
+    return parts[0] if parts and near(parts[1], offset, parts[0]) else None
 
 
 def argument(

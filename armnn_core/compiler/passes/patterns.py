@@ -90,17 +90,17 @@ def _as_products(rewriter: Rewriter, layer: Layer) -> Iterator[tuple[float, Tens
 def _activation_name(rewriter: Rewriter, factor: float, x: Tensor, gate: Tensor) -> str | None:
     if not (layer := rewriter.producer(gate, "Activation", "Addition")):
         return None
-    if near(factor, 1):
+    if near(factor, 1, x):
         match layer.descriptor if layer.inputs[0] is x else None:
             case layers.Activation("sigmoid"):
                 return "silu"
-            case layers.Activation("hard_sigmoid", alpha, 0.5) if near(alpha, 1 / 6):
+            case layers.Activation("hard_sigmoid", alpha, 0.5) if near(alpha, 1 / 6, x):
                 return "hard_swish"
-    elif near(factor, 1 / 6):
+    elif near(factor, 1 / 6, x):
         clamps = layers.Activation("relu6"), layers.Activation("clamp", 0, 6)
         if unshifted(rewriter, argument(rewriter, gate, *clamps), 3) is x:
             return "hard_swish"
-    elif near(factor, 0.5):
+    elif near(factor, 0.5, x):
         curve = unshifted(rewriter, gate, 1)
         if unscaled(rewriter, argument(rewriter, curve, layers.Erf()), math.sqrt(0.5)) is x:
             return "gelu"

@@ -1,9 +1,9 @@
-"""Recognises the phase of a spectrum, which exporters spell out because ONNX has no atan2.
+"""Gives a spectrum's empty bins a phase, where exporters spell out atan2 with a division.
 
 They take the arctangent of imaginary / real, and add or subtract pi where the real part is
-negative. That is NaN for a bin of exactly 0, and -pi on the negative real axis, where the
-framework that the model was trained in gives 0 and pi. An accurate transform meets both all the
-time: a real signal's first bin is real. Elsewhere the two forms agree.
+negative. That is NaN for a bin of exactly 0, where PyTorch gives 0. Whether a nearly empty bin is
+exactly 0 depends on how the transform rounds, so a model that works with one would fail with
+another. Every other phase stays as it is written.
 """
 
 import math
@@ -27,7 +27,7 @@ def recognise_phases(graph: Subgraph) -> Subgraph:
 def _phase(rewriter: Rewriter, layer: Layer) -> Tensor | None:
     def operand(x: Tensor, layer_type: str, number: float) -> Tensor | None:
         found = rewriter.producer(x, layer_type)
-        return found.inputs[0] if found and near(number_in(found.inputs[1]), number) else None
+        return found.inputs[0] if found and near(number_in(found.inputs[1]), number, x) else None
 
     is_left, on_the_left, angle = layer.inputs
     slope, halves = operand(angle, "Atan2", 1), rewriter.producer(on_the_left, "Select")
@@ -44,9 +44,9 @@ def _phase(rewriter: Rewriter, layer: Layer) -> Tensor | None:
     fft = _transform_of(rewriter, real)
     if not (is_atan2 and fft and fft is _transform_of(rewriter, imaginary)):
         return None
-    # The sign of a zero is an accident of the transform, and adding 0 drops it.
-    parts = (rewriter.add(layers.Addition(), part, 0) for part in division.inputs)
-    return rewriter.add(layers.Atan2(), *parts)
+    add = rewriter.add
+    is_empty = add(layers.And(), *(add(layers.Equal(), part, 0) for part in division.inputs))
+    return add(layers.Select(), is_empty, 0, add(layer.descriptor, *layer.inputs))
 
 
 def _transform_of(rewriter: Rewriter, x: Tensor) -> Layer | None:

@@ -1,6 +1,6 @@
 """Recognises rotary position embedding, of halves or of neighbours."""
 
-from itertools import product
+from itertools import chain, product
 from typing import NamedTuple
 
 from ... import layers
@@ -64,13 +64,13 @@ def _from_parts(rewriter: Rewriter, layer: Layer) -> tuple[_Pairs, Tensor, Tenso
     )
     if difference is None or total is None:
         return None
-    terms = {frozenset(factors) for term in total.inputs for factors in _factors(rewriter, term)}
+    terms = [set(chain(*_factors(rewriter, term))) for term in total.inputs]
     for (a, cos), (b, sin) in product(*(_factors(rewriter, term) for term in difference.inputs)):
         pairs = _pairs(rewriter, a, b)
         if (
             pairs
             and pairs.interleaved == interleaved
-            and terms == {frozenset((b, cos)), frozenset((a, sin))}
+            and [{b, cos}, {a, sin}] in (terms, terms[::-1])
             and cos.shape[-1:] == sin.shape[-1:] == a.shape[-1:]
         ):
             return pairs, _doubled(rewriter, cos, interleaved), _doubled(rewriter, sin, interleaved)

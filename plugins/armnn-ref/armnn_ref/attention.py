@@ -50,12 +50,13 @@ def attention(descriptor: layers.Attention, *inputs: Array) -> Array:
         )
         for first in range(0, count, _QUERIES_AT_ONCE):
             rows = np.arange(first, min(first + _QUERIES_AT_ONCE, count))
-            mask: Any = 0
-            if given.mask is not None:
-                shape = (batch, heads, count, keys.shape[1])
-                mask = np.broadcast_to(given.mask, shape)[sequence][:, rows]
+            shape = (batch, heads, count, keys.shape[1])
+            mask, kept = (
+                None if x is None else np.broadcast_to(x, shape)[sequence][:, rows]
+                for x in (given.mask, given.kept)
+            )
             queries = given.queries[sequence, rows].swapaxes(0, 1)
-            attended = _attend(descriptor, queries, past + rows, keys, values, mask)
+            attended = _attend(descriptor, queries, past + rows, keys, values, mask, kept)
             result[sequence, rows] = attended.swapaxes(0, 1)
     return result
 
@@ -66,7 +67,8 @@ def _attend(
     positions: Array,
     keys: Array,
     values: Array,
-    mask: Array,
+    mask: Array | None,
+    kept: Array | None,
 ) -> Array:
     """Queries [H, S, D] at these positions, over keys [K, T, D] and values [K, T, E]."""
     heads, count, depth = queries.shape
@@ -75,13 +77,18 @@ def _attend(
     scores = scores.reshape(heads, count, keys.shape[1])
     if descriptor.softcap:
         scores = descriptor.softcap * np.tanh(scores / descriptor.softcap)
-    scores = scores + mask
+    if mask is not None:
+        scores = (scores if kept is None else np.where(kept, scores, 0)) + mask
     if descriptor.causal:
         age = positions[:, None] - np.arange(keys.shape[1])
         scores[:, (age < 0) | (age >= (descriptor.window or np.inf))] = -np.inf
     peaks = scores.max(-1, keepdims=True, initial=-np.inf)
     powers = np.exp(scores - peaks)
-    shares = np.where(peaks == -np.inf, 0, powers / powers.sum(-1, keepdims=True))
+    shares = powers / powers.sum(-1, keepdims=True)
+    if descriptor.guard != "none":
+        shares = np.where(
+            np.isnan(shares) if descriptor.guard == "all" else peaks == -np.inf, 0, shares
+        )
     return (shares.reshape(*grouped, keys.shape[1]) @ values).reshape(heads, count, -1)
 
 

@@ -143,6 +143,7 @@ def _launch(plan: PlanBuilder, layer: Layer, kernel: _Kernel) -> Launch:
         "window": Specialized(
             0 if descriptor.window is None else sizes.minimum(descriptor.window, 2**30)
         ),
+        "guard": Specialized(descriptor.GUARDS.index(descriptor.guard)),
         "scale": float(descriptor.scale),
         "is_capped": Specialized(descriptor.softcap is not None),
         "softcap": float(descriptor.softcap or 1),

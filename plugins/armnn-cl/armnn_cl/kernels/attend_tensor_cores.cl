@@ -169,12 +169,13 @@ __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) KERNEL(attend_tensor_cor
         float2 total = totals[b];
         total += EXCHANGED(total, 1);
         total += EXCHANGED(total, 2);
-        const float2 factor = select(1 / total, (float2)0, total == 0);
+        const float2 factor = 1 / total;
         UNROLL for (int down = 0; down < 2; ++down) {
             const int query = top + 16 * b + 8 * down;
             __global uint *to = (__global uint *)(output + QUERY_ROW(t, query) * VALUE_DEPTH);
             UNROLL for (int n = 0; n < VALUE_DEPTH / 8; ++n) {
-                const float2 mean = down ? sums[b][n].hi * factor.y : sums[b][n].lo * factor.x;
+                float2 mean = down ? sums[b][n].hi * factor.y : sums[b][n].lo * factor.x;
+                if (GIVES_ZERO(down ? total.y : total.x)) mean = 0;
                 if (query < count) to[4 * n + lane % 4] = half_pair(mean.x, mean.y);
             }
         }

@@ -72,7 +72,11 @@ INLINE float visible_score(PARAMETERS, task_t t, int query, int key, float produ
     float score = product * scale;
     if (is_capped) score = softcap * saturating_tanh(score / softcap);
 #ifdef mask_t
-    score += LOAD(mask, t.mask_row + min(query, count - 1) * t.mask_step + key);
+    const int at = t.mask_row + min(query, count - 1) * t.mask_step + key;
+#ifdef kept_t
+    score = kept[at] ? score : 0.0f;
+#endif
+    score += LOAD(mask, at);
 #endif
     return score;
 }
@@ -92,9 +96,12 @@ INLINE bool sees_all(PARAMETERS, task_t t, int end) {
 // What to take from scores whose greatest is `peak`. Minus infinity less itself would be NaN.
 INLINE float base_of(float peak) { return peak == -INFINITY ? 0.0f : peak; }
 
+// Whether a query gives 0 for the sum of its powers. `guard` is 0, 1 or 2: "none", "empty", "all".
+#define GIVES_ZERO(total) ((guard > 0 && (total) == 0) || (guard > 1 && isnan(total)))
+
 INLINE void deliver(PARAMETERS, task_t t, int query, int quad, float4 sums, float total) {
     if (query >= count || quad >= VALUE_QUADS) return;
-    const float4 mean = total == 0 ? (float4)0 : sums / total;
+    const float4 mean = GIVES_ZERO(total) ? (float4)0 : sums / total;
     const int at = QUERY_ROW(t, query) * VALUE_DEPTH + 4 * quad;
     if (VALUE_DEPTH % 4 == 0) {
         STORE4(output, at, mean);

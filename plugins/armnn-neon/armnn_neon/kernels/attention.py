@@ -59,6 +59,7 @@ class Sight(NamedTuple):
     scale: Any
     softcap: Any
     mask: Strided | None
+    kept: Strided | None
     causal: bool
     window: Any
 
@@ -114,6 +115,7 @@ def attend(
     lengths: Pointer | None,
     depths: tuple[Value, Value],
     sight: Sight,
+    guard: Value,
     scaled: Pointer,
     products: Packed | InPlace,
     running: Running,
@@ -152,7 +154,7 @@ def attend(
 
     for row in () if target is None else loop(band.rows, nonempty=True):
         assert target is not None
-        running.at(row).finish(band.of(target, row), depths[1], tiles.along_values)
+        running.at(row).finish(band.of(target, row), depths[1], tiles.along_values, guard)
 
 
 def _chunks(
@@ -214,6 +216,8 @@ def _attend_tile(
         for row in loop(rows, nonempty=True):
             if sight.softcap is not None:
                 scores.cap(row, sight.softcap)
+            if sight.kept is not None:
+                scores.clear_unless(row, band.of(sight.kept, row).at(place.position))
             if sight.mask is not None:
                 scores.add(row, band.of(sight.mask, row).at(place.position))
             lowest, end = columns(row)
@@ -230,6 +234,7 @@ def join_parts(
     running: Running,
     target: Strided,
     depth: Value,
+    guard: Value,
     *,
     group: int,
     vectors: Vectors,
@@ -241,4 +246,4 @@ def join_parts(
             whole = running.at(index * division.parts * division.band + row)
             for part in loop(division.parts, start=1):
                 whole.absorb(whole.at(part * division.band))
-            whole.finish(band.of(target, row), depth, vectors)
+            whole.finish(band.of(target, row), depth, vectors, guard)

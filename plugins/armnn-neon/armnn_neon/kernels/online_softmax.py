@@ -82,6 +82,14 @@ class Scores(NamedTuple):
                 (row + column).store((row + column).load(lanes) + mask.read(column, lanes))
                 first.value = column + lanes
 
+    def clear_unless(self, index: Value, kept: Stream) -> None:
+        row, first = self.row(index), Variable(self.first)
+        for lanes in instruction_set().lanes, 1:
+            for column in loop(self.stop - (lanes - 1), start=first.value, step=lanes):
+                place = row + column
+                place.store(select(kept.read(column, lanes), place.load(lanes), floats(0, lanes)))
+                first.value = column + lanes
+
     def keep_only(self, index: Value, first: Value | None, stop: Value) -> None:
         """Hide the other columns, up to the end of the last vector."""
         row, lanes = self.row(index), score_lanes()
@@ -148,9 +156,11 @@ class Running(NamedTuple):
         for column in loop(self.pitch, step=lanes, nonempty=True):
             self.add(column, ours, [(other.sums + column).load(lanes) * theirs])
 
-    def finish(self, target: Stream, count: Value, vectors: Vectors) -> None:
-        """Write the first query's result."""
+    def finish(self, target: Stream, count: Value, vectors: Vectors, guard: Value) -> None:
+        """Write the first query's result. `guard` is 0, 1 or 2 for "none", "empty" or "all"."""
         total = fold_lanes(self.totals.load(instruction_set().lanes), Value.__add__)
-        share = select(total.equals(0), 0, 1 / total)
+        is_zero = (total.equals(0) & (guard > 0)) | (~total.equals(total) & (guard > 1))
+        share = 1 / total
         for start, lanes in vectors.blocks(count):
-            target.write(start, (self.sums + start).load(lanes) * share)
+            means = (self.sums + start).load(lanes) * share
+            target.write(start, select(is_zero, floats(0, lanes), means))

@@ -69,10 +69,12 @@ class _Attention:
             "lengths": given.lengths and context.buffer(given.lengths),
             "depths": self.depths,
             "group": self.group,
+            "guard": descriptor.GUARDS.index(descriptor.guard),
             "sight": Sight(
                 float(descriptor.scale),
                 descriptor.softcap and float(descriptor.softcap),
                 given.mask and read(given.mask),
+                given.kept and read(given.kept),
                 bool(descriptor.causal),
                 descriptor.window and int(descriptor.window),
             ),
@@ -153,6 +155,7 @@ class _Attention:
         )
         if shared:
             ends = {"running": running, "target": self.target, "depth": width}
+            ends["guard"] = self.arguments["guard"]
             variant = {"group": self.group, "vectors": tiles.along_values}
             plan.add(join_parts, 1, 0, division=division, count=self.units, **ends, **variant)
 

@@ -50,6 +50,8 @@ def _attention(
         inputs.append(sketch.given(np.where(hidden, -np.inf, sketch.random.random(shape)), kind))
     if layer.ragged:
         inputs.append(sketch.given([past or 0, 2], np.int32))
+    if layer.selective:
+        inputs.append(sketch.given(sketch.random.random(shape) < 0.5, bool))
     return sketch.add(layer, *inputs)
 
 
@@ -126,6 +128,7 @@ CASES = [
         {
             "across": {"length": 133, "heads_first": True, "depths": (13, 5)},
             "full mask": {"past": 5, "mask": (_BATCH, 6, 7)},
+            "selective": {"mask": (_BATCH, 1, 7), "length": 37, "selective": True, "guard": "all"},
             "window": {"count": 150, "length": 150, "past": 9, "causal": True, "window": 20},
             "ragged": {"count": 2, "length": 2, "past": 11, "causal": True, "ragged": True},
             "empty past": {"past": 0, "causal": True, "softcap": 1.5},
