@@ -21,6 +21,7 @@ from .exceptions import (
     RuntimeException,
     UnsupportedOperatorException,
 )
+from .graph.containers import ContainerInfo
 from .graph.limits import Limits
 from .graph.network import Network
 from .graph.tensor import Quantization, Tensor, TensorInfo
@@ -48,6 +49,7 @@ __all__ = [
     "BackendUnavailableException",
     "ClRuntimeUnavailableException",
     "Compute",
+    "ContainerInfo",
     "CreationOptions",
     "DeviceSpec",
     "DynamicBackend",

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..graph.tensor import Array, Tensor, TensorInfo, constant, view_of, viewing
+from ..graph.tensor import STRING, Array, Tensor, TensorInfo, constant, content_of, view_of, viewing
 from ..graph.weights import SMALL_BYTES, Layout, Lineage, View, Weight
 
 T = TypeVar("T")
@@ -120,7 +120,7 @@ def _identity(source: Source, addressed: list[Array]) -> Hashable:
         return view.weight.lineage, view.layout
     if (array := source.data if isinstance(source, Tensor) else source) is None:
         return None
-    if array.nbytes <= SMALL_BYTES:
-        return array.tobytes(), array.shape, array.strides, array.dtype
+    if array.nbytes <= SMALL_BYTES or array.dtype == STRING:
+        return content_of(array), array.shape, array.strides, array.dtype
     addressed.append(array)
     return array.ctypes.data, array.shape, array.strides, array.dtype

@@ -1,14 +1,15 @@
-"""What a network takes and gives, and how a caller's arrays are made to fit."""
+"""What a network takes and gives."""
 
 from __future__ import annotations
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ..exceptions import InvalidArgumentException
+from .containers import Assembly, ContainerInfo, tensors_in
+from .inputs import as_array, as_tensors
 from .network import Network
 from .sizes import is_open
 from .tensor import Array, Tensor, TensorInfo
@@ -45,6 +46,8 @@ class Signature:
     """The inputs that are buffers with spare capacity. Their outputs are only the new positions."""
     fed_back: frozenset[str] = frozenset()
     """The other outputs that are state, which the caller never sees."""
+    assemblies: Mapping[str, Assembly] = field(default_factory=dict)
+    """For the outputs that the caller gets as something else than their tensor, such as a list."""
 
     @classmethod
     def of(cls, network: Network) -> Signature:
@@ -56,7 +59,20 @@ class Signature:
             tuple(state.initial for state in states),
             (*network.inputs.values(), *(state.tensor for state in states)),
             (*network.outputs.values(), *(state.update for state in states)),
+            assemblies=getattr(network, "assemblies", {}),
         )
+
+    @property
+    def shown_outputs(self) -> dict[str, TensorInfo]:
+        """`outputs` as the caller gets them."""
+        hidden = {name for x in self.assemblies.values() for name in x.others}
+        shown = {name: info for name, info in self.outputs.items() if name not in hidden}
+        return shown | {name: x.info for name, x in self.assemblies.items()}
+
+    def assemble(self, outputs: dict[str, Any]) -> None:
+        """Turn the arrays of `outputs` into what the caller gets."""
+        for name, (_, make, others) in self.assemblies.items():
+            outputs[name] = make(outputs[name], *map(outputs.pop, others))
 
 
 def _shown(info: TensorInfo) -> TensorInfo:
@@ -73,12 +89,19 @@ class Ports:
     """Inputs with a default, which can be given by name."""
     unranked: frozenset[str] = frozenset()
 
+    @cached_property
+    def are_numbers(self) -> bool:
+        """Whether `bind` can be skipped for contiguous arrays of the right shapes and dtypes."""
+        return all(info.dtype != object for info in self.inputs.values())
+
     def bind(self, given: Sequence[Any]) -> dict[str, Array]:
-        """Clean arrays in the order of the inputs, from arrays in order or one dict by name."""
+        """Clean arrays in the order of `tensors_in(inputs)`, from values in order or one dict."""
         expected = self.inputs
-        if len(given) == 1 and isinstance(given[0], Mapping):
+        if len(given) == 1 and isinstance(given[0], Mapping) and not self._is_map(given[0]):
             if (named := given[0]).keys() != expected.keys():
-                named = by_input_name(expected, self.aliases, named, self.optional)
+                named = {name: None for name, x in expected.items() if _is(x, "optional")} | (
+                    by_input_name(expected, self.aliases, named, self.optional)
+                )
                 if missing := [name for name in expected if name not in named]:
                     raise InvalidArgumentException(
                         f'input "{missing[0]}" is missing; the model takes {_listed(expected)}'
@@ -91,10 +114,24 @@ class Ports:
                 f"run got {len(given)} input(s); "
                 f"the model takes {len(expected)}: {_listed(expected)}"
             )
-        return {
-            name: _as_input(name, info, value, any_shape=name in self.unranked)
-            for (name, info), value in zip(expected.items(), given)
-        }
+        arrays: dict[str, Array] = {}
+        for (name, info), value in zip(expected.items(), given):
+            if isinstance(info, ContainerInfo):
+                parts = as_tensors(name, info, value, any_shape=name in self.unranked)
+                arrays.update(zip(tensors_in({name: info}), parts))
+            else:
+                arrays[name] = as_array(name, info, value, any_shape=name in self.unranked)
+        return arrays
+
+    def _is_map(self, given: Mapping[Any, Any]) -> bool:
+        """Whether a dict is the value of the only input, rather than inputs by name."""
+        if len(self.inputs) != 1 or not _is(next(iter(self.inputs.values())), "map"):
+            return False
+        return not any(isinstance(value, Mapping) for value in given.values())
+
+
+def _is(info: TensorInfo, kind: str) -> bool:
+    return isinstance(info, ContainerInfo) and info.kind == kind
 
 
 def by_input_name(
@@ -119,48 +156,3 @@ def by_input_name(
 
 def _listed(expected: Mapping[str, TensorInfo]) -> str:
     return ", ".join(f'"{name}" ({info})' for name, info in expected.items()) or "no input"
-
-
-def _as_input(name: str, info: TensorInfo, value: Any, *, any_shape: bool) -> Array:
-    try:
-        array = np.asarray(value)
-    except (TypeError, ValueError) as error:
-        raise InvalidArgumentException(f'input "{name}" is not an array: {error}') from None
-    if array.dtype != info.dtype:
-        _check_convertible(name, info, array, typed=hasattr(value, "dtype"))
-    if not (any_shape or _has_shape(array, info)):
-        raise InvalidArgumentException(
-            f'input "{name}" has shape {array.shape}; the model takes {info.shape}'
-        )
-    if array.dtype == info.dtype and (flags := array.flags).c_contiguous and flags.aligned:
-        return array
-    with np.errstate(over="ignore"):
-        return np.require(array, info.dtype, ["C_CONTIGUOUS", "ALIGNED"])
-
-
-def _has_shape(array: Array, info: TensorInfo) -> bool:
-    for wanted, size in zip(info.shape, array.shape):
-        if wanted != size and wanted is not None:
-            return False
-    return array.ndim == len(info.shape)
-
-
-def _check_convertible(name: str, info: TensorInfo, array: Array, *, typed: bool) -> None:
-    """Only the width may differ. Python integers, which have no dtype, also serve as floats."""
-    kinds = {"f": "f" if typed else "fiu", "i": "iu", "u": "iu"}.get(
-        info.dtype.kind, info.dtype.kind
-    )
-    if array.dtype.kind not in kinds and (typed or array.size):
-        advice = f"; model.inputs[{name!r}].quantize() converts real values" * bool(
-            info.quantization
-        )
-        raise InvalidArgumentException(
-            f'input "{name}" has dtype {array.dtype}; the model takes {info.dtype}{advice}'
-        )
-    if info.dtype.kind in "iu" and array.size:
-        limits, low, high = np.iinfo(info.dtype), int(array.min()), int(array.max())
-        if low < limits.min or high > limits.max:
-            raise InvalidArgumentException(
-                f'input "{name}" has {array.dtype} values from {low} to {high}; '
-                f"the model takes {info.dtype}"
-            )

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..exceptions import InvalidArgumentException, LayerValidationException
 from ..layers.descriptor import Descriptor, require
-from .tensor import Tensor, TensorInfo
+from .tensor import STRING, Tensor, TensorInfo
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,13 @@ class Layer:
     def output(self) -> Tensor:
         """The first output, which for most layers is the only one."""
         return self.outputs[0]
+
+    @property
+    def api_version(self) -> tuple[int, int]:
+        """The oldest backend API that knows its type, its fields and its dtypes."""
+        infos = [x.info for x in self.inputs + self.outputs]
+        has_strings = any(info.dtype == STRING for info in infos)
+        return max(self.descriptor.api_version(infos), (1, 2) if has_strings else (1, 0))
 
     def __repr__(self) -> str:
         return f'{self.type} "{self.name}"'
@@ -92,6 +99,7 @@ def infer_outputs(
     require(isinstance(descriptor, Descriptor), "that is not an instance of a layer type")
     _check_input_count(type(descriptor).infer, len(inputs))
     for position, info in enumerate(inputs):
+        require(descriptor.takes_strings or info.dtype != STRING, "it takes no strings")
         if info.quantization and info.quantization.axis is not None:
             require(
                 position in descriptor.per_axis_inputs, f"input {position} is quantized per axis"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias, cast
 
@@ -21,9 +21,12 @@ Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 
+STRING = np.dtype(object)
+"""Each element is a `str`. Bytes that are not UTF-8 are held as "surrogateescape" holds them."""
 # complex64 only passes through the edges of a network: layers see it as pairs of float32.
-DTYPES = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8".split()))  # noqa: SIM905
-_DTYPE_NAMES = {dtype: dtype.name for dtype in DTYPES}  # NumPy takes microseconds for one.
+DTYPES = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 O".split()))  # noqa: SIM905
+# NumPy takes microseconds for a name.
+_DTYPE_NAMES = {dtype: dtype.name for dtype in DTYPES} | {STRING: "string"}
 _QUANTIZED_DTYPES = frozenset(map(np.dtype, ("int8", "uint8", "int16", "uint16", "int32", "int64")))
 
 
@@ -219,7 +222,7 @@ class Tensor:
     def __init__(self, name: str, info: TensorInfo, data: Array | None = None) -> None:
         if not isinstance(data, np.ndarray):
             vars(self).update(name=name, info=info, data=data)
-        elif data.nbytes > SMALL_BYTES:
+        elif data.nbytes > SMALL_BYTES and data.dtype != STRING:
             vars(self).update(name=name, info=info, view=View.of(data))
         else:  # A small part of a weight must not keep all of it in memory.
             vars(self).update(name=name, info=info, data=_detached(data))
@@ -254,6 +257,11 @@ def _detached(data: Array) -> Array:
     return copy
 
 
+def content_of(array: Array) -> Hashable:
+    """The same for arrays with the same elements. The bytes of strings would be their addresses."""
+    return tuple(array.flat) if array.dtype == STRING else array.tobytes()
+
+
 def view_of(tensor: Tensor) -> View | None:
     """Where the values of a large constant lie."""
     return vars(tensor).get("view")
@@ -275,5 +283,7 @@ def retyped(tensor: Tensor, info: TensorInfo) -> Tensor:
 def constant(data: ArrayLike, quantization: Quantization | None = None, name: str = "") -> Tensor:
     """A constant tensor that takes `data` over, without a copy."""
     array = np.asarray(data)
+    if array.dtype.kind == "U":
+        array = np.asarray(data, STRING) if isinstance(data, list | str) else array.astype(STRING)
     array.flags.writeable = False
     return Tensor(name or "constant", TensorInfo(array.shape, array.dtype, quantization), array)

@@ -15,7 +15,7 @@ from .. import layers
 from ..layers import Descriptor
 from ..layers.descriptor import with_size
 from .builder import Builder
-from .tensor import Array, DType, Shape, Tensor, TensorInfo, constant
+from .tensor import STRING, Array, DType, Shape, Tensor, TensorInfo, constant, content_of
 
 Operand: TypeAlias = "Value | float"
 
@@ -171,7 +171,11 @@ class Value(ABC):
         return self.apply(layers.Select(), peer.like(if_true), peer.like(if_false))
 
     def cast(self, dtype: DTypeLike) -> Value:
-        return self if self.dtype == dtype else self.apply(layers.Cast(), dtype=dtype)
+        if self.dtype == dtype:
+            return self
+        if STRING in (self.dtype, np.dtype(dtype)):
+            return self.apply(layers.StringCast(np.dtype(dtype)))
+        return self.apply(layers.Cast(), dtype=dtype)
 
     def widened(self) -> Value:
         """In a float type that a formula of several layers can be computed in."""
@@ -272,7 +276,7 @@ class _Plain(Value):
     def identity(self) -> Hashable:
         tensor = self._tensor
         if tensor.is_constant and self.size <= _MAX_COMPARED and tensor.data is not None:
-            return tensor.info, tensor.data.tobytes()
+            return tensor.info, content_of(tensor.data)
         return tensor
 
 

@@ -89,6 +89,15 @@ from .reduction import ArgMinMax, CumulativeSum, Mean, Reduce, TopK
 from .selection import NonMaxSuppression, NonZero, Unique
 from .spatial import Pooling2d, ResizeBilinear, RoiAlign
 from .special import DetectionPostProcess, Fft
+from .strings import (
+    Lookup,
+    MurmurHash,
+    RegexMatch,
+    StringCase,
+    StringCast,
+    StringConcat,
+    StringSplit,
+)
 from .structure import Constant, Debug, Input, MemCopy, Output, StandIn
 from .window import SAME
 
@@ -148,6 +157,7 @@ __all__ = [
     "Log",
     "Log1p",
     "LogSoftmax",
+    "Lookup",
     "Lstm",
     "Maximum",
     "Mean",
@@ -155,6 +165,7 @@ __all__ = [
     "Merger",
     "Minimum",
     "Multiplication",
+    "MurmurHash",
     "Negate",
     "NonMaxSuppression",
     "NonZero",
@@ -171,6 +182,7 @@ __all__ = [
     "Quantize",
     "Random",
     "Reduce",
+    "RegexMatch",
     "Remainder",
     "Reshape",
     "ResizeBilinear",
@@ -194,6 +206,10 @@ __all__ = [
     "SquaredDifference",
     "StandIn",
     "StridedSlice",
+    "StringCase",
+    "StringCast",
+    "StringConcat",
+    "StringSplit",
     "Subtraction",
     "TopK",
     "TransposeConvolution2d",

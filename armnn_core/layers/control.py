@@ -107,6 +107,8 @@ class Require(Control, abstract=True):
 class Nesting(Control, abstract=True):
     """A layer with `bodies`. Sizes of its `outputs` that only a run can tell have `bindings`."""
 
+    takes_strings = True
+
     bodies: tuple[Subgraph, ...]
     outputs: tuple[TensorInfo, ...]
     bindings: tuple[Binding, ...]

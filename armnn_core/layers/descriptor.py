@@ -27,6 +27,7 @@ class Descriptor:
 
     per_axis_inputs: ClassVar[tuple[int, ...]] = ()
     """The inputs that may be quantized per axis."""
+    takes_strings: ClassVar[bool] = False
 
     def __init_subclass__(cls, *, abstract: bool = False) -> None:
         if not abstract:

@@ -19,6 +19,7 @@ from .descriptor import Requantizing, broadcast_shapes, real_kind, require, requ
 
 # NumPy's letters for the kinds of numbers that a layer takes.
 _FLOATS, _NUMBERS, _INTEGERS, _BITS, _ANY = "f", "fiu", "iu", "biu", "fiub"
+_WITH_STRINGS = _ANY + "O"
 
 
 def working_dtype(info: TensorInfo) -> DType:
@@ -30,6 +31,7 @@ def working_dtype(info: TensorInfo) -> DType:
 class Elementwise(Requantizing, abstract=True):
     """A layer whose every output element depends on one element of each input."""
 
+    takes_strings = True  # As far as `kinds` does.
     operand_count: ClassVar[int] = 1
     kinds: ClassVar[str] = _FLOATS
 
@@ -116,8 +118,8 @@ Power = _row("Power", _FLOATS, lambda a, b: f.power(a, b))
 Atan2 = _row("Atan2", _FLOATS, lambda y, x: f.atan2(y, x))
 Prelu = _row("Prelu", _NUMBERS, lambda x, slope: f.select(x < 0, x * slope, x))
 
-Equal = _row("Equal", _ANY, lambda a, b: f.equal(a, b))
-NotEqual = _row("NotEqual", _ANY, lambda a, b: ~f.equal(a, b))
+Equal = _row("Equal", _WITH_STRINGS, lambda a, b: f.equal(a, b))
+NotEqual = _row("NotEqual", _WITH_STRINGS, lambda a, b: ~f.equal(a, b))
 Greater = _row("Greater", _NUMBERS, lambda a, b: a > b)
 GreaterEqual = _row("GreaterEqual", _NUMBERS, lambda a, b: a >= b)
 Less = _row("Less", _NUMBERS, lambda a, b: a < b)
@@ -206,7 +208,7 @@ class Select(Elementwise):
     """`numpy.where(condition, if_true, if_false)`."""
 
     operand_count = 3
-    kinds = _ANY
+    kinds = _WITH_STRINGS
 
     def formula(self, *operands: Term) -> Term:
         return f.select(*operands)

@@ -60,6 +60,8 @@ def _check_updates(x: TensorInfo, updates: TensorInfo, shape: Shape, reduction: 
 class Gather(Descriptor):
     """`numpy.take` along `axis`, separately for each index of the first `batch_dims` axes."""
 
+    takes_strings = True
+
     axis: int = 0
     batch_dims: int = 0
 
@@ -74,6 +76,8 @@ class Gather(Descriptor):
 class GatherNd(Descriptor):
     """Each row of `indices` addresses a slice of `x`, after `batch_dims` shared axes."""
 
+    takes_strings = True
+
     batch_dims: int = 0
 
     def infer(self, x: TensorInfo, indices: TensorInfo) -> TensorInfo:
@@ -83,6 +87,8 @@ class GatherNd(Descriptor):
 @dataclass(frozen=True, kw_only=True)
 class GatherElements(Descriptor):
     """`output[i, j] = x[indices[i, j], j]` for axis 0, and likewise for any axis and rank."""
+
+    takes_strings = True
 
     axis: int = 0
 
@@ -98,6 +104,8 @@ class ScatterNd(Descriptor):
     `reduction` combines them with what is there: "none" (replace), "sum", "product", "max", "min".
     """
 
+    takes_strings = True
+
     reduction: str = "none"
 
     def infer(self, x: TensorInfo, indices: TensorInfo, updates: TensorInfo) -> TensorInfo:
@@ -108,6 +116,8 @@ class ScatterNd(Descriptor):
 @dataclass(frozen=True, kw_only=True)
 class ScatterElements(Descriptor):
     """As ScatterNd, with `updates` where GatherElements would read."""
+
+    takes_strings = True
 
     axis: int = 0
     reduction: str = "none"

@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 from ..graph.sizes import ceil_divide, equal, is_open, maximum, minimum, select
-from ..graph.tensor import Shape, TensorInfo
+from ..graph.tensor import STRING, Shape, TensorInfo
 from .descriptor import (
     Descriptor,
     require,
@@ -24,6 +24,8 @@ from .window import Padding
 @dataclass(frozen=True)
 class Reshape(Descriptor):
     """The same values in another `shape`, of which one size may be -1."""
+
+    takes_strings = True
 
     shape: Shape
 
@@ -49,12 +51,15 @@ class Bitcast(Descriptor):
     def infer(self, x: TensorInfo) -> TensorInfo:
         require(equal(x.nbytes, self.info.nbytes), f"{x} and {self.info} differ in size")
         require(self.info.dtype != bool or x.dtype == bool, f"the bytes of {x} are not bool")
+        require(self.info.dtype != STRING, f"the bytes of {x} are not strings")
         return self.info
 
 
 @dataclass(frozen=True)
 class Permute(Descriptor):
     """Output axis `i` is input axis `order[i]`, as in `numpy.transpose`."""
+
+    takes_strings = True
 
     order: Shape
 
@@ -70,6 +75,8 @@ class Permute(Descriptor):
 @dataclass(frozen=True)
 class StridedSlice(Descriptor):
     """`output[i] = x[begin + i * strides]` for each index `i` of `shape`."""
+
+    takes_strings = True
 
     begin: Shape
     shape: Shape
@@ -122,6 +129,8 @@ def _run_of(size: int, part: slice) -> tuple[int, int, int]:
 class Merger(Descriptor):
     """Concatenation along `axis`."""
 
+    takes_strings = True
+
     axis: int = -1
 
     def infer(self, first: TensorInfo, *others: TensorInfo) -> TensorInfo:
@@ -140,6 +149,8 @@ class Merger(Descriptor):
 class Splitter(Descriptor):
     """One output for each of `sizes`, cut along `axis`."""
 
+    takes_strings = True
+
     sizes: Shape
     _: KW_ONLY
     axis: int = -1
@@ -156,6 +167,8 @@ class Splitter(Descriptor):
 class BroadcastTo(Descriptor):
     """The input repeated to `shape`, as `numpy.broadcast_to` does."""
 
+    takes_strings = True
+
     shape: Shape
 
     def infer(self, x: TensorInfo) -> TensorInfo:
@@ -170,9 +183,11 @@ class BroadcastTo(Descriptor):
 class Pad(Descriptor):
     """Borders on every axis, with the modes of `numpy.pad`.
 
-    Mode "constant" fills them with a second input of one element, or else with real zeros.
-    "reflect", "symmetric" and "wrap" may cross the input once.
+    Mode "constant" fills them with a second input of one element, or else with real zeros or
+    empty strings. "reflect", "symmetric" and "wrap" may cross the input once.
     """
+
+    takes_strings = True
 
     padding: Padding
     _: KW_ONLY

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..graph.sizes import minimum
-from ..graph.tensor import TensorInfo
+from ..graph.tensor import STRING, TensorInfo
 from .descriptor import Descriptor, require, require_integers, require_rank, require_shape
 
 _COUNT = TensorInfo((), np.int32)
@@ -45,10 +45,13 @@ class Unique(Selecting):
     filled), and how often each occurs. A NaN equals another, and is the largest value.
     """
 
+    takes_strings = True
+
     sorted: bool = False
 
     def infer(self, x: TensorInfo) -> tuple[TensorInfo, ...]:
-        _require_plain(x)
+        if x.dtype != STRING:
+            _require_plain(x)
         require(x.rank > 0, "a scalar has no rows")
         return *[TensorInfo(x.shape[:1], np.int32)] * 3, _COUNT
 

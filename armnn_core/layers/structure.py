@@ -25,6 +25,8 @@ class Input(Descriptor):
 class Output(Descriptor):
     """Where a result leaves. `Network.output` adds one."""
 
+    takes_strings = True
+
     def infer(self, x: TensorInfo) -> tuple[()]:
         return ()
 
@@ -43,6 +45,8 @@ class Constant(Descriptor):
 class MemCopy(Descriptor):
     """A copy. The optimizer puts one wherever a tensor changes memory."""
 
+    takes_strings = True
+
     def infer(self, x: TensorInfo) -> TensorInfo:
         return x
 
@@ -50,6 +54,8 @@ class MemCopy(Descriptor):
 @dataclass(frozen=True)
 class Debug(Descriptor):
     """Passes its input on, and calls `callback(tensor name, copy of the values)` on each run."""
+
+    takes_strings = True
 
     callback: Callable[[str, Array], object]
 
@@ -60,6 +66,8 @@ class Debug(Descriptor):
 @dataclass(frozen=True)
 class StandIn(Descriptor):
     """An operator that no parser rule knows. A third-party backend may claim it."""
+
+    takes_strings = True
 
     operator: str
     outputs: tuple[TensorInfo, ...]

@@ -9,8 +9,9 @@ import numpy as np
 
 from ..compiler.sources.source import ModelSource
 from ..exceptions import InvalidArgumentException
+from ..graph.containers import ContainerInfo
 from ..graph.signature import Appending
-from ..graph.tensor import Array, Shape, TensorInfo
+from ..graph.tensor import STRING, Array, Shape, TensorInfo
 from .cache_stacks import CacheStack, stacks_of
 
 Dimension = tuple[str, int]
@@ -42,6 +43,8 @@ def feedback_of(
     feedback = {}
     for name, output in state.items():
         info = inputs[name]
+        if isinstance(info, ContainerInfo) or info.dtype == STRING:
+            raise InvalidArgumentException(f'state "{name}" is {info}; state must hold numbers')
         if info.dtype != source.outputs[output].dtype:
             raise InvalidArgumentException(
                 f'state "{name}" is {info}, but "{output}" is {source.outputs[output]}'

@@ -173,6 +173,8 @@ class Executor:
             self._carried.update(outputs, results[len(outputs) :])
         if self._state and self._keeps_state:
             self._spare, self._state = self._state, results[-len(self._state) :]
+        if runner.program.signature.assemblies:
+            runner.program.signature.assemble(outputs)
         return outputs
 
     def prepare_for(self, inputs: Sequence[Any]) -> tuple[_ProgramRunner, list[Array]]:
@@ -202,7 +204,7 @@ class Executor:
         if runner.state_types() != [(x.shape, x.dtype) for x in self._state]:
             self._state, self._spare = runner.initial_state(), []
         self._runner = runner
-        if not self._programs.deciding and len(shapes) == self._count:
+        if not self._programs.deciding and len(shapes) == self._count and self._ports.are_numbers:
             self._types = [(shapes[name], x.dtype) for name, x in self._ports.inputs.items()]
         return runner
 

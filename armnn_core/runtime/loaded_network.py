@@ -31,7 +31,7 @@ class LoadedNetwork:
     def __init__(self, program: Program) -> None:
         signature = program.signature
         self.placement = tuple(program.placement({}))
-        self.inputs, self.outputs = signature.inputs, signature.outputs
+        self.inputs, self.outputs = signature.inputs, signature.shown_outputs
         ports = Ports(signature.inputs, signature.aliases)
         self._callers = Callers("network", _OneProgram([program]), ports, feedback=None)
         shapes = {name: info.shape for name, info in self.inputs.items()}

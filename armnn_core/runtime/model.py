@@ -24,6 +24,7 @@ from ..exceptions import (
     ParseException,
     UnsupportedOperatorException,
 )
+from ..graph.containers import tensors_in
 from ..graph.limits import Limits
 from ..graph.signature import Ports
 from ..graph.tensor import Array, Shape, TensorInfo
@@ -161,7 +162,7 @@ class Model:
             if len(shapes) == len(self.inputs):
                 runner = self._callers.call(main, Executor.prepare, shapes, {})
                 if is_fixed and not self._recipe.choices.state:
-                    self.outputs = dict(runner.program.signature.outputs)
+                    self.outputs = runner.program.signature.shown_outputs
                 return
         except ValuesNeeded:
             pass
@@ -176,11 +177,11 @@ class Model:
             )
         if source.is_small and not (is_known or is_fixed or source.unranked_inputs):
             request = Request(backends, {}, self._recipe.choices.precision, Limits())
-            rehearse(source, self._recipe.inputs, request)
+            rehearse(source, tensors_in(self._recipe.inputs), request)
 
     def _placement(self, executor: Executor) -> tuple[Placement, ...]:
         if not executor.is_prepared:
-            inputs = self.inputs.items()
+            inputs = tensors_in(self.inputs).items()
             ones = {name: tuple(1 if n is None else n for n in x.shape) for name, x in inputs}
             try:
                 executor.prepare(ones, {})

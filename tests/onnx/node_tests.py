@@ -20,5 +20,9 @@ def collect():
 
 
 def as_array(value):
+    """Or a list of arrays, or None."""
+    if value is None or isinstance(value, list):
+        return value and list(map(as_array, value))
     is_proto = isinstance(value, onnx.TensorProto)
-    return onnx.numpy_helper.to_array(value) if is_proto else np.asarray(value)
+    array = onnx.numpy_helper.to_array(value) if is_proto else np.asarray(value)
+    return array.astype(object) if array.dtype.kind == "U" else array

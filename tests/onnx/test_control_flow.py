@@ -107,10 +107,8 @@ def test_ctrl_c_ends_an_endless_loop(backend):
     np.testing.assert_array_equal(model.run(feeds_of(3, 0))["y"], feeds_of(3, 0)["x"])
 
 
-def test_a_sequence_is_no_output_and_no_operand_of_arithmetic():
+def test_a_sequence_is_no_operand_of_arithmetic():
     listing, inputs = node("SequenceConstruct", "x", "list"), [declared("x", ["n"])]
-    with pytest.raises(armnn.UnsupportedOperatorException, match='output "list" is a sequence'):
-        load_on("CpuRef", model_of([listing], inputs, "list").SerializeToString())
     with pytest.raises(armnn.ParseException, match='Neg "y" has the wrong kind of value'):
         load_on("CpuRef", model_of([listing, node("Neg", "list", "y")], inputs).SerializeToString())
 

@@ -102,20 +102,18 @@ def test_all_that_is_unsupported_is_in_one_message():
     nodes = [
         node("Det", "x", "a"),
         node("Det", "a", "b"),
-        node("ai.onnx.ml.Scaler", "x", "c"),
+        node("ai.onnx.ml.Unheard", "x", "c"),
         node("Cast", "x", "d", to=TensorProto.FLOAT8E5M2),
         node("If", "flag", "e", then_branch=inner, else_branch=inner),
         node("acme.Untyped", "x", "g"),
-        node("Identity", "words", "h"),
     ]
-    message = refusal(model_of(nodes, X, "b,c,d,e,g,h", {"flag": True, "words": ["a"]}))
+    message = refusal(model_of(nodes, X, "b,c,d,e,g", {"flag": True}))
     for part in (
         'Det (at "a" and 1 more)',
-        "ai.onnx.ml.Scaler",
+        "ai.onnx.ml.Unheard",
         "float8e5m2 tensors",
         "MaxRoiPool",
         "acme.Untyped",
-        'string tensors (at "words")',
     ):
         assert part in message
 

@@ -1,11 +1,11 @@
 """ONNX's own tests of single operators. Those in passing_node_tests.txt must keep passing."""
 
-import numpy as np
 import pytest
 
 import armnn_core as armnn
 from tests.onnx.node_tests import PASSING, as_array, collect
 from tests.support.backends import BACKENDS, load_on
+from tests.support.onnx_models import assert_same
 from tests.support.placement import assert_placed
 
 # Where the true value is 0, these expect the 2e-7 of NumPy's own rounding. ONNX Runtime fails them.
@@ -25,9 +25,7 @@ def check(case, backend):
         for inputs, outputs in case.data_sets:
             results = model.run(*map(as_array, inputs)).values()
             for actual, expected in zip(results, map(as_array, outputs), strict=True):
-                np.testing.assert_allclose(
-                    actual, expected, case.rtol, atol, err_msg=case.name, strict=True
-                )
+                assert_same(actual, expected, case.rtol, atol)
             assert_placed(model, backend, also_declined=DECLINED.get((backend, case.name), ()))
 
 

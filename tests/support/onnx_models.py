@@ -109,6 +109,21 @@ def assert_agrees(backend, model, feeds, *, steps=0, **options):
             np.testing.assert_allclose(actual.astype(np.int64), expected, rtol=0, atol=steps)
 
 
+def assert_same(actual, expected, rtol=1e-4, atol=2e-5):
+    """Arrays, and lists and dicts of such, with the same types throughout. Floats may round."""
+    assert type(actual) is type(expected)
+    if isinstance(expected, dict):
+        assert sorted(actual) == sorted(expected)
+        assert_same([actual[key] for key in expected], list(expected.values()), rtol, atol)
+    elif isinstance(expected, list):
+        for pair in zip(actual, expected, strict=True):
+            assert_same(*pair, rtol, atol)
+    elif np.asarray(expected).dtype.kind in "fc":
+        np.testing.assert_allclose(actual, expected, rtol, atol, strict=True)
+    else:
+        np.testing.assert_array_equal(actual, expected, strict=True)
+
+
 def distance(actual, expected):
     """The relative L2 error."""
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)

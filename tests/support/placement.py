@@ -9,12 +9,20 @@ _NO_GPU_KERNEL |= {"NonZero", "Random", "TopK", "Unique"}
 def assert_placed(model, backend, *, also_declined=()):
     """Each layer of the latest run was on `backend`, unless it is known to decline that layer."""
     computing = [place for place in model.placement if place.type != "MemCopy"]
-    declined = [x.type in also_declined or _DECLINES[backend](x.layer) for x in computing]
+    declined = [
+        x.type in also_declined or _is_text(x.layer) or _DECLINES[backend](x.layer)
+        for x in computing
+    ]
     expected = ["CpuRef" if x else backend for x in declined]
     wrong = [
         (x.layer, x.backend, x.declined) for x, id in zip(computing, expected) if x.backend != id
     ]
     assert wrong == []
+
+
+def _is_text(layer):
+    has_strings = any(x.dtype == object for x in layer.inputs + layer.outputs)
+    return has_strings or layer.type in ("Lookup", "MurmurHash")
 
 
 def _varies(tensors):

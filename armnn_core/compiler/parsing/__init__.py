@@ -5,11 +5,12 @@ It is not public. The distributions that import it pin this one's version.
 
 from ...backend.sharing import derived_constant, lazy_constant
 from ...exceptions import FAILED
+from ...graph import containers
 from ...graph.scope import DependsOnData, Scope, holds, settled
 from ...graph.sizes import bounds, ceil_divide, equal, is_open, maximum, minimum, select
 from ...graph.subgraph import infer_outputs
 from ...graph.substitution import Substitution, symbols_in
-from ...graph.tensor import DTYPES, Array, DType, Shape, constant, retyped
+from ...graph.tensor import DTYPES, STRING, Array, DType, Shape, constant, retyped
 from ...graph.values import Emitter, Value, concatenate, stack
 from ...layers.control import RandomKey
 from ...layers.descriptor import (
@@ -41,6 +42,7 @@ __all__ = [
     "NARROW_TYPES",
     "NO_PADDING",
     "SAME",
+    "STRING",
     "Array",
     "DType",
     "DependsOnData",
@@ -66,6 +68,7 @@ __all__ = [
     "ceil_divide",
     "concatenate",
     "constant",
+    "containers",
     "derived_constant",
     "equal",
     "holds",

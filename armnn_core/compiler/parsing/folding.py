@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ... import layers
 from ...backend import FunctionBackend
 from ...backend.sharing import derived_constant
+from ...graph.containers import Assembly
 from ...graph.expressions import LARGEST_SYMBOL, Bounds, Expression
 from ...graph.limits import Limits
 from ...graph.network import Network, State
@@ -19,7 +20,7 @@ from ...graph.sizes import bounds as bounds_of
 from ...graph.sizes import is_open
 from ...graph.subgraph import Layer, Subgraph
 from ...graph.substitution import Substitution, open_sizes, symbols_in
-from ...graph.tensor import Array, Shape, Tensor, TensorInfo, constant
+from ...graph.tensor import STRING, Array, Shape, Tensor, TensorInfo, constant
 from ...layers.control import ReadSizes, Require, Sizes, Table
 from ...layers.selection import Selecting
 from ..sources.source import ValuesNeeded
@@ -55,6 +56,8 @@ class FoldingNetwork(Network):
         super().__init__(limits=limits)
         self.scope = scope
         self.aliases: dict[str, str] = {}
+        self.assemblies: dict[str, Assembly] = {}
+        """For the outputs that are more than their tensor."""
         self.alternatives: list[Alternative] = []
         self._functions = cast(Mapping[str, Callable[..., Sequence[Array]]], reference.functions)
         self._values = values
@@ -149,7 +152,7 @@ class FoldingNetwork(Network):
                 names = {name for symbol in from_data for name in self.scope.origins[symbol]}
                 sources += [self.inputs[name] for name in sorted(names)]
                 continue
-            if is_open(x.info.size) or x.info.size > _MAX_DECIDING_ELEMENTS:
+            if is_open(x.info.size) or x.info.size > _MAX_DECIDING_ELEMENTS or x.dtype == STRING:
                 return []
             if layer and layer.type in self._functions:
                 pending += [source for source in layer.inputs if source not in seen]
@@ -193,6 +196,7 @@ class FoldingNetwork(Network):
         for source in sources:
             if (
                 self.inputs.get(source.name) is not source
+                or source.dtype == STRING
                 or source.info.size > _MAX_DECIDING_ELEMENTS
             ):
                 raise DependsOnData(
@@ -319,7 +323,9 @@ class FoldingNetwork(Network):
                 )
                 for i, x in enumerate(layer.outputs)
             )
-        if any(x.info.size > MAX_ELEMENTS for x in layer.inputs + layer.outputs):
+        if any(
+            x.info.size > MAX_ELEMENTS or x.dtype == STRING for x in layer.inputs + layer.outputs
+        ):
             return None
         arrays = [cast(Array, self.known_sizes(x)) for x in layer.inputs]
         if (sizes := apply_to_sizes(layer, arrays, function)) is None:

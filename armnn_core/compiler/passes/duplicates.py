@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 
 from ...graph.subgraph import Layer, Subgraph
-from ...graph.tensor import Tensor, view_of
+from ...graph.tensor import Tensor, content_of, view_of
 from .rewriter import Rewriter, apply_rules
 
 
@@ -26,4 +26,4 @@ def merge_duplicates(graph: Subgraph) -> Subgraph:
 
 def _identity(x: Tensor) -> Hashable:
     """Small constants are known by their values."""
-    return x if view_of(x) or x.data is None else (x.info, x.data.tobytes())
+    return x if view_of(x) or x.data is None else (x.info, content_of(x.data))

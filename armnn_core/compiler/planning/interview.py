@@ -40,7 +40,7 @@ class Interview:
 
     def ask(self, id: BackendId, layer: Layer) -> Support:
         started = self.backends[id]
-        needed = layer.descriptor.api_version([x.info for x in layer.inputs + layer.outputs])
+        needed = layer.api_version
         if needed > started.version.release:
             return Support.no(
                 f"it predates backend API {needed[0]}.{needed[1]}, which this layer needs"

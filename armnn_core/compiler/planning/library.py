@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from ...exceptions import ArmnnException, RuntimeException
 from ...graph.collector import without_collection
+from ...graph.containers import tensors_in
 from ...graph.expressions import Symbol
 from ...graph.scope import TYPICAL_SIZE, DependsOnData, Scope
 from ...graph.sizes import Evaluator
@@ -98,7 +99,7 @@ class Library:
         prefer: Callable[[Mapping[str, Shape], Mapping[str, Array]], Preference],
     ) -> None:
         self._prefer = prefer
-        self._source, self._inputs = source, {**source.optional_inputs, **inputs}
+        self._source, self._inputs = source, {**source.optional_inputs, **tensors_in(inputs)}
         self._backends, self._choices = backends, choices
         self._shelf, self._on_change = shelf, on_change
         for name, labels in source.dimension_names.items():

@@ -16,6 +16,8 @@ from .rules import RULES
 
 def refusal(layer: Layer) -> str | None:
     """Why GpuAcc can run neither this layer nor the simpler ones that stand for it."""
+    if any(x.dtype == object for x in layer.inputs + layer.outputs):
+        return "GpuAcc has no kernels for strings"
     reason = _direct_refusal(layer)
     if reason is None:
         return None

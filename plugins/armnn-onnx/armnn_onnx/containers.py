@@ -1,21 +1,28 @@
-"""Sequences and optionals. They exist only while a graph is lowered: layers see their tensors."""
+"""Sequences, maps and optionals. They exist while a graph is lowered: layers see their tensors."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from armnn_core.compiler.parsing import DType, Value, concatenate, stack, symbols_in
+from armnn_core.compiler.parsing import Array, DType, Value, concatenate, stack, symbols_in
 
 if TYPE_CHECKING:
     from .call import Call
 
 Pattern: TypeAlias = tuple[int | None, ...]
 """The shape of several tensors, with None where they may differ."""
+ABSENT = -1
+"""In a pattern, an axis that some of the tensors may lack. It is their size there, too."""
+
+
+def is_uniform(pattern: Pattern) -> bool:
+    return None not in pattern and ABSENT not in pattern
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +35,7 @@ class Listed:
 
 @dataclass(frozen=True, eq=False)
 class Packed:
-    """A sequence whose length is open. Its tensors have one rank, and it has had at least one."""
+    """A sequence whose length is open. It has had at least one tensor."""
 
     values: Value
     """All elements of all tensors, in a line."""
@@ -44,6 +51,11 @@ class Packed:
     def length(self) -> int:
         return self.shapes.shape[0]
 
+    @property
+    def counts(self) -> Value:
+        """The elements of each tensor, as [length, 1]."""
+        return (abs(self.shapes) if ABSENT in self.pattern else self.shapes).reduce("product", [1])
+
 
 @dataclass(frozen=True, eq=False)
 class Maybe:
@@ -53,7 +65,23 @@ class Maybe:
     content: Value | Listed | Packed | None
 
 
-Item: TypeAlias = Value | Listed | Packed | Maybe
+@dataclass(frozen=True, eq=False)
+class Mapped:
+    """A map, as two lists of one length."""
+
+    keys: Value
+    values: Value
+
+
+@dataclass(frozen=True, eq=False)
+class Zipped:
+    """A sequence of maps: one from `keys` to each of `rows`."""
+
+    keys: Array
+    rows: Value
+
+
+Item: TypeAlias = Value | Listed | Packed | Maybe | Mapped | Zipped
 
 
 @dataclass(frozen=True)
@@ -72,6 +100,8 @@ class Layout:
         match item:
             case None:
                 return cls()
+            case Mapped() | Zipped():
+                raise call.unsupported("maps in branches and loops")
             case Maybe():
                 inner = cls.of(call, item.content)
                 return cls(True, inner.sequence, inner.dtype, inner.pattern)
@@ -102,9 +132,10 @@ class Layout:
             call.require(fits, "the values that it gives at one place differ in type")
         pattern = other.pattern if self.pattern is None else self.pattern
         if self.pattern is not None and other.pattern is not None:
-            if len(self.pattern) != len(other.pattern):
-                raise call.unsupported("tensors of different ranks in one sequence or optional")
-            pattern = tuple(m if m == n else None for m, n in zip(self.pattern, other.pattern))
+            if len(self.pattern) != len(other.pattern) and not self.sequence:
+                raise call.unsupported("tensors of different ranks in one optional")
+            pairs = zip_longest(self.pattern, other.pattern, fillvalue=ABSENT)
+            pattern = tuple(ABSENT if ABSENT in (m, n) else m if m == n else None for m, n in pairs)
         dtype = other.dtype if self.dtype is None else self.dtype
         return Layout(
             self.optional or other.optional, self.sequence or other.sequence, dtype, pattern
@@ -124,7 +155,7 @@ class Layout:
                 *flags,
                 content if isinstance(content, Value) else call.full(empty, 0, self.dtype),
             ]
-        assert not isinstance(content, Value)
+        assert isinstance(content, Listed | Packed | None)
         sequence = packed(call, content or Listed((), self.dtype), self.pattern)
         return [*flags, sequence.values, sequence.shapes]
 
@@ -149,12 +180,15 @@ class Layout:
 def packed(call: Call, sequence: Listed | Packed, pattern: Pattern) -> Packed:
     """For a `pattern` that all its tensors have."""
     if isinstance(sequence, Packed):
-        return Packed(sequence.values, sequence.shapes, pattern)
+        added = len(pattern) - len(sequence.pattern)
+        shapes = sequence.shapes.pad_axis(1, 0, added, call.constant(ABSENT, np.int64))
+        return Packed(sequence.values, shapes, pattern)
     if not sequence.items:
         shapes = call.full((0, len(pattern)), 0, np.int64)
         return Packed(call.full([0], 0, sequence.dtype), shapes, pattern)
     values = concatenate([x.reshape(math.prod(x.shape)) for x in sequence.items], 0)
-    return Packed(values, stack([call.numbers(x.shape) for x in sequence.items], 0), pattern)
+    rows = [call.numbers(x.shape + (ABSENT,) * (len(pattern) - x.rank)) for x in sequence.items]
+    return Packed(values, stack(rows, 0), pattern)
 
 
 def tensors_of(call: Call, items: Sequence[Item], what: str) -> list[Value]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from armnn_core import ParseException, Tensor, TensorInfo
+from armnn_core import ContainerInfo, ParseException, Tensor, TensorInfo
 from armnn_core.compiler.parsing import DType
 
 if TYPE_CHECKING:
@@ -49,6 +49,19 @@ class DeclaredType:
         return TensorInfo([symbols.get(s) if isinstance(s, str) else s for s in sizes], self.dtype)
 
 
+@dataclass(frozen=True)
+class DeclaredContainer:
+    kind: Literal["sequence", "map", "optional"]
+    content: Declared
+    key: DType | None = None
+
+    def info(self, symbols: Mapping[str, int]) -> ContainerInfo:
+        return ContainerInfo(self.kind, self.content.info(symbols), self.key)
+
+
+Declared = DeclaredType | DeclaredContainer
+
+
 @dataclass(frozen=True, eq=False)
 class Node:
     name: str
@@ -86,7 +99,7 @@ class Graph:
     outputs: tuple[str, ...]
     nodes: tuple[Node, ...]
     constants: Mapping[str, Tensor | Narrow | Unsupported] = field(default_factory=dict)
-    types: Mapping[str, DeclaredType | Unsupported] = field(default_factory=dict)
+    types: Mapping[str, Declared | Unsupported] = field(default_factory=dict)
     defaults: tuple[str, ...] = ()
     """The constants that are listed as inputs too, so that a caller may replace them."""
 

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armnn_core import ParseException, Tensor, UnsupportedOperatorException, layers
-from armnn_core.compiler.parsing import FoldingNetwork, Value, add_claimable
+from armnn_core import ParseException, Tensor, TensorInfo, UnsupportedOperatorException, layers
+from armnn_core.compiler.parsing import FoldingNetwork, Value, add_claimable, containers
 
 from .call import Call, Rule
 from .containers import Item
+from .edges import add_output, input_item
 from .graph import DeclaredType, Function, Graph, Node, OnnxFile, Reference, Unsupported
 from .operators import OPERATORS, SHORTCUTS, random
 from .packed import PackingEmitter, constant_value
@@ -44,15 +45,13 @@ class Lowering:
         self._emitter = PackingEmitter(network)
         self._node_count = 0
 
-    def main(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        values = [self._emitter.wrap(tensor) for tensor in inputs]
-        outputs = self._graph(self._file.graph, values, _Scope())
-        for name, item in zip(self._file.graph.outputs, outputs):
-            if not isinstance(item, Value):
-                raise UnsupportedOperatorException(
-                    f'output "{name}" is a sequence or an optional, which is not supported'
-                )
-        return [item.tensor for item in outputs if isinstance(item, Value)]
+    def main(self, inputs: Mapping[str, TensorInfo]) -> None:
+        """Add all layers and outputs to the network, which has the tensors of `inputs`."""
+        graph, tensors = self._file.graph, self._emitter.network.inputs
+        values = (self._emitter.wrap(tensors[name]) for name in containers.tensors_in(inputs))
+        items = [input_item(info, values) for info in inputs.values()]
+        for name, item in zip(graph.outputs, self._graph(graph, items, _Scope())):
+            add_output(self._emitter, name, item)
 
     def _graph(self, graph: Graph, inputs: Sequence[Item | None], outer: _Scope) -> list[Item]:
         self._limits.check("max_nesting", outer.depth, "the nesting of functions and subgraphs")
@@ -96,7 +95,7 @@ class Lowering:
             return self._apply(node, rule, inputs, scope)
         tensors = [x for x in inputs if x is None or isinstance(x, Value)]
         if len(tensors) < len(inputs):
-            raise ParseException(f"{node} takes no sequences or optionals")
+            raise ParseException(f"{node} takes no sequences, maps or optionals")
         if rule:
             return self._claimable(
                 node, graph, tensors, lambda: self._apply(node, rule, inputs, scope)
@@ -204,8 +203,10 @@ def _key(node: Node, inputs: Sequence[Item | None]) -> Hashable:
     attributes: list[Hashable] = []
     for name, value in node.attributes.items():
         if isinstance(value, np.ndarray) and value.size == 1:
-            attributes.append((name, value.dtype, value.tobytes()))
-        elif isinstance(value, int | float | str | tuple):
+            attributes.append((name, value.dtype, repr(value.item())))
+        elif isinstance(value, int | float | str) or (
+            isinstance(value, tuple) and len(value) <= _MAX_REMEMBERED_ELEMENTS
+        ):
             attributes.append((name, repr(value)))
         else:
             return None

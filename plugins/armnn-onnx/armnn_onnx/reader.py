@@ -13,10 +13,23 @@ from google.protobuf.message import DecodeError
 from armnn_core import Limits, ParseException, Tensor
 from armnn_core.compiler.parsing import Array, ParseOptions, constant
 
-from .graph import DeclaredType, Function, Graph, Narrow, Node, OnnxFile, Reference, Unsupported
+from .graph import (
+    Declared,
+    DeclaredContainer,
+    DeclaredType,
+    Function,
+    Graph,
+    Narrow,
+    Node,
+    OnnxFile,
+    Reference,
+    Unsupported,
+)
 from .header import read_header
-from .tensors import TensorReader, element_type, text
+from .tensors import TensorReader, element_type, strings, text
 from .wire import without_tensor_data
+
+_NESTINGS = {("optional", "sequence"), ("sequence", "map")}
 
 
 @cache
@@ -98,9 +111,26 @@ def _opsets(proto: Any) -> dict[str, int]:
     return {_domain(opset): opset.version for opset in proto.opset_import}
 
 
-def _declared_type(proto: Any) -> DeclaredType | Unsupported:
-    if (kind := proto.WhichOneof("value")) != "tensor_type":
-        return Unsupported(f"{kind.removesuffix('_type').replace('_', ' ')} values")
+def _declared_container(kind: Any, proto: Any) -> DeclaredContainer | Unsupported:
+    inner = proto.value_type if kind == "map" else proto.elem_type
+    content = _declared_type(inner) if _is_typed(inner) else DeclaredType(np.dtype("f4"), None)
+    key = element_type(proto.key_type) if kind == "map" else None
+    if isinstance(content, Unsupported):
+        return content
+    if isinstance(key, Unsupported):
+        return key
+    if isinstance(content, DeclaredContainer) and (kind, content.kind) not in _NESTINGS:
+        return Unsupported(f"{kind}s of {content.kind}s")
+    if isinstance(content, DeclaredType) and kind == "map":  # Its values are single ones.
+        content = replace(content, shape=())
+    return DeclaredContainer(kind, content, key)
+
+
+def _declared_type(proto: Any) -> Declared | Unsupported:
+    if (field := proto.WhichOneof("value")) != "tensor_type":
+        if (kind := field.removesuffix("_type")) in ("sequence", "map", "optional"):
+            return _declared_container(kind, getattr(proto, field))
+        return Unsupported(f"{kind.replace('_', ' ')} values")
     dtype = element_type(proto.tensor_type.elem_type)
     if isinstance(dtype, Unsupported):
         return dtype
@@ -173,12 +203,12 @@ class _Reader:
 _ATTRIBUTES: dict[int, Callable[[_Reader, Any], Any]] = {
     1: lambda reader, proto: proto.f,
     2: lambda reader, proto: proto.i,
-    3: lambda reader, proto: text(proto.s),
+    3: lambda reader, proto: strings([proto.s])[0],
     4: lambda reader, proto: reader.tensors.weight(proto.t),
     5: lambda reader, proto: reader.subgraph(proto.g),
     6: lambda reader, proto: tuple(proto.floats),
     7: lambda reader, proto: tuple(proto.ints),
-    8: lambda reader, proto: _names(proto.strings),
+    8: lambda reader, proto: strings(proto.strings),
     9: lambda reader, proto: tuple(map(reader.tensors.dense, proto.tensors)),
     11: lambda reader, proto: reader.tensors.sparse(proto.sparse_tensor),
     13: lambda reader, proto: _declared_type(proto.tp),

@@ -4,7 +4,14 @@ import difflib
 from collections.abc import Mapping
 from dataclasses import replace
 
-from armnn_core import InvalidArgumentException, Network, ParseException, Tensor, TensorInfo
+from armnn_core import (
+    InvalidArgumentException,
+    Network,
+    ParseException,
+    Tensor,
+    TensorInfo,
+    UnsupportedOperatorException,
+)
 from armnn_core.compiler.parsing import (
     Array,
     FoldingNetwork,
@@ -12,10 +19,11 @@ from armnn_core.compiler.parsing import (
     ParseOptions,
     Scope,
     Shape,
+    containers,
 )
 from armnn_ref import BackendFactory
 
-from .graph import DeclaredType, Graph, OnnxFile
+from .graph import Declared, DeclaredContainer, DeclaredType, Graph, OnnxFile
 from .lowering import Lowering
 from .support import check_support
 
@@ -39,9 +47,10 @@ class OnnxSource(ModelSource):
         self.unknown_operators = check_support(self._file)
         nodes = sum(len(x.nodes) for x in graph.with_subgraphs())
         self.is_small = nodes <= _MAX_SMALL_NODES
-        self._input_types = {name: _input_type(graph, name) for name in graph.inputs}
-        self._input_types |= _with_head_sizes(graph, self._input_types)
-        self.inputs = {name: declared.info({}) for name, declared in self._input_types.items()}
+        types = {name: _input_type(graph, name) for name in graph.inputs}
+        self._input_types = {name: x for name in types if (x := _tensor_type(types[name]))}
+        types |= _with_head_sizes(graph, self._input_types)
+        self.inputs = {name: declared.info({}) for name, declared in types.items()}
         self.unranked_inputs = frozenset(
             name for name, declared in self._input_types.items() if declared.shape is None
         )
@@ -68,11 +77,12 @@ class OnnxSource(ModelSource):
             if symbol and isinstance(symbol, str)
         }
         infos = {**self.inputs, **self.optional_inputs}
-        inputs = [network.input(name, shape, infos[name].dtype) for name, shape in shapes.items()]
-        file = replace(self._file, graph=self._file.graph.given(shapes))
-        outputs = Lowering(file, network, symbols).main(inputs)
-        for name, tensor in zip(self.outputs, outputs):
-            network.output(name, tensor)
+        dtypes = {name: info.dtype for name, info in containers.tensors_in(infos).items()}
+        for name, shape in shapes.items():
+            network.input(name, shape, dtypes[name])
+        given = {name: x for name, x in infos.items() if name in self.inputs or name in shapes}
+        file = replace(self._file, graph=self._file.graph.given(given))
+        Lowering(file, network, symbols).main(given)
         return network
 
 
@@ -88,11 +98,24 @@ def _output_names(graph: Graph, wanted: tuple[str, ...] | None) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _input_type(graph: Graph, name: str) -> DeclaredType:
-    declared = graph.types.get(name)
-    if not isinstance(declared, DeclaredType):
+def _input_type(graph: Graph, name: str) -> Declared:
+    declared = inner = graph.types.get(name)
+    if not isinstance(declared, Declared):
         raise ParseException(f'the file must give input "{name}" an element type')
+    while isinstance(inner, DeclaredContainer):
+        if inner.kind == "map" and inner is not declared:
+            raise UnsupportedOperatorException(
+                f'input "{name}" is a sequence of maps, which no operator takes'
+            )
+        inner = inner.content
     return declared
+
+
+def _tensor_type(declared: Declared) -> DeclaredType | None:
+    """That of a tensor, or of an optional one."""
+    if isinstance(declared, DeclaredContainer) and declared.kind == "optional":
+        declared = declared.content
+    return declared if isinstance(declared, DeclaredType) else None
 
 
 def _with_head_sizes(graph: Graph, types: Mapping[str, DeclaredType]) -> dict[str, DeclaredType]:
@@ -123,4 +146,4 @@ def _default_info(declared: object, default: Tensor) -> TensorInfo:
 
 def _output_info(graph: Graph, name: str) -> TensorInfo:
     declared = graph.types.get(name)
-    return declared.info({}) if isinstance(declared, DeclaredType) else TensorInfo([None])
+    return declared.info({}) if isinstance(declared, Declared) else TensorInfo([None])

@@ -15,8 +15,6 @@ _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
 _READERS = dict.fromkeys(
     ("int4", "uint4"), ("Cast", "DequantizeLinear", "GatherBlockQuantized", "QuantizeLinear")
 )
-_CONTAINERS = ("sequence values", "optional values")
-"""These may occur inside a model, but not as its inputs or outputs."""
 
 
 def check_support(file: OnnxFile) -> tuple[str, ...]:
@@ -25,10 +23,7 @@ def check_support(file: OnnxFile) -> tuple[str, ...]:
     stand_ins: dict[str, None] = {}
     for graph in _graphs_in_use(file):
         for name, what in _unsupported_values(graph):
-            if what not in _CONTAINERS:
-                places[what].append(name)
-            elif graph is file.graph:
-                places[f"{what} as inputs or outputs"].append(name)
+            places[what].append(name)
         for node in graph.nodes:
             if file.function_for(node):
                 continue
@@ -92,7 +87,7 @@ def _unsupported_features(node: Node, graph: Graph) -> Iterator[str]:
             yield f"{value.type} tensors"
         if not stand_in and name in _TYPE_ATTRIBUTES and isinstance(value, int) and value:
             value = element_type(value)
-        if isinstance(value, Unsupported) and value.what not in _CONTAINERS:
+        if isinstance(value, Unsupported):
             yield value.what
 
 

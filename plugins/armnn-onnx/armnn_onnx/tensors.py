@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import cache, partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, BinaryIO
@@ -10,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from armnn_core import Limits, ParseException, TensorInfo
-from armnn_core.compiler.parsing import NARROW_TYPES, Array, DType, constant, read_bytes
+from armnn_core.compiler.parsing import NARROW_TYPES, STRING, Array, DType, constant, read_bytes
 
 from .graph import Narrow, Unsupported
 from .wire import Span
@@ -31,10 +32,10 @@ DTYPES: dict[int, DType] = {
         4: "u2",
         12: "u4",
         13: "u8",
+        8: "O",
     }.items()
 }
 _OTHER_TYPES = {
-    8: "string",
     14: "complex64",
     15: "complex128",
     16: "bfloat16",
@@ -71,6 +72,11 @@ def element_type(number: int) -> DType | Unsupported:
 def text(field: str | bytes) -> str:
     """Protobuf gives bytes for a string that is not UTF-8."""
     return field if isinstance(field, str) else field.decode(errors="backslashreplace")
+
+
+def strings(fields: Iterable[bytes]) -> tuple[str, ...]:
+    """Those that are data, not names. Repeats are shared: a forest has a million of them."""
+    return tuple(map(cache(partial(bytes.decode, errors="surrogateescape")), fields))
 
 
 class TensorReader:
@@ -111,6 +117,10 @@ class TensorReader:
             return dtype
         shape = self._checked_shape(name, proto.dims, dtype)
         info = TensorInfo(shape, dtype)
+        if dtype == STRING:
+            if (count := len(proto.string_data)) != info.size:
+                raise ParseException(f'tensor "{name}" has {count} strings, but is {info}')
+            return np.array(strings(proto.string_data), STRING).reshape(shape)
         words = np.dtype(np.uint16) if dtype == np.float16 else dtype
         content = self._content(name, proto, info, info.nbytes, words)
         return (content.astype(bool) if dtype.kind == "b" else content.view(dtype)).reshape(shape)

@@ -21,6 +21,7 @@ from . import (
     regions,
     selection,
     spatial,
+    strings,
 )
 
 FUNCTIONS: dict[str, Callable[..., Array | tuple[Array, ...]]] = {
@@ -38,6 +39,7 @@ FUNCTIONS: dict[str, Callable[..., Array | tuple[Array, ...]]] = {
     **regions.FUNCTIONS,
     **selection.FUNCTIONS,
     **spatial.FUNCTIONS,
+    **strings.FUNCTIONS,
 }
 
 
@@ -47,7 +49,9 @@ def evaluate(layer: Layer, *inputs: Array) -> tuple[Array, ...]:
         return tuple(np.empty(tensor.shape, tensor.dtype) for tensor in layer.outputs)
     with np.errstate(all="ignore"):
         result = FUNCTIONS[layer.type](layer, *inputs)
-    return tuple(map(np.asarray, result if isinstance(result, tuple) else (result,)))
+    results = result if isinstance(result, tuple) else (result,)
+    # NumPy gives one string as a `str`, of which `asarray` would make another dtype.
+    return tuple(np.asarray(x, object if isinstance(x, str) else None) for x in results)
 
 
 class RefBackend(FunctionBackend):

@@ -28,7 +28,9 @@ def pad(layer: Layer, x: Array, value: Array | None = None) -> Array:
     padding, mode = layer.descriptor.padding, layer.descriptor.mode
     if mode != "constant":
         return np.pad(x, padding, mode) if padding else x
-    return _pad_with(layer.output.info.quantize(0) if value is None else value, x, padding)
+    if value is None:
+        value = layer.output.info.quantize("" if x.dtype == object else 0)
+    return _pad_with(value, x, padding)
 
 
 def _pad_with(value: Array, x: Array, padding: tuple[tuple[int, int], ...]) -> Array:

@@ -57,6 +57,8 @@ _VIEW = Rule(lambda context, layer: context.alias(layer.output, context.buffer(l
 
 def refusal(layer: Layer) -> str | None:
     """Why CpuAcc cannot run a layer, or None if it can."""
+    if any(x.dtype == object for x in layer.inputs + layer.outputs):
+        return "it has no kernels for strings"
     reason = _own_refusal(layer)
     if reason is None or (parts := _substitute(layer)) is None:
         return reason

@@ -27,6 +27,7 @@ from . import (
     selection,
     sequences,
     spectra,
+    strings,
 )
 
 OPERATORS: dict[str, Rule] = {
@@ -54,6 +55,7 @@ OPERATORS: dict[str, Rule] = {
     **selection.RULES,
     **sequences.RULES,
     **spectra.RULES,
+    **strings.RULES,
     **{f"com.microsoft.{name}": rule for name, rule in microsoft.RULES.items()},
 }
 SHORTCUTS: dict[str, Rule] = {"Attention": attention.standard_attention}

@@ -1,12 +1,13 @@
 """Operators whose values come from attributes and shapes."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from armnn_core import layers
 from armnn_core.backend import sizes
-from armnn_core.compiler.parsing import Array, Value
+from armnn_core.compiler.parsing import STRING, Array, Value
 
 from ..call import Call, Rule
 
@@ -15,12 +16,13 @@ def constant(call: Call) -> Value:
     for name in "value", "sparse_value":
         if call.has(name):
             return call.emitter.constant(call.attribute(name, np.ndarray))
-    for kind, dtype in (int, np.int64), (float, np.float32):
-        if call.has(name := f"value_{kind.__name__}"):
+    kind: type[Any]
+    for kind, dtype in (int, np.int64), (float, np.float32), (str, STRING):
+        if call.has(name := "value_string" if kind is str else f"value_{kind.__name__}"):
             return call.constant(call.attribute(name, kind), dtype)
         if call.has(f"{name}s"):
             return call.constant(call.items(f"{name}s", kind), dtype)
-    raise call.error("it has no numeric value, and strings are not supported")
+    raise call.error("it has no value")
 
 
 def constant_of_shape(call: Call, shape: Value) -> Value:

@@ -22,6 +22,10 @@ def non_zero(call: Call, x: Value) -> Value:
 
 def compress(call: Call, x: Value, condition: Value) -> Value:
     x, axis = (x, call.integer("axis")) if call.has("axis") else (x.flatten(), 0)
+    return compress_along(call, x, condition, axis)
+
+
+def compress_along(call: Call, x: Value, condition: Value, axis: int) -> Value:
     (indices,) = _counted(call, layers.NonZero(), condition.flatten())
     return x.take(indices.flatten(), axis)
 

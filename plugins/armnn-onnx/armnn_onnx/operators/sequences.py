@@ -12,7 +12,18 @@ from armnn_core.backend import sizes
 from armnn_core.compiler.parsing import Value, concatenate, stack, with_size
 
 from ..call import Call, Rule
-from ..containers import Item, Layout, Listed, Maybe, Packed, Pattern, packed, tensors_of
+from ..containers import (
+    ABSENT,
+    Item,
+    Layout,
+    Listed,
+    Maybe,
+    Packed,
+    Pattern,
+    is_uniform,
+    packed,
+    tensors_of,
+)
 from ..graph import DeclaredType, Graph
 from ..nesting import repeat
 
@@ -79,11 +90,11 @@ def _index(call: Call, position: Value, length: int, last: int) -> int:
 
 def _offset(call: Call, sequence: Packed, index: int) -> int:
     """How many elements the tensors before `index` have."""
-    if None not in sequence.pattern:
+    if is_uniform(sequence.pattern):
         return index * math.prod(cast(tuple[int, ...], sequence.pattern))
     if index in (0, sequence.length):
         return 0 if index == 0 else sequence.values.size
-    counts = sequence.shapes.window(0, 0, index).reduce("product", [1])
+    counts = sequence.counts.window(0, 0, index)
     return call.size_in("offset", counts.reduce("sum", [0]))
 
 
@@ -103,15 +114,15 @@ def sequence_at(call: Call, sequence: Tensors, position: Value) -> Value:
     if isinstance(sequence, Listed) and position.is_constant:
         return sequence.items[_index(call, position, length, length - 1)]
     whole = _packed(call, sequence)
-    if None not in whole.pattern:
+    if is_uniform(whole.pattern):
         rows = whole.values.reshape(length, *cast(tuple[int, ...], whole.pattern))
         return rows.take(position.reshape(), 0)
-    counts = whole.shapes.reduce("product", [1])
-    table = concatenate(
-        [counts.apply(layers.CumulativeSum(axis=0, exclusive=True)), whole.shapes], 1
-    )
-    start, *found = call.sizes_in("sequence", table.take(position.reshape(), 0))
-    shape = [n if size is None else size for size, n in zip(whole.pattern, found)]
+    starts = whole.counts.apply(layers.CumulativeSum(axis=0, exclusive=True))
+    row = concatenate([starts, whole.shapes], 1).take(position.reshape(), 0)
+    if ABSENT in whole.pattern:  # A network has fixed ranks, so each needs a program of its own.
+        row = row.window(0, 0, int(np.sum(call.known(row, "rank") != ABSENT)))
+    start, *found = call.sizes_in("sequence", row)
+    shape = [n if size is None or size == ABSENT else size for size, n in zip(whole.pattern, found)]
     return whole.values.window(0, start, math.prod(shape)).reshape(*shape)
 
 
@@ -180,7 +191,7 @@ def concat_from_sequence(call: Call, sequence: Tensors) -> Value:
         axis = call.axis(call.integer("axis"), sequence.items[0].rank + stacked)
         return (stack if stacked else concatenate)(sequence.items, axis)
     axis = call.axis(call.integer("axis"), len(pattern) + stacked)
-    if None not in pattern:
+    if is_uniform(pattern):
         rows = sequence.values.reshape(sequence.length, *cast(tuple[int, ...], pattern))
         rows = rows.move_axis(0, axis)
         return rows if stacked else rows.flatten(axis, axis + 2)
