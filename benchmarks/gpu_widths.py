@@ -18,7 +18,7 @@ import numpy as np
 import onnxruntime
 
 import armnn_core as armnn
-from armnn_cl.programs import Programs
+from armnn_cl.runtime.programs import Programs
 
 WARMING_WIDTHS = (96, 99)
 REPEATS = 5

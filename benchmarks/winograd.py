@@ -17,7 +17,10 @@ import armnn_core as armnn
 from armnn_core.backend import Array
 
 SECONDS = 1
-MODULES = {"CpuAcc": "armnn_neon.lowering.winograd", "GpuAcc": "armnn_cl.products.winograd"}
+MODULES = {
+    "CpuAcc": "armnn_neon.lowering.winograd",
+    "GpuAcc": "armnn_cl.compiler.products.winograd",
+}
 
 
 def pixels(picture: Path, mode: str, size: tuple[int, int]) -> Array:

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 import armnn_core as armnn
-from armnn_cl.products import convolution
-from armnn_cl.products.dense import Staged
-from armnn_cl.products.winograd import Winograd
+from armnn_cl.compiler.products import convolution
+from armnn_cl.compiler.products.dense import Staged
+from armnn_cl.compiler.products.winograd import Winograd
 from armnn_core import layers
 from armnn_neon.lowering import winograd
 from armnn_neon.lowering.geometry import Geometry

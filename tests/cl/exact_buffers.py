@@ -3,14 +3,14 @@
 import pyopencl as cl
 import pytest
 
-from armnn_cl import plan
-from armnn_cl.arena import Layout
-from armnn_cl.device import open_device
-from armnn_cl.launch import Region
-from armnn_cl.records import Record
+from armnn_cl.compiler import linking
+from armnn_cl.compiler.arena import Layout
+from armnn_cl.compiler.launch import Region
+from armnn_cl.compiler.records import Record
+from armnn_cl.runtime.device import open_device
 
 
-def place_apart(steps, apart=()):
+def place_apart(steps, inputs, outputs, caches):
     """Give each storage a buffer of its exact size, which must not be open."""
     device = open_device()
     assert device.handle.platform.name == "Oclgrind"
@@ -27,10 +27,10 @@ def place_apart(steps, apart=()):
             ).wait()
         return Region(memory)
 
-    regions = {storage: exact(storage) for storage in {x for step in steps for x in step}}
-    return Layout(regions, Record(""), b"", 0)
+    regions = {storage: exact(storage) for storage in set().union(inputs, outputs, *steps)}
+    return Layout(regions, b"", Record(""), 0, 0)
 
 
 @pytest.fixture(autouse=True)
 def exact_buffers(monkeypatch):
-    monkeypatch.setattr(plan, "place", place_apart)
+    monkeypatch.setattr(linking, "place", place_apart)

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 
-from armnn_cl.builder import PlanBuilder
-from armnn_cl.lowering import plan_of
-from armnn_cl.traits import DeviceClass
-from armnn_cl.workload import DeviceWorkload
+from armnn_cl.compiler import lowering
+from armnn_cl.runtime.device import DeviceClass
+from armnn_cl.runtime.workload import DeviceWorkload
 from armnn_core import Network, Quantization, layers
 from armnn_core.backend import Subgraph
 from armnn_ref.backend import evaluate
@@ -78,7 +78,7 @@ class Products(Network):
         return self.product(descriptor, x, (*kernel, x.shape[3] * multiplier), channel_axis=2)
 
     def check(self, device, traits, *results, tune=False, spoil=()):
-        """Compare `results` with CpuRef's, and return the plan that made them.
+        """Compare `results` with CpuRef's, and return the builder of the plan that made them.
 
         `spoil` lists indices of the first input, each with a value to put there.
         """
@@ -86,9 +86,10 @@ class Products(Network):
         known = {x: self.values(x.shape, x.dtype) for x in subgraph.inputs}
         for index, value in spoil:
             known[subgraph.inputs[0]][index] = value
-        plan = plan_of(subgraph, PlanBuilder(device, traits, tune=tune))
+        with mock.patch.object(lowering, "link", wraps=lowering.link) as link:
+            loaded = lowering.plan_of(subgraph, device, traits, tune=tune)
         outputs = [np.empty(y.shape, y.dtype) for y in results]
-        DeviceWorkload(plan).run(list(known.values()), outputs)
+        DeviceWorkload(loaded, subgraph).run(list(known.values()), outputs)
 
         for layer in self.layers:
             operands = [known.get(x, x.data) for x in layer.inputs]
@@ -99,7 +100,7 @@ class Products(Network):
             np.testing.assert_allclose(
                 output, known[result], tolerance, tolerance, err_msg=result.name
             )
-        return plan
+        return link.call_args.args[0]
 
 
 def as_class(traits, device_class):

@@ -1,11 +1,9 @@
 """Runtimes whose GpuAcc chooses the kernels of other devices, and runs them on this one."""
 
 import functools
-from unittest import mock
 
 import armnn_core as armnn
-from armnn_cl.device import Device
-from armnn_cl.traits import DeviceClass
+from armnn_cl.runtime.device import DeviceClass
 from tests.cl.products import as_class
 from tests.support.backends import runtime_with
 
@@ -23,9 +21,8 @@ def runtime_as(device):
     if device == "native":
         return native
     device_class, caps = DEVICES[device]
-    true_traits = Device.traits
     options = armnn.CreationOptions(backends=["GpuAcc", "CpuRef"], backend_options={"GpuAcc": caps})
-    with mock.patch.object(Device, "traits", lambda *x: as_class(true_traits(*x), device_class)):
-        runtime = armnn.Runtime(options)
-        assert runtime.device_spec.get_backend("GpuAcc").context.traits.device_class is device_class
+    runtime = armnn.Runtime(options)
+    context = runtime.device_spec.get_backend("GpuAcc").context
+    vars(context)["traits"] = as_class(context.traits, device_class)
     return runtime

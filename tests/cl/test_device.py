@@ -11,12 +11,14 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+import armnn_cl
 import armnn_core as armnn
-from armnn_cl import device as devices
-from armnn_cl import driver
-from armnn_cl.launch import Divisor
+from armnn_cl.compiler.launch import Divisor
+from armnn_cl.compiler.traits import traits_of
 from armnn_cl.options import Options
-from armnn_cl.programs import Programs
+from armnn_cl.runtime import device as devices
+from armnn_cl.runtime import driver
+from armnn_cl.runtime.programs import Programs
 from armnn_core.backend.disk_cache import DiskCache
 
 SOURCE = "__kernel void answer(__global int *x) { x[0] = 42; }"
@@ -34,13 +36,23 @@ def test_the_plugin_module_does_not_import_pyopencl():
 
 def test_without_a_driver_the_report_says_what_to_install(tmp_path):
     code = """
-import armnn_core as armnn
+import sys, armnn_core as armnn
 runtime = armnn.Runtime(armnn.CreationOptions(backends=["GpuAcc", "CpuRef"]))
 print([(x.available, x.reason) for x in runtime.backend_reports if x.id == "GpuAcc"])
+assert "pyopencl" not in sys.modules
 """
     report = python(code, OCL_ICD_VENDORS=str(tmp_path), OCL_ICD_FILENAMES="")
     assert report.startswith("[(False")
     assert "pocl-opencl-icd" in report
+
+
+def test_the_environment_shows_a_new_driver_and_a_choice_of_device(monkeypatch, tmp_path):
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
+    seen = [armnn_cl.GetEnvironment(), armnn_cl.GetEnvironment()]
+    (tmp_path / "acme.icd").write_text("libacme.so")
+    seen.append(armnn_cl.GetEnvironment())
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "7")
+    assert len({*seen, armnn_cl.GetEnvironment()}) == 3
 
 
 class FakeHandle(SimpleNamespace):
@@ -146,7 +158,7 @@ def test_bad_options_are_named(settings):
 
 def test_options_lower_the_limits_and_never_raise_them():
     device = devices.open_device()
-    traits = device.traits(Options(max_work_group_size=48, max_local_memory=2**40))
+    traits = traits_of(device, Options(max_work_group_size=48, max_local_memory=2**40))
     assert (traits.max_work_group_size, traits.group_size) == (48, 32)
     assert traits.local_memory == device.handle.local_mem_size
 

@@ -3,17 +3,14 @@
 import os
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pyopencl as cl
 import pytest
 
 import armnn_core as armnn
-from armnn_cl import driver
-from armnn_cl.device import Device, open_device
-from armnn_cl.options import Options
-from armnn_cl.traits import DotProduct
+from armnn_cl.runtime import driver
+from armnn_cl.runtime.device import Device, DotProduct, open_device
 from armnn_tools.conformance import CASES, check_case
 from tests.cl.runtimes import runtime_as
 from tests.support.backends import load_on, runtime_with
@@ -62,10 +59,7 @@ def test_arguments_beyond_the_devices_room_go_in_a_buffer(monkeypatch):
 
 def test_a_device_that_rounds_towards_zero_takes_only_floats(monkeypatch):
     runtime_with("GpuAcc")
-    true_traits = Device.traits
-    monkeypatch.setattr(
-        Device, "traits", lambda *x: replace(true_traits(*x), rounds_to_nearest=False)
-    )
+    monkeypatch.setattr(open_device(), "rounds_to_nearest", False)
     with armnn.Runtime(armnn.CreationOptions(backends=["GpuAcc", "CpuRef"])) as runtime:
         assert outcome(FLOAT, runtime).startswith("passed")
         assert outcome(BYTES, runtime).startswith("declined")
@@ -77,8 +71,10 @@ def test_the_khronos_dot_product_is_used_only_if_it_compiles(monkeypatch):
     monkeypatch.setattr(cl.Device, "extensions", "cl_khr_integer_dot_product")
     device = Device(handle)
     device.check_compiler()
-    chosen = device.traits(Options()).dot_product
-    assert chosen in (DotProduct.PTX, DotProduct.KHRONOS if listed else DotProduct.PORTABLE)
+    assert device.dot_product in (
+        DotProduct.PTX,
+        DotProduct.KHRONOS if listed else DotProduct.PORTABLE,
+    )
 
 
 KHRONOS = """#if __OPENCL_C_VERSION__ >= 300
@@ -99,7 +95,7 @@ def test_products_call_the_khronos_function(monkeypatch, tmp_path, error, status
     monkeypatch.setenv("ARMNN_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(cl.Device, "extensions", "cl_khr_integer_dot_product")
     monkeypatch.setattr(driver, "create_program", lambda x, text: create(x, KHRONOS % error + text))
-    monkeypatch.setattr("armnn_cl.device._opened", {})
+    monkeypatch.setattr("armnn_cl.runtime.device._opened", {})
     with armnn.Runtime(armnn.CreationOptions(backends=["GpuAcc", "CpuRef"])) as runtime:
         assert outcome(BYTES, runtime).startswith(status)
 
@@ -110,7 +106,7 @@ def test_a_driver_that_cannot_build_leaves_the_model_to_the_next_backend(
 ):
     runtime_with("GpuAcc")
     monkeypatch.setenv("ARMNN_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr("armnn_cl.device._opened", {})
+    monkeypatch.setattr("armnn_cl.runtime.device._opened", {})
     if not from_the_start:
         open_device()
     create = driver.create_program

@@ -4,19 +4,18 @@ import gc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 import pyopencl as cl
 import pytest
 
 import armnn_core as armnn
-from armnn_cl import driver
-from armnn_cl.device import open_device
-from armnn_cl.products import convolution, tuner
-from armnn_cl.products.dense import Staged
-from armnn_cl.products.winograd import Winograd
-from armnn_cl.transfers import PinnedMemory
+from armnn_cl.compiler.products import convolution, tuner
+from armnn_cl.compiler.products.dense import Staged
+from armnn_cl.compiler.products.winograd import Winograd
+from armnn_cl.options import Options
+from armnn_cl.runtime import driver
+from armnn_cl.runtime.device import open_device
 from armnn_core import Quantization, TensorInfo, layers
 from armnn_core.backend import shared
 from armnn_tools.conformance import CASES
@@ -192,29 +191,13 @@ def dense(net, x):
     return net.add(layers.FullyConnected(), x, normal(64, 64))
 
 
-def test_the_arena_grows_by_doubling_and_only_changed_arguments_are_set(calls_of):
+def test_only_changed_arguments_are_set(calls_of):
     model = load_open("GpuAcc", dense, TensorInfo((None, 64)))
-    model.run(normal(1, 64))
-    allocations = calls_of(open_device(), "allocate")
-    for rows in range(2, 129):
-        model.run(normal(rows, 64))
-    grown = [size for size, _ in allocations]
-    assert grown[-1] >= 2 * 128 * 64 * 4
-    assert all(later >= 2 * earlier for earlier, later in pairwise(grown))
+    model.run(normal(9, 64))
     arguments = calls_of(driver.Kernel, "set_arg")
     for rows in 5, 5, 6:
         model.run(normal(rows, 64))
     assert [type(value) for *_, value in arguments] == [bytes, bytes]
-
-
-@pytest.mark.parametrize("device", ["discrete"], indirect=True)
-def test_a_discrete_gpu_allocates_small_blocks_with_room_to_grow(device, calls_of):
-    reference, model = (load_open(x, dense, TensorInfo((None, 64))) for x in ("CpuRef", "GpuAcc"))
-    assert_same(model, reference, [normal(4, 64)])
-    allocations = calls_of(open_device(), "allocate"), calls_of(PinnedMemory, "_pin")
-    for rows, count in (64, 0), (0, 0), (65, 1):
-        assert_same(model, reference, [normal(rows, 64)])
-        assert list(map(len, allocations)) == [count, 2 * count]  # Pinned for each direction.
 
 
 def test_arguments_in_a_buffer_follow_the_sizes(monkeypatch):
@@ -252,7 +235,7 @@ def test_a_bad_index_names_the_size_of_this_call():
 
 
 def test_a_call_that_kernels_cannot_index_raises_and_the_next_one_runs(monkeypatch):
-    monkeypatch.setattr("armnn_cl.plan.MOST_ELEMENTS", 1000)
+    monkeypatch.setattr("armnn_cl.compiler.linking.MOST_ELEMENTS", 1000)
     reference, model = (load_open(x, dense, TensorInfo((None, 64))) for x in ("CpuRef", "GpuAcc"))
     with pytest.raises(armnn.RuntimeException, match="1,000 elements in a tensor, not 1,024"):
         model.run(normal(16, 64))
@@ -275,7 +258,7 @@ def test_a_recurrence_with_variable_weights_takes_any_length():
 def test_the_tuner_times_typical_sizes(monkeypatch, tmp_path, calls_of):
     monkeypatch.setenv("ARMNN_CACHE_DIR", str(tmp_path))
     backend = runtime_as("native").device_spec.get_backend("GpuAcc")
-    monkeypatch.setattr(backend, "context", replace(backend.context, tune=True))
+    monkeypatch.setattr(backend, "context", replace(backend.context, options=Options(tune=True)))
     monkeypatch.setattr(tuner, "_MOST_VARIANTS", 1)
     timed, info = calls_of(tuner, "nanoseconds"), TensorInfo((None, 64))
     with programs_made() as made:

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import armnn_core as armnn
-from armnn_cl import formulas
-from armnn_cl.builder import PlanBuilder
-from armnn_cl.lowering import lower
+from armnn_cl.compiler import formulas
+from armnn_cl.compiler.builder import PlanBuilder
+from armnn_cl.compiler.lowering import lower
 from armnn_core import Quantization, layers
 from armnn_core.backend import Subgraph
 from armnn_tools.conformance import Case, check_case

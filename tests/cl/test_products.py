@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from armnn_cl.builder import PlanBuilder
-from armnn_cl.device import open_device
-from armnn_cl.lowering import refusal
+from armnn_cl.compiler.builder import PlanBuilder
+from armnn_cl.compiler.lowering import refusal
+from armnn_cl.compiler.products import choice, convolution, separable, tuner
+from armnn_cl.compiler.products.dense import Direct, Staged
+from armnn_cl.compiler.products.depthwise import Depthwise
+from armnn_cl.compiler.products.winograd import Winograd
+from armnn_cl.compiler.traits import traits_of
 from armnn_cl.options import Options
-from armnn_cl.products import choice, convolution, separable, tuner
-from armnn_cl.products.dense import Direct, Staged
-from armnn_cl.products.depthwise import Depthwise
-from armnn_cl.products.winograd import Winograd
-from armnn_cl.traits import DeviceClass
+from armnn_cl.runtime.device import DeviceClass, open_device
 from armnn_core import Quantization, layers
 from tests.cl.products import TYPES, Products, as_class, launches
 
@@ -28,7 +28,7 @@ def device():
 
 @pytest.fixture
 def traits(device):
-    return device.traits(Options())
+    return traits_of(device, Options())
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def test_split_reductions(device, traits, force, variant, types):
 
 @pytest.mark.parametrize("options", [{}, {"winograd": False}])
 def test_winograd_is_the_default_for_large_layers_unless_turned_off(device, options):
-    traits = as_class(device.traits(Options(**options)), DeviceClass.DISCRETE)
+    traits = as_class(traits_of(device, Options(**options)), DeviceClass.DISCRETE)
     net = Products("float32")
     net.convolution(net.variable((32, 28, 28, 128)), 128, (3, 3), padding=SAME)
     problem = convolution.problem_of(PlanBuilder(device, traits, tune=False), net.layers[0])
@@ -131,7 +131,7 @@ def test_each_depthwise_shape(device, traits, force, variant, types):
 @pytest.mark.parametrize("types", TYPES)
 @pytest.mark.parametrize("device_class", [DeviceClass.MOBILE, DeviceClass.DISCRETE])
 def test_what_a_small_gpu_would_run(device, device_class, types):
-    capped = device.traits(Options(max_work_group_size=64, max_local_memory=16384))
+    capped = traits_of(device, Options(max_work_group_size=64, max_local_memory=16384))
     net = Products(types)
     large = net.convolution(net.variable((1, 20, 20, 16)), 40, (3, 3), padding=SAME)
     traits = replace(as_class(capped, device_class), compute_units=4)

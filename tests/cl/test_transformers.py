@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import armnn_core as armnn
-from armnn_cl import caches, session
+from armnn_cl.runtime import caches, launcher
 from armnn_core import layers
 from tests.cl.runtimes import runtime_as
 from tests.onnx.test_language_models import FORMS, STATE, logits_of, logits_of_peer
@@ -91,8 +91,8 @@ def test_products_of_one_input(dtype, rows, depth, widths):
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 @pytest.mark.parametrize("form", [form for form in FORMS if "int8" not in form])
 def test_a_gpu_decodes_with_shared_launches(form, precision, monkeypatch):
-    launches, enqueue = [], session._enqueue
-    monkeypatch.setattr(session, "_enqueue", lambda *x: launches.append(x) or enqueue(*x))
+    launches, enqueue = [], launcher._enqueue
+    monkeypatch.setattr(launcher, "_enqueue", lambda *x: launches.append(x) or enqueue(*x))
 
     def run(feeds, _):
         launches.clear()
@@ -111,8 +111,10 @@ def test_a_gpu_decodes_with_shared_launches(form, precision, monkeypatch):
 
 
 def test_the_cache_is_uploaded_only_when_the_device_lacks_it(monkeypatch):
-    uploads, transfer = [], caches.Transfer
-    monkeypatch.setattr(caches, "Transfer", lambda *x: uploads.append(x) or transfer(*x))
+    uploads, refresh = [], caches.ResidentCaches.refresh
+    monkeypatch.setattr(
+        caches.ResidentCaches, "refresh", lambda *x: uploads.extend(y := refresh(*x)) or y
+    )
     ours, reference = (llama("genai_fp32/model.onnx", backend=x) for x in ("GpuAcc", "CpuRef"))
 
     def uploads_for(tokens, past):

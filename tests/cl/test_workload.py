@@ -11,16 +11,14 @@ import pyopencl as cl
 import pytest
 
 import armnn_core as armnn
-from armnn_cl import transfers
-from armnn_cl.builder import PlanBuilder
-from armnn_cl.device import open_device
-from armnn_cl.launch import Region
-from armnn_cl.lowering import plan_of
+from armnn_cl.compiler.lowering import plan_of
+from armnn_cl.compiler.traits import traits_of
 from armnn_cl.options import Options
-from armnn_cl.workload import DeviceWorkload
+from armnn_cl.runtime import launcher
+from armnn_cl.runtime.device import open_device
+from armnn_cl.runtime.workload import DeviceWorkload
 from armnn_core import layers
 from armnn_core.backend import Subgraph
-from tests.cl.products import launches
 from tests.support.backends import load_on
 from tests.support.plugins import small_cnn
 
@@ -42,13 +40,13 @@ def compile_directly(network):
     device = open_device()
     ends = (tuple(tensors.values()) for tensors in (network.inputs, network.outputs))
     subgraph = Subgraph(tuple(network.layers), *ends)
-    plan = plan_of(subgraph, PlanBuilder(device, device.traits(Options())))
-    return plan, DeviceWorkload(plan)
+    loaded = plan_of(subgraph, device, traits_of(device, Options()))
+    return loaded, DeviceWorkload(loaded, subgraph)
 
 
 def test_plans_for_different_shapes_share_their_weights():
     small, large = (compile_directly(stack(rows))[0] for rows in (3, 50))
-    assert len({x.reads["weights"].storage for x in launches(small) + launches(large)}) == 1
+    assert len({*small.weights, *large.weights}) == 1
 
 
 def test_a_deep_network_reuses_its_arena(monkeypatch):
@@ -82,21 +80,6 @@ def test_outputs_that_are_views_of_inputs_and_of_each_other():
     x, outputs = np.arange(6, dtype=np.float32), np.zeros((2, 6), np.float32)
     compile_directly(network)[1].run([x], list(outputs))
     np.testing.assert_array_equal(outputs, [x, x])
-
-
-@pytest.mark.parametrize("size", [1, 5 * 2**20 + 3])
-def test_pinned_transfers_in_one_piece_and_in_several(size):
-    device = open_device()
-    queue = cl.CommandQueue(device.context)
-    region = Region(device.allocate(size + 128, "a test"), 128)
-    pinned = transfers.PinnedMemory(queue, max)
-    pinned.transfers([(region, 1)])
-    up, down = pinned.transfers([(region, size)] * 2)
-    sent, received = np.random.default_rng(0).integers(1, 256, size, "u1"), np.zeros(size, "u1")
-    _pending = up.upload(sent), down.download(received)
-    queue.finish()
-    down.collect(received)
-    np.testing.assert_array_equal(received, sent)
 
 
 def test_threads_load_and_run_their_own_models():
@@ -170,3 +153,22 @@ def test_loading_again_leaves_no_generated_source_behind():
     before = set(linecache.cache)
     load_on("GpuAcc", network).close()
     assert set(linecache.cache) == before
+
+
+def test_an_interrupted_run_launches_no_more_and_the_next_one_is_whole(monkeypatch):
+    workload, (x, y) = compile_directly(stack(depth=12))[1], np.ones((2, 3, 64), np.float32)
+    launched, enqueue = [], launcher._enqueue
+
+    def interrupting(*arguments):
+        launched.append(arguments)
+        if len(launched) == 3:
+            workload.interrupt()
+        return enqueue(*arguments)
+
+    monkeypatch.setattr(launcher, "_enqueue", interrupting)
+    with pytest.raises(armnn.RuntimeException, match="interrupted"):
+        workload.run([x], [y])
+    assert len(launched) == 3
+    workload.interrupt()
+    workload.run([x], [y])
+    np.testing.assert_allclose(y, x @ np.linalg.matrix_power(WEIGHTS.T, 12), atol=1e-4)

@@ -1,51 +1,63 @@
-"""GpuAcc as the Runtime sees it. The lowering is imported when a layer is first offered."""
+"""GpuAcc as the Runtime sees it. Each half is imported when it is first needed."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
+from armnn_core import ClRuntimeUnavailableException
 from armnn_core.backend import (
+    BackendFault,
     BackendOptions,
     IBackendInternal,
     ILayerSupport,
-    Layer,
     Option,
     Rates,
-    Subgraph,
     Support,
     Workload,
 )
 
 from . import GetBackendId
-from .capabilities import layer_refusal
-from .device import Device, open_device
-from .faults import driver_call
 from .options import DECLARED, Options
-from .traits import DeviceClass, Traits
-from .transfers import DeviceTensor
+from .runtime.loader import WHAT_TO_INSTALL, has_driver
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from armnn_core.backend import Layer, Subgraph
+
+    from .compiler.traits import Traits
+    from .runtime.device import Device
+    from .runtime.loaded import SavedPlan
+    from .runtime.transfers import DeviceTensor
 
 
 @dataclass(frozen=True)
 class Context:
-    """A Runtime's device, as its options shape it."""
+    """A Runtime's device, and its options."""
 
     device: Device
-    traits: Traits
-    tune: bool
+    options: Options
+
+    @cached_property
+    def traits(self) -> Traits:
+        from .compiler.traits import traits_of
+
+        return traits_of(self.device, self.options)
 
 
 class LayerSupport(ILayerSupport):
     is_stand_in_supported = None
 
-    def __init__(self, traits: Traits) -> None:
-        self._traits = traits
+    def __init__(self, device: Device) -> None:
+        self._device = device
 
     def is_layer_supported(self, layer: Layer) -> Support:
-        from .lowering import refusal
+        from .compiler.lowering import refusal, rounding_refusal
 
-        reason = refusal(layer) or layer_refusal(layer, self._traits)
+        reason = refusal(layer) or rounding_refusal(layer, self._device)
         return Support.no(reason) if reason else Support.yes()
 
 
@@ -62,38 +74,49 @@ class GpuAccBackend(IBackendInternal):
 
     def create_backend_context(self, options: BackendOptions) -> Context:
         settings = Options(**options.settings)
-        device = open_device(settings.device)
-        return Context(device, device.traits(settings), settings.tune)
+        if not has_driver():
+            raise ClRuntimeUnavailableException(f"no OpenCL driver was found; {WHAT_TO_INSTALL}")
+        from .runtime.device import open_device
+
+        return Context(open_device(settings.device), settings)
 
     def get_priority(self) -> int:
-        return 50 if self.context.traits.device_class is DeviceClass.CPU else 200
+        return 50 if self.context.device.device_class.name == "CPU" else 200
 
     def get_device_name(self) -> str:
         return self.context.device.name
 
     def get_rates(self, options: BackendOptions) -> Rates:
-        """A discrete GPU's are fitted to an H200; the others' are a guess."""
-        traits = self.context.traits
-        if traits.device_class is DeviceClass.DISCRETE:
-            work = 5e10 * traits.compute_units, 1e10 * traits.compute_units
-            return Rates(70e-6, 9e-6, *work, transferred=1.2e10)
-        return Rates(150e-6, 20e-6, 8e9 * traits.compute_units, 1e10, transferred=4e9)
+        return self.context.traits.rates
 
     def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceTensor:
+        from .runtime.transfers import DeviceTensor
+
         return DeviceTensor(self.context.device, shape, dtype)
 
     def get_layer_support(self) -> ILayerSupport:
-        return LayerSupport(self.context.traits)
+        return LayerSupport(self.context.device)
 
     def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload:
-        from .binding import fitted
-        from .builder import PlanBuilder
-        from .lowering import plan_of
-        from .workload import DeviceWorkload
+        from .compiler.lowering import plan_of
+        from .runtime.faults import driver_call
+        from .runtime.workload import DeviceWorkload
 
-        def workload(traits: Traits) -> Workload:
-            builder = PlanBuilder(self.context.device, traits, tune=self.context.tune)
-            return DeviceWorkload(plan_of(subgraph, builder))
-
+        context = self.context
         with driver_call("compiling"):
-            return fitted(workload, self.context.traits)
+            loaded = plan_of(subgraph, context.device, context.traits, tune=context.options.tune)
+            return DeviceWorkload(loaded, subgraph)
+
+    def restore(
+        self, subgraph: Subgraph, saved: SavedPlan, options: BackendOptions
+    ) -> Workload | None:
+        from .runtime.faults import driver_call
+        from .runtime.workload import DeviceWorkload
+
+        if saved.identity != self.context.device.identity:
+            return None
+        try:
+            with driver_call("loading a saved plan"):
+                return DeviceWorkload(saved.loaded(self.context.device), subgraph)
+        except BackendFault:  # A driver may refuse what an earlier build of it wrote.
+            return None

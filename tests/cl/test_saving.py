@@ -1,0 +1,98 @@
+"""Plans as plain data: another process restores and runs them without the compiler."""
+
+import pickle
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import armnn_core as armnn
+from armnn_cl.runtime import driver
+from armnn_cl.runtime.workload import DeviceWorkload
+from armnn_core import layers
+from armnn_core.backend import BackendOptions, Subgraph
+from tests.cl.runtimes import runtime_as
+from tests.cl.test_open_sizes import IMAGE, image_network, normal
+from tests.cl.test_workload import stack
+from tests.support.open_sizes import load_open
+
+ELSEWHERE = """
+import pickle, sys
+import numpy as np
+import armnn_cl
+from armnn_core.backend import BackendOptions
+
+saved, values, x, expected = pickle.load(sys.stdin.buffer)
+backend = armnn_cl.BackendFactory()
+backend.context = backend.create_backend_context(BackendOptions())
+workload = backend.restore(None, saved, BackendOptions()).clone()
+workload.resize(values)
+workload.run([x], outputs := [np.empty_like(y) for y in expected])
+assert all(map(np.array_equal, outputs, expected))
+assert not [name for name in sys.modules if name.startswith("armnn_cl.compiler")]
+"""
+
+
+@pytest.fixture
+def backend():
+    return runtime_as("native").device_spec.get_backend("GpuAcc")
+
+
+def subgraph_of(network):
+    ends = (tuple(tensors.values()) for tensors in (network.inputs, network.outputs))
+    return Subgraph(tuple(network.layers), *ends)
+
+
+def test_another_process_gets_the_same_bits_at_new_sizes(monkeypatch):
+    runs, resize = [], DeviceWorkload.resize
+    monkeypatch.setattr(DeviceWorkload, "resize", lambda *x: runs.append(x) or resize(*x))
+    model, x = load_open("GpuAcc", image_network, IMAGE), normal(2, 9, 7, 3)
+    model.run(normal(1, 4, 4, 3))
+    saved = runs[0][0].save()
+    expected = list(model.run(x).values())
+    message = pickle.dumps((saved, runs[-1][1], x, expected), 5)
+    subprocess.run([sys.executable, "-c", ELSEWHERE], input=message, check=True, timeout=120)
+
+
+def test_a_restored_workload_profiles_and_saves_again(backend):
+    subgraph, x = subgraph_of(stack()), normal(3, 64)
+    workloads = [backend.compile(subgraph, BackendOptions())]
+    for _ in range(2):
+        saved = pickle.loads(pickle.dumps(workloads[-1].save()))
+        workloads.append(backend.restore(subgraph, saved, BackendOptions()))
+    outputs = np.zeros((3, 3, 64), np.float32)
+    for workload, y in zip(workloads, outputs):
+        _, *steps, _ = workload.profile([x], [y])
+        assert [step.layers for step in steps] == [(layer,) for layer in subgraph.layers]
+    assert outputs[0].any()
+    assert (outputs == outputs[0]).all()
+
+
+def test_restored_plans_share_the_weights_that_they_find_in_one_place(backend):
+    saved = backend.compile(subgraph_of(stack()), BackendOptions()).save()
+    first, second = (saved.loaded(backend.context.device) for _ in range(2))
+    assert first.weights == second.weights != ()
+
+
+def test_a_restored_workload_names_a_bad_index(backend):
+    net = armnn.Network()
+    net.output("y", net.add(layers.Gather(axis=0), normal(5), net.input("i", (1,), np.int32)))
+    saved = pickle.dumps(backend.compile(subgraph_of(net), BackendOptions()).save())
+    workload = backend.restore(None, pickle.loads(saved), BackendOptions())
+    with pytest.raises(armnn.InvalidArgumentException, match=r"an axis of size 5\b"):
+        workload.run([np.int32([5])], [np.zeros(1, np.float32)])
+
+
+def test_binaries_need_no_compiler_and_another_driver_gets_none(backend, monkeypatch):
+    subgraph, programs = subgraph_of(stack()), backend.context.device.programs
+    saved = backend.compile(subgraph, BackendOptions()).save()
+    saved = replace(saved, programs=tuple(programs.get(x).binaries[0] for x in saved.programs))
+    monkeypatch.setattr(driver, "create_program", None)
+    backend.restore(None, saved, BackendOptions()).run(
+        [normal(3, 64)], [y := np.zeros((3, 64), "f4")]
+    )
+    assert y.any()
+    for change in {"identity": "another driver"}, {"programs": (b"what another wrote" * 9,)}:
+        assert backend.restore(None, replace(saved, **change), BackendOptions()) is None
