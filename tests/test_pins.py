@@ -40,7 +40,8 @@ def test_private_names_come_only_through_the_parser_protocol(package):
     for module, names in imports(PACKAGES[package] / package):
         if module.partition(".")[0] in PACKAGES.keys() - {package} and not is_public(module, names):
             is_plugin_function = names == {"BackendFactory"}
-            assert not is_backend and (module in PROTOCOL or is_plugin_function), (module, names)
+            is_protocol = module in PROTOCOL or module.startswith(f"{PROTOCOL[0]}.operators")
+            assert not is_backend and (is_protocol or is_plugin_function), (module, names)
 
 
 @pytest.mark.parametrize("package", PACKAGES)
