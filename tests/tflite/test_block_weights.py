@@ -63,7 +63,8 @@ def test_weights_with_a_scale_for_each_row(name, axis, scales, bits):
 
 @pytest.mark.parametrize("bits", [4, 8])
 @pytest.mark.parametrize("name", ["FULLY_CONNECTED", "EMBEDDING_LOOKUP", "BATCH_MATMUL"])
-def test_blockwise_weights(name, bits):
+@pytest.mark.parametrize("no_zero_points", [-1, 0])
+def test_blockwise_weights(name, bits, no_zero_points):
     """Untransposed, BATCH_MATMUL has its blocks across the sum, so it gets floats."""
     weights = constant(random(96, 96, dtype=np.int8), None, 1.0, axis=1)
     weights, scales = as_int4(weights) if bits == 4 else weights, random(96, 3, dtype=np.float16)
@@ -72,7 +73,11 @@ def test_blockwise_weights(name, bits):
     writer.subgraph([], [constant(scales)])
     graph.tensors.append(writer.model.subgraphs.pop().tensors[0])
     details = schema().BlockwiseQuantizationT()
-    details.scales, details.zeroPoints, details.blockSize = len(graph.tensors) - 1, -1, 32
+    details.scales, details.zeroPoints, details.blockSize = (
+        len(graph.tensors) - 1,
+        no_zero_points,
+        32,
+    )
     vars(graph.tensors[1].quantization).update(
         scale=None, zeroPoint=None, detailsType=2, details=details
     )

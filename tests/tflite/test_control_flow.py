@@ -273,6 +273,23 @@ def test_a_rank_may_follow_from_a_small_input():
         assert_agrees(model, data, random((6,)).data, np.int32(shape))
 
 
+def test_a_branch_initializes_a_variable_when_it_is_first_taken(backend):
+    data, (_, x) = written(control.initialized_in_a_branch, fed(True), random((2, 3)))
+    model, oracle = load_on(backend, data), LiteRT(data)
+    for taken in map(np.array, [False, True, True, False, True]):
+        np.testing.assert_array_equal(only(model.run(taken, x)), oracle.run(taken, x)[0])
+
+
+def test_a_variable_without_a_seed_is_drawn_once_for_each_start(backend):
+    data, (x,) = written(control.drawn_once("RANDOM_UNIFORM"), fed(np.zeros((2, 3), "f")))
+    model = load_on(backend, data)
+    first = only(model.run(x))
+    assert len(np.unique(first)) == 6 and 0 <= first.min() <= first.max() < 1
+    np.testing.assert_array_equal(only(model.run(x)), first)
+    model.reset_state()
+    assert not np.isin(only(model.run(x)), first).any()
+
+
 def test_an_endless_loop_is_ended():
     data, feeds = written(control.until_large, fed([[-0.0]]))
     model = load_on("CpuRef", data, limits=armnn.Limits(max_iterations=50))

@@ -3,7 +3,9 @@
 import contextlib
 import functools
 import io
+import re
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -126,6 +128,34 @@ def test_other_weight_formats_are_refused_by_name(fields, cause):
     chosen = options("FullyConnected", **fields)
     with pytest.raises(armnn.ParseException, match=cause):
         armnn.parse(write_model(Operator("FULLY_CONNECTED", inputs, [computed()], chosen))[0])
+
+
+@pytest.mark.parametrize(
+    ("operator", "cause"),
+    [
+        (Operator("SOFTMAX", [fed([1.0]), [2.0]], [computed()]), "input 1 is not"),
+        (Operator("GELU", [fed([1.0])], [computed()], options("Softmax", beta=2)), "option beta"),
+    ],
+)
+def test_what_no_rule_has_read_is_refused(operator, cause):
+    with pytest.raises(armnn.ParseException, match=cause):
+        build(write_model(operator)[0])
+
+
+def test_every_option_of_a_known_operator_is_read_or_known_to_have_no_effect():
+    """By LiteRT's own schema, which is newer than that of the `tflite` package."""
+    refused = set()
+    for case in {x.operator.name: x for x in CASES if type(x.operator.options) is tuple}.values():
+        table, fields = case.operator.options
+        defaults = vars(getattr(schema(), f"{table}OptionsT")())
+        for field in defaults.keys() - fields.keys():
+            changed = [1] if defaults[field] is None else int(not defaults[field])
+            operator = replace(case.operator, options=(table, fields | {field: changed}))
+            try:
+                build(write_model(*case.operators[:-1], operator)[0])
+            except armnn.ArmnnException as error:
+                refused.update(re.findall(r"its option (.*) is not supported", str(error)))
+    assert refused == {"quant_spec"}
 
 
 def test_an_axis_that_depends_on_an_image_is_refused():

@@ -2,7 +2,6 @@
 
 import io
 import mmap
-import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -15,7 +14,7 @@ from armnn_core.compiler.parsing import Array, Shape, constant, read_bytes
 
 from . import schema
 from .metadata import read_metadata
-from .options import custom_options, option_getters
+from .options import builtin_options, custom_options
 from .records import (
     ABSENT,
     Blockwise,
@@ -26,44 +25,29 @@ from .records import (
     Sparsity,
     TensorRecord,
 )
-from .tables import Table
-
-
-def _names(enumeration: type) -> dict[int, str]:
-    return {value: name for name, value in vars(enumeration).items() if name[0] != "_"}
-
+from .tables import DAMAGE, Flatbuffer, Table
 
 # The tflite package follows the schema of TensorFlow 2.18. What came later is known here by its
 # number, only so that it can be refused by name.
-_TYPES = _names(schema.TensorType) | dict(
+_TYPES = schema.names("TensorType") | dict(
     enumerate(["INT2", "UINT4", "FLOAT8_E4M3FN", "FLOAT8_E5M2"], start=19)
 )
-_BUILTINS = _names(schema.BuiltinOperator) | dict(
+_BUILTINS = schema.names("BuiltinOperator") | dict(
     enumerate(["STABLEHLO_SHIFT_LEFT", "STABLEHLO_CBRT", "STABLEHLO_CASE"], start=207)
 )
-_BLOCKWISE = 2
-_QUANTIZATION_DETAILS = {1: "custom", _BLOCKWISE: "this form of blockwise", 3: "multi-axis"}
-_QUANT_SPEC_FIELD = 14
-
-_OPTIONS, _OPTIONS_2 = _names(schema.BuiltinOptions), _names(schema.BuiltinOptions2)
-_INDEX_VECTORS = _names(schema.SparseIndexVector)
+_OPTIONS = {"options": schema.names("BuiltinOptions"), "options_2": schema.names("BuiltinOptions2")}
 _SCHEMA_VERSION = 3
-_NOTHING: Array = np.empty(0, np.int32)
-
-# Tables may share their vectors, so a small file could describe a vast model. Real ones do not.
-_MAX_READS_PER_BYTE = 8
 # A larger file is mapped while its tables are read, so that its weights are never in memory twice.
 _MAX_COPIED_BYTES = 2**24
 
 
 @contextmanager
 def _reading(what: str) -> Iterator[None]:
-    """Accessors report an offset that leaves the file with these exceptions."""
     try:
         yield
     except ParseException:
         raise
-    except (struct.error, TypeError, ValueError, IndexError, OverflowError):
+    except DAMAGE:
         raise ParseException(
             f"the TFLite file is truncated or corrupt: {what} lies outside it"
         ) from None
@@ -77,12 +61,6 @@ def _check_index(index: int, count: int, owner: str, kind: str) -> int:
     if not 0 <= index < count:
         raise _corrupt(f"{owner} refers to {kind} {index}, but there are {count}")
     return index
-
-
-def _generated(class_name: str, data: Any, position: int) -> Any:
-    member = getattr(schema, class_name)()
-    member.Init(data, position)
-    return member
 
 
 def _contents(file: BinaryIO) -> bytes | mmap.mmap:
@@ -101,28 +79,23 @@ class ModelFile:
         if data[4:8] != b"TFL3":
             raise ParseException('this is not a TFLite file: it lacks the identifier "TFL3"')
         self._file, self._data = file, np.frombuffer(data, np.uint8)
-        self._contents = data
         self._buffers: dict[int, Tensor | None] = {}
         self._limits = limits
-        self._allowance = _MAX_READS_PER_BYTE * len(data)
         with _reading("the model's header"):
-            self._model = Table.root("Model", data)
-            if (version := self._model.number("version", "I")) != _SCHEMA_VERSION:
+            self._model = Flatbuffer(data, schema.TABLES).read("Model")
+            if (version := self._model["version"]) != _SCHEMA_VERSION:
                 raise ParseException(
                     f"the TFLite file has schema version {version}, not {_SCHEMA_VERSION}"
                 )
-            self.subgraph_count = self._model.length("subgraphs")
-            self._buffer_count = self._model.length("buffers")
-            codes = self._items(self._model, "operator_codes", "OperatorCode")
-            self._codes = list(map(self._operator_code, codes))
+            self.subgraph_count = len(self._model["subgraphs"])
+            self._buffer_tables = self._model["buffers"]
+            self._codes = list(map(_operator_code, self._model["operator_codes"]))
         with _reading("a signature"):
             self.signatures = {
-                self._text(table.string("signature_key")): Signature(
-                    table.number("subgraph_index", "I"),
-                    self._ports(table, "inputs"),
-                    self._ports(table, "outputs"),
+                x["signature_key"]: Signature(
+                    x["subgraph_index"], _ports(x["inputs"]), _ports(x["outputs"])
                 )
-                for table in self._items(self._model, "signature_defs", "SignatureDef")
+                for x in self._model["signature_defs"]
             }
 
     def metadata(self) -> dict[str, str | bytes]:
@@ -131,196 +104,140 @@ class ModelFile:
     def graph(self, index: int) -> Graph:
         with _reading("the list of subgraphs"):
             _check_index(index, self.subgraph_count, "the model", "subgraph")
-            table = self._model.item("subgraphs", "SubGraph", index)
+            table = self._model["subgraphs"][index]
         with _reading("a tensor"):
             names: set[str] = set()
-            tables = list(self._items(table, "tensors", "Tensor"))
+            tables = list(table["tensors"])
             records = [self._tensor(x, names) for x in tables]
             tensors = tuple(_with_blocks(*pair, records) for pair in zip(records, tables))
         with _reading("an operator"):
-            self._limits.check("max_layers", table.length("operators"), "the number of operators")
-            operators = tuple(
-                self._operator(x, len(tensors)) for x in self._items(table, "operators", "Operator")
-            )
+            self._limits.check("max_layers", len(table["operators"]), "the number of operators")
+            operators = tuple(self._operator(x, len(tensors)) for x in table["operators"])
         with _reading("the list of inputs and outputs"):
-            inputs = self._integers(table.vector("inputs", "<i4"))
-            outputs = self._integers(table.vector("outputs", "<i4"))
+            inputs, outputs = _integers(table["inputs"]), _integers(table["outputs"])
         for tensor in inputs + outputs:
             _check_index(tensor, len(tensors), "the list of inputs and outputs", "tensor")
         return Graph(tensors, operators, inputs, outputs)
 
-    def _spend(self, byte_count: int) -> None:
-        self._allowance -= byte_count
-        if self._allowance < 0:
-            raise _corrupt("its tables describe far more than it holds")
-
-    def _tables(self, owner: Any, field: str) -> Iterator[Any]:
-        count = getattr(owner, f"{field}Length")()
-        self._spend(8 * count)
-        return map(getattr(owner, field), range(count))
-
-    def _items(self, owner: Table, field: str, kind: str) -> Iterator[Table]:
-        self._spend(8 * (count := owner.length(field)))
-        return (owner.item(field, kind, index) for index in range(count))
-
-    def _array(self, vector: Array | int) -> Array:
-        """Accessors give 0 for a vector that is left out."""
-        if isinstance(vector, int):
-            return _NOTHING
-        self._spend(vector.nbytes)
-        return vector.copy()
-
-    def _integers(self, vector: Array | int) -> Shape:
-        return tuple(self._array(vector).tolist())
-
-    def _text(self, string: bytes | None) -> str:
-        self._spend(len(string or b""))
-        return (string or b"").decode(errors="replace")
-
-    def _bytes(self, vector: Array, offset: int, size: int) -> Array:
-        """In a file of over 2 GiB, bytes follow the flatbuffer, at an `offset` above 1."""
-        return np.frombuffer(self._data, np.uint8, size, offset) if offset > 1 else vector
-
-    def _ports(self, signature: Table, field: str) -> dict[str, int]:
-        ports = self._items(signature, field, "TensorMap")
-        return {self._text(x.string("name")): x.number("tensor_index", "I") for x in ports}
-
-    def _operator_code(self, table: Table) -> tuple[str, bool]:
-        """The operator's name, and whether it is a custom one."""
-        code = max(table.number("builtin_code", "i"), table.number("deprecated_builtin_code", "b"))
-        if code == schema.BuiltinOperator.CUSTOM:
-            return self._text(table.string("custom_code")), True
-        return _BUILTINS.get(code, f"BUILTIN_{code}"), False
-
     def _tensor(self, table: Table, names: set[str]) -> TensorRecord:
-        name = self._text(table.string("name")) or f"tensor_{len(names)}"
+        name = table["name"] or f"tensor_{len(names)}"
         while name in names:
             name = f"{name}_{len(names)}"
         names.add(name)
-        shape = self._integers(table.vector("shape", "<i4"))
+        shape = _integers(table["shape"])
         self._limits.check("max_rank", len(shape), f'the rank of tensor "{name}"')
-        signature = self._integers(table.vector("shape_signature", "<i4"))
-        quantization, sparsity = (
-            table.table("quantization", "Quantization"),
-            table.target("sparsity"),
-        )
-        type_number = table.number("type", "b")
+        signature, quantization = _integers(table["shape_signature"]), table["quantization"]
         return TensorRecord(
             name=name,
-            type=_TYPES.get(type_number) or f"number {type_number}",
+            type=_TYPES.get(table["type"]) or f"number {table['type']}",
             shape=shape,
             open_axes=tuple(axis for axis, size in enumerate(signature) if size == -1),
-            scales=self._array(quantization.vector("scale", "<f4") if quantization else 0),
-            zero_points=self._array(
-                quantization.vector("zero_point", "<i8") if quantization else 0
-            ),
-            quantized_axis=quantization.number("quantized_dimension", "i") if quantization else 0,
-            is_variable=bool(table.number("is_variable", "B")),
-            buffer=self._buffer(table.number("buffer", "I"), name),
-            sparsity=self._sparsity(sparsity) if sparsity else None,
+            scales=np.array(quantization["scale"] if quantization else (), np.float32),
+            zero_points=np.array(quantization["zero_point"] if quantization else (), np.int64),
+            quantized_axis=quantization["quantized_dimension"] if quantization else 0,
+            is_variable=bool(table["is_variable"]),
+            buffer=self._buffer(table["buffer"], name),
+            sparsity=table["sparsity"] and _sparsity(table["sparsity"]),
             unsupported_feature=_unsupported_feature(table, quantization),
         )
 
     def _buffer(self, index: int, name: str) -> Tensor | None:
         if index == 0:  # Reserved for tensors without data.
             return None
-        _check_index(index, self._buffer_count, f'tensor "{name}"', "buffer")
+        _check_index(index, len(self._buffer_tables), f'tensor "{name}"', "buffer")
         if index not in self._buffers:
             with _reading(f'the data of tensor "{name}"'):
-                table = self._model.item("buffers", "Buffer", index)
-                offset, size = table.number("offset", "Q"), table.number("size", "Q")
-                data = self._bytes(table.vector("data", np.uint8), offset, size)
+                table = self._buffer_tables[index]
+                data = table.source.payload(table["data"], table["offset"], table["size"])
             self._buffers[index] = constant(self._copy(data)) if data.size else None
         return self._buffers[index]
 
     def _copy(self, part: Array) -> Array:
         """Reading a mapped file again leaves its pages out of this process."""
-        self._spend(part.size)
         if self._data.size <= _MAX_COPIED_BYTES:
             return part.copy()
         return read_bytes(self._file, part.ctypes.data - self._data.ctypes.data, part.size)
 
-    def _sparsity(self, position: int) -> Sparsity:
-        table = _generated("SparsityParameters", self._contents, position)
-        levels = (
-            level.DenseSize()
-            if level.Format() == schema.DimensionType.DENSE
-            else Compression(
-                self._index_vector(level.ArraySegmentsType(), level.ArraySegments()),
-                self._index_vector(level.ArrayIndicesType(), level.ArrayIndices()),
-            )
-            for level in self._tables(table, "DimMetadata")
-        )
-        order, blocked_axes = table.TraversalOrderAsNumpy(), table.BlockMapAsNumpy()
-        return Sparsity(self._integers(order), self._integers(blocked_axes), tuple(levels))
-
-    def _index_vector(self, kind: int, table: Any) -> Array:
-        if not table or not kind or kind not in _INDEX_VECTORS:
-            raise _corrupt("a sparse tensor lacks its indices")
-        values = _generated(_INDEX_VECTORS[kind], table.Bytes, table.Pos).ValuesAsNumpy()
-        return self._array(values).astype(np.int64)
-
     def _operator(self, table: Table, tensor_count: int) -> OperatorRecord:
-        code = table.number("opcode_index", "I")
-        _check_index(code, len(self._codes), "an operator", "operator code")
+        code = _check_index(table["opcode_index"], len(self._codes), "an operator", "operator code")
         name, is_custom = self._codes[code]
-        inputs = self._integers(table.vector("inputs", "<i4"))
-        outputs = self._integers(table.vector("outputs", "<i4"))
+        inputs, outputs = _integers(table["inputs"]), _integers(table["outputs"])
         for index in *(index for index in inputs if index != ABSENT), *outputs:
             _check_index(index, tensor_count, f"operator {name}", "tensor")
+        options: dict[str, Any] = {}
+        stated: tuple[str, ...] = ()
         if is_custom:
-            offset, size = (
-                table.number(f"large_custom_options_{x}", "Q") for x in ("offset", "size")
+            place = table["large_custom_options_offset"], table["large_custom_options_size"]
+            options = custom_options(
+                table.source.payload(table["custom_options"], *place).tobytes()
             )
-            data = self._array(self._bytes(table.vector("custom_options", np.uint8), offset, size))
-            options = custom_options(data.tobytes())
-        else:
-            options = self._options(_OPTIONS, table, "builtin_options")
-            options |= self._options(_OPTIONS_2, table, "builtin_options_2")
+        for union, class_names in () if is_custom else _OPTIONS.items():
+            if (
+                (kind := table[f"{union}_type"])
+                and kind in class_names
+                and (fields := table[union])
+            ):
+                options, stated = builtin_options(class_names[kind], fields)
         return OperatorRecord(
-            name=name, is_custom=is_custom, inputs=inputs, outputs=outputs, options=options
+            name=name,
+            is_custom=is_custom,
+            inputs=inputs,
+            outputs=outputs,
+            options=options,
+            stated=stated,
         )
 
-    def _options(self, class_names: dict[int, str], operator: Table, union: str) -> dict[str, Any]:
-        kind, position = operator.number(f"{union}_type", "B"), operator.target(union)
-        if not position or not kind or kind not in class_names:
-            return {}
-        member = _generated(class_names[kind], self._contents, position)
-        options = {}
-        for field, getter in option_getters(class_names[kind]).items():
-            value = getattr(member, getter)()
-            if getter.endswith("AsNumpy"):
-                value = self._integers(value)
-            options[field] = self._text(value) if isinstance(value, bytes) else value
-        if class_names[kind] == "FullyConnectedOptions":
-            raw = member._tab  # noqa: SLF001 (The schema is too old to have an accessor.)
-            options["quant_spec"] = bool(raw.Offset(_QUANT_SPEC_FIELD))
-        return options
+
+def _integers(vector: Array) -> Shape:
+    return tuple(vector.tolist())
+
+
+def _ports(tables: list[Table]) -> dict[str, int]:
+    return {x["name"]: x["tensor_index"] for x in tables}
+
+
+def _operator_code(table: Table) -> tuple[str, bool]:
+    """The operator's name, and whether it is a custom one."""
+    code = max(table["builtin_code"], table["deprecated_builtin_code"])
+    name = _BUILTINS.get(code, f"BUILTIN_{code}")
+    return (table["custom_code"], True) if name == "CUSTOM" else (name, False)
+
+
+def _sparsity(table: Table) -> Sparsity:
+    def indices(vector: Table | None) -> Array:
+        if not vector or "values" not in vector.present:
+            raise _corrupt("a sparse tensor lacks its indices")
+        return vector["values"].astype(np.int64)
+
+    levels = tuple(
+        Compression(indices(x["segments"]), indices(x["indices"]))
+        if x["is_compressed"]
+        else x["dense_size"]
+        for x in table["levels"]
+    )
+    return Sparsity(_integers(table["traversal_order"]), _integers(table["block_map"]), levels)
 
 
 def _with_blocks(record: TensorRecord, table: Table, others: list[TensorRecord]) -> TensorRecord:
     """Blockwise quantization names other tensors, so it is read once all are known."""
-    quantization = (
-        table.table("quantization", "Quantization") if record.unsupported_feature else None
-    )
-    if not quantization or quantization.number("details_type", "B") != _BLOCKWISE:
+    if record.unsupported_feature != "this form of blockwise quantization":
         return record
-    details = quantization.table("details", "Blockwise")
-    if not details or details.length("block_shape") or table.number("external_buffer", "I"):
+    details = table["quantization"]["details"]
+    if not details or details["block_shape"].size:
         return record
 
     def named(field: str) -> TensorRecord:
-        index = details.number(field, "i")
-        return others[_check_index(index, len(others), f'tensor "{record.name}"', "tensor")]
+        return others[_check_index(details[field], len(others), f'"{record.name}"', "tensor")]
 
-    zero_points = named("zero_points") if details.number("zero_points", "i") != ABSENT else None
-    blocks = Blockwise(details.number("block_size", "i"), named("scales"), zero_points)
+    # A writer that has no zero points gives -1, or leaves the field at its default, which is 0.
+    zero_points = named("zero_points") if details["zero_points"] not in (ABSENT, 0) else None
+    blocks = Blockwise(details["block_size"], named("scales"), zero_points)
     return replace(record, blocks=blocks, unsupported_feature=None)
 
 
 def _unsupported_feature(tensor: Table, quantization: Table | None) -> str | None:
-    if quantization and (details := quantization.number("details_type", "B")):
-        return f"{_QUANTIZATION_DETAILS.get(details, 'an unknown kind of')} quantization"
-    if tensor.number("external_buffer", "I"):
+    if tensor["external_buffer"]:
         return "an external buffer"
+    if quantization and (kind := quantization["details_type"]) != "NONE":
+        return f"this form of {kind} quantization"
     return None

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from armnn_core import Limits, ParseException
+from armnn_core import Limits, ParseException, TensorInfo
 
 from .composites import inline_composites
 from .records import Graph, OperatorRecord
@@ -17,6 +17,13 @@ _BODY_FIELDS = {
     "IF": ("then_subgraph_index", "else_subgraph_index"),
     "WHILE": ("cond_subgraph_index", "body_subgraph_index"),
 }
+
+OWN_VARIABLES = {
+    "CALL_ONCE": TensorInfo((), bool),  # Whether its subgraph has run.
+    "RANDOM_STANDARD_NORMAL": TensorInfo((), "int64"),  # How far a seeded generator has come.
+    "RANDOM_UNIFORM": TensorInfo((), "int64"),
+}
+"""Operators that remember something. They do so in a variable, the last that they write."""
 
 _Handles: TypeAlias = Sequence[str | None]
 """For each of some tensors: the variable that it is a handle of, if any."""
@@ -44,7 +51,7 @@ class Linker:
                 f"subgraph {index} has {len(graph.inputs)} inputs, but is given {len(given)}"
             )
         names = {tensor: name for tensor, name in zip(graph.inputs, given or ()) if name}
-        operators = [self._operator(operator, names) for operator in graph.operators]
+        operators = [self._operator(operator, index, names) for operator in graph.operators]
         linked = Graph(
             graph.tensors,
             tuple(filter(None, operators)),
@@ -53,7 +60,9 @@ class Linker:
         )
         return linked, [names.get(tensor) for tensor in graph.outputs]
 
-    def _operator(self, operator: OperatorRecord, names: dict[int, str]) -> OperatorRecord | None:
+    def _operator(
+        self, operator: OperatorRecord, subgraph: int, names: dict[int, str]
+    ) -> OperatorRecord | None:
         """The handles that it makes are added to `names`."""
         kind, options = "" if operator.is_custom else operator.name, operator.options
         if kind == "VAR_HANDLE":
@@ -61,7 +70,11 @@ class Linker:
             names.update(dict.fromkeys(operator.outputs, name))
             return None
         if kind in _BODY_FIELDS:
-            return self._with_bodies(operator, names)
+            operator = self._with_bodies(operator, names)
+        if kind == "CALL_ONCE":
+            return _remembering(operator, f"{kind} {options.get('init_subgraph_index')}")
+        if kind in OWN_VARIABLES and (options.get("seed") or options.get("seed2")):
+            return _remembering(operator, f"{kind} {subgraph} {operator.outputs}")
         if kind not in ("READ_VARIABLE", "ASSIGN_VARIABLE"):
             return operator
         if not operator.inputs or operator.inputs[0] not in names:
@@ -87,10 +100,15 @@ class Linker:
             operator,
             inputs=_without(operator.inputs, names),
             outputs=_without(operator.outputs, names),
+            stated=tuple(x for x in operator.stated if x not in _BODY_FIELDS[kind]),
             bodies=bodies,
             reads=tuple(dict.fromkeys(name for x in inner for name in x.reads)),
             writes=tuple(dict.fromkeys(name for x in inner for name in x.writes)),
         )
+
+
+def _remembering(operator: OperatorRecord, variable: str) -> OperatorRecord:
+    return replace(operator, reads=(*operator.reads, variable), writes=(*operator.writes, variable))
 
 
 def _without(tensors: Iterable[int], handles: dict[int, str]) -> tuple[int, ...]:

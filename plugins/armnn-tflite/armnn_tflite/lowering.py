@@ -15,15 +15,16 @@ from armnn_core import (
     ParseException,
     Tensor,
     TensorInfo,
-    layers,
 )
-from armnn_core.compiler.parsing import ValuesNeeded
+from armnn_core.compiler.parsing import Emitter, Value, ValuesNeeded
 
+from .conversions import relabel
+from .linking import OWN_VARIABLES
 from .node import Node
 from .operators import rule_for, stand_in
 from .records import ABSENT, Graph, OperatorRecord
+from .scope import Build, Tensors
 from .tensors import declared_tensor
-from .values import Build, Tensors
 
 # Folded operators make no layer, and bodies are lowered repeatedly, so the walk needs a bound too.
 _OPERATORS_PER_LAYER = 4
@@ -69,13 +70,16 @@ class Routine:
         declare(self._inputs + self._outputs)
 
     def variable_types(self) -> dict[str, TensorInfo]:
-        """Of each resource variable, where it is first read or assigned."""
+        """Of each resource variable: that of a constant that it is given, or of its first use."""
         types: dict[str, TensorInfo] = {}
         for routine, x in self.walk():
-            if not x.bodies and (x.reads or x.writes):
+            if x.name in OWN_VARIABLES and x.writes:
+                types[x.writes[-1]] = OWN_VARIABLES[x.name]
+            elif not x.bodies and (names := x.reads + x.writes):
                 if not (values := {*x.inputs, *x.outputs} - {ABSENT}):
                     raise ParseException(f"{x.name} has no value")
-                types.setdefault((x.reads + x.writes)[0], routine.declared[min(values)].info)
+                if (tensor := routine.declared[min(values)]).is_constant or names[0] not in types:
+                    types[names[0]] = tensor.info
         return types
 
     def lower(self, build: Build, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -86,9 +90,10 @@ class Routine:
         for index, x in zip(self._inputs, inputs, strict=True):
             scope.write(index, self._as_declared(build, index, x))
         for operator in self.operators:
-            bodies = [partial(body.lower, build) for body in self._bodies[operator]]
+            name = self._graph.name_of(operator)
+            bodies = [partial(body.call, build, name) for body in self._bodies[operator]]
             with self._blaming(operator):
-                node = Node(scope, operator, self._graph.name_of(operator), bodies)
+                node = Node(scope, operator, name, bodies)
                 node.finish((rule_for(operator) or stand_in)(node))
             scope.forget(self._last_reads[operator])
         return [scope.read(index) for index in self._outputs]
@@ -98,10 +103,7 @@ class Routine:
         declared = self.declared[index]
         if x.dtype != declared.dtype:
             raise ParseException(f'tensor "{declared.name}" is {declared.dtype}, not {x.dtype}')
-        if x.quantization == declared.quantization:
-            return x
-        descriptor = layers.Bitcast(declared.info.with_shape(x.shape))
-        return build.network.add(descriptor, x, name=declared.name)
+        return relabel(Emitter(build.network, declared.name).wrap(x), declared.quantization).tensor
 
     def _needed_operators(self) -> list[OperatorRecord]:
         """Those that lead to the outputs, or to a variable that one of them reads."""
@@ -126,6 +128,14 @@ class Routine:
 
 
 class _Body(Routine):
+    def call(self, build: Build, caller: str, inputs: Sequence[Value]) -> list[Value]:
+        build.depth += 1
+        try:
+            outputs = self.lower(build, [x.tensor for x in inputs])
+        finally:
+            build.depth -= 1
+        return list(map(Emitter(build.network, caller).wrap, outputs))
+
     def _needed_operators(self) -> list[OperatorRecord]:
         """Any variable may be read outside."""
         if names := [tensor.name for tensor in self._graph.tensors if tensor.is_variable]:

@@ -67,6 +67,8 @@ class OperatorRecord:
     outputs: Shape
     options: Mapping[str, Any]
     """By the schema's field names."""
+    stated: tuple[str, ...] = ()
+    """Those of `options` that differ from their defaults."""
     bodies: tuple[Graph, ...] = ()
     """The subgraphs that it runs. This and the following are filled in by `linking`."""
     reads: tuple[str, ...] = ()

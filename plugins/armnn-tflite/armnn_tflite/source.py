@@ -30,7 +30,7 @@ from .linking import Linker
 from .lowering import Routine
 from .operators import refusal_of, rule_for
 from .records import Graph, Signature
-from .values import Build
+from .scope import Build
 from .variables import Variables
 
 

@@ -1,4 +1,4 @@
-"""Reads the tables that a file has thousands of, several times as fast as generated accessors.
+"""Reads any flatbuffer by a description of its tables, and trusts none of its counts or offsets.
 
 A table starts with the distance back to its index, which lists where each field lies within it, or
 0 for one that is left out. Vectors, strings and other tables are reached through a further offset.
@@ -6,76 +6,128 @@ A table starts with the distance back to its index, which lists where each field
 
 from __future__ import annotations
 
-import mmap
 import struct
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
 
+from armnn_core import ParseException
 from armnn_core.compiler.parsing import Array
 
-# The schema's fields in order, as far as they are read.
-_FIELDS = {
-    "Model": "version operator_codes subgraphs description buffers metadata_buffer metadata "
-    "signature_defs",
-    "OperatorCode": "deprecated_builtin_code custom_code version builtin_code",
-    "Metadata": "name buffer",
-    "SignatureDef": "inputs outputs signature_key deprecated_tag subgraph_index",
-    "TensorMap": "name tensor_index",
-    "SubGraph": "tensors inputs outputs operators",
-    "Tensor": "shape type buffer name quantization is_variable sparsity shape_signature has_rank "
-    "variant_tensors external_buffer",
-    "Quantization": "min max scale zero_point details_type details quantized_dimension",
-    "Blockwise": "scales zero_points block_size block_shape",
-    "Buffer": "data offset size",
-    "Operator": "opcode_index inputs outputs builtin_options_type builtin_options custom_options "
-    "custom_options_format mutating_variable_inputs intermediates large_custom_options_offset "
-    "large_custom_options_size builtin_options_2_type builtin_options_2",
-}
-_NAMES = {kind: names.split() for kind, names in _FIELDS.items()}
-_OFFSET, _DISTANCE, _INDEX_BYTES = (struct.Struct(f"<{code}").unpack_from for code in "IiH")
+Schema: TypeAlias = Mapping[str, Mapping[str, Any]]
+DAMAGE = (struct.error, TypeError, ValueError, IndexError, OverflowError)
+"""What reading raises if an offset leaves the data."""
+
+# Tables may share their vectors, so a small file could describe a vast model. Real ones do not.
+_MAX_READS_PER_BYTE = 8
+_NUMBERS = {code: struct.Struct(f"<{code}").unpack_from for code in "bBHiIqQf"}
+_OFFSET = _NUMBERS["I"]
+
+
+def describe(**tables: str) -> Schema:
+    """Each table is given as its fields in order, as far as they are read: "name:kind name:kind".
+
+    A kind is a number's `struct` code, "string", a table's name, one of those in brackets for a
+    vector, or an enum's names with bars between them. A union takes two fields: "x_type", an enum
+    of the names of tables, and then "x:union".
+    """
+
+    def parsed(kind: str) -> Any:
+        return [kind[1:-1]] if kind[0] == "[" else tuple(kind.split("|")) if "|" in kind else kind
+
+    return {
+        table: {name: parsed(kind) for name, kind in (x.split(":") for x in fields.split())}
+        for table, fields in tables.items()
+    }
+
+
+class Flatbuffer:
+    def __init__(self, data: Any, schema: Schema) -> None:
+        self.data, self.schema = data, schema
+        self._allowance = _MAX_READS_PER_BYTE * len(data)
+
+    def read(self, kind: Any, position: int = 0) -> Any:
+        """The value at `position`; by default, the root table. Vectors of numbers are views."""
+        if isinstance(kind, tuple):
+            number = self.data[position]
+            return kind[number] if number < len(kind) else str(number)
+        if isinstance(kind, str) and kind in _NUMBERS:
+            return _NUMBERS[kind](self.data, position)[0]
+        start = position + _OFFSET(self.data, position)[0]
+        if kind == "string":
+            return self.read(["B"], position).tobytes().decode(errors="replace")
+        if isinstance(kind, str):
+            self.spend(8)
+            return Table(self, kind, start)
+        (count,) = _OFFSET(self.data, start)
+        if count > len(self.data):
+            raise ValueError("a vector is longer than the file")
+        if kind[0] not in _NUMBERS:
+            return _Vector(self, kind[0], range(start + 4, start + 4 + 4 * count, 4))
+        numbers = np.frombuffer(self.data, f"<{kind[0]}", count, start + 4)
+        self.spend(4 + numbers.nbytes)
+        return numbers
+
+    def payload(self, inline: Array, offset: int, size: int) -> Array:
+        """In a file of over 2 GiB, bytes are not inline: they follow, at an `offset` above 1."""
+        if offset <= 1:
+            return inline
+        following = np.frombuffer(self.data, np.uint8, size, offset)
+        self.spend(size)
+        return following
+
+    def spend(self, byte_count: int) -> None:
+        self._allowance -= byte_count
+        if self._allowance < 0:
+            raise ParseException("the file is corrupt: its tables describe far more than it holds")
 
 
 class Table:
-    """A field that is left out reads as 0, or as empty. Reading outside `data` raises."""
+    """`table["field"]` reads a field. One that is left out is 0, empty, or for a table None."""
 
-    def __init__(self, kind: str, data: bytes | mmap.mmap | memoryview, position: int) -> None:
-        if (index := position - _DISTANCE(data, position)[0]) < 0:
+    def __init__(self, source: Flatbuffer, kind: str, position: int) -> None:
+        data, self._kinds = source.data, source.schema.get(kind, {})
+        if (index := position - _NUMBERS["i"](data, position)[0]) < 0:
             raise ValueError("a table's index lies before the file")
-        count = min(max(_INDEX_BYTES(data, index)[0] // 2 - 2, 0), len(_NAMES[kind]))
-        offsets = zip(_NAMES[kind], struct.unpack_from(f"<{count}H", data, index + 4))
-        self._data, self._fields = data, {name: position + x for name, x in offsets if x}
+        count = min(max(_NUMBERS["H"](data, index)[0] // 2 - 2, 0), len(self._kinds))
+        offsets = zip(self._kinds, struct.unpack_from(f"<{count}H", data, index + 4))
+        self.source, self.position = source, position
+        self.present = {name: position + x for name, x in offsets if x}
+        """Where each field is that has been written."""
 
-    @classmethod
-    def root(cls, kind: str, data: bytes | mmap.mmap | memoryview) -> Table:
-        return cls(kind, data, _OFFSET(data, 0)[0])
+    def __getitem__(self, field: str) -> Any:
+        kind = self._kinds[field]
+        if field in self.present:
+            kind = self[f"{field}_type"] if kind == "union" else kind
+            return self.source.read(kind, self.present[field])
+        if isinstance(kind, tuple):
+            return kind[0]
+        if isinstance(kind, list):
+            return np.empty(0, f"<{kind[0]}") if kind[0] in _NUMBERS else ()
+        return 0 if kind in _NUMBERS else "" if kind == "string" else None
 
-    def number(self, field: str, code: str) -> Any:
-        """`code` is that of `struct`."""
-        position = self._fields.get(field)
-        return struct.unpack_from(f"<{code}", self._data, position)[0] if position else 0
 
-    def target(self, field: str) -> int:
-        """The position of a vector or a table."""
-        position = self._fields.get(field, 0)
-        return position and position + _OFFSET(self._data, position)[0]
+class _Vector(Sequence[Any]):
+    """Of tables or strings, which are read as they are asked for."""
 
-    def length(self, field: str) -> int:
-        start = self.target(field)
-        return start and _OFFSET(self._data, start)[0]
+    def __init__(self, source: Flatbuffer, kind: str, positions: range) -> None:
+        self._source, self._kind, self._positions = source, kind, positions
 
-    def vector(self, field: str, dtype: DTypeLike) -> Array:
-        """As a view of the file."""
-        return np.frombuffer(self._data, dtype, self.length(field), self.target(field) + 4)
+    def __len__(self) -> int:
+        return len(self._positions)
 
-    def string(self, field: str) -> bytes:
-        return self.vector(field, np.uint8).tobytes()
+    def __getitem__(self, index: Any) -> Any:
+        return self._source.read(self._kind, self._positions[index])
 
-    def table(self, field: str, kind: str) -> Table | None:
-        return Table(kind, self._data, start) if (start := self.target(field)) else None
+    def __iter__(self) -> Any:
+        return (self._source.read(self._kind, position) for position in self._positions)
 
-    def item(self, field: str, kind: str, index: int) -> Table:
-        """Of a vector of tables."""
-        position = self.target(field) + 4 + 4 * index
-        return Table(kind, self._data, position + _OFFSET(self._data, position)[0])
+
+def unpacked(value: Any) -> Any:
+    """A table, or any other value, as dicts and lists."""
+    if isinstance(value, Table):
+        return {field: unpacked(value[field]) for field in value.present}
+    if isinstance(value, _Vector):
+        return list(map(unpacked, value))
+    return value.tolist() if isinstance(value, np.ndarray) else value

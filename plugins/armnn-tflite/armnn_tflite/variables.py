@@ -7,36 +7,31 @@ from armnn_core.compiler.parsing import FoldingNetwork, require_equal
 
 
 class Variables:
-    """`types` are those that the file gives each variable where it is first used."""
-
     def __init__(self, network: FoldingNetwork, types: Mapping[str, TensorInfo]) -> None:
-        self._network, self._types = network, types
-        self._initial: dict[str, Tensor] = {}
+        self._network = network
         self._states: dict[str, Tensor] = {}
+        self.initial = {name: Tensor(name, info) for name, info in types.items()}
+        """What each starts as: the values of a constant, or else zeros of the tensor's type."""
         self.values: dict[str, Tensor] = {}
         """At the operator that is being lowered."""
 
-    def initialize(self, name: str, value: Tensor) -> None:
-        if name in self.values:
-            raise ParseException(f'variable "{name}" is initialized after its first use')
-        if not value.is_constant:
-            raise ParseException(f'the first value of variable "{name}" is not a constant')
-        self._initial[name] = value
+    def is_used(self, name: str) -> bool:
+        return name in self.values or name in self._states
 
     def read(self, name: str) -> Tensor:
-        """Without a first value, a variable starts as zeros."""
-        if name not in self.values:
-            if (first := self._initial.get(name)) and first.data is not None:
-                state = self._network.state(name, first.data, quantization=first.quantization)
-            else:
-                state = self._network.blank_state(name, self._types[name])
-            self.values[name] = self._states[name] = state
-        return self.values[name]
+        if not self.is_used(name):
+            first = self.initial[name]
+            self._states[name] = (
+                self._network.blank_state(name, first.info)
+                if first.data is None
+                else self._network.state(name, first.data, quantization=first.quantization)
+            )
+        return self.values[name] if name in self.values else self._states[name]
 
     def keep(self) -> None:
         """Leave the last values for the next run."""
         for name, state in self._states.items():
-            value = self.values[name]
+            value = self.read(name)
             problem = (
                 f'variable "{name}" is {state.info}, and cannot be {value.info} in the next run'
             )

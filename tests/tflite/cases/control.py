@@ -60,10 +60,16 @@ class Tape:
     def assign(self, handle, value):
         self.operators.append(Operator("ASSIGN_VARIABLE", [handle, value], []))
 
+    def draw(self, name, shape, **seeds):
+        like = computed(shape=shape)
+        return getattr(self, name)(list(shape), like=like, chosen=options("Random", **seeds))
+
     def initialize(self, **values):
+        """Each is a constant, or a function of the subgraph's tape."""
+
         def assign_all(tape):
             for name, value in values.items():
-                tape.assign(tape.handle(name), value.constant())
+                tape.assign(tape.handle(name), value(tape) if callable(value) else value.constant())
             return []
 
         chosen = options("CallOnce", initSubgraphIndex=subgraph(assign_all, []))
@@ -134,11 +140,18 @@ def of_two_sizes(tape, condition, x):
     return tape.branch(condition, doubled, lambda tape, x: tape.NEG(x), x)
 
 
+def accumulating_from(first):
+    def draw(tape, x):
+        tape.initialize(total=first)
+        total = tape.handle("total")
+        tape.assign(total, tape.ADD(tape.READ_VARIABLE(total, like=x), x))
+        return tape.READ_VARIABLE(total, like=x)
+
+    return draw
+
+
 def accumulating(tape, x):
-    tape.initialize(total=x.but(data=np.flip(x.data)))
-    total = tape.handle("total")
-    tape.assign(total, tape.ADD(tape.READ_VARIABLE(total, like=x), x))
-    return tape.READ_VARIABLE(total, like=x)
+    return accumulating_from(x.but(data=np.flip(x.data)))(tape, x)
 
 
 def assigned_in_a_loop(tape, limit, x):
@@ -166,6 +179,28 @@ def assigned_in_a_branch(tape, condition, x):
     return tape.MUL(tape.READ_VARIABLE(tape.handle("total"), like=x), y)
 
 
+def initialized_in_a_branch(tape, condition, x):
+    tape.initialize(total=random(x.shape, seed=1))
+    tape.branch(condition, accumulating_from(random(x.shape, seed=2)), lambda t, x: t.ABS(x), x)
+    return tape.READ_VARIABLE(tape.handle("total"), like=x)
+
+
+def initialized_in_a_loop(tape, limit, x):
+    def body(tape, i, limit, x):
+        return [tape.ADD(i, 1), limit, accumulating_from(random(x.shape, seed=2))(tape, x)]
+
+    return tape.loop(lambda tape, i, limit, x: tape.less(i, limit), body, constant(0), limit, x)
+
+
+def initialized_late(tape, x):
+    tape.assign(tape.handle("total"), tape.NEG(x))
+    return accumulating_from(random(x.shape, seed=2))(tape, x)
+
+
+def drawn_once(name, **seeds):
+    return accumulating_from(lambda tape: tape.draw(name, (2, 3), **seeds))
+
+
 def masked(tape, x, threshold):
     """As `tf.boolean_mask`, and then arithmetic on the size of what is left."""
     found = tape.WHERE(tape.less(threshold, x), like=computed("int64"))
@@ -177,17 +212,23 @@ def cases():
     x = random((2, 3))
     for count in 0, 1, 3:
         for limit in fed(count), constant(count):
-            for draw in counted, growing, nested, assigned_in_a_loop:
+            for draw in counted, growing, nested, assigned_in_a_loop, initialized_in_a_loop:
                 yield drawn(draw, limit, x)
     yield drawn(counted, constant(1500), x)
     yield drawn(until_large, x)
     yield drawn(until_large, random((2, 3), low=200, high=300))
     for truth in True, False:
         for condition in fed([truth]), constant(truth):
-            for draw in either, of_two_sizes, assigned_in_a_branch:
+            for draw in either, of_two_sizes, assigned_in_a_branch, initialized_in_a_branch:
                 yield drawn(draw, condition, x)
     for dtype in "float32", "int32", "int8":
         yield drawn(accumulating, random((2, 3), dtype), steps=1)
+    yield drawn(initialized_late, x)
+    for name in "RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL":
+        yield drawn(drawn_once(name, seed=7, seed2=11), x)
+        for seed, seed2 in (87654321, 0), (-3, -(2**31)), (2**40 + 5, 2**33 + 9):
+            chosen = options("Random", seed=seed, seed2=seed2)
+            yield case(name, [fed([3, 7])], computed(), chosen)
     for threshold in -9.0, 1.0, 9.0:
         yield drawn(masked, x, fed(threshold))
     for dtype in "bool", "float32", "int32", "int64", "int8":

@@ -1,6 +1,7 @@
 """The rule for each operator, and the operators that are refused."""
 
-from armnn_core import Tensor, layers
+from armnn_core import layers
+from armnn_core.compiler.parsing import Value
 
 from ..node import Node, Rule, require_shape
 from ..records import OperatorRecord
@@ -12,6 +13,7 @@ from . import (
     indexing,
     movement,
     products,
+    random,
     recurrent,
     reduction,
     signal,
@@ -26,6 +28,7 @@ _BUILTINS: dict[str, Rule] = {
     **indexing.RULES,
     **movement.RULES,
     **products.RULES,
+    **random.RULES,
     **recurrent.RULES,
     **reduction.RULES,
     **signal.RULES,
@@ -50,7 +53,7 @@ def refusal_of(operator: OperatorRecord) -> str | None:
     return None if operator.is_custom else REFUSED.get(operator.name)
 
 
-def stand_in(node: Node) -> tuple[Tensor, ...]:
+def stand_in(node: Node) -> list[Value]:
     """The rule for an unknown operator, whose output shapes only the file can give."""
     operator = node.operator
     given = [position for position in range(len(operator.inputs)) if node.has(position)]
@@ -61,5 +64,6 @@ def stand_in(node: Node) -> tuple[Tensor, ...]:
             expected,
             f"the shapes of its outputs are known for an input of shape {expected}, not {shape}",
         )
+    node.ignore(*operator.stated)  # They are for the backend that claims it.
     descriptor = layers.StandIn(operator.name, tuple(node.results), dict(operator.options))
     return node.add_many(descriptor, *map(node.input, given))

@@ -9,99 +9,117 @@ from functools import partial
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.compiler.parsing import add_if, add_loop, settled
+from armnn_core.compiler.parsing import Value, add_if, constant, settled
 
+from ..conversions import relabel
 from ..node import Body, Node, Rule, require, require_shape
 
 
-def _truth(node: Node, results: Sequence[Tensor]) -> Tensor:
+def _truth(results: Sequence[Value]) -> Value:
     require(len(results) == 1, f"its condition has {len(results)} outputs")
     problem = f"its condition must be one bool, not {results[0].info}"
     require(results[0].dtype == bool, problem)
-    require_shape([results[0].info.size], [1], problem)
-    return node.reshape(results[0], ())
+    require_shape([results[0].size], [1], problem)
+    return results[0].reshape()
 
 
-def _operands(node: Node) -> list[Tensor]:
-    return [node.input(position) for position in range(len(node.operator.inputs))]
-
-
-def _assigned(node: Node) -> list[Tensor]:
-    """The values of the variables that the bodies assign. State cannot begin inside a body."""
+def assigned(node: Node) -> list[Value]:
+    """The values of the variables that the operator assigns. State cannot begin inside a body."""
     variables = node.scope.build.variables
     for name in node.operator.reads:
         variables.read(name)
-    return [variables.read(name) for name in node.operator.writes]
+    return [node.wrap(variables.read(name)) for name in node.operator.writes]
 
 
-def _assign(node: Node, values: Sequence[Tensor]) -> Sequence[Tensor]:
-    """The last of `values` go to the variables, and the others are returned."""
+def assign(node: Node, values: Sequence[Value]) -> Sequence[Value]:
+    """The last of `values` go to those variables, and the others are returned."""
     count = len(values) - len(node.operator.writes)
-    node.scope.build.variables.values.update(zip(node.operator.writes, values[count:]))
+    tensors = (x.tensor for x in values[count:])
+    node.scope.build.variables.values.update(zip(node.operator.writes, tensors))
     return values[:count]
 
 
-def _like(node: Node, values: Sequence[Tensor], scales: Sequence[Tensor]) -> list[Tensor]:
+def _like(values: Sequence[Value], scales: Sequence[Value | Tensor]) -> list[Value]:
     return [
-        node.relabel(x, y.quantization) if x.dtype == y.dtype else x for x, y in zip(values, scales)
+        relabel(x, y.info.quantization) if x.dtype == y.dtype else x for x, y in zip(values, scales)
     ]
 
 
-def if_(node: Node) -> Sequence[Tensor]:
-    condition, inputs = _truth(node, [node.input()]), _operands(node)[1:]
-    known = node.network.known_sizes(condition)
+def _either(
+    node: Node, condition: Value, bodies: Sequence[Body], inputs: Sequence[Value]
+) -> Sequence[Value]:
+    known = node.network.known_sizes(condition.tensor)
     if known is not None and isinstance(is_true := settled(known.item() > 0), bool):
-        return node.bodies[0 if is_true else 1](inputs)
-    before = _assigned(node)
-    scales = [*(node.scope.declared[index] for index in node.operator.outputs), *before]
+        return bodies[0 if is_true else 1](inputs)
+    before = assigned(node)
+    declared = [node.scope.declared[index] for index in node.operator.outputs]
 
     def branch(body: Body) -> Sequence[Tensor]:
-        _assign(node, before)
-        return _like(node, [*body(inputs), *_assigned(node)], scales)
+        assign(node, before)
+        return [x.tensor for x in _like([*body(inputs), *assigned(node)], [*declared, *before])]
 
-    then, otherwise = (partial(branch, body) for body in node.bodies)
-    return _assign(node, add_if(node.network, condition, then, otherwise, name=node.name))
+    then, otherwise = (partial(branch, body) for body in bodies)
+    results = add_if(node.network, condition.tensor, then, otherwise, name=node.name)
+    return assign(node, list(map(node.wrap, results)))
 
 
-def while_(node: Node) -> Sequence[Tensor]:
+def if_(node: Node) -> Sequence[Value]:
+    return _either(node, _truth([node.input()]), node.bodies, node.inputs()[1:])
+
+
+def while_(node: Node) -> Sequence[Value]:
     """What the body passes on unchanged is not carried, so its sizes and values stay known."""
-    (test, body), graph, inputs = node.bodies, node.operator.bodies[1], _operands(node)
+    (test, body), graph, inputs = node.bodies, node.operator.bodies[1], node.inputs()
     changing = [i for i, (a, b) in enumerate(zip(graph.inputs, graph.outputs)) if a != b]
-    condition = _truth(node, test(inputs))
-    first = [*(inputs[i] for i in changing), *_assigned(node)]
+    condition = _truth(test(inputs))
+    first = [*(inputs[i] for i in changing), *assigned(node)]
 
-    def complete(carried: Sequence[Tensor]) -> list[Tensor]:
-        changed = dict(zip(changing, _assign(node, carried)))
+    def complete(carried: Sequence[Value]) -> list[Value]:
+        changed = dict(zip(changing, assign(node, carried)))
         return [changed.get(i, x) for i, x in enumerate(inputs)]
 
-    def iteration(_: Tensor, *carried: Tensor) -> Sequence[Tensor]:
+    def iteration(_: Value, *carried: Value) -> Sequence[Value]:
         results = body(complete(carried))
-        goes_on = _truth(node, test(results))
-        return goes_on, *_like(node, [*(results[i] for i in changing), *_assigned(node)], first)
+        goes_on = _truth(test(results))
+        return goes_on, *_like([*(results[i] for i in changing), *assigned(node)], first)
 
-    endless = node.constant(np.int64(np.iinfo(np.int64).max))
-    return complete(add_loop(node.network, endless, condition, first, iteration, name=node.name))
-
-
-def call_once(node: Node) -> tuple[()]:
-    """What it assigns is computed now, and becomes the state that `reset_state` returns to."""
-    variables = node.scope.build.variables
-    before, variables.values = variables.values, {}
-    node.bodies[0](_operands(node))
-    assigned, variables.values = variables.values, before
-    for name, value in assigned.items():
-        variables.initialize(name, value)
-    return ()
+    return complete(node.loop(np.iinfo(np.int64).max, condition, iteration, *first))
 
 
-def assign_variable(node: Node) -> Sequence[Tensor]:
-    return _assign(node, [node.input()])
+def call_once(node: Node) -> Sequence[Value]:
+    """A branch on a variable that says whether the subgraph has run.
+
+    Nearly always it begins the model and assigns constants. Those are then the variables' first
+    values, to which `reset_state` returns, and no branch is needed.
+    """
+    variables, has_run = node.scope.build.variables, node.operator.writes[-1]
+    inputs = node.inputs()
+
+    def initialize(_: Sequence[Value]) -> list[Value]:
+        node.bodies[0](inputs)
+        variables.values[has_run] = constant(np.array(True))
+        return []
+
+    if not node.scope.build.depth and not any(map(variables.is_used, node.operator.writes)):
+        before, variables.values = variables.values, dict(variables.values)
+        initialize(())
+        first = {name: variables.read(name) for name in node.operator.writes}
+        variables.values = before
+        if all(x.is_constant for x in first.values()):
+            variables.initial |= first
+            return ()
+        variables.initial |= {name: Tensor(name, x.info) for name, x in first.items()}
+    return _either(node, node.wrap(variables.read(has_run)), (lambda _: [], initialize), ())
+
+
+def read_variable(node: Node) -> Value:
+    return node.wrap(node.scope.build.variables.read(node.operator.reads[0]))
 
 
 RULES: dict[str, Rule] = {
-    "ASSIGN_VARIABLE": assign_variable,
+    "ASSIGN_VARIABLE": lambda node: assign(node, [node.input()]),
     "CALL_ONCE": call_once,
     "IF": if_,
-    "READ_VARIABLE": lambda node: node.scope.build.variables.read(node.operator.reads[0]),
+    "READ_VARIABLE": read_variable,
     "WHILE": while_,
 }

@@ -3,8 +3,8 @@
 import struct
 from collections.abc import Sequence
 
-from armnn_core import Tensor, layers
-from armnn_core.compiler.parsing import NO_PADDING, SAME
+from armnn_core import layers
+from armnn_core.compiler.parsing import NO_PADDING, SAME, Value
 
 from ..node import Node, Rule, require
 from .products import product, transposed_crops
@@ -13,7 +13,7 @@ _TRANSPOSE_OPTIONS = struct.Struct("<3i")
 _PADDINGS = {1: SAME, 2: NO_PADDING}
 
 
-def detection_post_process(node: Node) -> Sequence[Tensor]:
+def detection_post_process(node: Node) -> Sequence[Value]:
     options = {"detections_per_class": 100, "use_regular_nms": False, **node.operator.options}
 
     def number(field: str) -> float:
@@ -34,7 +34,7 @@ def detection_post_process(node: Node) -> Sequence[Tensor]:
     return node.add_many(descriptor, *node.inputs())
 
 
-def convolution_2d_transpose_bias(node: Node) -> Tensor:
+def convolution_2d_transpose_bias(node: Node) -> Value:
     """MediaPipe's transposed convolution. Its options are a C struct: padding and two strides."""
     data = node.operator.options["custom_options"]
     require(len(data) >= _TRANSPOSE_OPTIONS.size, "its options are cut short")

@@ -4,9 +4,10 @@ import functools
 
 import numpy as np
 
-from armnn_core import ParseException, Tensor, TensorInfo, layers
-from armnn_core.compiler.parsing import is_open, with_size
+from armnn_core import ParseException, TensorInfo, layers
+from armnn_core.compiler.parsing import Value, is_open, with_size
 
+from ..conversions import convert, real, stored, typed
 from ..node import Node, Rule, require, require_shape
 from ..tensors import quantization_of
 
@@ -62,105 +63,105 @@ _LAYERS: dict[str, layers.Descriptor] = {
 }
 
 
-def _apply(node: Node, descriptor: layers.Descriptor, *operands: Tensor) -> Tensor:
+def _apply(node: Node, descriptor: layers.Descriptor, *operands: Value) -> Value:
     """A layer keeps the width of quantized values, so a change of width goes through floats."""
     last, result = operands[-1], node.result
-    if last.quantization and result.quantization and last.dtype.itemsize != result.dtype.itemsize:
-        return node.convert(node.add(descriptor, *map(node.real, operands)), result)
+    if (
+        last.info.quantization
+        and result.quantization
+        and last.dtype.itemsize != result.dtype.itemsize
+    ):
+        return convert(node.add(descriptor, *map(real, operands)), result)
     return node.produce(descriptor, *operands)
 
 
-def one_layer(descriptor: layers.Descriptor, node: Node) -> Tensor:
+def one_layer(descriptor: layers.Descriptor, node: Node) -> Value:
     return node.activate(_apply(node, descriptor, *node.inputs()))
 
 
-def add_n(node: Node) -> Tensor:
-    terms = [node.real(x) if x.dtype == np.float16 else x for x in node.inputs()]
-    total = functools.reduce(lambda a, b: node.add(layers.Addition(), a, b), terms)
-    return node.cast(total, np.float16) if node.result.dtype == np.float16 else total
+def add_n(node: Node) -> Value:
+    first, *others = (real(x) if x.dtype == np.float16 else x for x in node.inputs())
+    total = sum(others, first)
+    return total.cast(np.float16) if node.result.dtype == np.float16 else total
 
 
-def power(node: Node) -> Tensor:
+def power(node: Node) -> Value:
     base, exponent = node.input(0), node.input(1)
     if base.dtype != np.int32:
         return _apply(node, layers.Power(), base, exponent)
     # float64 holds every power that int32 can.
-    real = node.add(layers.Power(), node.cast(base, np.float64), node.cast(exponent, np.float64))
-    return node.cast(node.add(layers.Round(), real), np.int32)
+    return (base.cast(np.float64) ** stored(exponent, np.float64)).round().cast(np.int32)
 
 
-def right_shift(node: Node) -> Tensor:
+def right_shift(node: Node) -> Value:
     x = node.input(0)
-    count = node.add(layers.Activation("clamp", 0, 8 * x.dtype.itemsize - 1), node.input(1))
-    return node.add(layers.ShiftRight(), x, count)
+    return x.apply(layers.ShiftRight(), node.input(1).clamp(0, 8 * x.dtype.itemsize - 1))
 
 
-def select(node: Node) -> Tensor:
+def select(node: Node) -> Value:
     """Unlike in SELECT_V2, a condition of rank 1 runs along the first axis."""
     condition, x, y = map(node.input, range(3))
-    if condition.info.rank == 1:
-        condition = node.reshape(condition, condition.shape + (1,) * (x.info.rank - 1))
+    condition = condition.along(0, x.rank) if condition.rank == 1 else condition
     return _apply(node, layers.Select(), condition, x, y)
 
 
-def leaky_relu(node: Node) -> Tensor:
+def leaky_relu(node: Node) -> Value:
     return _apply(node, layers.Activation("leaky_relu", node.options.alpha), node.input())
 
 
-def gelu(node: Node) -> Tensor:
+def gelu(node: Node) -> Value:
     function = "gelu_tanh" if node.options.approximate else "gelu"
     return _apply(node, layers.Activation(function), node.input())
 
 
-def fake_quant(node: Node) -> Tensor:
+def fake_quant(node: Node) -> Value:
     options = node.options
     require(1 <= options.num_bits <= 16, f"it cannot quantize to {options.num_bits} bits")
     levels = 2**options.num_bits - options.narrow_range
     return node.add(layers.FakeQuantization(options.min, options.max, levels), node.input())
 
 
-def bucketize(node: Node) -> Tensor:
+def bucketize(node: Node) -> Value:
     """A value's bucket is the number of boundaries that it has reached."""
     x = node.input()
-    x = x if x.dtype == np.float64 else node.cast(x, np.float32)
-    boundaries = np.array(node.options.boundaries or (), x.dtype)
-    below = node.add(layers.Less(), node.reshape(x, (*x.shape, 1)), boundaries)
-    return node.add(layers.Reduce("sum", (-1,)), node.cast(node.add(layers.Not(), below), np.int32))
+    x = x if x.dtype == np.float64 else stored(x, np.float32)
+    below = x.unsqueeze(-1) < node.constant(np.array(node.options.boundaries or (), x.dtype))
+    return below.apply(layers.Not()).cast(np.int32).reduce("sum", [-1], keep_dims=False)
 
 
-def quantize(node: Node) -> Tensor:
+def quantize(node: Node) -> Value:
     quantization = quantization_of(node.scope.records[node.operator.outputs[0]])
     if quantization is None:
         raise ParseException("its output has no scale")
     x, dtype = node.scaled(0), node.result.dtype
     if quantization.axis is None:
-        return node.add(layers.Quantize(), x, dtype=dtype, quantization=quantization)
+        return typed(TensorInfo((), dtype, quantization), layers.Quantize(), x)
     if is_open(*x.shape[quantization.axis : quantization.axis + 1]):
         shape = with_size(x.shape, quantization.axis, len(quantization.scales))
         require_shape(x.shape, shape, f"{len(quantization.scales)} scales do not fit {x.shape}")
-        x = node.reshape(x, shape)
+        x = x.reshape(*shape)
     TensorInfo(x.shape, dtype, quantization)  # Checks that the scales fit this input.
-    along_axis = (-1,) + (1,) * (x.info.rank - quantization.axis - 1)
-    scales = np.array(quantization.scales, np.float32).reshape(along_axis)
-    zero_points = np.array(quantization.zero_points, np.float32).reshape(along_axis)
-    steps = node.add(layers.Round(), node.add(layers.Division(), node.real(x), scales))
-    return node.cast(node.add(layers.Addition(), steps, zero_points), dtype)
+    scales, zero_points = (
+        node.constant(np.array(numbers, np.float32)).along(quantization.axis, x.rank)
+        for numbers in (quantization.scales, quantization.zero_points)
+    )
+    return ((real(x) / scales).round() + zero_points).cast(dtype)
 
 
-def dequantize(node: Node) -> Tensor:
+def dequantize(node: Node) -> Value:
     x = node.scaled(0)
-    require(x.quantization or x.dtype.kind == "f", f"its input, {x.info}, has no scale")
-    return node.convert(x, node.result)
+    require(x.info.quantization or x.dtype.kind == "f", f"its input, {x.info}, has no scale")
+    return convert(x, node.result)
 
 
-def bitcast(node: Node) -> Tensor:
+def bitcast(node: Node) -> Value:
     """A narrower type gains a last axis, and a wider one uses it up."""
     x, dtype = node.input(), node.result.dtype
     if dtype.itemsize < x.dtype.itemsize:
         shape = (*x.shape, x.dtype.itemsize // dtype.itemsize)
     else:
         shape = x.shape[:-1] if dtype.itemsize > x.dtype.itemsize else x.shape
-    return node.add(layers.Bitcast(TensorInfo(shape, dtype)), x)
+    return x.apply(layers.Bitcast(TensorInfo(shape, dtype)))
 
 
 RULES: dict[str, Rule] = {

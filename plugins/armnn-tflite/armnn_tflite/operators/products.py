@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from armnn_core import Quantization, Tensor, TensorInfo, layers
+from armnn_core import Quantization, TensorInfo, layers
 from armnn_core.compiler.parsing import (
     SAME,
     Padding,
     Shape,
+    Value,
     equal,
     is_open,
     require_integers,
@@ -18,6 +19,7 @@ from armnn_core.compiler.parsing import (
 
 from .. import schema
 from ..blocks import Blocks, blocks_of
+from ..conversions import convert, real, relabel, signed, stored
 from ..node import Node, Rule, require, require_shape
 from ..tensors import LEAST_SCALE
 from .movement import spread
@@ -37,28 +39,27 @@ def _dilations_of(node: Node, axes: str = "hw") -> Shape:
     return tuple(getattr(node.options, f"dilation_{axis}_factor") for axis in axes)
 
 
-def _weights(node: Node, x: Tensor, rank: int) -> Tensor:
+def _weights(node: Node, x: Value, rank: int) -> Value:
     """Input 1. Beside a float input, it is dequantized: that is "dynamic range"."""
     weights = node.ranked(1, rank)
     if x.dtype.kind == "f" and weights.dtype != x.dtype:
-        return node.cast(node.real_weights(weights), x.dtype)
+        return stored(real(signed(weights)), x.dtype)
     return weights
 
 
 def product(
-    node: Node, descriptor: layers.Descriptor, x: Tensor, weights: Tensor, bias: Sequence[Tensor]
-) -> Tensor:
+    node: Node, descriptor: layers.Descriptor, x: Value, weights: Value, bias: Sequence[Value]
+) -> Value:
     """Add the layer, with its optional bias, and the fused activation."""
     result = node.result
-    bias = [node.reshape(values, (values.info.size,)) for values in bias]
+    bias = [values.flatten() for values in bias]
     if x.dtype.kind == "f":
-        bias = [node.convert(values, x.info) for values in bias]
-    elif x.quantization and weights.quantization and not _is_native(x.info, result):
-        scales = x.quantization.scale * np.array(weights.quantization.scales)
+        bias = [convert(values, x.info) for values in bias]
+    elif x.info.quantization and weights.info.quantization and not _is_native(x.info, result):
+        scales = x.info.quantization.scale * np.array(weights.info.quantization.scales)
         scales = np.maximum(scales, LEAST_SCALE)
-        bias = [node.relabel(values, Quantization(scales, axis=0)) for values in bias]
-        real = node.add(descriptor, *map(node.real, (x, weights, *bias)))
-        return node.activate(node.convert(real, result))
+        bias = [relabel(values, Quantization(scales, axis=0)) for values in bias]
+        return node.activate(convert(node.add(descriptor, *map(real, (x, weights, *bias))), result))
     return node.activate(node.produce(descriptor, x, weights, *bias))
 
 
@@ -67,7 +68,7 @@ def _is_native(x: TensorInfo, result: TensorInfo) -> bool:
     return result.dtype.itemsize == x.dtype.itemsize or result.dtype == np.int32
 
 
-def _groups(node: Node, x: Tensor, weights: Tensor) -> int:
+def _groups(node: Node, x: Value, weights: Value) -> int:
     """Where the number of channels is open, the file's own shapes tell."""
     channels, each = x.shape[3], weights.shape[3]
     if is_open(channels, each):
@@ -75,7 +76,7 @@ def _groups(node: Node, x: Tensor, weights: Tensor) -> int:
     return max(channels // max(each, 1), 1)
 
 
-def conv_2d(node: Node) -> Tensor:
+def conv_2d(node: Node) -> Value:
     x = node.ranked(0, 4)
     weights = _weights(node, x, 4)
     descriptor = layers.Convolution2d(
@@ -87,11 +88,11 @@ def conv_2d(node: Node) -> Tensor:
     return product(node, descriptor, x, weights, node.optional(2))
 
 
-def depthwise_conv_2d(node: Node) -> Tensor:
+def depthwise_conv_2d(node: Node) -> Value:
     """The depth multiplier follows from the shapes; the option is unreliable."""
     x = node.ranked(0, 4)
     weights = _weights(node, x, 4)
-    quantization = weights.quantization
+    quantization = weights.info.quantization
     if quantization and quantization.axis is not None:
         require(quantization.axis == 3, "its weights are not quantized along their last axis")
         quantization = Quantization(quantization.scales, quantization.zero_points, axis=2)
@@ -102,21 +103,21 @@ def depthwise_conv_2d(node: Node) -> Tensor:
     descriptor = layers.DepthwiseConvolution(
         strides=strides_of(node), dilations=_dilations_of(node), padding=padding_of(node)
     )
-    return product(node, descriptor, x, node.add(layers.Bitcast(info), weights), node.optional(2))
+    return product(node, descriptor, x, weights.apply(layers.Bitcast(info)), node.optional(2))
 
 
-def _permuted_weights(node: Node, weights: Tensor, *order: int) -> Tensor:
-    quantization = weights.quantization
+def _permuted_weights(weights: Value, *order: int) -> Value:
+    quantization = weights.info.quantization
     if quantization and quantization.axis is not None:
         axis = order.index(quantization.axis)
         quantization = Quantization(quantization.scales, quantization.zero_points, axis=axis)
-    return node.relabel(node.permute(node.relabel(weights, None), *order), quantization)
+    return relabel(stored(weights).permute(*order), quantization)
 
 
-def conv_3d(node: Node) -> Tensor:
+def conv_3d(node: Node) -> Value:
     """The file's weights are [KD, KH, KW, C, O]."""
     x = node.ranked(0, 5)
-    weights = _permuted_weights(node, _weights(node, x, 5), 4, 0, 1, 2, 3)
+    weights = _permuted_weights(_weights(node, x, 5), 4, 0, 1, 2, 3)
     descriptor = layers.Convolution3d(
         strides=strides_of(node, "dhw"),
         dilations=_dilations_of(node, "dhw"),
@@ -126,7 +127,7 @@ def conv_3d(node: Node) -> Tensor:
 
 
 def transposed_crops(
-    x: Tensor, sizes: Shape, kernel: Shape, strides: Shape, dilations: Shape, padding: Padding
+    x: Value, sizes: Shape, kernel: Shape, strides: Shape, dilations: Shape, padding: Padding
 ) -> Padding:
     """What to cut from the full result, to undo a convolution of an image of `sizes`."""
     require_integers("the output's size", sizes, len(kernel), 1)
@@ -138,7 +139,7 @@ def transposed_crops(
     )
 
 
-def transpose_conv(node: Node) -> Tensor:
+def transpose_conv(node: Node) -> Value:
     x = node.ranked(2, 4)
     weights, strides = _weights(node, x, 4), strides_of(node)
     sizes = node.sizes(0, "output shape", 4, least=-1)[1:3]
@@ -147,7 +148,7 @@ def transpose_conv(node: Node) -> Tensor:
     return product(node, descriptor, x, weights, node.optional(3))
 
 
-def conv_3d_transpose(node: Node) -> Tensor:
+def conv_3d_transpose(node: Node) -> Value:
     """A convolution of the spread input with mirrored weights, which are [KD, KH, KW, O, C]."""
     x = node.ranked(2, 5)
     weights = _weights(node, x, 5)
@@ -162,46 +163,45 @@ def conv_3d_transpose(node: Node) -> Tensor:
         ((taps - 1) * dilation - before, (taps - 1) * dilation - after)
         for taps, dilation, (before, after) in zip(kernel, dilations, crops)
     )
-    mirrored = node.permute(node.slice(weights, *[slice(None, None, -1)] * 3), 3, 0, 1, 2, 4)
+    mirrored = weights.sliced(*[slice(None, None, -1)] * 3).permute(3, 0, 1, 2, 4)
     descriptor = layers.Convolution3d(dilations=dilations, padding=padding)
-    return product(node, descriptor, spread(node, x, (1, *strides, 1)), mirrored, node.optional(3))
+    return product(node, descriptor, spread(x, (1, *strides, 1)), mirrored, node.optional(3))
 
 
-def fully_connected(node: Node) -> Tensor:
+def fully_connected(node: Node) -> Value:
     require(not node.options.weights_format, "shuffled weights are not supported")
-    require(not node.options.quant_spec, "the option quant_spec is not supported")
     x = node.input()
     weights, blocks = node.ranked(1, 2), blocks_of(node, 1) if x.dtype == np.float32 else None
     if not node.options.keep_num_dims:
         depth = weights.shape[1]
         require(
-            depth != 0 and equal(x.info.size % depth, 0),
+            depth != 0 and equal(x.size % depth, 0),
             f"weights {weights.shape} do not fit input {x.shape}",
         )
-        x = node.reshape(x, (x.info.size // depth, depth))
+        x = x.reshape(x.size // depth, depth)
     if blocks:
         return _block_product(node, x, blocks, node.optional(2))
     return product(node, layers.FullyConnected(), x, _weights(node, x, 2), node.optional(2))
 
 
-def _block_product(node: Node, x: Tensor, blocks: Blocks, bias: Sequence[Tensor]) -> Tensor:
+def _block_product(node: Node, x: Value, blocks: Blocks, bias: Sequence[Value]) -> Value:
     """LiteRT rounds the activations to 8 bits too."""
     require_shape(x.shape[-1:], [blocks.depth], f"its weights do not fit input {x.shape}")
-    x = node.reshape(x, (*x.shape[:-1], blocks.depth))
-    bias = [node.convert(node.reshape(values, (values.info.size,)), x.info) for values in bias]
+    x = x.reshape(*x.shape[:-1], blocks.depth)
+    bias = [convert(values.flatten(), x.info) for values in bias]
     descriptor = layers.BlockFullyConnected(blocks.bits, may_round=True)
     return node.activate(node.produce(descriptor, x, *blocks.operands, *bias))
 
 
-def batch_matmul(node: Node) -> Tensor:
+def batch_matmul(node: Node) -> Value:
     a = node.input()
     if node.options.adj_x:
-        rank = a.info.rank
-        a = node.permute(a, *range(rank - 2), rank - 1, rank - 2)
+        require(a.rank >= 2, f"it takes matrices, not shape {a.shape}")
+        a = a.move_axis(-1, -2)
     transposed = not node.options.adj_y
     if a.dtype == np.float32 and (blocks := blocks_of(node, 1, transposed=transposed)):
         return _block_product(node, a, blocks, [])
-    b = _weights(node, a, node.input(1).info.rank)
+    b = _weights(node, a, node.input(1).rank)
     return product(node, layers.BatchMatMul(transpose_b=bool(node.options.adj_y)), a, b, [])
 
 

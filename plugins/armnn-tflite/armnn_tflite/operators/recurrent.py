@@ -7,8 +7,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from armnn_core import Tensor, layers
+from armnn_core import layers
+from armnn_core.compiler.parsing import Value, concatenate
 
+from ..conversions import convert, real, signed
 from ..node import FUSED_CLAMPS, Node, Rule, require
 from ..schema import ActivationFunctionType, LSTMKernelType
 
@@ -18,7 +20,7 @@ _ACTIVATIONS = {
     ActivationFunctionType.TANH: layers.Activation("tanh"),
 }
 
-Cell: TypeAlias = Callable[[Node, Tensor], Tensor]
+Cell: TypeAlias = Callable[[Node, Value], Value]
 """Runs over [batch, time, features], updates its state, and returns [batch, time, outputs]."""
 
 
@@ -28,8 +30,8 @@ def _activation(node: Node) -> layers.Activation:
     return _ACTIVATIONS[function]
 
 
-def _real(node: Node, position: int) -> Tensor:
-    return node.real_weights(node.scaled(position))
+def _real(node: Node, position: int) -> Value:
+    return real(signed(node.scaled(position)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,24 +48,25 @@ class LstmCell:
     auxiliary_weights: int | None = None
     reverse: bool = False
 
-    def __call__(self, node: Node, x: Tensor) -> Tensor:
+    def __call__(self, node: Node, x: Value) -> Value:
         first, options = self.first, node.options
         require(not options.diagonal_recurrent_tensors, "diagonal weights are not supported")
-        cifg = not node.has(first)
+        if cifg := not node.has(first):  # LiteRT lets the input gate's other weights stay.
+            node.ignore(first + 8, self.auxiliary_weights or first)
 
-        def joined(start: int, count: int = 4) -> Tensor:
+        def joined(start: int, count: int = 4) -> Value:
             gates = range(start + cifg, start + count)
-            return node.concatenate([_real(node, position) for position in gates], 0)
+            return concatenate([_real(node, position) for position in gates], 0)
 
         input_weights = joined(first)
         if self.auxiliary_weights is not None and node.has(self.auxiliary_weights + 1):
-            input_weights = node.concatenate([input_weights, joined(self.auxiliary_weights)], 1)
+            input_weights = concatenate([input_weights, joined(self.auxiliary_weights)], 1)
         extras = []
         if peephole := node.has(first + 10):
-            extras.append(node.reshape(joined(first + 8, 3), (3 - cifg, -1)))
+            extras.append(joined(first + 8, 3).reshape(3 - cifg, -1))
         layer_norm = False
         if self.layer_norm is not None and (layer_norm := node.has(self.layer_norm + 1)):
-            extras.append(node.reshape(joined(self.layer_norm), (4 - cifg, -1)))
+            extras.append(joined(self.layer_norm).reshape(4 - cifg, -1))
         if projection := node.has(first + 15):
             weights = _real(node, first + 15)
             no_bias = node.constant(np.zeros(weights.shape[:1], np.float32))
@@ -95,83 +98,74 @@ class RnnCell:
     auxiliary_weights: int | None = None
     reverse: bool = False
 
-    def __call__(self, node: Node, x: Tensor) -> Tensor:
+    def __call__(self, node: Node, x: Value) -> Value:
         weights, recurrent_weights, bias = (_real(node, self.first + i) for i in range(3))
         if self.auxiliary_weights is not None and node.has(self.auxiliary_weights):
-            weights = node.concatenate([weights, _real(node, self.auxiliary_weights)], 1)
+            weights = concatenate([weights, _real(node, self.auxiliary_weights)], 1)
         batch, steps, _ = x.shape
-        order = slice(None, None, -1 if self.reverse else 1)
-        terms = node.add(layers.FullyConnected(), x, weights, bias)
-        terms = node.slice(node.permute(terms, 1, 0, 2), order)
+        order, activation = slice(None, None, -1 if self.reverse else 1), _activation(node)
+        terms = x.apply(layers.FullyConnected(), weights, bias).permute(1, 0, 2).sliced(order)
 
-        def step(time: Tensor, hidden: Tensor) -> Sequence[Tensor]:
-            recalled = node.add(layers.FullyConnected(), hidden, recurrent_weights)
-            total = node.add(layers.Addition(), recalled, node.add(layers.Gather(), terms, time))
-            hidden = node.add(_activation(node), total)
-            return hidden, node.reshape(hidden, (1, *hidden.shape))
+        def step(time: Value, hidden: Value) -> Sequence[Value]:
+            recalled = hidden.apply(layers.FullyConnected(), recurrent_weights)
+            hidden = (recalled + terms.take(time, 0)).apply(activation)
+            return hidden, hidden.unsqueeze(0)
 
         hidden, sequence = node.repeat(steps, step, node.state(self.first + 3, batch))
         node.update_state(self.first + 3, hidden)
-        return node.permute(node.slice(node.reshape(sequence, terms.shape), order), 1, 0, 2)
+        return sequence.reshape(*terms.shape).sliced(order).permute(1, 0, 2)
 
 
-def _over_sequence(node: Node, cell: Cell, x: Tensor, time_major: bool) -> Tensor:
+def _over_sequence(node: Node, cell: Cell, x: Value, time_major: bool) -> Value:
     """An input of rank 2 is a single step."""
-    if x.info.rank == 2:
-        result = cell(node, node.reshape(x, (x.shape[0], 1, x.shape[1])))
-        return node.reshape(result, result.shape[::2])
-    if time_major:
-        return node.permute(cell(node, node.permute(x, 1, 0, 2)), 1, 0, 2)
-    return cell(node, x)
+    if x.rank == 2:
+        return cell(node, x.unsqueeze(1)).squeeze(1)
+    return cell(node, x.permute(1, 0, 2)).permute(1, 0, 2) if time_major else cell(node, x)
 
 
-def unidirectional(cell: Cell, node: Node) -> Tensor:
+def unidirectional(cell: Cell, node: Node) -> Value:
     return _over_sequence(node, cell, node.ranked(0, 2, 3), node.options.time_major)
 
 
-def lstm(node: Node) -> Tensor:
+def lstm(node: Node) -> Value:
     require(node.options.kernel_type == LSTMKernelType.FULL, "the basic kernel is not supported")
     return _over_sequence(node, LstmCell(layer_norm=20), node.ranked(0, 2, 3), time_major=True)
 
 
 def bidirectional(
     forward: Cell, backward: Cell, auxiliary: int, auxiliary_weights: int, node: Node
-) -> Sequence[Tensor]:
+) -> Sequence[Value]:
     """An auxiliary input goes to both cells if it has weights, else it is the backward one's."""
     inputs = [node.ranked(0, 3)] * 2
     if node.has(auxiliary) and node.has(auxiliary_weights):
-        inputs = [node.concatenate([inputs[0], node.input(auxiliary)], 2)] * 2
+        inputs = [concatenate([inputs[0], node.input(auxiliary)], 2)] * 2
     elif node.has(auxiliary):
         inputs[1] = node.ranked(auxiliary, 3)
     results = [
         _over_sequence(node, cell, x, node.options.time_major)
         for cell, x in zip((forward, backward), inputs)
     ]
-    return [node.concatenate(results, 2)] if node.options.merge_outputs else results
+    return [concatenate(results, 2)] if node.options.merge_outputs else results
 
 
-def svdf(node: Node) -> Tensor:
+def svdf(node: Node) -> Value:
     """Each filter keeps its last responses, [batch, filters, memory], and weighs them by age."""
     x, rank = node.ranked(0, 2), node.options.rank
     batch, (filters, memory) = x.shape[0], node.ranked(2, 2).shape
     require(rank > 0 and filters % rank == 0, f"rank {rank} does not divide {filters} filters")
     state = node.state(4, batch)
-    responses = node.add(layers.FullyConnected(), node.real(x), _real(node, 1))
-    newest = node.reshape(node.convert(responses, state.info), (batch, filters, 1))
-    kept = node.slice(
-        node.reshape(state, (batch, filters, memory)), slice(None), slice(None), slice(1, None)
-    )
-    history = node.concatenate([kept, newest] if memory > 1 else [newest], 2)
-    node.update_state(4, node.reshape(history, state.shape))
-    weighted = node.add(layers.Multiplication(), node.real(history), _real(node, 2))
-    by_unit = node.reshape(weighted, (batch, filters // rank, rank * memory))
-    total = node.add(layers.Reduce("sum", (2,)), by_unit)
+    responses = real(x).apply(layers.FullyConnected(), _real(node, 1))
+    newest = convert(responses, state.info).reshape(batch, filters, 1)
+    kept = state.reshape(batch, filters, memory).part(2, 1, None)
+    history = concatenate([kept, newest] if memory > 1 else [newest], 2)
+    node.update_state(4, history.reshape(*state.shape))
+    by_unit = (real(history) * _real(node, 2)).reshape(batch, filters // rank, rank * memory)
+    total = by_unit.reduce("sum", [2], keep_dims=False)
     if node.has(3):
-        total = node.add(layers.Addition(), total, _real(node, 3))
+        total += _real(node, 3)
     # TFLite's integer kernel leaves the activation to the range of its output.
-    return (
-        node.convert(total, node.result) if x.quantization else node.add(_activation(node), total)
-    )
+    activation = _activation(node)
+    return convert(total, node.result) if x.info.quantization else total.apply(activation)
 
 
 RULES: dict[str, Rule] = {

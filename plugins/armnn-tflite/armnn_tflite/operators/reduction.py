@@ -3,26 +3,28 @@
 from collections.abc import Sequence
 from functools import partial
 
-from armnn_core import Tensor, layers
+from armnn_core import layers
+from armnn_core.compiler.parsing import Value
 
 from ..node import Node, Rule, require
 
 
-def reduce(function: str, node: Node) -> Tensor:
+def reduce(function: str, node: Node) -> Value:
     x, keep_dims = node.input(), bool(node.options.keep_dims)
     axes = node.integers(1, "list of axes") if x.shape else ()
+    node.ignore(1)  # A scalar has no axes.
     if function == "mean":
         return node.produce(layers.Mean(axes, keep_dims=keep_dims), x)
     add = node.add if function in ("max", "min") else node.produce
     return add(layers.Reduce(function, axes, keep_dims=keep_dims), x)
 
 
-def arg_min_max(function: str, node: Node) -> Tensor:
+def arg_min_max(function: str, node: Node) -> Value:
     descriptor = layers.ArgMinMax(function, axis=node.integer(1, "axis"))
     return node.produce(descriptor, node.input())
 
 
-def cumsum(node: Node) -> Tensor:
+def cumsum(node: Node) -> Value:
     descriptor = layers.CumulativeSum(
         axis=node.integer(1, "axis"),
         exclusive=bool(node.options.exclusive),
@@ -31,10 +33,10 @@ def cumsum(node: Node) -> Tensor:
     return node.add(descriptor, node.input())
 
 
-def topk_v2(node: Node) -> Sequence[Tensor]:
+def topk_v2(node: Node) -> Sequence[Value]:
     require(len(node.results) == 2, "it must have two outputs")
     values, indices = node.add_many(layers.TopK(*node.sizes(1, "k", 1)), node.input())
-    return values, node.cast(indices, node.results[1].dtype)
+    return values, indices.cast(node.results[1].dtype)
 
 
 RULES: dict[str, Rule] = {

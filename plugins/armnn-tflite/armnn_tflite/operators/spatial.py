@@ -4,29 +4,30 @@ from functools import partial
 
 import numpy as np
 
-from armnn_core import Quantization, Tensor, layers
-from armnn_core.compiler.parsing import Array
+from armnn_core import Quantization, layers
+from armnn_core.compiler.parsing import Array, Value
 
+from ..conversions import relabel
 from ..node import Node, Rule, require
 from .products import padding_of, strides_of
 
 
-def _image(node: Node) -> Tensor:
+def _image(node: Node) -> Value:
     """The input of an operator that interpolates, for which plain pixels are steps of 1."""
     x = node.ranked(0, 4)
-    return node.relabel(x, x.quantization or Quantization(1)) if x.dtype.kind in "iu" else x
+    return relabel(x, x.info.quantization or Quantization(1)) if x.dtype.kind in "iu" else x
 
 
-def pool(function: str, node: Node) -> Tensor:
+def pool(function: str, node: Node) -> Value:
     size = node.options.filter_height, node.options.filter_width
     descriptor = layers.Pooling2d(
         function, size, strides=strides_of(node), padding=padding_of(node)
     )
     pooled = node.add(descriptor, _image(node))
-    return node.activate(node.relabel(pooled, node.result.quantization))
+    return node.activate(relabel(pooled, node.result.quantization))
 
 
-def resize_bilinear(node: Node) -> Tensor:
+def resize_bilinear(node: Node) -> Value:
     descriptor = layers.ResizeBilinear(
         node.sizes(1, "size", 2),
         align_corners=bool(node.options.align_corners),
@@ -44,7 +45,7 @@ def _nearest_indices(source: int, target: int, align_corners: bool, half_pixel: 
     return np.minimum(nearest, source - 1).astype(np.int32)
 
 
-def resize_nearest_neighbor(node: Node) -> Tensor:
+def resize_nearest_neighbor(node: Node) -> Value:
     x, size = node.ranked(0, 4), node.sizes(1, "size", 2)
     for count in *size, *x.shape[1:3]:
         require(count > 0, f"it cannot resize {x.shape} to {size}")
@@ -56,11 +57,11 @@ def resize_nearest_neighbor(node: Node) -> Tensor:
             indices = node.table(
                 _nearest_indices, source, target, *convention, shape=(target,), dtype=np.int32
             )
-            x = node.add(layers.Gather(axis=axis), x, indices)
+            x = x.take(indices, axis)
     return x
 
 
-def local_response_normalization(node: Node) -> Tensor:
+def local_response_normalization(node: Node) -> Value:
     options = node.options
     descriptor = layers.Normalization(
         2 * options.radius + 1, alpha=options.alpha, beta=options.beta, bias=options.bias
@@ -68,11 +69,11 @@ def local_response_normalization(node: Node) -> Tensor:
     return node.produce(descriptor, node.input())
 
 
-def softmax(node: Node) -> Tensor:
+def softmax(node: Node) -> Value:
     return node.produce(layers.Softmax(beta=node.options.beta), node.input())
 
 
-def l2_normalization(node: Node) -> Tensor:
+def l2_normalization(node: Node) -> Value:
     return node.activate(node.produce(layers.L2Normalization(), node.input()))
 
 

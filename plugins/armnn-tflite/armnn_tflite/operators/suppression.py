@@ -6,43 +6,35 @@ from functools import partial
 
 import numpy as np
 
-from armnn_core import Tensor, layers
-from armnn_core.compiler.parsing import minimum
+from armnn_core import layers
+from armnn_core.compiler.parsing import Value, minimum
 
 from ..node import Node, Rule, require, require_shape
 
 
-def _overlaps(node: Node, boxes: Tensor) -> Callable[[Tensor], Tensor]:
+def _overlaps(boxes: Value) -> Callable[[Value], Value]:
     """A function from the index of a box to its intersection over union with every box."""
-    add = node.add
-    corners = node.add_many(layers.Splitter((2, 2)), boxes)
-    edges = add(layers.Minimum(), *corners), add(layers.Maximum(), *corners)
+    first, second = boxes.split(2, 1)
+    starts, ends = first.minimum(second), first.maximum(second)
 
-    def area(starts: Tensor, ends: Tensor) -> Tensor:
-        sides = add(layers.Activation("relu"), add(layers.Subtraction(), ends, starts))
-        return add(layers.Reduce("product", (1,)), sides)
+    def area(starts: Value, ends: Value) -> Value:
+        return (ends - starts).activate("relu").reduce("product", [1], keep_dims=False)
 
-    areas = area(*edges)
+    areas = area(starts, ends)
 
-    def with_box(index: Tensor) -> Tensor:
-        starts, ends = (
-            add(inner, edge, add(layers.Gather(), edge, index))
-            for inner, edge in zip((layers.Maximum(), layers.Minimum()), edges)
-        )
-        common = area(starts, ends)
-        both = add(layers.Addition(), areas, add(layers.Gather(), areas, index))
-        union = add(layers.Subtraction(), both, common)
-        union = add(layers.Maximum(), union, np.finfo(np.float32).tiny)
-        return add(layers.Division(), common, union)
+    def with_box(index: Value) -> Value:
+        common = area(starts.maximum(starts.take(index, 0)), ends.minimum(ends.take(index, 0)))
+        union = areas + areas.take(index, 0) - common
+        return common / union.maximum(float(np.finfo(np.float32).tiny))
 
     return with_box
 
 
-def non_max_suppression(with_scores: bool, node: Node) -> Sequence[Tensor]:
+def non_max_suppression(with_scores: bool, node: Node) -> Sequence[Value]:
     """The indices, perhaps the scores, and the count. Unused places hold zeros."""
     boxes, scores = node.ranked(0, 2), node.ranked(1, 1)
     (most,) = node.sizes(2, "output size", 1)
-    overlap_limit, score_limit = (node.reshape(node.input(i), ()) for i in (3, 4))
+    overlap_limit, score_limit = (node.input(i).reshape() for i in (3, 4))
     sigma = node.values(5, "sigma").astype(np.float32).sum() if with_scores else 0
     require_shape(boxes.shape, (*scores.shape, 4), f"boxes {boxes.shape} do not fit {scores.shape}")
     require(scores.dtype == np.float32, f"scores must be float32, not {scores.info}")
@@ -52,62 +44,51 @@ def non_max_suppression(with_scores: bool, node: Node) -> Sequence[Tensor]:
         picks, picked_scores = _hard(node, boxes, scores, rounds, overlap_limit, score_limit)
     else:
         picks, picked_scores = _soft(node, boxes, scores, rounds, overlap_limit, score_limit, sigma)
-    valid = node.add(layers.Greater(), picked_scores, -math.inf)
-    padded = [
-        node.add(layers.Pad(((0, most - rounds),)), node.add(layers.Select(), valid, column, 0))
-        for column in [picks, picked_scores][: 1 + with_scores]
-    ]
-    return *padded, node.add(layers.Reduce("sum", (0,)), node.cast(valid, np.int32))
+    valid = picked_scores > -math.inf
+    columns = [picks, picked_scores][: 1 + with_scores]
+    padded = [valid.select(column, 0).pad_axis(0, 0, most - rounds) for column in columns]
+    return *padded, valid.cast(np.int32).reduce("sum", [0], keep_dims=False)
 
 
 def _hard(
-    node: Node, boxes: Tensor, scores: Tensor, rounds: int, overlap: Tensor, least: Tensor
-) -> tuple[Tensor, Tensor]:
+    node: Node, boxes: Value, scores: Value, rounds: int, overlap: Value, least: Value
+) -> tuple[Value, Value]:
     """The indices and scores, which are -inf in unused places.
 
     TFLite drops a box that reaches the limit, and the layer one that exceeds it.
     """
-    next_below = node.add(layers.Multiplication(), overlap, 1 - np.finfo(np.float32).epsneg)
-    rows, count = node.add_many(
-        layers.NonMaxSuppression(rounds),
-        node.reshape(boxes, (1, *boxes.shape)),
-        node.reshape(scores, (1, 1, *scores.shape)),
-        next_below,
-        least,
+    next_below = overlap * float(1 - np.finfo(np.float32).epsneg)
+    rows, count = boxes.unsqueeze(0).apply_many(
+        layers.NonMaxSuppression(rounds), scores.reshape(1, 1, *scores.shape), next_below, least
     )
-    picks = node.cast(node.reshape(node.slice(rows, slice(None), slice(2, 3)), (rounds,)), np.int32)
-    is_used = node.add(layers.Less(), node.arange(rounds), count)
-    return picks, node.add(
-        layers.Select(), is_used, node.add(layers.Gather(), scores, picks), -math.inf
-    )
+    picks = rows.window(1, 2, 1).reshape(rounds).cast(np.int32)
+    return picks, (node.arange(rounds) < count).select(scores.take(picks, 0), -math.inf)
 
 
 def _soft(
     node: Node,
-    boxes: Tensor,
-    scores: Tensor,
+    boxes: Value,
+    scores: Value,
     rounds: int,
-    overlap: Tensor,
-    least: Tensor,
+    overlap: Value,
+    least: Value,
     sigma: float,
-) -> Sequence[Tensor]:
+) -> Sequence[Value]:
     """As `_hard`, for any limit. Each round picks the best box and demotes its neighbours."""
-    add, overlaps_with, positions = node.add, _overlaps(node, boxes), node.arange(scores.shape[0])
+    overlaps_with, positions = _overlaps(boxes), node.arange(scores.shape[0])
 
-    def passing(scores: Tensor) -> Tensor:
-        return add(layers.Select(), add(layers.Greater(), scores, least), scores, -math.inf)
+    def passing(scores: Value) -> Value:
+        return (scores > least).select(scores, -math.inf)
 
-    def pick(_: Tensor, scores: Tensor) -> Sequence[Tensor]:
-        best = node.reshape(add(layers.ArgMinMax("max"), scores), (1,))
-        best_score, overlaps = add(layers.Gather(), scores, best), overlaps_with(best)
+    def pick(_: Value, scores: Value) -> Sequence[Value]:
+        best = scores.apply(layers.ArgMinMax("max")).reshape(1)
+        best_score, overlaps = scores.take(best, 0), overlaps_with(best)
         if sigma:
-            exponents = add(layers.Multiplication(), add(layers.Square(), overlaps), -0.5 / sigma)
-            scores = passing(add(layers.Multiplication(), scores, add(layers.Exp(), exponents)))
-        stays = add(layers.Less(), overlaps, overlap)
-        stays = add(layers.And(), stays, add(layers.NotEqual(), positions, best))
-        return add(layers.Select(), stays, scores, -math.inf), best, best_score
+            scores = passing(scores * (overlaps.square() * (-0.5 / sigma)).exp())
+        stays = (overlaps < overlap) & positions.differs(best)
+        return stays.select(scores, -math.inf), best, best_score
 
-    return [node.reshape(x, (rounds,)) for x in node.repeat(rounds, pick, passing(scores))[1:]]
+    return [x.reshape(rounds) for x in node.repeat(rounds, pick, passing(scores))[1:]]
 
 
 RULES: dict[str, Rule] = {

@@ -23,6 +23,8 @@ class Build:
     batch_changes: set[tuple[int, int]] = field(default_factory=set)
     """(the file's, this network's) first size, of each input where they differ."""
     operator_count: int = 0
+    depth: int = 0
+    """How deep the operator that is being lowered lies in branches and loops."""
 
 
 class Tensors:
