@@ -137,8 +137,8 @@ class Arrangement:
                 split = Split(declined=dict.fromkeys(subgraph.layers, why))
                 demands = self.with_split(demands, id, split)
         for id in self._backends if self._by_cost and demands is self._demands else ():
-            if split := self._interruptions(interview, id):
-                demands = self.with_split(demands, id, split)
+            if handed_on := self._interruptions(interview, id):
+                demands = self.with_split(demands, id, handed_on)
                 break
         return None if demands is self._demands else demands
 

@@ -120,7 +120,7 @@ class ModelFile:
         return Graph(tensors, operators, inputs, outputs)
 
     def _tensor(self, table: Table, names: set[str]) -> TensorRecord:
-        name = table["name"] or f"tensor_{len(names)}"
+        name = (stored_name := table["name"]) or f"tensor_{len(names)}"
         while name in names:
             name = f"{name}_{len(names)}"
         names.add(name)
@@ -129,6 +129,7 @@ class ModelFile:
         signature, quantization = _integers(table["shape_signature"]), table["quantization"]
         return TensorRecord(
             name=name,
+            stored_name=stored_name,
             type=_TYPES.get(table["type"]) or f"number {table['type']}",
             shape=shape,
             open_axes=tuple(axis for axis, size in enumerate(signature) if size == -1),

@@ -44,6 +44,8 @@ class Blockwise:
 class TensorRecord:
     name: str
     """Unique in the subgraph."""
+    stored_name: str
+    """The file's own, which may be empty or repeated."""
     type: str
     shape: Shape
     open_axes: Shape

@@ -6,8 +6,6 @@ import numpy as np
 
 from armnn_core import layers
 from armnn_core.compiler.parsing import (
-    Array,
-    DType,
     Shape,
     Value,
     broadcast_shapes,
@@ -16,6 +14,7 @@ from armnn_core.compiler.parsing import (
     minimum,
     resolve_axis,
 )
+from armnn_core.formulas.indices import accumulated
 
 from ..conversions import relabel
 from ..node import LOWEST, Node, Rule, require, require_shape
@@ -60,14 +59,8 @@ def range_of(node: Node) -> Value:
         count = ceil_divide(stop - first if stride > 0 else first - stop, abs(stride))
     require(count >= 0, f"steps of {stride} lead away from {stop}")
     return node.table(
-        _counted, first, stride, count, start.dtype, shape=(count,), dtype=start.dtype
+        accumulated, first, stride, count, start.dtype, shape=(count,), dtype=start.dtype
     )
-
-
-def _counted(first: float, step: float, count: int, dtype: DType) -> Array:
-    terms = np.full(count, step, dtype)
-    terms[:1] = first
-    return np.cumsum(terms, dtype=dtype)  # TFLite, too, rounds after every step.
 
 
 def _computed_range(node: Node, start: Value, limit: Value, step: Value) -> Value:

@@ -8,7 +8,6 @@ import numpy as np
 
 from armnn_core import layers
 from armnn_core.compiler.parsing import (
-    Array,
     Selecting,
     Shape,
     Value,
@@ -22,6 +21,7 @@ from armnn_core.compiler.parsing import (
     settled,
     with_size,
 )
+from armnn_core.formulas.indices import coordinates
 
 from ..blocks import blocks_of
 from ..conversions import real, relabel, signed, stored
@@ -115,7 +115,7 @@ def dynamic_update_slice(node: Node) -> Value:
     starts = starts.window(0, 0, depth).activate("relu")
     starts = starts.minimum(node.numbers(room[:depth], starts.dtype))
     grid = update.shape[:depth]
-    offsets = node.table(_coordinates, *grid, shape=(*grid, depth), dtype=starts.dtype)
+    offsets = node.table(coordinates, *grid, shape=(*grid, depth), dtype=starts.dtype)
     return x.apply(layers.ScatterNd(), offsets + starts, update)
 
 
@@ -123,10 +123,6 @@ def _spliced(x: Value, update: Value, axis: int, start: int) -> Value:
     stop = start + update.shape[axis]
     after = x.window(axis, stop, x.shape[axis] - stop)
     return concatenate([x.window(axis, 0, start), update, after], axis)
-
-
-def _coordinates(*shape: int) -> Array:
-    return np.moveaxis(np.indices(shape, np.int32), 0, -1)
 
 
 def reverse_sequence(node: Node) -> Value:

@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 
 from armnn_core import Quantization, layers
-from armnn_core.compiler.parsing import Array, Value
+from armnn_core.compiler.parsing import Value
+from armnn_core.formulas.indices import nearest
 
 from ..conversions import relabel
 from ..node import Node, Rule, require
@@ -36,15 +37,6 @@ def resize_bilinear(node: Node) -> Value:
     return node.add(descriptor, _image(node))
 
 
-def _nearest_indices(source: int, target: int, align_corners: bool, half_pixel: bool) -> Array:
-    """In float32, as TFLite computes them: a wider type breaks some ties the other way."""
-    trim = int(align_corners and target > 1)
-    step = np.float32(source - trim) / np.float32(target - trim)
-    centres = (np.arange(target, dtype=np.float32) + np.float32(0.5 if half_pixel else 0)) * step
-    nearest = np.floor(centres.astype(np.float64) + (0.5 if align_corners else 0))
-    return np.minimum(nearest, source - 1).astype(np.int32)
-
-
 def resize_nearest_neighbor(node: Node) -> Value:
     x, size = node.ranked(0, 4), node.sizes(1, "size", 2)
     for count in *size, *x.shape[1:3]:
@@ -55,7 +47,7 @@ def resize_nearest_neighbor(node: Node) -> Value:
         source, target = x.shape[axis], size[axis - 1]
         if source != target or all(convention):
             indices = node.table(
-                _nearest_indices, source, target, *convention, shape=(target,), dtype=np.int32
+                nearest, source, target, *convention, shape=(target,), dtype=np.int32
             )
             x = x.take(indices, axis)
     return x
