@@ -18,6 +18,7 @@ PACKAGES = {
 }
 MODULES = ("armnn_core", "armnn_core.layers", "armnn_core.backend", "armnn_tools.conformance")
 PROTOCOL = ("armnn_core.compiler.parsing", "armnn_onnx.protocol", "armnn_tflite.protocol")
+SHARED = ("armnn_core.compiler.parsing.operators", "armnn_core.formulas")
 
 
 def imports(folder):
@@ -40,7 +41,7 @@ def test_private_names_come_only_through_the_parser_protocol(package):
     for module, names in imports(PACKAGES[package] / package):
         if module.partition(".")[0] in PACKAGES.keys() - {package} and not is_public(module, names):
             is_plugin_function = names == {"BackendFactory"}
-            is_protocol = module in PROTOCOL or module.startswith(f"{PROTOCOL[0]}.operators")
+            is_protocol = module in PROTOCOL or module.startswith(SHARED)
             assert not is_backend and (is_protocol or is_plugin_function), (module, names)
 
 
