@@ -27,7 +27,8 @@ FLOOR_TESTS = [
     "tests/tools/test_run.py",
 ]
 WINDOWS_TESTS = [
-    *(f"tests/neon/test_{name}.py" for name in ("cache", "target", "threads", "toolchain")),
+    *(f"tests/neon/test_{name}.py" for name in ("cache", "service", "target", "threads")),
+    "tests/neon/test_toolchain.py",
     "tests/core/test_disk_cache.py",
     "tests/platforms/test_in_use.py",
     "tests/safety/test_first_use.py",

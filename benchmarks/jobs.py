@@ -105,8 +105,8 @@ def timed_calls(run: Run, calls: Calls) -> Iterator[tuple[float, Feeds]]:
 
 
 def kernel_count() -> int:
-    library = sys.modules.get("armnn_neon.compiler.library")
-    return library.function_count() if library else 0
+    images = sys.modules.get("armnn_neon.runtime.images")
+    return images.loaded_count() if images else 0
 
 
 def measure_here(

@@ -13,7 +13,9 @@ from llvmlite import binding
 
 import armnn_core as armnn
 from armnn_core import layers
+from armnn_neon.compiler import layout
 from armnn_neon.runtime import target
+from armnn_neon.runtime.images import Image
 from armnn_neon.simd import tracing
 
 # A label, and all up to a jump back to it, with no label in between.
@@ -84,11 +86,9 @@ def compile_to_text(module, machine):
 
 
 def main(triple, name, features):
-    processor = target.Processor(triple, name, frozenset(re.findall(r"\+(\w+)", features)))
-    target.processor = lambda: processor
-    target.instruction_set.cache_clear()
-    from armnn_neon.compiler import library
-
+    family = "arm" if triple.startswith("aarch64") else "x86"
+    found = frozenset(re.findall(r"\+(\w+)", features))
+    processor = target.Processor("linux", family, found, is_amd=name.startswith("znver"))
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     machine = binding.Target.from_triple(triple).create_target_machine(name, features, opt=3)
@@ -100,12 +100,13 @@ def main(triple, name, features):
             if name not in ("run", "serve"):
                 text = compile_to_text(tracing.trace(body, name), machine)
                 list(loops.values())[-1].extend(match.group() for match in LOOP.finditer(text))
-        return [1] * len(variants)
+        return [Image(b"never run", ())] * len(variants)
 
-    library.function_addresses = collect  # Before its users import it. Nothing is run.
+    layout.images_of = collect
     for label, network in ROWS.items():
         loops[label] = []
-        armnn.load(network(), backends=["CpuAcc"], threads=1)
+        with target.targeting(processor):
+            armnn.load(network(), backends=["CpuAcc"], threads=1)
     json.dump(loops, sys.stdout)
 
 

@@ -6,7 +6,7 @@ from unittest import mock
 
 import numpy as np
 
-from armnn_neon.runtime import runner, session
+from armnn_neon.runtime import runner, workload
 from armnn_tools.conformance import check_case
 from tests.support.backends import runtime_with
 
@@ -36,7 +36,7 @@ def _guarded_run(*tables):
 
 def guard_pages():
     """A block in which CpuAcc's new workloads have all their inputs and outputs guarded."""
-    return mock.patch.object(session, "native_run", _guarded_run)
+    return mock.patch.object(workload, "native_run", _guarded_run)
 
 
 def check_guarded(case):

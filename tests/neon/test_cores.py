@@ -2,9 +2,11 @@
 
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
+from armnn_neon.compiler import workers
 from armnn_neon.runtime import cores
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these are Linux's files")
@@ -76,6 +78,57 @@ def test_the_default_counts_the_fast_cores(machine, capacities, allowed, threads
     machine(files, allowed)
     assert (cores.thread_count(None), cores.slowdowns()) == (threads, slowdowns)
     assert cores.thread_count(8) == len(allowed)
+
+
+@pytest.mark.parametrize(
+    ("files", "limit"),
+    [
+        ({"sys/fs/cgroup/app.slice/web/memory.max": 400 << 20}, 400 << 20),
+        ({"sys/fs/cgroup/app.slice/memory.max": 300 << 20}, 300 << 20),
+        ({"sys/fs/cgroup/app.slice/web/memory.high": 200 << 20}, 200 << 20),
+        (
+            {
+                "proc/self/cgroup": "4:memory:/web\n0::/",
+                "proc/self/mountinfo": "3 2 0:3 / /sys/fs/cgroup/memory rw - cgroup cgroup memory",
+                "sys/fs/cgroup/memory/web/memory.limit_in_bytes": 100 << 20,
+            },
+            100 << 20,
+        ),
+    ],
+)
+def test_the_memory_limit_is_that_of_the_cgroup_or_one_above(machine, files, limit):
+    unlimited = {"sys/fs/cgroup/memory.max": "max", "sys/fs/cgroup/other/memory.max": 1}
+    machine(version_2("/app.slice/web", {}) | unlimited | files)
+    assert min(cores.memory_limits()) == limit
+    assert workers._affordable_workers() <= 0
+
+
+@pytest.mark.parametrize(
+    ("levels", "threads"),
+    [
+        ({"Super": 6, "Performance": 12}, 18),
+        ({"Performance": 8, "Efficiency": 4}, 8),
+        ({"Super": 4, "Efficiency": 6}, 4),
+        ({}, 64),
+    ],
+)
+def test_apples_cores_count_unless_they_are_for_efficiency(machine, monkeypatch, levels, threads):
+    known = {"hw.nperflevels": bytes([len(levels), 0, 0, 0])}
+    for level, (name, count) in enumerate(levels.items()):
+        known[f"hw.perflevel{level}.name"] = name.encode() + b"\0"
+        known[f"hw.perflevel{level}.logicalcpu"] = bytes([count, 0, 0, 0])
+    machine({})
+    monkeypatch.setattr(cores, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(cores, "sysctl", lambda name: known.get(name, b""))
+    assert cores.thread_count(None) == threads
+
+
+def test_android_has_linuxs_files(machine, monkeypatch):
+    machine(
+        {f"sys/devices/system/cpu/cpu{i}/cpu_capacity": x for i, x in enumerate(RK3588)}, range(8)
+    )
+    monkeypatch.setattr(cores, "sys", SimpleNamespace(platform="android"))
+    assert cores.thread_count(None) == 4
 
 
 ON_SLOW_CORES = """

@@ -16,7 +16,7 @@ from tests.support.models import unavailable
 
 HERE = Path(__file__).parent
 ARM, X86 = "aarch64-unknown-linux-gnu", "x86_64-unknown-linux-gnu"
-AVX512 = "+avx2,+fma,+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512vnni"
+AVX512 = "+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512vnni"
 ADDS = r"\s(fadd|fsub|vaddps|vsubps)\s"
 LAYER_TESTS = [
     HERE / f"test_{x}.py"
@@ -35,7 +35,7 @@ LAYER_TESTS = [
             (ARM, "cortex-a53", "+neon"), {"float32": "fmla", "int8": "mla"}, marks=pytest.mark.slow
         ),
         pytest.param(
-            (X86, "znver3", "+avx2,+fma"),
+            (X86, "znver3", "+avx2,+fma,+f16c"),
             # Without VNNI, depthwise layers sum 8-bit products exactly in float32.
             {"float32": "vfmadd.*ymm", "int8": "(vpmaddwd|vfmadd).*ymm", "int4": "vpmaddubsw"},
             marks=pytest.mark.slow,
@@ -83,7 +83,7 @@ def test_layers_on_emulated_arm(processor):
 def test_a_product_on_an_emulated_virtual_machine_whose_name_misleads(identity):
     if platform.machine() != "x86_64" or not shutil.which("qemu-x86_64-static"):
         unavailable("it needs x86 and qemu-user-static")
-    cpu = f"kvm64,+ssse3,+sse4.1,+sse4.2,+popcnt,+lahf-lm,+xsave,+avx,+avx2,+fma{identity}"
+    cpu = f"kvm64,+ssse3,+sse4.1,+sse4.2,+popcnt,+lahf-lm,+xsave,+avx,+avx2,+fma,+f16c{identity}"
     program = f"{PROGRAM}from armnn_neon.simd import *; print(instruction_set().name)"
     command = ["qemu-x86_64-static", "-cpu", cpu, sys.executable, "-c", program]
     value, _, name = subprocess.check_output(command, text=True).split()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import armnn_core as armnn
 from armnn_core import layers
-from armnn_neon.compiler import library
+from armnn_neon.runtime import images
 from armnn_tools.conformance import CASES, disagreement
 from tests.neon.guards import guard_pages
 from tests.neon.test_conformance import LEFT_TO_CPUREF
@@ -66,7 +66,7 @@ def check_over_shapes(draw, shapes, dtype, calls):
     with guard_pages(), programs_made() as programs, load_open("CpuAcc", drawn, *infos) as model:
         for call, arrays, wanted in zip(calls, feeds, expected):
             assert not disagreement(last[0], list(model.run(*arrays).values()), wanted), call
-            kernel_counts.add(library.function_count())
+            kernel_counts.add(images.loaded_count())
     assert programs == [{}]
     assert len(kernel_counts) == 1
 

@@ -15,7 +15,7 @@ from armnn_core import layers
 from armnn_core.graph.weights import Weight
 from armnn_neon.kernels import kernel
 from armnn_neon.lowering import depthwise_dot, winograd
-from armnn_neon.runtime import session
+from armnn_neon.runtime import arena
 from armnn_neon.simd import FLOAT_PRODUCT, Product
 from armnn_tools.conformance import CASES
 from tests.neon.guards import guard_pages
@@ -230,7 +230,7 @@ def test_a_winograd_layer_holds_its_own_form_and_one_direct_form():
     try:
         _model, nbytes = run()
         gc.collect()
-        no_scratch = tracemalloc.Filter(False, session.__file__, all_frames=True)
+        no_scratch = tracemalloc.Filter(False, arena.__file__, all_frames=True)
         traces = tracemalloc.take_snapshot().filter_traces([no_scratch]).traces
         blocks = [trace.size / nbytes for trace in traces]
     finally:

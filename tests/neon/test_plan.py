@@ -10,7 +10,7 @@ from armnn_core import layers
 from armnn_neon.compiler.plan import Plan
 from armnn_neon.kernels.buffers import Buffer
 from armnn_neon.kernels.kernel import kernel
-from armnn_neon.runtime.session import Session
+from armnn_neon.runtime.workload import NativeWorkload
 from tests.neon.guards import before_a_guard_page
 
 INT32 = np.dtype(np.int32)
@@ -33,7 +33,7 @@ def test_a_kernel_that_reads_ahead_never_gets_the_callers_arrays():
     twice = doubled(plan, plan.input(INT32, 3))
     schedule = plan.finish([(twice, 12), (doubled(plan, twice), 12)])
     x, *results = (before_a_guard_page(np.int32([1, 2, 3])) for _ in range(3))
-    Session(schedule).resize({})([x], results)
+    NativeWorkload(schedule, None).run([x], results)
     assert [result.tolist() for result in results] == [[2, 4, 6], [4, 8, 12]]
 
 
@@ -43,13 +43,13 @@ def test_outputs_may_be_inputs_constants_parts_and_repeats():
     twice = doubled(plan, x)
     outputs = [(x, 12), (Buffer.of(np.int32([7])), 4), (twice + 1, 8), (twice, 12), (twice, 12)]
     results = [np.empty(nbytes // 4, INT32) for _, nbytes in outputs]
-    Session(plan.finish(outputs)).resize({})([np.int32([1, 2, 3])], results)
+    NativeWorkload(plan.finish(outputs), None).run([np.int32([1, 2, 3])], results)
     assert [x.tolist() for x in results] == [[1, 2, 3], [7], [4, 6], [2, 4, 6], [2, 4, 6]]
 
 
 def test_a_missing_array_is_an_exception():
     plan = Plan(threads=1)
-    run = Session(plan.finish([(plan.input(INT32, 3), 12)])).resize({})
+    run = NativeWorkload(plan.finish([(plan.input(INT32, 3), 12)]), None).run
     with pytest.raises(IndexError):
         run([np.int32([1, 2, 3])], [])
 

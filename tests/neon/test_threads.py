@@ -11,11 +11,10 @@ import pytest
 
 import armnn_core as armnn
 from armnn_core import layers
-from armnn_neon.compiler.library import once
 from armnn_neon.compiler.plan import Plan
 from armnn_neon.kernels.buffers import Buffer, Scratch
 from armnn_neon.kernels.kernel import exact_kernel
-from armnn_neon.runtime.session import Session
+from armnn_neon.runtime.workload import NativeWorkload
 from armnn_neon.simd import loop, opaque
 from tests.support.models import ROOT
 
@@ -57,7 +56,7 @@ def test_every_task_runs_and_steps_keep_their_order(threads):
         cycles = 1000 * (1 + step % threads) ** 2
         arguments = {"source": source, "target": buffer, "private": Scratch(np.int64, 1)}
         plan.add(add_to_neighbour, tasks, cycles, tasks=tasks, **arguments)
-    run = Session(plan.finish([(buffer, 8 * tasks)])).resize({})
+    run = NativeWorkload(plan.finish([(buffer, 8 * tasks)]), None).run
     for first in range(200):
         start, result = np.arange(first, first + tasks), np.empty(tasks, np.int64)
         run([start], [result])
@@ -75,7 +74,10 @@ def threads_that_ran(tasks, runs):
     plan, seen = Plan(2), set()
     target = Buffer.empty(np.int64, tasks)
     plan.add(note_the_thread, tasks, 1e6, target=target, private=Scratch(np.int64, 1))
-    run, result = Session(plan.finish([(target, 8 * tasks)])).resize({}), np.empty(tasks, np.int64)
+    run, result = (
+        NativeWorkload(plan.finish([(target, 8 * tasks)]), None).run,
+        np.empty(tasks, np.int64),
+    )
     for _ in range(runs):
         run([], [result])
         seen.update(result.tolist())
@@ -94,12 +96,6 @@ def test_models_on_several_python_threads_share_the_workers(expected):
 
     with ThreadPoolExecutor(4) as executor:
         assert all(executor.map(serve, [load(threads) for threads in (2, 2, 8, None)]))
-
-
-def test_racing_threads_get_one_object():
-    made = once(lambda: time.sleep(0.05) or object())
-    with ThreadPoolExecutor(4) as executor:
-        assert len(set(executor.map(lambda _: made(), range(4)))) == 1
 
 
 def test_idle_workers_sleep(expected):
@@ -134,3 +130,16 @@ def test_the_interpreter_exits_while_workers_spin():
         [sys.executable, "-c", program], cwd=ROOT, capture_output=True, timeout=300
     )
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+ON_ONE_CORE = """
+import psutil
+from armnn_neon.runtime.cores import thread_count
+psutil.Process().cpu_affinity(psutil.Process().cpu_affinity()[:1])
+print(thread_count(None), thread_count(8))
+"""
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="it has no affinity")
+def test_threads_are_within_the_affinity():
+    assert subprocess.check_output([sys.executable, "-c", ON_ONE_CORE]).split() == [b"1", b"1"]

@@ -1,4 +1,4 @@
-"""When no code can be made or run, CpuAcc says why, and the model runs on the next backend."""
+"""Where no code can be made, CpuAcc says why, and the model runs on the next backend."""
 
 import os
 import subprocess
@@ -26,18 +26,23 @@ network.output("y", network.add(armnn.layers.FullyConnected(), x, np.float32([[1
 model = armnn.load(network, runtime=runtime)
 (product,) = [x for x in model.placement if x.type == "FullyConnected"]
 print(model.run(np.float32([[4, 5, 6]]))["y"].item(), product.backend)
-print(product.declined["CpuAcc"])
+print(product.declined.get("CpuAcc"))
 """
 
 
-def reason_after(steps, **settings):
+def lines_after(steps, **settings):
     command = [sys.executable, "-c", START + steps + RUN]
     done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     lines = done.stdout.splitlines()
     if lines == ["unsupported"]:
         pytest.skip("it needs Linux 6.3")
+    return lines, done.stderr.splitlines()
+
+
+def reason_after(steps, **settings):
+    lines, (warning,) = lines_after(steps, **settings)
     assert lines[0] == "32.0 CpuRef"
-    (warning,), reason = done.stderr.splitlines(), lines[1].removeprefix("it has failed")
+    reason = lines[1].removeprefix("it has failed")
     assert warning.endswith(reason)
     return reason
 
@@ -48,8 +53,8 @@ def reason_after(steps, **settings):
     ["deny_executable_memory(); runtime = start()", "runtime = start(); deny_executable_memory()"],
     ids=["before the start", "after it"],
 )
-def test_denied_executable_memory(steps):
-    assert "may not make memory executable" in reason_after(steps)
+def test_compiled_kernels_run_where_memory_may_not_be_made_executable(steps):
+    assert lines_after("runtime = start()") == lines_after(steps) == (["32.0 CpuAcc", "None"], [])
 
 
 @pytest.mark.parametrize("package", ["numba", "llvmlite"])

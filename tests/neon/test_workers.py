@@ -13,7 +13,7 @@ MODULES = [str(tracing.trace(lambda a, b, _, n=n: a * n + b, f"f{n}")) for n in 
 
 @pytest.fixture(scope="module")
 def expected():
-    return {module: machine_code.object_code(module) for module in MODULES}
+    return {module: machine_code.image_of(module) for module in MODULES}
 
 
 def test_a_worker_gives_the_same_code(expected):

@@ -1,22 +1,19 @@
-"""The backend as the Runtime sees it. LLVM and the kernels are imported when first needed."""
+"""The backend as the Runtime sees it. Only `is_layer_supported` and `compile` load the compiler."""
 
-from collections.abc import Mapping
-from importlib.util import find_spec
-from typing import Any
+from __future__ import annotations
 
-from armnn_core.backend import (
-    BackendFault,
-    BackendOptions,
-    IBackendInternal,
-    ILayerSupport,
-    Layer,
-    Option,
-    Rates,
-    Subgraph,
-    Support,
-    Workload,
-)
+from typing import TYPE_CHECKING, Any
+
+from armnn_core.backend import BackendFault, IBackendInternal, ILayerSupport, Rates, Support
 from armnn_neon.options import DECLARED, Options
+from armnn_neon.runtime import target
+from armnn_neon.runtime.cores import thread_count
+from armnn_neon.runtime.workload import NativeWorkload
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from armnn_core.backend import BackendOptions, Layer, Option, Subgraph, Workload
 
 
 class CpuAccBackend(IBackendInternal, ILayerSupport):
@@ -32,28 +29,20 @@ class CpuAccBackend(IBackendInternal, ILayerSupport):
         return 100
 
     def get_device_name(self) -> str:
-        from armnn_neon.runtime.target import instruction_set, processor
-
-        return f"{processor().name} ({instruction_set().name})"
+        return target.processor().name
 
     def get_options(self) -> Mapping[str, Option]:
         return DECLARED
 
     def create_backend_context(self, options: BackendOptions) -> None:
-        if find_spec("numba") is None:
-            raise BackendFault("CpuAcc needs Numba: pip install numba")
         try:
-            from armnn_neon.compiler.library import check_executable_memory
-        except (ImportError, OSError) as error:
-            raise BackendFault(f"LLVM cannot be loaded: {error}") from error
-        check_executable_memory()
+            target.host()
+        except target.UnsupportedPlatformError as error:
+            raise BackendFault(str(error)) from error
 
     def get_rates(self, options: BackendOptions) -> Rates:
         """For a core of 2.3 GHz that averages one multiply-add of a register in each cycle."""
-        from armnn_neon.runtime.cores import thread_count
-        from armnn_neon.runtime.target import instruction_set
-
-        multiplied, threads = 2.3e9 * instruction_set().lanes, thread_count(options.threads)
+        multiplied, threads = 2.3e9 * target.instruction_set().lanes, thread_count(options.threads)
         return Rates(call=4e-6, step=0.5e-6, multiplied=multiplied, moved=6e9, workers=threads)
 
     def get_layer_support(self) -> ILayerSupport:
@@ -67,15 +56,12 @@ class CpuAccBackend(IBackendInternal, ILayerSupport):
 
     def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload | Support:
         from armnn_neon.lowering.rules import lower
-        from armnn_neon.runtime.cores import thread_count
-        from armnn_neon.runtime.workload import NativeWorkload
 
-        threads = thread_count(options.threads)
-        return NativeWorkload(lower(subgraph, threads, Options(**options.settings)))
+        schedule = lower(subgraph, thread_count(options.threads), Options(**options.settings))
+        return NativeWorkload(schedule, subgraph)
 
     def restore(self, subgraph: Subgraph, saved: Any, options: BackendOptions) -> Workload | None:
-        from armnn_neon.runtime.cores import thread_count
-        from armnn_neon.runtime.workload import NativeWorkload
-
-        schedule = saved.restored(thread_count(options.threads))
-        return schedule and NativeWorkload(schedule)
+        made_for = target.processor().name, thread_count(options.threads)
+        if (saved.processor, saved.most_threads) != made_for:
+            return None
+        return NativeWorkload.restored(saved, subgraph)

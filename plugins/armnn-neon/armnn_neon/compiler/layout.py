@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armnn_core.backend import plan_memory, sizes
-from armnn_neon.compiler.library import function_addresses
+from armnn_neon.compiler.library import images_of
 from armnn_neon.kernels.buffers import FAULT_STORAGE, Buffer, Scratch, Storage
+from armnn_neon.kernels.dispatch import RUN, SERVE
 from armnn_neon.kernels.kernel import Field
 from armnn_neon.runtime.memory import ALIGNMENT, SLACK
 from armnn_neon.runtime.schedule import (
@@ -22,6 +23,7 @@ from armnn_neon.runtime.schedule import (
     TableCall,
     Words,
 )
+from armnn_neon.runtime.target import processor
 from armnn_neon.simd.tracing import Variant
 
 
@@ -118,10 +120,16 @@ def lay_out(
         "arena_bytes": position[arena.size],
         "scratch_bytes": position[sizes.maximum(*scratch_sizes)],
     }
+    functions = {x: index for index, x in enumerate(dict.fromkeys(x.function for x in steps))}
+    dispatch = [RUN, SERVE] if threads > 1 else [RUN]
+    images = images_of([*functions, *dispatch], threads)
     return Schedule(
+        processor=processor().name,
+        images=tuple(images[: len(functions)]),
+        dispatch=tuple(images[len(functions) :]),
         fixed=_words(position.fixed),
         open=sizes.Evaluator(reversed(position.open)),
-        functions=_words(function_addresses([step.function for step in steps], threads)),
+        functions=_words([functions[step.function] for step in steps]),
         starts=_words(starts),
         labels=tuple(step.label for step in steps),
         segments=columns[0],

@@ -1,34 +1,34 @@
-"""From a traced function to machine code, by way of Numba."""
+"""From a traced function to an image, by way of Numba."""
 
 from functools import cache
 from typing import TYPE_CHECKING
 
-import llvmlite
-
-from armnn_core.backend import BackendFault
-from armnn_neon.runtime.target import processor
+from armnn_neon.compiler.linker import link
+from armnn_neon.runtime.images import Image
+from armnn_neon.runtime.target import Processor, processor
 
 if TYPE_CHECKING:
     from armnn_neon.compiler.codegen import Codegen
 
 
 def toolchain() -> str:
-    """All that machine code depends on, beyond what it was traced from."""
-    target = processor()
-    return repr((llvmlite.__version__, target.triple, target.name, target.flags))
+    """All that machine code depends on, beyond what it was traced from and tuned for."""
+    import llvmlite
+
+    return repr((llvmlite.__version__, processor().triple, processor().flags))
 
 
-def object_code(module: str) -> bytes:
-    """Have Numba optimize and compile the IR of a traced function, for our target."""
-    try:
-        return _codegen().object_code(module)
-    except Exception as error:
-        reason = f"Numba cannot compile a kernel: {type(error).__name__}: {error}"
-        raise BackendFault(reason) from error
+def image_of(module: str) -> Image:
+    """Have Numba optimize and compile the IR of a traced function for our target, and link it."""
+    return link(code_generator().object_code(module))
+
+
+def code_generator() -> "Codegen":
+    return _code_generator(processor())
 
 
 @cache
-def _codegen() -> "Codegen":
+def _code_generator(target: Processor) -> "Codegen":
     from armnn_neon.compiler.codegen import Codegen  # A warm cache saves the import of Numba.
 
-    return Codegen()
+    return Codegen(target)

@@ -15,16 +15,20 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from armnn_neon.compiler import machine_code
+from armnn_neon.runtime.cores import memory_limits
+from armnn_neon.runtime.images import Image
+from armnn_neon.runtime.target import host, processor
 
 _MODULES_PER_WORKER = 4  # A worker takes about as long to start as so many take to compile.
 _MOST_WORKERS = 7
 _MEMORY_PER_PROCESS = 2**29  # Several times what one needs: the model must fit too.
 
 
-def compile_all(modules: Sequence[str], cores: int) -> Iterator[tuple[str, bytes]]:
-    """Each module of IR with its object code, in any order."""
-    codes: dict[str, bytes] = {}
+def compile_all(modules: Sequence[str], cores: int) -> Iterator[tuple[str, Image]]:
+    """Each module of IR with its image, in any order."""
+    codes: dict[str, Image] = {}
     waiting = sorted(modules, key=len)  # The longest go first, so that all finish together.
+    cores = cores if processor() is host() else 1  # A worker compiles for the host.
     wanted = min(cores - 1, len(modules) // _MODULES_PER_WORKER, _MOST_WORKERS)
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError, RuntimeError, ValueError):  # The system refuses more.
@@ -34,7 +38,7 @@ def compile_all(modules: Sequence[str], cores: int) -> Iterator[tuple[str, bytes
         # At the end this repeats what workers are still at, rather than depend on them.
         for module in itertools.chain(_drain(waiting), modules):
             if module not in codes:
-                codes[module] = machine_code.object_code(module)
+                codes[module] = machine_code.image_of(module)
             for done in [x for x in left if x in codes]:
                 del left[done]
                 yield done, codes[done]
@@ -48,7 +52,7 @@ def _drain(waiting: list[str]) -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def _worker(waiting: list[str], codes: dict[str, bytes]) -> Iterator[None]:
+def _worker(waiting: list[str], codes: dict[str, Image]) -> Iterator[None]:
     process = subprocess.Popen(
         [sys.executable, "-P", "-c", f"import {__name__} as workers; workers.serve()"],
         stdin=subprocess.PIPE,
@@ -67,7 +71,7 @@ def _worker(waiting: list[str], codes: dict[str, bytes]) -> Iterator[None]:
             pass
 
 
-def _feed(process: "subprocess.Popen[bytes]", waiting: list[str], codes: dict[str, bytes]) -> None:
+def _feed(process: "subprocess.Popen[bytes]", waiting: list[str], codes: dict[str, Image]) -> None:
     assert process.stdin
     assert process.stdout
     with contextlib.suppress(Exception):
@@ -80,12 +84,12 @@ def _feed(process: "subprocess.Popen[bytes]", waiting: list[str], codes: dict[st
 
 def serve() -> None:
     """The life of a worker."""
-    machine_code.object_code("")  # It takes no work until it has imported Numba.
+    machine_code.code_generator()  # It takes no work until it has imported Numba.
     answers = sys.stdout.buffer
     answers.write(_greeting())
     while True:
         answers.flush()
-        pickle.dump(machine_code.object_code(pickle.load(sys.stdin.buffer)), answers)
+        pickle.dump(machine_code.image_of(pickle.load(sys.stdin.buffer)), answers)
 
 
 def _greeting() -> bytes:
@@ -98,13 +102,4 @@ def _affordable_workers() -> int:
     is_python = Path(sys.executable or "").name.lower().startswith("python")
     if getattr(sys, "frozen", False) or not is_python:
         return 0
-    return min(_memory_limits(), default=sys.maxsize) // _MEMORY_PER_PROCESS - 1
-
-
-def _memory_limits() -> Iterator[int]:
-    """The machine's memory, and a container's under either version of cgroups."""
-    if sys.platform != "win32":
-        yield os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    for name in "memory.max", "memory/memory.limit_in_bytes":
-        with contextlib.suppress(OSError, ValueError):
-            yield int(Path("/sys/fs/cgroup", name).read_text())
+    return min(memory_limits(), default=sys.maxsize) // _MEMORY_PER_PROCESS - 1

@@ -23,7 +23,7 @@ class Storage:
 
 
 FAULT_STORAGE = Storage(0)
-"""Stands for the record in which a session's kernels report a fault."""
+"""Stands for the record in which a workload's kernels report a fault."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from armnn_neon.simd.threads import atomic_replace
 
 
 class Check(NamedTuple):
-    """A session's record of its first fault, and the number that stands for this check in it."""
+    """A workload's record of its first fault, and the number that stands for this check in it."""
 
     fault: Any
     number: Any

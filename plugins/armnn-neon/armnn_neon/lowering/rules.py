@@ -1,6 +1,7 @@
 """The table of layer types, and the walk over a subgraph that applies it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -67,7 +68,8 @@ def refusal(layer: Layer) -> str | None:
 
 def lower(subgraph: Subgraph, threads: int, options: Options) -> Schedule:
     """The steps that compute a subgraph of accepted layers."""
-    subgraph = subgraph.with_layers(_rewritten(subgraph.layers))
+    origins = {x: at for at, layer in enumerate(subgraph.layers) for x in _rewritten([layer])}
+    subgraph = subgraph.with_layers(origins)
     context = Context(subgraph, Plan(threads), options)
     groups = fuse(subgraph, lambda layer, group: _rule(layer).fuses(layer, group))
     for stretch, images in batches.stretches(groups, threads):
@@ -77,7 +79,9 @@ def lower(subgraph: Subgraph, threads: int, options: Options) -> Schedule:
         for group in stretch:
             context.plan.label = tuple(group)
             _lower_group(context, group)
-    return context.plan.finish([(context.buffer(x), x.info.nbytes) for x in subgraph.outputs])
+    schedule = context.plan.finish([(context.buffer(x), x.info.nbytes) for x in subgraph.outputs])
+    positions = {x: tuple(dict.fromkeys(map(origins.get, x))) for x in set(schedule.labels)}
+    return replace(schedule, labels=tuple(map(positions.get, schedule.labels)))
 
 
 def _lower_group(context: Context, group: Sequence[Layer]) -> None:

@@ -1,4 +1,4 @@
-"""A finished plan, as immutable data. It has segments and offsets where a session has addresses."""
+"""A finished plan, as immutable data. It has segments and offsets in place of addresses."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from armnn_core.backend import sizes
+from armnn_neon.runtime.images import Image
 
 Words = NDArray[np.int64]
 
@@ -44,15 +45,21 @@ class Repeat(NamedTuple):
 class Schedule:
     """Every quantity is a position among the numbers, which `numbers` gives for a call's sizes."""
 
+    processor: str
+    """The name of the one that it was made for."""
+    images: tuple[Image, ...]
+    dispatch: tuple[Image, ...]
+    """The function that runs the steps and, for several threads, that of a worker."""
     fixed: Words
     open: sizes.Evaluator
     functions: Words
-    """For each step, the address of its kernel."""
+    """For each step, the position of its kernel among the `images`."""
     starts: Words
     """For each step, its first field; and then the count of all fields."""
     tasks: Words
     threads: Words
     labels: tuple[Any, ...]
+    """For each step, the positions in the subgraph of the layers that it computes."""
     fields: Words
     segments: Words
     places: Words

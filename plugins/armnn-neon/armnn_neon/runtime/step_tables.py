@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from armnn_neon.runtime.pool import STEP
-from armnn_neon.runtime.runner import BINDING
+from armnn_neon.runtime.records import BINDING, STEP
 from armnn_neon.runtime.schedule import NUMBER, ZERO, Repeat, Schedule, Words
 
 SCRATCH = -1
@@ -18,8 +17,13 @@ class StepTables:
     New sizes change few of them, so `update` costs far less than `fill`.
     """
 
-    def __init__(self, schedule: Schedule, repeats: Sequence[Repeat], numbers: Words) -> None:
-        """`repeats` are those that have several parts. They tie the tables to these `numbers`."""
+    def __init__(
+        self, schedule: Schedule, addresses: Words, repeats: Sequence[Repeat], numbers: Words
+    ) -> None:
+        """`addresses` are those of the schedule's images.
+
+        `repeats` are those that have several parts. They tie the tables to these `numbers`.
+        """
         self.has_repeats = bool(repeats)
         self.order, starts, fields, shifts = _unrolled(schedule, repeats, numbers)
         """For each of `steps`, which of the schedule's it is."""
@@ -35,7 +39,7 @@ class StepTables:
 
         self.steps = self._words[ends[0] : ends[1]].view(STEP)
         constant, position, segment = (x[ends[0] : ends[1]].view(STEP) for x in recipe)
-        constant["function"] = schedule.functions[self.order]
+        constant["function"] = addresses[schedule.functions[self.order]]
         constant["arguments"] = self._words.ctypes.data + 8 * starts
         position["tasks"] = schedule.tasks[self.order]
         position["threads"] = schedule.threads[self.order]

@@ -1,12 +1,19 @@
-"""The processor that kernels are compiled for."""
+"""The processor that kernels are compiled for: this one, unless a block is `targeting` another."""
 
+import contextlib
 import ctypes
 import os
+import re
 import sys
+import sysconfig
+from collections.abc import Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Self
 
-from llvmlite import binding
+from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
 
 
 @dataclass(frozen=True)
@@ -21,7 +28,7 @@ class InstructionSet:
     registers: int
 
 
-_AVX2 = frozenset({"avx2", "fma"})
+_AVX2 = frozenset({"avx2", "fma", "f16c"})
 _AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512dq", "avx512vl"}
 
 # The best comes first.
@@ -36,100 +43,179 @@ INSTRUCTION_SETS = (
     InstructionSet("portable", "any", frozenset(), lanes=4, registers=16),
 )
 
-_FAMILIES = {"x86_64": "x86", "aarch64": "arm", "arm64": "arm"}
+_EXTRAS = {"avx512-vnni": {"avx512vbmi"}, "portable": {"sse4.2"}}
+"""What kernels also use where a processor of the set has it. Results do not depend on it."""
 
-# LLVM does not find these itself. For each: the entry of Linux's auxiliary vector (AT_HWCAP or
-# AT_HWCAP2) and its bit, and the name of macOS's sysctl.
-_ARM_FEATURES = {
-    "dotprod": (16, 20, b"hw.optional.arm.FEAT_DotProd"),
-    "i8mm": (26, 13, b"hw.optional.arm.FEAT_I8MM"),
+# Code is linked from ELF objects on every system. Only Windows has another calling convention.
+_TRIPLES = {
+    ("linux", "x86"): "x86_64-unknown-linux-gnu",
+    ("linux", "arm"): "aarch64-unknown-linux-gnu",
+    ("darwin", "x86"): "x86_64-unknown-linux-gnu",
+    ("darwin", "arm"): "aarch64-unknown-linux-gnu",
+    ("win32", "x86"): "x86_64-pc-windows-msvc-elf",
 }
+_FAMILIES = {"x86_64": "x86", "amd64": "x86", "aarch64": "arm", "arm64": "arm"}
+
+# LLVM's name for each feature of x86, and NumPy's.
+_X86_FEATURES = {"sse4.2": "SSE42", "fma": "FMA3"} | {
+    name: name.upper() for name in _AVX512 - {"fma"} | {"avx512vnni", "avx512vbmi"}
+}
+# For each feature of Arm: the entry of Linux's auxiliary vector (AT_HWCAP or AT_HWCAP2) and its
+# bit, and the name of macOS's sysctl.
+ARM_FEATURES = {
+    "dotprod": (16, 20, "hw.optional.arm.FEAT_DotProd"),
+    "i8mm": (26, 13, "hw.optional.arm.FEAT_I8MM"),
+}
+
+
+class UnsupportedPlatformError(Exception):
+    """There is no code for this system or processor."""
 
 
 @dataclass(frozen=True)
 class Processor:
-    """What LLVM is told about the machine."""
+    """All that a plan and its code depend on. The code runs wherever the `features` exist."""
 
-    triple: str
-    name: str
+    system: str
+    """As `sys.platform` names it. Android counts as "linux"."""
+    family: str
     features: frozenset[str]
-    lacks: frozenset[str] = frozenset()
-    """Features that are not to be used, even if processors of this name usually have them."""
+    is_amd: bool = False
+    tuning: str = "generic"
+    """LLVM's name for the core that instructions are scheduled for, or "host"."""
+
+    @classmethod
+    def of(cls, system: str, machine: str, set_name: str) -> Self:
+        """Any processor with that instruction set: `Processor.of("linux", "aarch64", "neon")`."""
+        (chosen,) = [x for x in INSTRUCTION_SETS if x.name == set_name]
+        return cls(system, _FAMILIES[machine.lower()], chosen.features)
+
+    @cached_property
+    def instruction_set(self) -> InstructionSet:
+        """The best one that it has."""
+        return next(
+            candidate
+            for candidate in INSTRUCTION_SETS
+            if candidate.family in (self.family, "any") and candidate.features <= self.features
+        )
+
+    @property
+    def name(self) -> str:
+        """Such as "AMD x86-64 +avx512vbmi (avx512-vnni)". Processors of one name share plans."""
+        kind = {"x86": "x86-64", "arm": "AArch64"}[self.family]
+        extras = "".join(f" +{x}" for x in sorted(self.features - self.instruction_set.features))
+        return f"{'AMD ' * self.is_amd}{kind}{extras} ({self.instruction_set.name})"
+
+    @property
+    def triple(self) -> str:
+        return _TRIPLES[self.system, self.family]
 
     @property
     def flags(self) -> str:
-        """The features as LLVM reads them. The later ones win, with all that they imply."""
-        signed = [("-", self.lacks), ("+", self.features)]
-        return ",".join(sign + name for sign, names in signed for name in sorted(names))
+        """The features as LLVM reads them. macOS and Android keep register x18 for themselves."""
+        own = {"neon", "reserve-x18"} if self.family == "arm" else set()
+        return ",".join(f"+{name}" for name in sorted(self.features | own))
 
     @property
     def memory_bytes_per_cycle(self) -> int:
         """About what one core can read from main memory. AMD's get twice what Intel's Xeons do."""
-        return 6 if self.name.startswith("znver") else 3
+        return 6 if self.is_amd else 3
 
 
-@cache
+_other: ContextVar[Processor | None] = ContextVar("processor", default=None)
+
+
 def processor() -> Processor:
-    """The host, unless NUMBA_CPU_NAME or NUMBA_CPU_FEATURES say otherwise, as they do to Numba."""
-    triple, name = binding.get_process_triple(), os.environ.get("NUMBA_CPU_NAME", "")
-    if (flags := os.environ.get("NUMBA_CPU_FEATURES")) is not None:
-        has = {flag[1:]: flag[0] == "+" for flag in flags.replace(",", " ").split()}
-    elif name.lower() == "generic":
-        name, has = "generic", {}
-    else:
-        has = _host_features(_family(triple))
-    if os.environ.get("NUMBA_ENABLE_AVX") == "0":
-        has = {feature: on and not feature.startswith("avx") for feature, on in has.items()}
-    if _family(triple) == "x86":
-        has["64bit"] = True  # Without it, LLVM aborts on a name that it does not know.
-    features = frozenset(feature for feature, on in has.items() if on)
-    name = name or binding.get_host_cpu_name()
-    return Processor(triple, name, features, frozenset(has) - features)
+    return _other.get() or host()
+
+
+def instruction_set() -> InstructionSet:
+    return processor().instruction_set
+
+
+@contextlib.contextmanager
+def targeting(other: Processor) -> Iterator[None]:
+    """In this block, this thread plans and compiles for another processor."""
+    token = _other.set(other)
+    try:
+        yield
+    finally:
+        _other.reset(token)
 
 
 @cache
-def instruction_set() -> InstructionSet:
-    """The best instruction set that the processor has."""
-    target = processor()
-    return next(
-        candidate
-        for candidate in INSTRUCTION_SETS
-        if candidate.family in (_family(target.triple), "any")
-        and candidate.features <= target.features
-    )
+def host() -> Processor:
+    """This machine, unless NUMBA_CPU_NAME or NUMBA_CPU_FEATURES say otherwise, as to Numba."""
+    system = "linux" if sys.platform == "android" else sys.platform
+    machine = _machine()
+    if sys.maxsize < 2**32:
+        raise UnsupportedPlatformError("CpuAcc needs a 64-bit Python")
+    if (system, family := _FAMILIES.get(machine, "")) not in _TRIPLES:
+        raise UnsupportedPlatformError(f"CpuAcc has no code for {system} on {machine}")
+    tuning, identity = os.environ.get("NUMBA_CPU_NAME") or "host", _identity()
+    if (flags := os.environ.get("NUMBA_CPU_FEATURES")) is not None:
+        signs = {flag[1:]: flag[0] for flag in flags.replace(",", " ").split()}
+        found = {name for name, sign in signs.items() if sign == "+"}
+    elif tuning.lower() == "generic":
+        found, tuning = set(), "generic"
+    else:
+        found = _x86_features(identity) if family == "x86" else _arm_features(system)
+    if os.environ.get("NUMBA_ENABLE_AVX") == "0":
+        found = {name for name in found if not name.startswith("avx")}
+    best = Processor(system, family, frozenset(found)).instruction_set
+    features = best.features | (found & _EXTRAS.get(best.name, set()))
+    return Processor(system, family, features, "AuthenticAMD" in identity, tuning)
 
 
-def _family(triple: str) -> str | None:
-    return _FAMILIES.get(triple.partition("-")[0])
+def _machine() -> str:
+    """That of this Python, which may be emulated."""
+    if sys.platform == "win32":
+        return sysconfig.get_platform().removeprefix("win-")
+    return os.uname().machine
 
 
-def _host_features(family: str | None) -> dict[str, bool]:
-    try:
-        has = dict(binding.get_host_cpu_features())
-    except RuntimeError:  # LLVM cannot tell on this system.
-        has = {}
-    if family == "arm":
-        # No kernel needs scalable vectors, and a hypervisor may deny what a core's name implies.
-        has = {name: on for name, on in has.items() if not name.startswith(("sve", "sme"))}
-        has |= {"sve": False, "sme": False} | _arm_features(sys.platform)
-    return has
+def _identity() -> str:
+    """Text that names the processor's maker, and on Windows its family and model."""
+    if sys.platform == "win32":
+        return os.environ.get("PROCESSOR_IDENTIFIER", "")
+    with contextlib.suppress(OSError), Path("/proc/cpuinfo").open("rb", buffering=0) as file:
+        return file.read(64).decode(errors="replace")  # To read it all would visit every core.
+    return ""
 
 
-def _arm_features(system: str) -> dict[str, bool]:
+def _x86_features(identity: str) -> set[str]:
+    """NumPy has asked the processor and the system already, for all but AVX-VNNI."""
+    found = {name for name, theirs in _X86_FEATURES.items() if __cpu_features__[theirs]}
+    return found | {"avxvnni"} if _has_avx_vnni(identity) else found
+
+
+def _has_avx_vnni(identity: str) -> bool:
+    if sys.platform == "win32":  # It does not say. Intel's have had it since Alder Lake.
+        if not (numbers := re.match(r"Intel64 Family (\d+) Model (\d+)", identity)):
+            return False
+        family, model = map(int, numbers.groups())
+        return family > 15 or (family == 6 and (model in (0x97, 0x9A) or model >= 0xAA))
+    # As <sys/platform/x86.h> of glibc 2.33 does it. /proc/cpuinfo would be wrong under Valgrind.
+    if not (leaf := getattr(ctypes.CDLL(None), "__x86_get_cpuid_feature_leaf", None)):
+        return False
+    leaf.restype = ctypes.POINTER(ctypes.c_uint32)
+    leaf_7_1, usable_eax, avx_vnni = 6, 4, 4
+    return bool(leaf(leaf_7_1)[usable_eax] >> avx_vnni & 1)
+
+
+def _arm_features(system: str) -> set[str]:
     """What the operating system says that every core has."""
-    if system == "linux":
-        getauxval = ctypes.CDLL(None).getauxval
-        getauxval.argtypes, getauxval.restype = [ctypes.c_ulong], ctypes.c_ulong
-        return {x: bool(getauxval(word) >> bit & 1) for x, (word, bit, _) in _ARM_FEATURES.items()}
     if system == "darwin":
-        return {x: sysctl(name) != 0 for x, (_, _, name) in _ARM_FEATURES.items()}
-    return {}
+        return {x for x, (_, _, name) in ARM_FEATURES.items() if any(sysctl(name))}
+    getauxval = ctypes.CDLL(None).getauxval
+    getauxval.argtypes, getauxval.restype = [ctypes.c_ulong], ctypes.c_ulong
+    return {x for x, (word, bit, _) in ARM_FEATURES.items() if getauxval(word) >> bit & 1}
 
 
-def sysctl(name: bytes) -> int:
-    """An integer that macOS knows by name, or 0."""
-    value = ctypes.c_int32()
-    size = ctypes.c_size_t(ctypes.sizeof(value))
-    pointers = ctypes.pointer(value), ctypes.pointer(size)
-    failed = ctypes.CDLL(None).sysctlbyname(name, *pointers, None, ctypes.c_size_t(0))
-    return 0 if failed else value.value
+def sysctl(name: str) -> bytes:
+    """A short value that macOS knows by name, or nothing."""
+    value = ctypes.create_string_buffer(64)
+    size = ctypes.c_size_t(len(value))
+    ask = ctypes.CDLL(None).sysctlbyname
+    failed = ask(name.encode(), value, ctypes.pointer(size), None, ctypes.c_size_t(0))
+    return b"" if failed else value.raw[: size.value]

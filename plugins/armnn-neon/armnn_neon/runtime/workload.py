@@ -1,36 +1,118 @@
-"""A subgraph as a table of native steps."""
+"""One caller's memory for a schedule, and the native tables that point into it."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import groupby
 from time import perf_counter
+from typing import TYPE_CHECKING, Any, Self
 
-from armnn_core.backend import Array, Timing, Workload, sizes
-from armnn_neon.runtime.runner import Run
-from armnn_neon.runtime.saved import SavedSchedule
-from armnn_neon.runtime.schedule import Schedule
-from armnn_neon.runtime.session import Session
+import numpy as np
+
+from armnn_core import InvalidArgumentException
+from armnn_core.backend import BackendFault, Timing, Workload
+from armnn_neon.runtime import images
+from armnn_neon.runtime.arena import Arena
+from armnn_neon.runtime.memory import aligned_bytes, aligned_copy
+from armnn_neon.runtime.records import MAX_TASKS
+from armnn_neon.runtime.runner import Run, native_run
+from armnn_neon.runtime.schedule import ARENA, FAULT, FAULTS, FIRST_TABLE, Schedule, Words
+from armnn_neon.runtime.step_tables import SCRATCH, StepTables
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from armnn_core.backend import Array, Subgraph, sizes
+
+_SMALL_BYTES = 4096  # The core aligns only larger arrays when it restores them.
 
 
 class NativeWorkload(Workload):
-    """One session of a schedule."""
+    """`resize` writes a call's sizes and addresses into the records that the kernels read."""
 
-    def __init__(self, schedule: Schedule) -> None:
-        self._schedule = schedule
-        self._session = Session(schedule)
-        self._run: Run = self._session.resize({}) if not schedule.open.symbols else _unsized
+    def __init__(self, schedule: Schedule, subgraph: Subgraph) -> None:
+        """Only `profile` looks at the subgraph, which a stored model reads when it is asked."""
+        self._schedule, self._subgraph = schedule, subgraph
+        try:
+            addresses = images.load([*schedule.images, *schedule.dispatch])
+        except OSError as error:
+            raise BackendFault(str(error)) from error
+        self._addresses = np.array(addresses[: len(schedule.images)], np.int64)
+        self._dispatch = addresses[len(schedule.images) :]
+        self._fault = np.zeros(1, FAULT).view(np.int64)
+        self._stop = np.zeros(1, np.int64)
+        first_constant = FIRST_TABLE + len(schedule.tables)
+        self._bases = np.zeros(first_constant + len(schedule.constants) + 1, np.int64)
+        self._bases[FAULTS] = self._fault.ctypes.data
+        self._bases[first_constant:SCRATCH] = [x.ctypes.data for x in schedule.constants]
+        self._task_counts = set(schedule.tasks.tolist())
+        """The positions of the distinct ones, which are few: a model's blocks repeat."""
+        self._thread_counts = set(schedule.threads.tolist())
+        self.release_memory()
+        if not schedule.open.symbols:
+            self.resize({})
 
-    def resize(self, values: sizes.Values) -> None:
-        if self._schedule.open.symbols:
-            self._run = _unsized  # The earlier function holds the earlier arena.
-            self._run = self._session.resize(values)
+    def release_memory(self) -> None:
+        self._run: Run = _unsized
+        self._runs: dict[int, Run] = {}
+        """By the most threads of a step. It is emptied when the tables or any memory move."""
+        self._native: StepTables | None = None
+        self._arenas = {ARENA: Arena(), SCRATCH: Arena()}
+        for segment, arena in self._arenas.items():
+            self._bases[segment] = arena.memory.ctypes.data
+        self._tables: dict[int, Array] = {}
+        self._arguments: dict[int, list[Any]] = {}
+        """Those that each table was made for."""
+
+    @classmethod
+    def restored(cls, saved: Schedule, subgraph: Subgraph) -> Self:
+        constants = (aligned_copy(x) if x.nbytes <= _SMALL_BYTES else x for x in saved.constants)
+        return cls(replace(saved, constants=tuple(constants)), subgraph)
+
+    def save(self) -> Schedule:
+        return replace(self._schedule, kept=())
 
     def clone(self) -> Workload:
-        return NativeWorkload(self._schedule)
+        return NativeWorkload(self._schedule, self._subgraph)
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         self._run(inputs, outputs)
 
+    def interrupt(self) -> None:
+        self._stop[0] = 1
+
+    def resize(self, values: sizes.Values) -> None:
+        schedule = self._schedule
+        if self._run is not _unsized and not schedule.open.symbols:
+            return
+        self._run = _unsized  # The earlier function holds the earlier arena.
+        numbers = schedule.numbers(values)
+        if (tasks := max(map(numbers.item, self._task_counts), default=0)) > MAX_TASKS:
+            raise ValueError(f"a step of {tasks} tasks is more than the pool can count")
+        self._reserve(ARENA, numbers.item(schedule.arena_bytes))
+        self._reserve(SCRATCH, numbers.item(schedule.scratch_bytes) * schedule.most_threads)
+        self._fill_tables(numbers)
+        repeats = [x for x in schedule.repeats if numbers.item(x.whole) > numbers.item(x.part)]
+        if self._native is None or repeats or self._native.has_repeats:
+            self._runs.clear()
+            self._native = StepTables(schedule, self._addresses, repeats, numbers)
+        if self._runs:
+            self._native.update(numbers)
+        else:
+            self._native.fill(numbers, self._bases)
+        threads = max([1, *map(numbers.item, self._thread_counts)])
+        if threads not in self._runs:
+            self._runs[threads] = self._runner(self._native, slice(None))
+        self._run = self._runs[threads]
+
     def profile(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Sequence[Timing]:
-        parts = self._session.parts()
+        assert self._native is not None
+        parts, end = [], 0
+        for label, steps in groupby(self._schedule.labels[step] for step in self._native.order):
+            span = slice(end, end := end + len(list(steps)))
+            if self._native.steps["tasks"][span].any():
+                layers = tuple(self._subgraph.layers[position] for position in label)
+                parts.append((layers, self._runner(self._native, span)))
         marks = [perf_counter()]
         for _, run in parts:
             run(inputs, outputs)
@@ -40,12 +122,46 @@ class NativeWorkload(Workload):
             for (layers, _), start, end in zip(parts, marks, marks[1:])
         ]
 
-    def save(self) -> SavedSchedule:
-        return SavedSchedule.of(self._schedule)
-
     def close(self) -> None:
-        del self._schedule, self._session, self._run
+        self.release_memory()
+        del self._schedule, self._subgraph
+
+    def _runner(self, tables: StepTables, steps: slice) -> Run:
+        arenas = [arena.memory for arena in self._arenas.values()]
+        memory = (self._schedule, self._fault, *arenas, *self._tables.values())
+        run = native_run(self._dispatch, tables.steps[steps], tables.bindings, self._stop, memory)
+        checks, fault = self._schedule.checks, self._fault
+
+        def checked(inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+            fault[0] = 0
+            run(inputs, outputs)
+            if fault[0]:
+                found, index, size = fault.tolist()
+                name, problem = checks[found - 1]
+                raise InvalidArgumentException(f"{name}: {problem.format(index=index, size=size)}")
+
+        return checked if checks else run
+
+    def _fill_tables(self, numbers: Words) -> None:
+        """Only those whose arguments have changed."""
+        for segment, call in enumerate(self._schedule.tables, FIRST_TABLE):
+            arguments = list(call.arguments)
+            for index in call.open:
+                arguments[index] = numbers.item(arguments[index])
+            if arguments != self._arguments.pop(segment, None):
+                content = np.ascontiguousarray(call.function(*arguments)).reshape(-1).view(np.uint8)
+                if segment not in self._tables or len(content) > len(self._tables[segment]):
+                    self._runs.clear()
+                    self._tables[segment] = aligned_bytes(2 * len(content))  # Room to grow.
+                    self._bases[segment] = self._tables[segment].ctypes.data
+                self._tables[segment][: len(content)] = content
+            self._arguments[segment] = arguments
+
+    def _reserve(self, segment: int, nbytes: int) -> None:
+        if (arena := self._arenas[segment]).reserve(nbytes):
+            self._runs.clear()
+            self._bases[segment] = arena.memory.ctypes.data
 
 
 def _unsized(*_: object) -> None:
-    raise RuntimeError("a workload with open sizes must be resized before it runs")
+    raise RuntimeError("a workload must be resized before it runs")

@@ -43,8 +43,10 @@ def atomic_replace(pointer: Pointer, expected: Operand, value: Operand) -> Value
 
 def pause() -> None:
     """Wait a few dozen cycles in a spin loop."""
-    instruction = {"x86": "pause", "arm": "isb"}.get(instruction_set().family, "")
-    builder().asm(ir.FunctionType(ir.VoidType(), []), instruction, "", [], side_effect=True)
+    if instruction_set().family == "arm":
+        call_symbol("llvm.aarch64.isb", ir.VoidType(), [ir.IntType(32)(15)])
+    else:
+        call_symbol("llvm.x86.sse2.pause", ir.VoidType(), [])
 
 
 def call(function: str | Value, *arguments: Operand) -> Value:
