@@ -23,7 +23,16 @@ OURS = [
     *(PROJECT / "plugins" / f"armnn-{x}" for x in ("ref", "neon", "tflite", "onnx", "tools")),
 ]
 WHEELS = (
-    *("numba", "llvmlite", "numpy", "packaging", "onnx", "tflite"),
+    *(
+        "numba",
+        "llvmlite",
+        "numpy",
+        "packaging",
+        "onnx",
+        "tflite",
+        "google-re2",
+        "importlib-metadata",
+    ),
     *("pillow", "psutil", "rich", "soundfile", "soxr", "pytest", "hypothesis"),
 )
 PIP = [sys.executable, "-m", "pip", "-q"]
