@@ -30,7 +30,7 @@ DEBIAN_PACKAGES = [
     *("libc6", "libgcc-s1", "libstdc++6", "libgomp1", "libffi8", "libuuid1", "libexpat1"),
     *("libssl3", "zlib1g", "libbz2-1.0", "liblzma5", "libsqlite3-0"),
 ]
-WHEELS = ("numba", "llvmlite", "numpy", "pytest", "hypothesis", "packaging")
+WHEELS = ("numba", "llvmlite", "numpy", "pytest", "hypothesis", "packaging", "importlib-metadata")
 PLUGINS = ("armnn-neon", "armnn-ref", "armnn-tools")
 LOOSE_PLUGINS = ("armnn-neon/armnn_neon", "armnn-ref/armnn_ref")
 
