@@ -1,5 +1,7 @@
 """Every error that the runtime raises on purpose."""
 
+from collections.abc import Iterable
+
 FAILED = "it has failed"
 """How the reason starts with which a broken backend declines."""
 
@@ -20,8 +22,17 @@ class ParseException(ArmnnException):
     """A model file cannot be read."""
 
 
+class FileFormatException(ParseException):
+    """A file is not a model, or is so damaged that its outer format cannot be decoded."""
+
+
 class UnsupportedOperatorException(ParseException, InvalidArgumentException):
     """A model has an operator that no parser rule, or no backend in use, supports."""
+
+    def __init__(self, message: str, *, custom_operators: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.custom_operators = tuple(custom_operators)
+        """Those that are no part of the model's format, so that only a plugin could run them."""
 
 
 class LayerValidationException(ArmnnException):

@@ -64,7 +64,7 @@ class ModelCache:
         self.shelf = Shelf()
         with opened(model, options) as (file, label, options):
             self._path, self._content = options.path, _digest(file)
-            parsing = (options.outputs, options.signature, options.limits)
+            parsing = (options.outputs, options.signature, options.limits, options.parser_options)
             identity = (self._content, parsing, choices, environment(backends))
             key = hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
             outside: dict[str, object] = {"turns": self.shelf.turns} | {

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,7 @@ def load(
     state: Mapping[str, str] | None = None,
     cache: str | os.PathLike[str] | None = None,
     placement: str = "estimated",
+    parser_options: Mapping[str, Any] | None = None,
 ) -> Model:
     """Make a model file, its bytes or a Network ready to run on the best available backends.
 
@@ -70,7 +72,7 @@ def load(
     )
     creation, options = (
         runtime.options if runtime else creation,
-        parse_options(outputs, signature, limits),
+        replace(parse_options(outputs, signature, limits), parser_options=parser_options or {}),
     )
     if isinstance(model, Network) and any(
         x is not None for x in (input_shapes, outputs, signature, limits, cache)

@@ -173,7 +173,8 @@ class Model:
         supports = [x.support for x in backends.values()]
         if source.unknown_operators and not any(map(may_take_stand_ins, supports)):
             raise UnsupportedOperatorException(
-                f"no backend supports the operators {', '.join(source.unknown_operators)}"
+                f"no backend supports the operators {', '.join(source.unknown_operators)}",
+                custom_operators=source.unknown_operators,
             )
         if source.is_small and not (is_known or is_fixed or source.unranked_inputs):
             request = Request(backends, {}, self._recipe.choices.precision, Limits())

@@ -1,12 +1,24 @@
 """Each test runs against LiteRT itself and against ours, and expects the same of both."""
 
 import importlib
+import sys
 
 import numpy as np
 import pytest
 
-from tests.support.litert import ModelWriter, Operator, computed, constant, fed, write_model
+from tests.compat.differential import typed
+from tests.compat.tflite_files import counter_model
+from tests.support.litert import (
+    ModelWriter,
+    Operator,
+    computed,
+    constant,
+    fed,
+    options,
+    write_model,
+)
 from tests.support.models import model_names, model_path
+from tests.tflite.cases.control import Tape
 
 X = np.float32([[1, -2, 3]])
 
@@ -45,15 +57,6 @@ def run(interpreter, x):
     return interpreter.get_tensor(result)
 
 
-def typed(value):
-    """`value` in a form in which `==` also compares types."""
-    if isinstance(value, dict):
-        return {key: typed(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value), [typed(item) for item in value]
-    return (value.dtype, value.tolist()) if isinstance(value, np.ndarray) else (type(value), value)
-
-
 @pytest.mark.parametrize("name", model_names("*.tflite"))
 def test_details_are_those_of_litert(name):
     modules = (f"{x}.interpreter" for x in ("ai_edge_litert", "armnn_compat.litert"))
@@ -61,7 +64,7 @@ def test_details_are_those_of_litert(name):
     for method in "get_input_details", "get_output_details", "get_signature_list", "num_subgraphs":
         assert typed(getattr(ours, method)()) == typed(getattr(theirs, method)())
     for mine, expected in zip(ours.get_tensor_details(), theirs.get_tensor_details()):
-        for key in "index", "shape", "dtype", "quantization":
+        for key in "name", "index", "shape", "dtype", "quantization", "sparsity_parameters":
             assert typed(mine[key]) == typed(expected[key]), expected
 
 
@@ -211,3 +214,102 @@ def test_a_bad_model(litert, tmp_path):
         interpreter.allocate_tensors()
     with pytest.raises(OSError):
         litert.load_delegate(str(tmp_path / "libedgetpu.so.1"))
+
+
+def count(interpreter, length=1):
+    run = interpreter.get_signature_runner("count")
+    return run(x=np.zeros(length, "f"), step=np.float32(1))["total"]
+
+
+def test_a_resource_variable_outlasts_resizes_and_resets(litert):
+    interpreter = litert.Interpreter(model_content=counter_model())
+    assert [count(interpreter, length) for length in (1, 1, 3, 3, 2)] == [11, 12, 13, 14, 15]
+    interpreter.reset_all_variables()
+    assert typed(count(interpreter, 2)) == typed(np.float32(16))
+
+
+def test_signatures_share_variables_but_interpreters_do_not(litert):
+    first, second = (litert.Interpreter(model_content=counter_model()) for _ in range(2))
+    first.get_signature_runner("assign")(value=np.float32(4))
+    assert (count(first), count(second)) == (5, 11)
+    assert first.get_signature_runner("read")(value=np.float32(2)) == {"product": 10}
+
+
+def outputs_of(litert, tape, *calls):
+    """The last operator's result after each call, which has the inputs in the graph's order."""
+    interpreter = litert.Interpreter(
+        model_content=write_model(*tape.operators)[0],
+        experimental_op_resolver_type=litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+    )
+    interpreter.allocate_tensors()
+    for values in calls:
+        for port, value in zip(interpreter.get_input_details(), values, strict=True):
+            interpreter.set_tensor(port["index"], np.array([value], port["dtype"]))
+        interpreter.invoke()
+        interpreter.reset_all_variables()
+        yield interpreter.get_tensor(interpreter.get_output_details()[0]["index"]).tolist()
+
+
+def test_a_variable_may_grow(litert):
+    tape = Tape()
+    tape.initialize(v=fed([7.0]))
+    held = tape.READ_VARIABLE(handle := tape.handle("v"), like=computed())
+    longer = tape.CONCATENATION(held, fed([1.0]), chosen=options("Concatenation", axis=0))
+    tape.assign(handle, longer)
+    tape.NEG(longer)
+    assert list(outputs_of(litert, tape, [1], [2], [3]))[1:] == [[-7, -1, -2], [-7, -1, -2, -3]]
+
+
+def test_a_variable_is_initialized_when_its_branch_is_first_taken(litert):
+    def restart(tape, x):
+        tape.initialize(v=fed([100.0]))
+        return tape.NEG(x)
+
+    tape, x = Tape(), fed([1.0])
+    tape.initialize(v=fed([7.0]))
+    (step,) = tape.branch(fed([True]), restart, lambda tape, x: tape.ABS(x), x)
+    total = tape.ADD(tape.READ_VARIABLE(handle := tape.handle("v"), like=x), step)
+    tape.assign(handle, total)
+    tape.ABS(total)
+    calls = [False, 1], [False, 1], [True, 1], [True, 1], [False, 5]
+    assert list(outputs_of(litert, tape, *calls)) == [[8], [9], [99], [98], [103]]
+
+
+def test_a_name_is_not_a_tensor_s_identity(litert):
+    interpreter = litert.Interpreter(
+        model_content=counter_model(),
+        experimental_op_resolver_type=litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+        experimental_preserve_all_tensors=True,
+    )
+    count(interpreter)
+    details = interpreter.get_tensor_details()
+    assert [x["name"] for x in details] == ["t0", "y", "", "y", "t4", "y", "total"]
+    values = [interpreter.get_tensor(x["index"]).tolist() for x in details[1:]]
+    assert values == [10, 1, 11, [0], [11], [-11]]
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+@pytest.mark.skipif(sys.platform == "win32", reason="an open file cannot be deleted there")
+def test_the_file_may_go_once_it_is_open(litert, tmp_path, is_replaced):
+    (path := tmp_path / "model.tflite").write_bytes(scale_and_negate())
+    interpreter = litert.Interpreter(str(path))
+    path.unlink()
+    if is_replaced:
+        path.write_bytes(counter_model())
+    interpreter.resize_tensor_input(0, [2, 3])
+    interpreter.allocate_tensors()
+    assert run(interpreter, np.ones((2, 3), "f")).tolist() == [[-1, -10, -100]] * 2
+    assert interpreter.get_tensor(1).tolist() == [1, 10, 100]
+
+
+def test_equal_zero_points_can_be_given_once(litert):
+    path = str(model_path("mlperf_kws_int8.tflite"))
+    interpreter = litert.Interpreter(path, experimental_compress_quantization_zero_points=True)
+    found = [x["quantization_parameters"] for x in interpreter.get_tensor_details()]
+    assert {x["zero_points"].size for x in found if x["scales"].size > 1} == {1}
+
+
+def test_operators_are_listed(litert):
+    first, second = litert.Interpreter(model_content=scale_and_negate())._get_ops_details()
+    assert (first["op_name"], first["inputs"].tolist()) == ("MUL", [0, 1])
+    assert (second["index"], second["result_types"]) == (1, [np.float32])

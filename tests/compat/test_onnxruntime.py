@@ -13,16 +13,6 @@ from tests.support.onnx_models import declared, distance, model_of, node, one_no
 X = random(2, 4, 3)
 
 
-@pytest.fixture(params=["onnxruntime", "armnn_compat.onnxruntime"])
-def ort(request):
-    return importlib.import_module(request.param)
-
-
-@pytest.fixture
-def errors(ort):
-    return importlib.import_module(f"{ort.__name__}.capi.onnxruntime_pybind11_state")
-
-
 def two_outputs():
     shape = ["batch", None, 3]
     nodes = [node("Add", "x,w", "sum"), node("Neg", "sum", "negated")]
@@ -260,3 +250,55 @@ def test_real_models_are_described_as_onnx_runtime_describes_them(name, monkeypa
         for session in (module.InferenceSession(model_path(name)) for module in modules)
     )
     assert ours == theirs
+
+
+def test_an_output_that_is_listed_twice_comes_twice(ort):
+    model = two_outputs()
+    model.graph.output.insert(1, model.graph.output[0])
+    session = ort.InferenceSession(model.SerializeToString())
+    assert [x.name for x in session.get_outputs()] == ["sum", "sum", "negated"]
+    assert_same(session.run(None, {"x": X}), SUM, SUM, -SUM)
+
+
+@pytest.mark.parametrize(("first", "product"), [("batch", "batch"), (None, None), (5, 5)])
+def test_shapes_and_types_that_the_file_leaves_out_are_inferred(ort, first, product):
+    nodes = [node("MatMul", "x,w", "y"), node("ArgMax", "y", "z"), node("NonZero", "y", "where")]
+    model = model_of(nodes, [declared("x", [first, 3])], "y,z,where", {"w": random(3, 2000)})
+    outputs = ort.InferenceSession(model.SerializeToString()).get_outputs()
+    assert [(x.type, x.shape) for x in outputs] == [
+        ("tensor(float)", [product, 2000]),
+        ("tensor(int64)", [1, 2000]),
+        ("tensor(int64)", [2, None]),
+    ]
+
+
+def test_a_declared_scalar_takes_any_shape_and_none_takes_a_default(ort):
+    inputs = [declared("x", []), declared("w", [])]
+    model = model_of([node("Add", "x,w", "y")], inputs, [declared("y", [])], {"w": np.float32(1)})
+    session = ort.InferenceSession(model.SerializeToString())
+    for x in np.array(2, "f"), np.float32([2]), X, np.array(3, "f"):
+        assert_same(session.run(None, {"x": x, "w": None}), x + 1)
+
+
+def test_a_binding_gives_its_latest_buffer_and_belongs_to_one_session(ort, session):
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", X)
+    binding.bind_output("sum")
+    session.run_with_iobinding(binding)
+    binding.bind_ortvalue_output("sum", ort.OrtValue.ortvalue_from_numpy(buffer := 0 * X))
+    assert [x.data_ptr() for x in binding.get_outputs()] == [buffer.ctypes.data]
+    with pytest.raises(ValueError):
+        ort.InferenceSession(two_outputs().SerializeToString()).run_with_iobinding(binding)
+
+
+def test_a_subclass_has_the_private_attributes_and_room_for_its_own(ort):
+    class Wrapped(ort.InferenceSession):
+        def __init__(self, model):
+            super().__init__(model, providers=["CPUExecutionProvider"])
+            self._model = self._options = self._source = "mine"
+
+    session = Wrapped(two_outputs().SerializeToString())
+    assert session._providers == ["CPUExecutionProvider"]
+    assert session._provider_options == {"CPUExecutionProvider": {}}
+    assert (session._model_path, session._inputs_meta[0].name) == (None, "x")
+    assert_same(session._sess.run(["sum"], {"x": X}, None), SUM)

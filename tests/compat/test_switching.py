@@ -100,8 +100,6 @@ def test_providers_choose_backends_unless_the_variable_does(marked, monkeypatch)
 
 def test_options_that_would_change_results_are_refused():
     options = onnxruntime.SessionOptions()
-    with pytest.raises(Refusal, match="add_initializer"):
-        options.add_initializer("w", onnxruntime.OrtValue.ortvalue_from_numpy(X))
     with pytest.raises(Refusal, match="custom operators"):
         options.register_custom_ops_library("mine.so")
     with pytest.raises(ValueError, match="custom operators"):

@@ -82,7 +82,10 @@ def place(
             homeless[kind, reasons].append(layer.name)
     if homeless:
         lines = (f"{kind} at {some(names)} ({why})" for (kind, why), names in homeless.items())
-        raise UnsupportedOperatorException("no backend supports " + ", nor ".join(lines))
+        custom = [x.removeprefix("operator ") for x, _ in homeless if x.startswith("operator ")]
+        raise UnsupportedOperatorException(
+            "no backend supports " + ", nor ".join(lines), custom_operators=custom
+        )
     return placed
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from ...exceptions import ParseException
+from ...exceptions import FileFormatException
 
 HEAD_BYTES = 512
 
@@ -40,10 +40,10 @@ def recognise(head: bytes, label: str) -> str:
     if head[4:8] != b"TFL3":
         for pattern, description in _NOT_MODELS.items():
             if re.match(pattern, head):
-                raise ParseException(f"{label} is not a model: it is {description}")
+                raise FileFormatException(f"{label} is not a model: it is {description}")
     for pattern, file_format in _MODELS.items():
         if re.match(pattern, head):
             return file_format
-    raise ParseException(
+    raise FileFormatException(
         f"{label} is neither a TFLite nor an ONNX model: it starts with {head[:16]!r}"
     )

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
-from typing import BinaryIO, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 
@@ -35,6 +35,8 @@ class ParseOptions:
     """The file, with its links unresolved; None for a model given as bytes."""
     data_files: set[str] = field(default_factory=set)
     """The parser adds each other file that it reads, as the model names it."""
+    parser_options: Mapping[str, Any] = field(default_factory=dict)
+    """What only one format's parser knows. Its module `protocol` lists them."""
 
 
 def read_bytes(file: BinaryIO, start: int, length: int) -> Array:

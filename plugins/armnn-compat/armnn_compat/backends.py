@@ -6,12 +6,15 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any, Self
 
+from .files import File
+
 if TYPE_CHECKING:
     from armnn_core import Model
-    from armnn_core.compiler.parsing import ModelSource
 
 VARIABLE = "ARMNN_COMPAT_BACKENDS"
 CPU = ("CpuAcc", "CpuRef")
+BEST = "*"
+"""As the first of a target's backends, it leaves the choice to `load`."""
 
 
 def backend_list(text: str | Iterable[str]) -> tuple[str, ...]:
@@ -42,15 +45,19 @@ class Target:
     def then(self, *backends: str) -> Self:
         return replace(self, backends=self.backends + backends)
 
-    def load(self, source: "ModelSource", **options: Any) -> "Model":
+    def load(self, file: File, **options: Any) -> "Model":
         import armnn_core as armnn
 
-        forced = backend_list(os.environ.get(VARIABLE, ""))
         return armnn.load(
-            source,
-            backends=forced or dict.fromkeys(self.backends + CPU * self.falls_back),
+            file,
+            backends=backend_list(os.environ.get(VARIABLE, "")) or self._in_order(),
             threads=self.threads,
             precision=self.precision,
             dynamic_backends_path=self.dynamic_backends_path,
             **options,
         )
+
+    def _in_order(self) -> list[str] | None:
+        if self.backends[:1] == (BEST,):
+            return None
+        return [x for x in dict.fromkeys(self.backends + CPU * self.falls_back) if x != BEST]

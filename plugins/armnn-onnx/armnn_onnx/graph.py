@@ -5,13 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from armnn_core import ContainerInfo, ParseException, Tensor, TensorInfo
 from armnn_core.compiler.parsing import DType
-
-if TYPE_CHECKING:
-    from .header import Header
 
 
 @dataclass(frozen=True)
@@ -194,7 +191,8 @@ class OnnxFile:
     graph: Graph
     functions: Mapping[tuple[str, str, str], Function]
     """By domain, name and overload."""
-    header: Header
+    metadata: Mapping[str, str]
+    """The file's `metadata_props`, in which exporters keep labels, alphabets and sample rates."""
 
     def function_for(self, node: Node) -> Function | None:
         return self.functions.get((node.domain, node.type, node.overload))

@@ -167,7 +167,8 @@ class Lowering:
         descriptor = self._described(node, graph)
         if any(None in info.shape for info in descriptor.outputs):
             raise UnsupportedOperatorException(
-                f"{node} is not supported, and its output shapes are open"
+                f"{node} is not supported, and its output shapes are open",
+                custom_operators=[node.operator],
             )
         results = iter(self._emitter.add_many(descriptor, *filter(None, inputs)))
         return [next(results) if name else None for name in node.outputs]

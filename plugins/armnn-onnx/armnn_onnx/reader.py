@@ -2,15 +2,16 @@
 
 import importlib.machinery
 import importlib.util
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from armnn_core import Limits, ParseException, Tensor
+from armnn_core import FileFormatException, Limits, ParseException, Tensor
 from armnn_core.compiler.parsing import Array, ParseOptions, constant
 
 from .graph import (
@@ -25,9 +26,8 @@ from .graph import (
     Reference,
     Unsupported,
 )
-from .header import read_header
 from .tensors import TensorReader, element_type, strings, text
-from .wire import without_tensor_data
+from .wire import Span, without_tensor_data
 
 _NESTINGS = {("optional", "sequence"), ("sequence", "map")}
 
@@ -47,19 +47,28 @@ def _messages() -> Any:
     return module
 
 
-def read_file(file: BinaryIO, options: ParseOptions) -> OnnxFile:
+def read_message(file: BinaryIO) -> tuple[Any, dict[bytes, Span]]:
+    """The ModelProto without the data of its large tensors, and where that lies in the file."""
     try:
         data, spans = without_tensor_data(file)
         model = _messages().ModelProto.FromString(data)
     except DecodeError:
-        raise ParseException(
+        raise FileFormatException(
             "the ONNX file is truncated or corrupt: it is not a valid protobuf message"
         ) from None
     if not model.HasField("graph"):
         raise ParseException("the ONNX file has no graph; it may be truncated")
     if not model.opset_import:
         raise ParseException("the ONNX file imports no operator set; it may be truncated")
-    tensors, opsets = TensorReader(options.limits, options.path, file, spans), _opsets(model)
+    return model, spans
+
+
+def read_file(file: BinaryIO, options: ParseOptions) -> OnnxFile:
+    model, spans = read_message(file)
+    folder = options.parser_options.get("data_folder")
+    path = Path(folder, "model.onnx") if folder else options.path
+    tensors = TensorReader(options.limits, path, file, spans, _supplied(model, options))
+    opsets = _opsets(model)
     functions = {
         (_domain(proto), text(proto.name), text(proto.overload)): read_function(
             proto, options.limits, tensors, opsets
@@ -68,7 +77,31 @@ def read_file(file: BinaryIO, options: ParseOptions) -> OnnxFile:
     }
     graph = _Reader(opsets, options.limits, tensors).graph(model.graph)
     options.data_files.update(tensors.data_files)
-    return OnnxFile(graph, functions, read_header(model))
+    metadata = {text(entry.key): text(entry.value) for entry in model.metadata_props}
+    return OnnxFile(graph, functions, metadata)
+
+
+def _supplied(model: Any, options: ParseOptions) -> dict[str, Array]:
+    """The files that the caller holds in memory. An initializer that it replaces becomes one."""
+    files = dict(options.parser_options.get("files", {}))
+    if initializers := options.parser_options.get("initializers"):
+        for tensor in (x for graph in graphs_of(model.graph) for x in graph.initializer):
+            if tensor.name in initializers:
+                location = f"\0{tensor.name}"  # No real file has such a name.
+                files[location] = initializers[tensor.name]
+                tensor.data_location = tensor.EXTERNAL
+                tensor.ClearField("external_data")
+                tensor.external_data.add(key="location", value=location)
+    return files
+
+
+def graphs_of(graph: Any) -> Iterator[Any]:
+    """A GraphProto or FunctionProto, and the graphs inside its nodes."""
+    yield graph
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from graphs_of(attribute.g)
 
 
 def read_function(

@@ -41,8 +41,7 @@ class OnnxSource(ModelSource):
         if len(set(graph.inputs)) < len(graph.inputs):
             raise ParseException("the ONNX graph has two inputs of one name")
         self._file = replace(file, graph=graph)
-        self.header = file.header
-        self.metadata = file.header.properties
+        self.metadata = file.metadata
         self._limits = options.limits
         self.unknown_operators = check_support(self._file)
         nodes = sum(len(x.nodes) for x in graph.with_subgraphs())
@@ -51,8 +50,9 @@ class OnnxSource(ModelSource):
         self._input_types = {name: x for name in types if (x := _tensor_type(types[name]))}
         types |= _with_head_sizes(graph, self._input_types)
         self.inputs = {name: declared.info({}) for name, declared in types.items()}
+        unranked = [None, ()] if options.parser_options.get("unranked_scalars") else [None]
         self.unranked_inputs = frozenset(
-            name for name, declared in self._input_types.items() if declared.shape is None
+            name for name, declared in self._input_types.items() if declared.shape in unranked
         )
         self.optional_inputs = {
             name: _default_info(graph.types.get(name), default)

@@ -11,6 +11,7 @@ from .tensors import element_type
 
 OPSETS = range(7, 30)
 _STANDARD_DOMAINS = ("", "ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training")
+_KNOWN_DOMAINS = (*_STANDARD_DOMAINS, "com.microsoft")
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
 _READERS = dict.fromkeys(
     ("int4", "uint4"), ("Cast", "DequantizeLinear", "GatherBlockQuantized", "QuantizeLinear")
@@ -38,7 +39,8 @@ def check_support(file: OnnxFile) -> tuple[str, ...]:
         ]
         parts += [f"{operator} (unless a backend claims it)" for operator in stand_ins]
         raise UnsupportedOperatorException(
-            f"the model uses what is not supported: {'; '.join(parts)}"
+            f"the model uses what is not supported: {'; '.join(parts)}",
+            custom_operators=[node.operator for node in _custom_nodes(file)],
         )
     return tuple(stand_ins)
 
@@ -54,6 +56,13 @@ def is_claimable(node: Node, graph: Graph) -> bool:
         return False
     types = [graph.types.get(name) for name in node.outputs if name]
     return all(isinstance(type_, DeclaredType) and type_.shape is not None for type_ in types)
+
+
+def _custom_nodes(file: OnnxFile) -> Iterator[Node]:
+    for graph in _graphs_in_use(file):
+        for node in graph.nodes:
+            if node.domain not in _KNOWN_DOMAINS and not file.function_for(node):
+                yield node
 
 
 def _graphs_in_use(file: OnnxFile) -> Iterator[Graph]:

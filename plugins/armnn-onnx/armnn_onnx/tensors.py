@@ -84,6 +84,7 @@ class TensorReader:
 
     A model that is a link has two folders: in Hugging Face's cache, the model and its data are
     links in one folder to files in another. `spans` say what data was left in the open `file`.
+    `supplied` has the bytes of external files that are in memory, by their locations.
     """
 
     def __init__(
@@ -92,10 +93,11 @@ class TensorReader:
         model: Path | None = None,
         file: BinaryIO | None = None,
         spans: Mapping[bytes, Span] = MappingProxyType({}),
+        supplied: Mapping[str, Array] = MappingProxyType({}),
     ) -> None:
         self._limits = limits
         self._folders = [model.parent.resolve(), model.resolve().parent] if model else []
-        self._file, self._spans = file, spans
+        self._file, self._spans, self._supplied = file, spans, supplied
         self.data_files: set[str] = set()
         self._bytes_read: Counter[Path] = Counter()
         self._whole_files: dict[Path, Array] = {}
@@ -177,10 +179,12 @@ class TensorReader:
     def _external(self, name: str, entries: Any, size: int) -> Array:
         fields = {text(entry.key): text(entry.value) for entry in entries}
         where = f'tensor "{name}" keeps its data in "{fields.get("location", "")}"'
-        if not self._folders:
-            raise ParseException(f"{where}: load the model from its path, not from bytes")
         try:
             start, length = int(fields.get("offset", 0)), int(fields.get("length", size))
+            if (data := self._supplied.get(fields.get("location", ""))) is not None:
+                return data[start : start + length] if start >= 0 else data[:0]
+            if not self._folders:
+                raise ParseException(f"{where}: load the model from its path, not from bytes")
             places = [(folder / fields.get("location", "")).resolve() for folder in self._folders]
             path = next(filter(Path.is_file, places), places[0])
             if not any(map(path.is_relative_to, self._folders)):

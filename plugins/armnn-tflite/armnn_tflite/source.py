@@ -25,6 +25,7 @@ from armnn_core.compiler.parsing import (
 )
 from armnn_ref import BackendFactory
 
+from .entry import entry_of
 from .flatbuffer import ModelFile
 from .linking import Linker
 from .lowering import Routine
@@ -35,6 +36,9 @@ from .variables import Variables
 
 
 def read_source(model: ModelFile, options: ParseOptions) -> ModelSource:
+    if (subgraph := options.parser_options.get("subgraph")) is not None:
+        graph = entry_of(model, subgraph, options.limits).graph
+        return TfliteSource(graph, Signature(subgraph, {}, {}), options, {})
     signature = _choose_signature(model.signatures, options.signature)
     graph = Linker(cache(model.graph), options.limits).main(signature.subgraph)
     return TfliteSource(graph, signature, options, model.metadata())

@@ -1,23 +1,18 @@
 """Interpreter, with the other names that LiteRT's module of this name has."""
 
-import io
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from enum import Enum
-from functools import partial
-from pathlib import Path
 from typing import Any
 
-from armnn_core import Limits, ParseException
-from armnn_core.backend import Array
-from armnn_tflite.protocol import ModelFile
+import numpy as np
 
 from ..backends import Target
 from .delegates import Delegate, load_delegate
-from .details import Details
+from .description import Details
 from .signatures import SignatureRunner
-from .subgraph import Subgraph
+from .subgraphs import Subgraphs
 
 __all__ = [
     "Delegate",
@@ -51,92 +46,100 @@ class Interpreter:
         experimental_disable_delegate_node_fusion: bool = False,
         experimental_force_delegate_node_profiling: bool = False,
     ) -> None:
-        self._target = _target(experimental_delegates, num_threads, experimental_op_resolver_type)
-        self._keeps_all_tensors = experimental_preserve_all_tensors
-        self._subgraphs: dict[int, Subgraph] = {}
-        self._used: dict[int, bool] = {}  # Whether each subgraph that has run has variables.
-        try:
-            self._file = ModelFile(io.BytesIO(_content(model_path, model_content)), Limits())
-            self._main = self._subgraph(0)
-        except ParseException as error:
-            raise ValueError(str(error)) from error
+        target = _target(experimental_delegates, num_threads, experimental_op_resolver_type)
+        if bool(model_path) == bool(model_content):
+            raise ValueError("give either `model_path` or `model_content`")
+        self._subgraphs = Subgraphs(
+            os.fsdecode(model_path) if model_path else bytes(model_content or b""),
+            target,
+            keeps_all_tensors=experimental_preserve_all_tensors,
+        )
+        self._main = self._subgraphs[0]
+        self._compresses = experimental_compress_quantization_zero_points
+        self._delegates = list(experimental_delegates or ())
+        self._signature_defs = self.get_signature_list()
+
+    @property
+    def experimental_compress_quantization_zero_points(self) -> bool:
+        return self._compresses
 
     def allocate_tensors(self) -> None:
+        self._main.require_no_loans()
         self._main.allocate()
 
     def resize_tensor_input(
         self, input_index: int, tensor_size: Sequence[int], strict: bool = False
     ) -> None:
+        self._main.require_no_loans()
         self._main.resize(input_index, tensor_size, strict=strict)
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
         self._main.write(tensor_index, value)
 
-    def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Array:
-        return self._subgraph(subgraph_index).read(tensor_index)
+    def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
+        return self._subgraphs[subgraph_index].read(tensor_index)
 
-    def tensor(self, tensor_index: int) -> Callable[[], Array]:
+    def tensor(self, tensor_index: int) -> Callable[[], Any]:
         """A function that gives a view of the tensor. No view may be kept across `invoke`."""
-        return partial(self._main.lend, tensor_index)
+        return lambda: self._main.lend(tensor_index)
 
     def invoke(self) -> None:
-        self._note_use(0)
         self._main.invoke()
 
     def reset_all_variables(self) -> None:
-        self._main.reset_variables()
+        self._main.reset_variable_tensors()
 
     def get_input_details(self) -> list[Details]:
-        return list(map(self._main.details, self._main.graph.inputs))
+        return [self._get_tensor_details(index, 0) for index in self._main.graph.inputs]
 
     def get_output_details(self) -> list[Details]:
-        return list(map(self._main.details, self._main.graph.outputs))
+        return [self._get_tensor_details(index, 0) for index in self._main.graph.outputs]
 
     def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
-        subgraph = self._subgraph(subgraph_index)
-        return list(map(subgraph.details, range(len(subgraph.graph.tensors))))
+        count = len(self._subgraphs[subgraph_index].graph.tensors)
+        return [self._get_tensor_details(index, subgraph_index) for index in range(count)]
 
     def num_subgraphs(self) -> int:
-        return self._file.subgraph_count
+        return self._subgraphs.contents.subgraph_count
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
         return {
-            key: {"inputs": sorted(signature.inputs), "outputs": sorted(signature.outputs)}
-            for key, signature in self._file.signatures.items()
+            key: {side: list(ports) for side, ports in signature.items()}
+            for key, signature in self._get_full_signature_list().items()
         }
 
     def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
-        signatures = self._file.signatures
-        if signature_key is None and len(signatures) == 1:
-            (signature_key,) = signatures
-        if signature_key not in signatures:
-            raise ValueError(f"choose one of the model's signatures: {list(signatures)}")
-        signature = signatures[signature_key]
-        self._note_use(signature.subgraph)
-        return SignatureRunner(self._subgraph(signature.subgraph), signature)
+        if signature_key is None and len(self._signature_defs) == 1:
+            (signature_key,) = self._signature_defs
+        return SignatureRunner(self, signature_key)
 
-    def _subgraph(self, index: int) -> Subgraph:
-        if index not in self._subgraphs:
-            if not 0 <= index < self._file.subgraph_count:
-                raise ValueError(f"the model has no subgraph {index}")
-            signatures = (x for x in self._file.signatures.items() if x[1].subgraph == index)
-            self._subgraphs[index] = Subgraph(
-                self._file,
-                index,
-                next(signatures, None),
-                self._target,
-                keeps_all_tensors=self._keeps_all_tensors,
-            )
-        return self._subgraphs[index]
+    # LiteRT's own tools, and many programs, call the private methods below.
 
-    def _note_use(self, index: int) -> None:
-        """LiteRT's signatures share resource variables, where here each would have its own."""
-        if index not in self._used:
-            graph = self._subgraph(index).graph
-            self._used[index] = any(x.name == "VAR_HANDLE" for x in graph.operators)
-        if self._used[index] and sum(self._used.values()) > 1:
-            del self._used[index]
-            raise RuntimeError("signatures that share resource variables are not supported")
+    def _get_full_signature_list(self) -> dict[str, dict[str, dict[str, int]]]:
+        return {
+            key: {
+                "inputs": dict(sorted(x.inputs.items())),
+                "outputs": dict(sorted(x.outputs.items())),
+            }
+            for key, x in self._subgraphs.contents.signatures.items()
+        }
+
+    def _get_tensor_details(self, tensor_index: int, subgraph_index: int) -> Details:
+        return self._subgraphs[subgraph_index].details(tensor_index, compresses=self._compresses)
+
+    def _get_op_details(self, op_index: int) -> Details:
+        operator, tensors = self._main.graph.operators[op_index], self._main.graph.tensors
+        return {
+            "index": int(op_index),
+            "op_name": operator.name,
+            "inputs": np.array(operator.inputs, np.int32),
+            "outputs": np.array(operator.outputs, np.int32),
+            "operand_types": [tensors[i].scalar_type for i in operator.inputs if i >= 0],
+            "result_types": [tensors[i].scalar_type for i in operator.outputs],
+        }
+
+    def _get_ops_details(self) -> list[Details]:
+        return list(map(self._get_op_details, range(len(self._main.graph.operators))))
 
 
 class InterpreterWithCustomOps(Interpreter):
@@ -147,15 +150,6 @@ class InterpreterWithCustomOps(Interpreter):
                 "layers"
             )
         super().__init__(**options)
-
-
-def _content(path: str | os.PathLike[str] | None, content: bytes | None) -> bytes:
-    if bool(path) == bool(content):
-        raise ValueError("give either `model_path` or `model_content`")
-    try:
-        return Path(path).read_bytes() if path else bytes(content or b"")
-    except OSError as error:
-        raise ValueError(f"{path} cannot be opened: {error.strerror}") from error
 
 
 def _target(

@@ -1,28 +1,31 @@
 """IOBinding: inputs and outputs that stay in place from run to run."""
 
+import copy
 import ctypes
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from armnn_core.backend import Array
-
+from ..files import Array
+from .devices import require_host
+from .element_types import dtype_of, type_name
 from .errors import Fail, InvalidArgument
 from .options import RunOptions
-from .values import OrtValue, dtype_of, require_host, type_name
+from .values import OrtValue
 
 if TYPE_CHECKING:
     from .session import InferenceSession
 
 
 class IOBinding:
+    """As in ONNX Runtime, an output that a run has made is the buffer of the next run."""
+
     def __init__(self, session: "InferenceSession") -> None:
-        self._session = session
+        self._session = session._sess  # noqa: SLF001 (ONNX Runtime's own name for it.)
         self._inputs: dict[str, OrtValue] = {}
-        self._targets: dict[str, OrtValue | None] = {}
-        self._results: list[OrtValue] = []
+        self._outputs: dict[str, OrtValue] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Array) -> None:
         self.bind_ortvalue_input(name, OrtValue.ortvalue_from_numpy(arr_on_cpu))
@@ -40,8 +43,7 @@ class IOBinding:
         self.bind_ortvalue_input(name, _value_at(buffer_ptr, element_type, shape))
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
-        known = self._session.get_inputs() + self._session.get_overridable_initializers()
-        if all(name != argument.name for argument in known):
+        if name not in self._session.feeds.types:
             raise RuntimeError(f'the model has no input "{name}"')
         self._inputs[name] = ortvalue
 
@@ -54,30 +56,31 @@ class IOBinding:
         shape: Sequence[int] | None = None,
         buffer_ptr: int | None = None,
     ) -> None:
-        """Without a buffer, each run makes a new value."""
+        """Without a buffer, the next run makes one."""
         require_host(device_type)
         if buffer_ptr is None:
-            self._targets[name] = None
+            self._outputs[name] = OrtValue(None)
         elif element_type is None or shape is None:
             raise ValueError("a buffer needs its `element_type` and `shape`")
         else:
-            self._targets[name] = _value_at(buffer_ptr, element_type, shape)
+            self._outputs[name] = _value_at(buffer_ptr, element_type, shape)
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
-        self._targets[name] = ortvalue
+        self._outputs[name] = ortvalue
 
     def get_outputs(self) -> list[OrtValue]:
-        return self._results[:] or [x for x in self._targets.values() if x is not None]
+        return list(self._outputs.values())
 
-    def copy_outputs_to_cpu(self) -> list[Array]:
-        return [value.numpy().copy() for value in self.get_outputs()]
+    get_outputs_as_ortvaluevector = get_outputs
+
+    def copy_outputs_to_cpu(self) -> list[Any]:
+        return [copy.deepcopy(value.content) for value in self._outputs.values()]
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
 
     def clear_binding_outputs(self) -> None:
-        self._targets.clear()
-        self._results = []
+        self._outputs.clear()
 
     def synchronize_inputs(self) -> None:
         """Values on the host are always ready."""
@@ -85,25 +88,31 @@ class IOBinding:
     def synchronize_outputs(self) -> None:
         """Values on the host are always ready."""
 
-    def run(self, run_options: RunOptions | None) -> None:
-        """The work of `InferenceSession.run_with_iobinding`, which only raises RuntimeError."""
-        if not self._targets:
+    def run_on(self, session: object, run_options: RunOptions | None) -> None:
+        """The work of `run_with_iobinding`, in which any fault of the run is a RuntimeError."""
+        if session is not self._session:
+            raise ValueError("the binding was made by another session, or before set_providers")
+        if not self._outputs:
             raise RuntimeError("no output is bound")
         try:
-            arrays = self._session.run(list(self._targets), self._inputs, run_options)
-        except (Fail, InvalidArgument, ValueError) as error:
+            results = self._session.run_with_ort_values(
+                self._inputs, list(self._outputs), run_options
+            )
+        except (Fail, InvalidArgument) as error:
             raise RuntimeError(str(error)) from error
-        self._results = [_filled(*bound, x) for bound, x in zip(self._targets.items(), arrays)]
+        self._outputs = {
+            name: _filled(name, target, result.content) if target.is_tensor() else result
+            for (name, target), result in zip(self._outputs.items(), results)
+        }
+
+    @property
+    def _iobinding(self) -> Self:
+        return self
 
 
-def _filled(name: str, target: OrtValue | None, result: Array) -> OrtValue:
-    if target is None:
-        return OrtValue(result)
-    found, bound = (
-        (type_name(result.dtype), list(result.shape)),
-        (target.data_type(), target.shape()),
-    )
-    if found != bound:
+def _filled(name: str, target: OrtValue, result: Array) -> OrtValue:
+    found = type_name(result.dtype), list(result.shape)
+    if found != (bound := (target.data_type(), target.shape())):
         raise RuntimeError(f'output "{name}" is {found}, but its buffer is {bound}')
     target.update_inplace(result)
     return target
@@ -111,6 +120,8 @@ def _filled(name: str, target: OrtValue | None, result: Array) -> OrtValue:
 
 def _value_at(address: int, element_type: Any, shape: Sequence[int]) -> OrtValue:
     dtype = dtype_of(element_type)
+    if dtype.hasobject:
+        raise RuntimeError("strings cannot be bound by address")
     size = math.prod(shape) * dtype.itemsize
     if size and not address:
         raise RuntimeError("the buffer's address is null")

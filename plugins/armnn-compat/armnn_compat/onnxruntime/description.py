@@ -1,36 +1,19 @@
-"""What a session tells about its model."""
+"""What a session tells about its model, as plain data."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
-
-from armnn_core import TensorInfo
-from armnn_onnx.protocol import Header
-
-from .values import type_name
-
-_NO_VERSION = 2**63 - 1
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class NodeArg:
     name: str
     type: str
+    """Such as "tensor(float)" or "seq(map(int64,tensor(float)))"."""
     shape: list[int | str | None]
-    """An open size is its name in the file, or None."""
-
-    @classmethod
-    def of(
-        cls, name: str, info: TensorInfo, names: Sequence[str], fixed: Mapping[str, int]
-    ) -> Self:
-        axes = zip(info.shape, names if len(names) == info.rank else [""] * info.rank)
-        shape: list[int | str | None] = [
-            fixed.get(axis, axis or None) if size is None else size for size, axis in axes
-        ]
-        return cls(name, type_name(info.dtype), shape)
+    """An open size is its name in the file, or None. It is empty if even the rank is open."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class ModelMetadata:
     producer_name: str
     graph_name: str
@@ -40,14 +23,20 @@ class ModelMetadata:
     version: int
     custom_metadata_map: dict[str, str]
 
-    @classmethod
-    def of(cls, header: Header) -> Self:
-        return cls(
-            producer_name=header.producer,
-            graph_name=header.graph_name,
-            domain=header.domain,
-            description=header.description,
-            graph_description=header.graph_description,
-            version=_NO_VERSION if header.version is None else header.version,
-            custom_metadata_map=dict(header.properties),
-        )
+
+class Description(NamedTuple):
+    inputs: list[NodeArg]
+    overridable_initializers: list[NodeArg]
+    outputs: list[NodeArg]
+    """As the graph lists them, so one may come twice. A type that cannot be inferred is ""."""
+    metadata: ModelMetadata
+    unread_inputs: frozenset[str]
+    unseeded_operators: frozenset[str]
+    """The random operators that have no seed of their own."""
+
+
+class FreeDimensions(NamedTuple):
+    """Sizes for the inputs' open axes."""
+
+    by_name: dict[str, int]
+    by_denotation: dict[str, int]

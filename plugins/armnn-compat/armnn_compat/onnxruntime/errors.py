@@ -1,15 +1,19 @@
 """ONNX Runtime's exceptions. Some are never raised here, but programs name them in `except`."""
 
 __all__ = [
+    "DeviceReset",
     "EPFail",
     "EngineError",
     "Fail",
     "InvalidArgument",
     "InvalidGraph",
     "InvalidProtobuf",
+    "ModelLoadCanceled",
     "ModelLoaded",
+    "ModelRequiresCompilation",
     "NoModel",
     "NoSuchFile",
+    "NotFound",
     "NotImplemented",
     "RuntimeException",
 ]
@@ -57,3 +61,19 @@ class InvalidGraph(Exception):
 
 class EPFail(Exception):
     pass
+
+
+class DeviceReset(Exception):
+    pass
+
+
+class NotFound(Exception):
+    pass
+
+
+class ModelRequiresCompilation(Exception):
+    pass
+
+
+class ModelLoadCanceled(Exception):
+    """The options' flag for cancelling was set."""

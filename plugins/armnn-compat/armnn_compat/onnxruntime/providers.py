@@ -4,12 +4,12 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
-from ..backends import CPU, Target, backend_list, has_gpu
+from ..backends import BEST, CPU, Target, backend_list, has_gpu
 
 Providers: TypeAlias = Sequence[str | tuple[str, Mapping[str, Any]]]
 ProviderOptions: TypeAlias = Sequence[Mapping[str, Any]]
 
-_CPU, _ARMNN = "CPUExecutionProvider", "ArmNNExecutionProvider"
+CPU_PROVIDER, ARMNN = "CPUExecutionProvider", "ArmNNExecutionProvider"
 _ON_THE_CPU = [f"{name}ExecutionProvider" for name in ("ACL", "Dnnl", "Xnnpack")]
 _ON_A_GPU = [
     f"{name}ExecutionProvider"
@@ -19,30 +19,34 @@ _ON_A_GPU = [
 
 def get_available_providers() -> list[str]:
     """Not the GPUs' providers: programs that see those go on to call their makers' libraries."""
-    return [_ARMNN, _CPU]
+    return [ARMNN, CPU_PROVIDER]
 
 
 def get_all_providers() -> list[str]:
-    return [*_ON_A_GPU, *_ON_THE_CPU, _ARMNN, _CPU]
+    return [*_ON_A_GPU, *_ON_THE_CPU, ARMNN, CPU_PROVIDER]
 
 
 def choose(
     providers: Providers | None, options: ProviderOptions | None
 ) -> tuple[Target, dict[str, dict[str, str]]]:
-    """The backends for `providers`, and the providers that are in use, with their options."""
-    target, used = Target(), {}
+    """The backends for `providers`, and those of them that are in use, with their options."""
+    target = Target()
+    used: dict[str, dict[str, str]] = {}
     for name, settings in _with_options(providers or (), options):
-        if name == _ARMNN and "backends" in settings:
-            target = target.then(*backend_list(settings["backends"]))
-        elif name in (_ARMNN, *_ON_A_GPU) and has_gpu():
+        if name in used:
+            warnings.warn(f"{name} is listed twice, and the second is ignored", stacklevel=5)
+            continue
+        if name == ARMNN:
+            target = target.then(*backend_list(settings.get("backends", BEST)))
+        elif name in _ON_A_GPU and has_gpu():
             target = target.then("GpuAcc")
-        elif name in (_ARMNN, _CPU, *_ON_THE_CPU):
+        elif name in (CPU_PROVIDER, *_ON_THE_CPU):
             target = target.then(CPU[0])
         else:
-            warnings.warn(f"{name} is not available, so the next provider is used", stacklevel=4)
+            warnings.warn(f"{name} is not available, so the next provider is used", stacklevel=5)
             continue
-        used[name] = {} if name == _CPU else {key: str(x) for key, x in settings.items()}
-    return target, used | {_CPU: {}}
+        used[name] = {} if name == CPU_PROVIDER else {key: str(x) for key, x in settings.items()}
+    return target, used
 
 
 def _with_options(

@@ -1,25 +1,21 @@
-"""InferenceSession."""
+"""InferenceSession.
 
-import logging
+Its private attributes are those of ONNX Runtime's, and no others: packages read them, and their
+subclasses add more.
+"""
+
 import os
-import warnings
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from armnn_core import ArmnnException, InvalidArgumentException, TensorInfo
-from armnn_core.backend import Array
-
-from . import loading
 from .binding import IOBinding
 from .description import ModelMetadata, NodeArg
-from .errors import Fail, InvalidArgument
+from .devices import OrtEpDevice, OrtMemoryInfo
+from .engine import Engine
 from .options import RunOptions, SessionOptions
-from .providers import ProviderOptions, Providers, choose
-from .values import OrtValue, type_name
+from .providers import CPU_PROVIDER, ProviderOptions, Providers
+from .values import OrtValue
 
 Names = Sequence[str] | None
 
@@ -33,94 +29,75 @@ class InferenceSession:
         provider_options: ProviderOptions | None = None,
         **tuning: Any,
     ) -> None:
-        self._source = loading.read(path_or_bytes)
-        self._options = sess_options or SessionOptions()
-        self._fixed_sizes = dict(self._options.free_dimensions)
-        self._expected = {**self._source.inputs, **self._source.optional_inputs}
-        self._worker = ThreadPoolExecutor(1, "armnn-run-async")  # Its thread starts on first use.
-        # Libraries read these two, though they are private in ONNX Runtime too.
+        if not isinstance(path_or_bytes, str | os.PathLike | bytes):
+            raise TypeError(f"a model is a path or bytes, not {type(path_or_bytes).__name__}")
+        if not isinstance(sess_options, SessionOptions | None):
+            raise TypeError(f"sess_options is a {type(sess_options).__name__}, not SessionOptions")
         self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
         self._model_bytes = path_or_bytes if isinstance(path_or_bytes, bytes) else None
-        for option in "enable_profiling", "optimized_model_filepath":
-            if getattr(self._options, option):
-                warnings.warn(f"SessionOptions.{option} writes no file on Arm NN", stacklevel=2)
-        self.set_providers(providers, provider_options)
+        self._sess_options_initial = sess_options
+        self._enable_fallback = bool(int(tuning.get("enable_fallback", True)))
+        self._fallback_providers = [CPU_PROVIDER]
+        self._read_config_from_model = bool(int(tuning.get("read_config_from_model", False)))
+        self._create_inference_session(providers, provider_options)
 
     def set_providers(
         self, providers: Providers | None = None, provider_options: ProviderOptions | None = None
     ) -> None:
-        target, used = choose(providers, provider_options)
-        threads = self._options.intra_op_num_threads
-        shapes = {
-            argument.name: [size if isinstance(size, int) else None for size in argument.shape]
-            for argument in self.get_inputs()
-            if self._fixed_sizes.keys() & set(self._source.dimension_names.get(argument.name, ()))
-        }
-        target = replace(target, threads=threads if threads > 0 else None)
-        self._model, self._providers = loading.load(self._source, target, shapes), used
+        self._create_inference_session(providers, provider_options)
 
     def get_providers(self) -> list[str]:
-        return list(self._providers)
-
-    def get_provider_options(self) -> dict[str, dict[str, str]]:
         return self._providers
 
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return self._provider_options
+
     def get_session_options(self) -> SessionOptions:
-        return self._options
+        return self._sess_options
 
     def get_inputs(self) -> list[NodeArg]:
-        return self._described(self._source.inputs)
+        return self._inputs_meta
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return self._described(self._source.optional_inputs)
+        return self._overridable_initializers
 
     def get_outputs(self) -> list[NodeArg]:
-        return self._described(self._model.outputs)
+        return self._outputs_meta
 
     def get_modelmeta(self) -> ModelMetadata:
-        return ModelMetadata.of(self._source.header)
+        return self._model_meta
+
+    def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
+        return [OrtMemoryInfo()] * len(self._inputs_meta)
+
+    def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
+        return [OrtMemoryInfo()] * len(self._outputs_meta)
+
+    def get_input_epdevices(self) -> list[OrtEpDevice]:
+        return [OrtEpDevice()] * len(self._inputs_meta)
 
     def run(
         self,
         output_names: Names,
         input_feed: Mapping[str, Any],
         run_options: RunOptions | None = None,
-    ) -> list[Array]:
-        self._check_names(output_names, input_feed)
-        if run_options is not None and run_options.terminate:
-            raise Fail("the run was stopped by RunOptions.terminate")
-        arrays = {name: self._as_array(name, value) for name, value in input_feed.items()}
-        try:
-            results = self._model.run(arrays)
-        except InvalidArgumentException as error:
-            raise InvalidArgument(str(error)) from error
-        except ArmnnException as error:
-            raise Fail(str(error)) from error
-        return [results[name] for name in output_names or results]
+    ) -> list[Any]:
+        self._validate_input(input_feed.keys())
+        names = output_names or [x.name for x in self._outputs_meta]
+        return self._sess.run(names, input_feed, run_options)
 
     def run_async(
         self,
         output_names: Names,
         input_feed: Mapping[str, Any],
-        callback: Callable[[list[Array], Any, str], object],
+        callback: Callable[[list[Any], Any, str], object],
         user_data: Any,
         run_options: RunOptions | None = None,
     ) -> None:
         """Another thread calls back with the outputs, `user_data`, and any error's message."""
-        self._require_inputs(input_feed)
-        feed = dict(input_feed)
-
-        def work() -> None:
-            try:
-                outputs, message = self.run(output_names, feed, run_options), ""
-            except Exception as error:
-                outputs, message = [], str(error)
-            try:
-                callback(outputs, user_data, message)
-            except Exception:
-                logging.getLogger("armnn").exception("the callback of run_async failed")
-
-        self._worker.submit(work)
+        self._validate_input(input_feed.keys())
+        names = output_names or [x.name for x in self._outputs_meta]
+        self._sess.run_async(names, input_feed, callback, user_data, run_options)
 
     def run_with_ort_values(
         self,
@@ -128,7 +105,9 @@ class InferenceSession:
         input_dict_ort_values: Mapping[str, OrtValue],
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
-        return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
+        self._validate_input(input_dict_ort_values.keys())
+        names = output_names or [x.name for x in self._outputs_meta]
+        return self._sess.run_with_ort_values(input_dict_ort_values, names, run_options)
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
@@ -136,54 +115,66 @@ class InferenceSession:
     def run_with_iobinding(
         self, iobinding: IOBinding, run_options: RunOptions | None = None
     ) -> None:
-        iobinding.run(run_options)
+        self._sess.run_with_iobinding(iobinding, run_options)
+
+    def create_ortvalue_from_shape_and_type(
+        self,
+        shape: Sequence[int],
+        element_type: Any,
+        device_type: str,
+        device_id: int = 0,
+        vendor_id: int = -1,
+    ) -> OrtValue:
+        return OrtValue.ortvalue_from_shape_and_type(shape, element_type, device_type)
 
     def end_profiling(self) -> str:
-        """No file is written; `armnn profile` times a model's layers."""
-        return ""
+        """Write the profile and give its file's name; "" if the session is not being profiled."""
+        return self._sess.end_profiling()
+
+    def get_profiling_start_time_ns(self) -> int:
+        return self._profiling_start_time_ns
 
     def disable_fallback(self) -> None:
-        """A run that fails is never tried again on other providers."""
+        """A run that fails is never tried again on other providers, whatever this says."""
+        self._enable_fallback = False
 
     def enable_fallback(self) -> None:
-        """A run that fails is never tried again on other providers."""
+        self._enable_fallback = True
 
-    def _described(self, infos: Mapping[str, TensorInfo]) -> list[NodeArg]:
-        names, unranked = self._source.dimension_names, self._source.unranked_inputs
-        return [
-            NodeArg.of(
-                name,
-                info.with_shape(()) if name in unranked else info,
-                names.get(name, ()),
-                self._fixed_sizes,
+    def get_tuning_results(self) -> list[Any]:
+        """No provider here is tunable, as ONNX Runtime's for the CPU is not."""
+        return []
+
+    def set_tuning_results(self, results: object, *, error_on_invalid: bool = False) -> None:
+        if results and error_on_invalid:
+            raise RuntimeError("no provider takes tuning results")
+
+    def set_ep_dynamic_options(self, options: Mapping[str, str]) -> None:
+        """They choose between speed and efficiency, on providers that are not here."""
+
+    def _create_inference_session(
+        self,
+        providers: Providers | None,
+        provider_options: ProviderOptions | None,
+        disabled_optimizers: object = None,
+    ) -> None:
+        options = self._sess_options_initial or SessionOptions()
+        file = Path(self._model_path or "") if self._model_bytes is None else self._model_bytes
+        self._sess = engine = Engine(file, options, providers, provider_options)
+        self._sess_options = options
+        self._inputs_meta = engine.description.inputs
+        self._outputs_meta = engine.description.outputs
+        self._overridable_initializers = engine.description.overridable_initializers
+        self._model_meta = engine.description.metadata
+        self._providers, self._provider_options = list(engine.providers), engine.providers
+        self._profiling_start_time_ns = engine.get_profiling_start_time_ns
+
+    def _validate_input(self, feed_input_names: Collection[str]) -> None:
+        if missing := [
+            x.name
+            for x in self._inputs_meta
+            if x.name not in feed_input_names and not x.type.startswith("optional")
+        ]:
+            raise ValueError(
+                f"the inputs {missing} are missing; the feed has {list(feed_input_names)}"
             )
-            for name, info in infos.items()
-        ]
-
-    def _require_inputs(self, feed: Mapping[str, Any]) -> None:
-        if missing := [name for name in self._source.inputs if name not in feed]:
-            raise ValueError(f"the inputs {missing} are missing; the feed has {list(feed)}")
-
-    def _check_names(self, output_names: Names, feed: Mapping[str, Any]) -> None:
-        self._require_inputs(feed)
-        if isinstance(output_names, str):
-            raise TypeError(f"output_names is a list, such as [{output_names!r}]")
-        for name in output_names or ():
-            if name not in self._model.outputs:
-                raise InvalidArgument(f'there is no output "{name}" in {list(self._model.outputs)}')
-
-    def _as_array(self, name: str, value: Any) -> Array:
-        """Lists take the input's type. Arrays must have it, where the core would convert."""
-        if name not in self._expected:
-            raise InvalidArgument(f'there is no input "{name}" in {list(self._expected)}')
-        dtype = self._expected[name].dtype
-        if isinstance(value, list):
-            return np.array(value, dtype)
-        if not isinstance(value, np.ndarray | OrtValue):
-            raise RuntimeError(f'input "{name}" is a {type(value).__name__}, not an array')
-        array = np.asarray(value)
-        if array.dtype != dtype:
-            raise InvalidArgument(
-                f'input "{name}" is {type_name(array.dtype)}; the model takes {type_name(dtype)}'
-            )
-        return array

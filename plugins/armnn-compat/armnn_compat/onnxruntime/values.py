@@ -1,75 +1,36 @@
-"""OrtValue: a tensor in the host's memory."""
+"""OrtValue: a tensor in the host's memory, or a sequence or map that a run has given."""
 
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from armnn_core.backend import Array
-
-# By the numbers of ONNX's TensorProto.DataType.
-_DTYPES = {
-    number: np.dtype(name)
-    for number, name in enumerate(
-        [
-            "float32",
-            "uint8",
-            "int8",
-            "uint16",
-            "int16",
-            "int32",
-            "int64",
-            "object",
-            "bool",
-            "float16",
-            "float64",
-            "uint32",
-            "uint64",
-            "complex64",
-            "complex128",
-        ],
-        start=1,
-    )
-}
-_TYPE_NAMES = {"float32": "float", "float64": "double", "object": "string"}
-
-
-def type_name(dtype: np.dtype[Any]) -> str:
-    return f"tensor({_TYPE_NAMES.get(dtype.name, dtype.name)})"
-
-
-def dtype_of(element_type: Any) -> np.dtype[Any]:
-    """From a NumPy type, or ONNX's number."""
-    if not isinstance(element_type, int):
-        return np.dtype(element_type)
-    if element_type not in _DTYPES:
-        raise RuntimeError(f"NumPy has no type for ONNX's element type {element_type}")
-    return _DTYPES[element_type]
-
-
-def require_host(device_type: str) -> None:
-    if device_type.lower() != "cpu":
-        raise RuntimeError(
-            f'values cannot live on "{device_type}"; use "cpu", from which every backend reads'
-        )
+from ..files import Array
+from .devices import OrtMemoryInfo, require_host
+from .element_types import dtype_of, element_number, type_name
 
 
 class OrtValue:
     """It shares the memory of the array that it was made from."""
 
-    def __init__(self, array: Array) -> None:
-        self._array = array
+    def __init__(self, content: Any, type_text: str = "") -> None:
+        """`content` is None for an output that is yet to be made. A tensor needs no `type_text`."""
+        self.content, self._type = content, type_text
 
     @classmethod
     def ortvalue_from_numpy(
         cls, numpy_obj: Array, /, device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
     ) -> Self:
         require_host(device_type)
+        if not isinstance(numpy_obj, np.ndarray) or numpy_obj.dtype.kind in "OSUT":
+            raise RuntimeError("an OrtValue is made from a NumPy array of numbers")
         return cls(np.asarray(numpy_obj, order="C"))
 
     @classmethod
     def ortvalue_from_numpy_with_onnx_type(cls, data: Array, /, onnx_element_type: int) -> Self:
-        return cls(data.view(dtype_of(onnx_element_type)))
+        if (dtype := dtype_of(onnx_element_type)).itemsize != data.itemsize:
+            raise RuntimeError(f"{data.dtype} and {type_name(dtype)} have elements of other sizes")
+        return cls(np.asarray(data, order="C").view(dtype))
 
     @classmethod
     def ortvalue_from_shape_and_type(
@@ -79,18 +40,25 @@ class OrtValue:
         device_type: str = "cpu",
         device_id: int = 0,
         vendor_id: int = -1,
+        memory_info: OrtMemoryInfo | None = None,
     ) -> Self:
-        require_host(device_type)
+        require_host(memory_info.name if memory_info else device_type)
         return cls(np.zeros(shape, dtype_of(element_type)))
 
     @classmethod
     def from_dlpack(cls, data: Any, /) -> Self:
-        return cls(np.from_dlpack(data))
+        source: Any = data if hasattr(data, "__dlpack__") else _Capsule(data)
+        array = np.from_dlpack(source)
+        if not array.flags.c_contiguous:
+            raise RuntimeError("an OrtValue's memory must be contiguous")
+        return cls(array)
 
     def numpy(self) -> Array:
         return self._array.view()
 
     def update_inplace(self, data: "Array | OrtValue") -> None:
+        if not isinstance(data, np.ndarray | OrtValue):
+            raise TypeError(f"a value is updated from an array, not a {type(data).__name__}")
         array = np.asarray(data)
         if (array.size, array.dtype) != (self._array.size, self._array.dtype):
             raise RuntimeError(
@@ -103,13 +71,13 @@ class OrtValue:
         return list(self._array.shape)
 
     def data_type(self) -> str:
-        return type_name(self._array.dtype)
+        return type_name(self._array.dtype) if self.is_tensor() else self._type
 
     def element_type(self) -> int:
-        return next(number for number, dtype in _DTYPES.items() if dtype == self._array.dtype)
+        return element_number(self._array.dtype)
 
     def data_ptr(self) -> int:
-        return self._array.ctypes.data
+        return self._array.ctypes.data if self._array.size else 0
 
     def tensor_size_in_bytes(self) -> int:
         return self._array.nbytes
@@ -118,16 +86,16 @@ class OrtValue:
         return "cpu"
 
     def has_value(self) -> bool:
-        return True
+        return self.content is not None
 
     def is_tensor(self) -> bool:
-        return True
+        return isinstance(self.content, np.ndarray)
 
     def is_sparse_tensor(self) -> bool:
         return False
 
     def is_tensor_sequence(self) -> bool:
-        return False
+        return self.has_value() and "seq(tensor" in self._type
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self._array, dtype, copy=copy)
@@ -137,3 +105,34 @@ class OrtValue:
 
     def __dlpack_device__(self) -> Any:
         return self._array.__dlpack_device__()
+
+    def _get_c_value(self) -> Self:
+        return self
+
+    _ortvalue = property(_get_c_value)
+
+    @property
+    def _array(self) -> Array:
+        if not isinstance(self.content, np.ndarray):
+            raise RuntimeError("this OrtValue holds no tensor")
+        return self.content
+
+
+class _Capsule:
+    """NumPy takes DLPack only from an object with these methods."""
+
+    def __init__(self, capsule: object) -> None:
+        self._capsule = capsule
+
+    def __dlpack__(self, **options: Any) -> object:
+        return self._capsule
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return 1, 0  # The CPU.
+
+
+def copy_tensors(src: Sequence[OrtValue], dst: Sequence[OrtValue], stream: object = None) -> None:
+    if len(src) != len(dst):
+        raise RuntimeError(f"{len(src)} values cannot be copied into {len(dst)}")
+    for source, target in zip(src, dst):
+        target.update_inplace(source)

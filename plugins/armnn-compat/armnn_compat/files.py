@@ -1,0 +1,32 @@
+"""A model as a program gives it, and descriptions of it that are kept for later processes."""
+
+import io
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import Any, BinaryIO, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, Any]
+Shape: TypeAlias = tuple[int, ...]
+File: TypeAlias = Path | bytes
+
+
+def opened(file: File) -> BinaryIO:
+    return io.BytesIO(file) if isinstance(file, bytes) else file.open("rb")
+
+
+def described(file: File, function: str, *arguments: object) -> Any:
+    """What `function(file, *arguments)` gives, from the store if it is there.
+
+    The function is named as "module:name" inside this package, so that its module and the parser
+    behind it are imported only when the store has no answer.
+    """
+    module, name = function.split(":")
+
+    def make() -> Any:
+        describe: Callable[..., Any] = getattr(import_module(f"armnn_compat.{module}"), name)
+        return describe(file, *arguments)
+
+    return make()
