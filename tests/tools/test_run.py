@@ -116,7 +116,7 @@ def test_numbers_as_people_save_them(armnn, negate, tmp_path, text):
         ("x.txt", b"", "has 0 numbers"),
         ("x.txt", b"1 2 3 4 5", "has 5 numbers"),
         ("x.txt", b"1 2 3\n4 five 6", 'line 2: "five" is not a number'),
-        ("x.txt", b"1,5 2 3 4 5 6", "write 1.5, not 1,5"),
+        ("x.txt", b"1,234 2 3 4 5 6", "give --decimal"),
         ("x.txt", "1 2 3 4 5 6".encode("utf-16"), "save it as UTF-8"),
         ("x.npy", b"1 2 3 4 5 6", "is not a .npy file"),
         ("x.npy", b"", "is not a .npy file"),

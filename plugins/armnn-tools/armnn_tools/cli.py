@@ -82,7 +82,7 @@ def run(
     model: ModelOptions,
     files: Annotated[
         list[Path],
-        Argument(metavar="INPUT", help="Pictures, sounds, .npy, .npz or text files, or folders."),
+        Argument(metavar="INPUT", help="Pictures, sounds, tables, .npy or .npz files, or folders."),
     ],
     compute: Preferred = None,
     results: ResultOptions,

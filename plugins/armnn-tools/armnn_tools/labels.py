@@ -9,7 +9,7 @@ import numpy as np
 
 from armnn_core.backend import Array
 
-from .inputs.text import read_lines
+from .inputs.tables import read_text
 from .report import CommandError, Document
 
 _IMAGENET_CLASSES = 1000
@@ -19,7 +19,7 @@ _BACKGROUND = re.compile(r"(?i)background|dummy|\?\?\?")
 
 def read_labels(path: Path) -> list[str]:
     """One label a line. Blank lines do not count."""
-    return [" ".join(line.split()) for line in read_lines(path) if line.strip()]
+    return [" ".join(line.split()) for line in read_text(path).split("\n") if line.strip()]
 
 
 def labels_for(labels: Sequence[str], classes: int) -> Sequence[str] | None:

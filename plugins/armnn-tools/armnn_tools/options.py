@@ -1,5 +1,6 @@
 """Options that several subcommands take, in groups. Importing this loads no runtime."""
 
+import csv
 import functools
 import inspect
 from collections.abc import Callable
@@ -9,6 +10,8 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
+
+from .report import CommandError
 
 
 class Precision(StrEnum):
@@ -79,7 +82,37 @@ class ModelOptions:
 
 
 @dataclass(frozen=True)
-class InputOptions:
+class TableOptions:
+    """What a table does not say of itself."""
+
+    columns: Annotated[
+        str | None,
+        _option(metavar="A,B,C", help="A table's columns that fill the inputs, in their order."),
+    ] = None
+    header: Annotated[
+        bool | None,
+        Option("--header/--no-header", help="Whether a table has a header.", show_default=False),
+    ] = None
+    separator: Annotated[
+        str | None, _option(metavar="CHARACTER", help="What lies between a table's cells.")
+    ] = None
+    decimal: Annotated[
+        str | None, _option(metavar="MARK", help="A table's decimal mark: a point or a comma.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise CommandError(f'--separator is "{self.separator}"; give one character')
+        if self.decimal not in (None, ".", ","):
+            raise CommandError(f'--decimal is "{self.decimal}"; give "." or ","')
+
+    @property
+    def column_names(self) -> list[str]:
+        return [name.strip() for name in next(csv.reader([self.columns or ""]))]
+
+
+@dataclass(frozen=True)
+class InputOptions(TableOptions):
     """How files become input arrays."""
 
     quantize: Annotated[

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from ..loading import REFERENCE, Loader, backend_list
 from ..options import InputOptions, ResultOptions
 from ..report import CommandError, Document, Exit, Report
 from ..results import Reader
+from ..results.containers import as_arrays
 from ..results.text import show_runs
 
 
@@ -44,7 +46,7 @@ def run_files(
 
     runs: list[Document] = []
     with loader.load(backends, outputs=results.tensor or None, debug=debug) as model:
-        groups = group_files(files, model.inputs)
+        groups = group_files(files, model.inputs, inputs)
         hints = hints_of(model)
         if results.tensor:  # What the model says of its outputs is not about these.
             hints = Hints(hints.inputs)
@@ -58,13 +60,14 @@ def run_files(
                     model.reset_state()
                 try:
                     sample = read_sample(group, model.inputs, inputs, hints)
-                    outputs = _run(model, sample, group)
+                    outputs, keys = _run(model, sample, group, keep_state=keep_state)
                 except (CommandError, OSError) as error:
                     run["error"] = terminal.describe(error)
                     terminal.complain(run["error"])
                 else:
                     run |= {"pictures": sample.pictures, "sounds": sample.sounds}
-                    run |= reader.results(outputs, sample)
+                    run |= {"lines": sample.lines, "columns": sample.columns}
+                    run |= reader.results(outputs, keys, sample)
                     if target and is_picture(target):
                         from ..results.overlay import save_picture
 
@@ -78,23 +81,30 @@ def run_files(
     return Report({"runs": runs}, show_runs, Exit.ERROR if failed else Exit.OK)
 
 
-def _run(model: Model, sample: Sample, files: Sequence[Path]) -> dict[str, Array]:
-    """The windows of a sound run in turn, and their outputs are joined along the batch."""
-    source = ", ".join(map(str, files))
+def _run(
+    model: Model, sample: Sample, files: Sequence[Path], *, keep_state: bool
+) -> tuple[dict[str, Array], dict[str, list[Any]]]:
+    """A sound's windows or a table's rows run in turn, and are joined along the batch."""
+    source, runs = ", ".join(map(str, files)), []
     try:
-        runs = [model.run(arrays) for arrays in sample.windows]
+        for inputs in sample.windows:
+            if sample.lines and not keep_state:
+                model.reset_state()
+            arrays, keys = as_arrays(model.run(inputs))
+            runs.append(arrays)
     except ArmnnException as error:
         raise CommandError(f"{source}: {error}") from error
     outputs = {name: _joined([run[name] for run in runs]) for name in runs[0]}
     for name, values in outputs.items():
         if values.dtype.kind in "fc" and (count := np.count_nonzero(~np.isfinite(values))):
-            finite = all(np.isfinite(x).all() for x in sample.arrays.values())
+            given = (np.asarray(x) for inputs in sample.windows for x in inputs.values())
+            finite = all(np.isfinite(x).all() for x in given if x.dtype.kind in "fc")
             logging.getLogger("armnn").warning(
                 '%s: %d of the %d values of output "%s" are NaN or infinite; %s',
                 *(source, count, values.size, name),
                 "check the input's range" if finite else "the input has such values too",
             )
-    return outputs
+    return outputs, keys
 
 
 def _joined(windows: Sequence[Array]) -> Array:

@@ -16,9 +16,9 @@ from ..options import InputOptions
 from ..report import CommandError
 from .arrays import fit_array, read_npy, read_npz
 from .axes import image_axes
-from .files import group_files, is_npz, is_picture
+from .files import group_files, is_npz, is_picture, is_text
 from .sounds import is_sound, read_sound
-from .text import read_numbers
+from .text import read_records
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -49,10 +49,13 @@ class Sample:
     """The inputs of one run by name, and notes on how its pictures and sounds were prepared."""
 
     windows: Sequence[dict[str, Array]]
-    """Several only for a sound that is longer than its input."""
+    """Several for a sound that is longer than its input, or for rows that run one by one."""
     frame: Frame | None = None
     pictures: Sequence[str] = ()
     sounds: Sequence[str] = ()
+    lines: Sequence[int] = ()
+    """Of a table: where each row is that gets an answer."""
+    columns: Sequence[str] = ()
 
     @property
     def arrays(self) -> dict[str, Array]:
@@ -66,6 +69,10 @@ def read_sample(
     if is_npz(files[0]):
         arrays = read_npz(files[0], expected)
         return Sample([arrays], _frame(arrays, expected, {}, options))
+    if len(files) == 1 and is_text(files[0]):
+        records = read_records(files[0], expected, options)
+        frame = None if records.lines else _frame(records.runs[0], expected, {}, options)
+        return Sample(records.runs, frame, lines=records.lines, columns=records.columns)
     columns: dict[str, list[Array]] = {}
     picture_files, pictures, sounds = {}, [], []
     for path, (name, info) in zip(files, expected.items()):
@@ -82,10 +89,12 @@ def read_sample(
         elif path.suffix.lower() == ".npy":
             columns[name] = [fit_array(read_npy(path), info, path)]
         else:
-            columns[name] = [read_numbers(path, info, real=options.quantize)]
+            columns[name] = [run[name] for run in read_records(path, {name: info}, options).runs]
     counts = {len(column) for column in columns.values()}
     if len(counts - {1}) > 1:
-        raise CommandError(f"the sounds among {', '.join(map(str, files))} differ in length")
+        raise CommandError(
+            f"the sounds or tables among {', '.join(map(str, files))} differ in length"
+        )
     rows = itertools.islice(zip(*map(itertools.cycle, columns.values())), max(counts))
     windows = [dict(zip(columns, row)) for row in rows]
     frame = None if sounds else _frame(windows[0], expected, picture_files, options)
@@ -97,7 +106,7 @@ def one_sample(files: Sequence[Path], model: Model, options: InputOptions) -> di
     if not files:
         generator = np.random.default_rng(0)
         return {name: _random(name, info, generator) for name, info in model.inputs.items()}
-    first, *others = group_files(files, model.inputs)
+    first, *others = group_files(files, model.inputs, options)
     if others:
         raise CommandError(f"this command takes the inputs of one run, not of {len(others) + 1}")
     return read_sample(first, model.inputs, options, hints_of(model)).arrays

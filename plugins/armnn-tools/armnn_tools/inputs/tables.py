@@ -1,113 +1,161 @@
-"""Fitting lines of numbers to an input, without taking an index or half a number for a value."""
+"""A text file as rows of cells, under a header if it has one."""
 
+from __future__ import annotations
+
+import csv
+import io
 import itertools
-import math
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
-
-from armnn_core import TensorInfo
-from armnn_core.backend import Array
-
+from ..options import TableOptions
 from ..report import CommandError
-from .arrays import fit_array
+from .numbers import MISSING, is_number
 
-_CELL = re.compile(r'[^\s;"]+')
-_DECIMAL_COMMA = re.compile(r"(?i)[-+]?(\d+|\d{1,3}(\.\d{3})+),\d+(e[-+]?\d+)?,?")
-_EMPTY_CELL = re.compile(r"(^|[,;])\s*[,;]\s*[^\s,;]")
-# Fewer numbers than this may count up by chance.
-_SHORTEST_INDEX = 8
+_SEPARATORS = "\t;|, "
+_ROWS_TRIED = 50
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
 
 
 @dataclass(frozen=True)
 class Table:
-    """A text file's `lines`, and the numbers of those that have any."""
-
     path: Path
-    lines: Sequence[str]
-    rows: Sequence[Sequence[float]]
-
-    def fit(self, info: TensorInfo, dtype: np.dtype[Any]) -> Array:
-        """The count of numbers vouches for a fixed shape. An open one needs lines that fit it."""
-        numbers = np.array(list(itertools.chain.from_iterable(self.rows)), dtype)
-        if self._width and info.shape.count(None) > 1:
-            numbers = numbers.reshape(-1, self._width)
-        try:
-            array = fit_array(numbers, info, self.path)
-        except CommandError as error:
-            raise CommandError(f"{error}{self._advice()}") from None
-        stretched = array.size != math.prod(size or 1 for size in info.shape)
-        if problem := self._misfit(array.shape) or (stretched and self._doubt(array.shape)):
-            raise CommandError(f"{self.path} {problem}; the input is {info}")
-        return array
+    separator: str
+    header: Sequence[str]
+    """Empty if there is none."""
+    rows: Sequence[Row]
 
     @property
-    def _width(self) -> int | None:
-        """The number of columns, if there are several, and several lines that all have them."""
-        widths = set(map(len, self.rows))
-        return widths.pop() if len(widths) == 1 < min(len(self.rows), *widths) else None
+    def width(self) -> int:
+        return len(self.header) or _usual_width(self.rows)
 
-    def _advice(self) -> str:
-        if self._has_decimal_commas() or any(map(_EMPTY_CELL.search, self.lines)):
-            return "; leave no cell empty, and write 1.5, not 1,5"
-        if self._has_index_column():
-            return f"; the first of its {self._width} columns is an index: remove it"
-        return f"; it has {len(self.rows)} lines of {self._width} columns" if self._width else ""
+    def error(self, row: Row, problem: object) -> CommandError:
+        return CommandError(f"{self.path}, line {row.line}: {problem}")
 
-    def _misfit(self, shape: tuple[int, ...]) -> str | None:
-        """Why the columns are not the input's values in row-major order, though the count fits."""
-        if not self._width or self._width in _row_lengths(shape):
-            return None
-        columns = f"has {len(self.rows)} lines of {self._width} columns"
-        if self._has_index_column():
-            return f"{columns}, of which the first is an index: remove it"
-        if [size for size in shape if size != 1] == [self._width, len(self.rows)]:
-            return f"{columns}: transpose it, or keep only the column of values"
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise CommandError(f"{path} is not UTF-8 text; if it is text, save it as UTF-8") from None
+
+
+def key(name: str) -> str:
+    """Converters change names: the column "Petal length" becomes the input "Petal_length"."""
+    return re.sub(r"[\W_]+", "", name).casefold() or name
+
+
+def read_table(path: Path, options: TableOptions, names: Collection[str]) -> Table:
+    """Without empty rows and titles. A row that has all of `names` is the header."""
+    text = read_text(path)
+    try:
+        separator = options.separator or _separator(text, options, names)
+        rows = _without_empty_columns(list(_rows(text, separator)))
+    except csv.Error as error:
+        raise CommandError(f"{path} is not a table: {error}; look for an unclosed quote") from None
+    start = _header_position(path, rows, options, names)
+    if start is None:
+        has_titles = _usual_width(rows) > 1
+        body = itertools.dropwhile(lambda row: has_titles and _is_title(row), rows)
+        return Table(path, separator, (), list(body))
+    header = rows[start].cells  # It comes again where files have been joined.
+    return Table(path, separator, header, [x for x in rows[start + 1 :] if x.cells != header])
+
+
+def _rows(text: str, separator: str) -> Iterator[Row]:
+    if separator == " ":
+        text = text.replace("\t", " ")
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    line = 1
+    for cells in reader:
+        cells = [cell.strip() for cell in cells if cell or separator != " "]
+        if any(cells):
+            yield Row(line, cells)
+        line = reader.line_num + 1
+
+
+def _separator(text: str, options: TableOptions, names: Collection[str]) -> str:
+    """The one that splits the most rows alike, and into the most numbers."""
+
+    def merit(separator: str) -> tuple[bool, float]:
+        try:
+            rows = list(itertools.islice(_rows(text, separator), _ROWS_TRIED))
+        except csv.Error:
+            return False, -1
+        is_named, width = any(_has(row, names) for row in rows), _usual_width(rows)
+        if width == 1:  # Any separator that does not occur would do.
+            return is_named, 0.5 * (separator == ("\t" if options.decimal == "," else ","))
+        alike = [row.cells for row in rows if len(row.cells) == width]
+        if options.decimal == separator and '"' not in text:
+            return is_named, -1
+        return is_named, sum(1 + sum(map(is_number, cells)) / width for cells in alike)
+
+    return max(_SEPARATORS, key=merit)
+
+
+def _usual_width(rows: Sequence[Row]) -> int:
+    """Titles come first, so among equally common widths the last counts."""
+    return Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0] if rows else 1
+
+
+def _without_empty_columns(rows: list[Row]) -> list[Row]:
+    """Spreadsheets write the cells around a table too."""
+    used = sorted({index for row in rows for index, cell in enumerate(row.cells) if cell})
+    kept = slice(used[0], used[-1] + 1) if used else slice(0)
+    return [Row(row.line, row.cells[kept]) for row in rows]
+
+
+def _header_position(
+    path: Path, rows: Sequence[Row], options: TableOptions, names: Collection[str]
+) -> int | None:
+    if options.header is False:
         return None
-
-    def _doubt(self, shape: tuple[int, ...]) -> str | None:
-        """Why these numbers should not decide an open size."""
-        widths = set(map(len, self.rows))
-        whole_rows = self._width in _row_lengths(shape)
-        one_cell_a_line = all(len(_CELL.findall(line)) <= 1 for line in self.lines)
-        if self._has_decimal_commas() and not (whole_rows and one_cell_a_line):
-            return "may have decimal commas: write 1.5, not 1,5, and a space between two numbers"
-        if any(map(_EMPTY_CELL.search, self.lines)):
-            return "has an empty cell: fill it"
-        if self._has_numbered_header():
-            return "starts with a line of column numbers: remove it"
-        if len(self.rows) == 1 or widths == {1} or whole_rows:
-            return None
-        columns = " to ".join(map(str, sorted({min(widths), max(widths)})))
-        return (
-            f"has {len(self.rows)} lines of {columns} columns: "
-            "give each line one number or one whole row, or fix the shape with --input-shape"
+    rows = rows[:_ROWS_TRIED]
+    if (named := next((i for i, row in enumerate(rows) if _has(row, names)), None)) is not None:
+        return named
+    width = _usual_width(rows)
+    full = [i for i, row in enumerate(rows) if len(row.cells) == width]
+    full = [i for i in full if width == 1 or not _is_title(rows[i])]
+    if not full:
+        return None
+    # Above the first row with a number, the last of the fullest rows names the columns.
+    leading = list(itertools.takewhile(lambda i: _are_names(rows[i].cells), full))
+    if leading and leading != full:
+        return max(reversed(leading), key=lambda i: _filled(rows[i].cells))
+    first, *others = (rows[i] for i in full)
+    numbering = list(map(str, range(width)))
+    if options.header or (width > 2 and first.cells == ["", *numbering[:-1]]):
+        return full[0]
+    has_fractions = any("." in cell for row in others for cell in row.cells)
+    if width > 2 and first.cells == numbering and has_fractions:
+        raise CommandError(
+            f"{path} may start with a line of column numbers; give --header or --no-header"
         )
-
-    def _has_decimal_commas(self) -> bool:
-        """Whether each comma between digits could be a decimal mark, as in "1,5 2,25"."""
-        cells = (cell for line in self.lines for cell in _CELL.findall(line))
-        joined = [cell for cell in cells if re.search(r"\d,\d", cell)]
-        return bool(joined) and all(map(_DECIMAL_COMMA.fullmatch, joined))
-
-    def _has_index_column(self) -> bool:
-        return bool(self._width) and _counts_up([row[0] for row in self.rows])
-
-    def _has_numbered_header(self) -> bool:
-        """Unnamed columns, as pandas writes them: "0,1,2,..." above numbers with decimal points."""
-        first, *others = (line for line in self.lines if line.strip())
-        return _counts_up(self.rows[0]) and "." not in first and any("." in x for x in others)
+    return None
 
 
-def _row_lengths(shape: tuple[int, ...]) -> set[int]:
-    """How many numbers a line has if it holds the last axis, or the last two, and so on."""
-    return {math.prod(shape[axis:]) for axis in range(len(shape))}
+def _has(row: Row, names: Collection[str]) -> bool:
+    return bool(names) and set(map(key, names)) <= set(map(key, row.cells))
 
 
-def _counts_up(numbers: Sequence[float]) -> bool:
-    counts = (list(range(first, first + len(numbers))) for first in (0, 1))
-    return len(numbers) >= _SHORTEST_INDEX and any(list(numbers) == x for x in counts)
+def _are_names(cells: Sequence[str]) -> bool:
+    return not any(map(is_number, cells)) and _filled(cells) > 0
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return sum(cell.lower() not in MISSING for cell in cells)
+
+
+def _is_title(row: Row) -> bool:
+    """One text, or a comment."""
+    first, *others = row.cells or [""]
+    is_comment = re.match(r"#(\s|$)", first) or (first[:1] == "#" and _are_names(row.cells))
+    return bool(is_comment) or not (any(others) or is_number(first))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -30,16 +31,28 @@ class Reader:
     options: ResultOptions
     labels: Labels | None
 
-    def results(self, outputs: Mapping[str, Array], sample: Sample) -> Document:
+    def results(
+        self, outputs: Mapping[str, Array], keys: Mapping[str, Sequence[Any]], sample: Sample
+    ) -> Document:
+        """`keys` are those of the outputs that were dicts."""
         real = self.real(outputs)
         document: Document = {"outputs": []}
         if sample.frame and not self.options.tensor:
             document |= find_detections(real, sample.frame, self.hints, self.options, self.labels)
         for name, stored in outputs.items():
             values = real[name] if self.options.dequantize else stored
-            entry: Document = {"name": name, "shape": values.shape, "dtype": str(values.dtype)}
-            entry["values"] = values
-            if "detections" not in document:
+            dtype = "string" if values.dtype.kind == "U" else str(values.dtype)
+            entry: Document = {
+                "name": name,
+                "shape": values.shape,
+                "dtype": dtype,
+                "values": values,
+            }
+            if name in keys:
+                entry["keys"] = keys[name]
+            if name in keys and values.ndim == 2 and not self.labels:
+                entry["top"] = self._best(values, list(map(str, keys[name])))
+            elif "detections" not in document:
                 entry |= self._segments(name, real[name], sample) or self._top(name, real, sample)
             elif self.options.top and (rows := score_rows(real[name])) is not None:
                 entry["top"] = self._best(rows, None)
@@ -53,8 +66,11 @@ class Reader:
         return document
 
     def real(self, outputs: Mapping[str, Array]) -> dict[str, Array]:
-        infos = {name: self.infos[name].with_shape(x.shape) for name, x in outputs.items()}
-        return {name: infos[name].dequantize(x) for name, x in outputs.items()}
+        quantized = {name: info for name, info in self.infos.items() if info.quantization}
+        return {
+            name: quantized[name].with_shape(x.shape).dequantize(x) if name in quantized else x
+            for name, x in outputs.items()
+        }
 
     def labels_of(self, output: str) -> Labels | None:
         return self.labels or self.hints.outputs.get(output, NO_HINTS).labels
@@ -69,7 +85,7 @@ class Reader:
 
     def _top(self, name: str, real: Mapping[str, Array], sample: Sample) -> Document:
         labels, rows = self.labels_of(name), score_rows(real[name])
-        if rows is None:
+        if rows is None or (sample.lines and len(rows) != len(sample.lines)):
             return {}
         if labels and (names := self._fitting(labels, rows.shape[1])):
             return {"top": self._best(rows, names), "labels": labels.source}
@@ -87,14 +103,14 @@ class Reader:
 
     def _are_scores(self, name: str, rows: Array, sample: Sample) -> bool:
         """Whether an output that nobody has described looks like a classifier's."""
-        info, classes = self.infos[name], rows.shape[1]
+        info, classes = self.infos.get(name), rows.shape[1]
         if self.options.tensor or classes < 2 or rows.dtype.kind != "f" or len(self.infos) > 1:
             return False
-        batches = {len(sample.windows), *(len(x) for x in sample.arrays.values() if x.ndim)}
+        batches = {len(sample.windows), *(len(x) for x in sample.arrays.values() if np.ndim(x))}
         if len(rows) not in batches:
             return False
         # Quantizing rounds the many small probabilities to 0.
-        slack = 0.25 if info.quantization else 0.01
+        slack = 0.25 if info and info.quantization else 0.01
         if rows.min() >= 0 and np.all(np.abs(rows.sum(1, np.float64) - 1) <= slack):
             return True
         return bool(sample.pictures and len(rows) == 1 and classes % _EMBEDDING_MULTIPLE)
