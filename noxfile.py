@@ -18,7 +18,9 @@ FLOOR_TOOLS = ["ai-edge-litert", "hypothesis", "onnxruntime", "pytest"]
 FLOOR_TESTS = [
     "tests/compat/test_switching.py",
     "tests/core/test_runtime.py",
+    "tests/onnx/test_attention_forms.py::test_the_standard_s_attention",
     "tests/onnx/test_files.py",
+    "tests/onnx/test_unread.py::test_no_result_can_depend_on_the_version_of_onnx",
     "tests/pyarmnn/test_interface.py",
     "tests/tflite/test_models.py::test_lstms_read_all_digits",
     "tests/tools/test_answers.py",

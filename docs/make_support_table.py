@@ -37,8 +37,6 @@ Refused by name: {refused}.
 ## ONNX operators ({onnx_count})
 
 {onnx}
-
-Further operators that the installed `onnx` package defines as functions are expanded into these.
 """
 
 

@@ -116,7 +116,7 @@ def test_a_sequence_is_no_operand_of_arithmetic():
 @pytest.mark.parametrize(
     ("nodes", "problem"),
     [
-        ([node("Det", "x", "y")], "Det"),
+        ([node("ImageDecoder", "x", "y")], "ImageDecoder"),
         ([node("Dropout", "x,half,true", "y")], "training mode"),
         ([node("acme.Thing", "x", "y")], "acme.Thing"),
     ],

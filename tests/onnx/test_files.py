@@ -100,8 +100,8 @@ def test_bad_external_weights(tmp_path, entries, cause):
 def test_all_that_is_unsupported_is_in_one_message():
     inner = graph_of([node("MaxRoiPool", "x", "r")], outputs="r")
     nodes = [
-        node("Det", "x", "a"),
-        node("Det", "a", "b"),
+        node("ImageDecoder", "x", "a"),
+        node("ImageDecoder", "a", "b"),
         node("ai.onnx.ml.Unheard", "x", "c"),
         node("Cast", "x", "d", to=TensorProto.FLOAT8E5M2),
         node("If", "flag", "e", then_branch=inner, else_branch=inner),
@@ -109,7 +109,7 @@ def test_all_that_is_unsupported_is_in_one_message():
     ]
     message = refusal(model_of(nodes, X, "b,c,d,e,g", {"flag": True}))
     for part in (
-        'Det (at "a" and 1 more)',
+        'ImageDecoder (at "a" and 1 more)',
         "ai.onnx.ml.Unheard",
         "float8e5m2 tensors",
         "MaxRoiPool",

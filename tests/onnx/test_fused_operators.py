@@ -17,7 +17,8 @@ def vectors(count, size=8):
 @pytest.mark.parametrize("axis", [1, -1])
 def test_simplified_layer_normalization(axis):
     x = random(2, 3, 8)
-    model = one_node("SimplifiedLayerNormalization", x, Fixed(random(*x.shape[axis:])), axis=axis)
+    operands = x, Fixed(random(*x.shape[axis:]))
+    model = one_node("SimplifiedLayerNormalization", *operands, outputs="y,factor", axis=axis)
     assert_agrees("CpuRef", *model)
 
 
@@ -27,7 +28,7 @@ def test_simplified_layer_normalization(axis):
 )
 def test_skip_layer_normalization(kind, parameters, skip):
     operands = random(2, 3, 8, seed=1) / 1000, random(*skip) / 1000, *vectors(parameters)
-    agrees(f"Skip{kind}LayerNormalization", *operands, outputs="y,,,sum")
+    agrees(f"Skip{kind}LayerNormalization", *operands, outputs="y,mean,factor,sum")
 
 
 @pytest.mark.parametrize("full", [False, True])
@@ -67,9 +68,49 @@ def test_fused_conv(activation, parameters):
     agrees("FusedConv", *operands, activation=activation, **more)
 
 
-def test_fused_gemm():
+@pytest.mark.parametrize(
+    ("activation", "parameters"),
+    [
+        *((name, ["alpha"]) for name in ("Celu", "Elu", "LeakyRelu", "ThresholdedRelu")),
+        *((name, []) for name in ("Softplus", "Softsign")),
+        ("HardSigmoid", ["alpha", "beta"]),
+        ("Selu", ["alpha", "gamma"]),
+    ],
+)
+def test_fused_gemm(activation, parameters):
     operands = random(2, 3), Fixed(random(3, 8)), *vectors(1)
-    agrees("FusedGemm", *operands, activation="LeakyRelu", activation_alpha=0.1)
+    numbers = {f"activation_{name}": x for name, x in zip(parameters, (0.3, 0.6))}
+    agrees("FusedGemm", *operands, activation=activation, **numbers)
+
+
+@pytest.mark.parametrize("bias", [(3,), (1,), (3, 1), (3, 3)])
+def test_the_bias_of_a_quantized_gemm_broadcasts(bias):
+    a = random(3, 4, dtype=np.uint8), Fixed(np.float32(0.1)), Fixed(np.uint8(100))
+    b = random(4, 3, dtype=np.uint8), abs(random(3)), random(3, dtype=np.uint8)
+    agrees("QGemm", *a, *map(Fixed, b), Fixed(random(*bias, dtype="i2").astype("i4")), alpha=0.01)
+
+
+@pytest.mark.parametrize("counted", [0, 1])
+def test_a_quantized_average_counts_what_ceil_mode_adds(backend, counted):
+    x, scale, zero = random(1, 2, 6, 6, dtype=np.uint8), Fixed(np.float32(0.1)), Fixed(np.uint8(9))
+    window = {"kernel_shape": [3, 3], "strides": [2, 2], "ceil_mode": 1}
+    operator, operands = "com.microsoft.QLinearAveragePool", (x, scale, zero, scale, zero)
+    model = one_node(operator, *operands, count_include_pad=counted, **window)
+    assert_agrees(backend, *model, steps=1)
+
+
+def test_a_gather_of_blocks_gives_zeros_out_of_range(backend):
+    operands = Fixed(random(4, 24, dtype=np.uint8)), np.array([1, 4, -5, -4]), Fixed(random(4, 3))
+    assert_agrees(
+        backend, *one_node("com.microsoft.GatherBlockQuantized", *operands, block_size=16)
+    )
+
+
+def test_empty_block_weights_leave_the_bias():
+    weights = Fixed(np.zeros((0, 2, 8), np.uint8)), Fixed(random(0))
+    agrees(
+        "MatMulNBits", random(2, 32), *weights, None, None, *vectors(1), K=32, N=8, block_size=16
+    )
 
 
 @pytest.mark.parametrize("columns", [(), (8,)])

@@ -104,7 +104,7 @@ def test_an_input_that_decides_a_shape_is_read_on_every_run():
 
 
 def test_any_tensor_can_be_an_output_and_only_its_nodes_matter():
-    model = model_of([node("Neg", "x", "hidden"), node("Det", "hidden", "y")], X)
+    model = model_of([node("Neg", "x", "hidden"), node("ImageDecoder", "hidden", "y")], X)
     np.testing.assert_array_equal(load(model, outputs="hidden").run(X)["hidden"], -X["x"])
     with pytest.raises(armnn.InvalidArgumentException, match=r'no tensor "hiden".*"hidden"'):
         load(model, outputs="hiden")

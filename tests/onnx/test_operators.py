@@ -6,7 +6,6 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import armnn_core as armnn
-from armnn_onnx.operators import OPERATORS, expanded_operators
 from tests.support.onnx_models import Fixed, assert_agrees, one_node, random, run_on
 
 
@@ -226,9 +225,3 @@ def test_formulas_keep_their_precision_at_the_extremes(operator):
         function = getattr(np, operator.lower().replace("a", "arc", operator[0] == "A"))
         expected = function(x.astype(np.float64)).astype(np.float32)
     np.testing.assert_allclose(run_on("CpuRef", *one_node(operator, x))[0], expected, rtol=1e-5)
-
-
-def test_each_operator_is_listed_once():
-    assert {"Conv", "com.microsoft.QLinearAdd"} <= OPERATORS.keys()
-    assert "Attention" in expanded_operators()
-    assert OPERATORS.keys().isdisjoint(expanded_operators())

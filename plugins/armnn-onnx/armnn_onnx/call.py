@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from armnn_core import layers
 from armnn_core.backend import sizes
 from armnn_core.compiler.parsing import Array, DType, Value
 from armnn_core.compiler.parsing.operators.site import Site
@@ -28,24 +29,39 @@ _LARGEST_SIZE = 2**31 - 1
 
 @dataclass(frozen=True)
 class Call(Site):
-    """The attribute getters take a default; without one, the attribute is required."""
+    """The attribute getters take a default; without one, the attribute is required.
+
+    A node is refused if it has an attribute that its rule neither gets nor ignores.
+    """
 
     node: Node
     emitter: GraphEmitter
     lower: Callable[[Graph, Sequence[Item]], list[Item]]
     """Lowers a subgraph in the node's scope."""
+    read: set[str] = field(default_factory=set)
+    """The names of the attributes that the rule has dealt with."""
 
     @property
     def opset(self) -> int:
         return self.node.opset
 
     def wants(self, output: int) -> bool:
+        """Whether anything reads this output."""
         return any(self.node.outputs[output : output + 1])
 
     def has(self, name: str) -> bool:
         return name in self.node.attributes
 
+    def ignore(self, *names: str) -> None:
+        """Accept attributes that cannot change the results."""
+        self.read.update(names)
+
+    def with_attributes(self, **attributes: Any) -> Call:
+        """For the rule of another operator, of which this one is a special case."""
+        return replace(self, node=replace(self.node, attributes=attributes), read=set())
+
     def attribute(self, name: str, kind: type[T], default: T | None = None) -> T:
+        self.read.add(name)
         value = self.node.attributes.get(name, default)
         if not isinstance(value, kind):
             fault = "is missing" if value is None else "has the wrong type"
@@ -80,6 +96,19 @@ class Call(Site):
         if isinstance(dtype, Unsupported):
             raise self.unsupported(dtype.what)
         return dtype
+
+    def once(self, function: Callable[..., T], *arguments: Hashable) -> T:
+        """`function(call, *arguments)`, which the nodes that give the same arguments share."""
+        key = function, *(x.identity if isinstance(x, Value) else x for x in arguments)
+        if key not in self.emitter.results:
+            self.emitter.results[key] = function(self, *arguments)
+        return cast(T, self.emitter.results[key])
+
+    def zero_unless(self, is_wrong: Value, problem: str) -> Value:
+        """int32 zeros, or a failed run. Unlike `require`, it leaves the run on its backend."""
+        zero, indices = self.constant([0], np.int32).tensor, is_wrong.cast(np.int32).tensor
+        name = f"{self.node.name}: {problem}"
+        return self.emitter.wrap(self.network.add(layers.Gather(), zero, indices, name=name))
 
     def known(self, value: Value, what: str) -> Array:
         """The values of an input that decides a shape, an axis or a branch."""

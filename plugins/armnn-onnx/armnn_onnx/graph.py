@@ -123,6 +123,12 @@ class Graph:
             names[readers[name]].append(name)
         return names
 
+    def without_unread_outputs(self, node: Node) -> Node:
+        """One of its nodes, with the outputs left out that nothing reads."""
+        if len(node.outputs) == 1:
+            return node
+        return replace(node, outputs=tuple(x if x in self.used else "" for x in node.outputs))
+
     def given(self, inputs: Iterable[str]) -> Graph:
         """This graph with `inputs`, among which may be some of `defaults`."""
         if (inputs := tuple(inputs)) == self.inputs:

@@ -17,9 +17,9 @@ from .call import Call, Rule
 from .containers import Item
 from .edges import add_output, input_item
 from .graph import DeclaredType, Function, Graph, Node, OnnxFile, Reference, Unsupported
-from .operators import OPERATORS, SHORTCUTS, random
+from .operators import OPERATORS, random
 from .packed import PackingEmitter, constant_value
-from .support import is_claimable, is_stand_in
+from .support import is_claimable
 
 # Folded nodes make no layer, so the walk itself needs a bound too.
 _NODES_PER_LAYER = 2
@@ -65,7 +65,7 @@ class Lowering:
         for node in graph.nodes:
             self._count_step()
             results = self._node(_bound(node, scope), graph, scope)
-            if any(node.outputs[len(results) :]):
+            if any(name in graph.used for name in node.outputs[len(results) :]):
                 raise ParseException(f"{node} cannot have {len(node.outputs)} outputs")
             scope.values.update(zip(node.outputs, results))
             for name in graph.last_reads[node]:  # A folded value's memory goes with it.
@@ -89,10 +89,10 @@ class Lowering:
         self._emitter.name = node.name
         self._emitter.network.scope.subject = node
         if function := self._file.function_for(node):
-            return self._expand(node, function, inputs, scope)
+            return self._expand(graph.without_unread_outputs(node), function, inputs, scope)
         rule = OPERATORS.get(node.operator)
         if rule and not is_claimable(node, graph):
-            return self._apply(node, rule, inputs, scope)
+            return self._apply(graph.without_unread_outputs(node), rule, inputs, scope)
         tensors = [x for x in inputs if x is None or isinstance(x, Value)]
         if len(tensors) < len(inputs):
             raise ParseException(f"{node} takes no sequences, maps or optionals")
@@ -100,12 +100,7 @@ class Lowering:
             return self._claimable(
                 node, graph, tensors, lambda: self._apply(node, rule, inputs, scope)
             )
-        if is_stand_in(node, graph):
-            return self._stand_in(node, graph, tensors)
-        shortcut = SHORTCUTS.get(node.operator)
-        if shortcut and (results := self._apply(node, shortcut, inputs, scope)):
-            return results
-        return self._expand_definition(node, tensors, scope)
+        return self._stand_in(node, graph, tensors)
 
     def _apply(
         self, node: Node, rule: Rule, inputs: Sequence[Item | None], scope: _Scope
@@ -122,28 +117,13 @@ class Lowering:
             finally:
                 self._emitter.name, self._emitter.network.scope.subject = node.name, node
 
-        results = rule(Call(node, self._emitter, lower), *inputs)
+        results = rule(call := Call(node, self._emitter, lower), *inputs)
+        if not call.read.issuperset(node.attributes):
+            _refuse_unread(call)
         results = [results] if isinstance(results, Item) else results
         if key and not any(map(_is_large_constant, results)):
             self._emitter.results[key] = results
         return results
-
-    def _expand_definition(
-        self, node: Node, inputs: Sequence[Value | None], scope: _Scope
-    ) -> Sequence[Item | None]:
-        """Like a layer, an operator on float16 computes in float32 and rounds once."""
-        from . import schemas
-
-        is_half = {x.dtype.name for x in inputs if x and x.dtype.kind == "f"} == {"float16"}
-        inputs = [x.widened() if x and is_half and x.dtype.kind == "f" else x for x in inputs]
-        names = tuple(name if x else "" for name, x in zip(node.inputs, inputs))
-        node = replace(node, inputs=names)
-        function = schemas.body_of(node, [x.info if x else None for x in inputs], self._limits)
-        results = self._expand(node, function, inputs, scope)
-        return [
-            y.cast(np.float16) if isinstance(y, Value) and is_half and y.dtype.kind == "f" else y
-            for y in results
-        ]
 
     def _expand(
         self, node: Node, function: Function, inputs: Sequence[Item | None], scope: _Scope
@@ -195,6 +175,13 @@ class Lowering:
         types = [graph.types.get(name) for name in node.outputs if name]
         infos = tuple(x.info(self._symbols) for x in types if isinstance(x, DeclaredType))
         return layers.StandIn(node.operator, infos, dict(node.attributes))
+
+
+def _refuse_unread(call: Call) -> None:
+    """ONNX leaves names that start with two underscores to tools, for their own notes."""
+    for name in call.node.attributes:
+        if name not in call.read and not name.startswith("__"):
+            raise UnsupportedOperatorException(f'{call.node}: attribute "{name}" is not supported')
 
 
 def _key(node: Node, inputs: Sequence[Item | None]) -> Hashable:

@@ -10,6 +10,24 @@ from .operators import NEVER_STAND_INS, OPERATORS
 from .tensors import element_type
 
 OPSETS = range(7, 30)
+# In an older file, an operator is read if it meant the same then. These have changed since opset 1.
+_FIRST_OPSETS = {
+    name: opset
+    for opset, names in {
+        2: "GlobalLpPool LpPool Pad Split",
+        4: "Concat",
+        5: "Reshape",
+        6: "Abs Cast Ceil Clip Elu Exp Floor HardSigmoid InstanceNormalization LeakyRelu Log Max "
+        "Mean Min Neg Reciprocal Relu Selu Sigmoid Sqrt Sum Tanh Tile",
+        7: "Add And AveragePool BatchNormalization Div Dropout Equal GRU Gemm Greater LSTM Less "
+        "Mul Or PRelu Pow RNN Sub Upsample Xor",
+    }.items()
+    for name in names.split()
+}
+_SAVED_FOR_ONE_PROCESSOR = (
+    "com.microsoft.nchwc operators, which ONNX Runtime writes when it saves a model optimized for "
+    "one processor: load the original model instead"
+)
 _STANDARD_DOMAINS = ("", "ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training")
 _KNOWN_DOMAINS = (*_STANDARD_DOMAINS, "com.microsoft")
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
@@ -52,7 +70,9 @@ def is_stand_in(node: Node, graph: Graph) -> bool:
 
 def is_claimable(node: Node, graph: Graph) -> bool:
     """Whether a backend is offered `node` as a StandIn, even if it has a rule."""
-    if node.operator in NEVER_STAND_INS or node.domain in _STANDARD_DOMAINS or node.subgraphs:
+    if node.domain in _STANDARD_DOMAINS or node.operator in NEVER_STAND_INS or node.subgraphs:
+        return False
+    if node.domain == "com.microsoft.nchwc":
         return False
     types = [graph.types.get(name) for name in node.outputs if name]
     return all(isinstance(type_, DeclaredType) and type_.shape is not None for type_ in types)
@@ -85,9 +105,8 @@ def _unsupported_values(graph: Graph) -> Iterator[tuple[str, str]]:
 
 def _unsupported_features(node: Node, graph: Graph) -> Iterator[str]:
     stand_in = is_stand_in(node, graph)
-    has_rule = node.operator in OPERATORS and (node.domain or node.opset in OPSETS)
-    if not stand_in and not has_rule:
-        yield from _lacks_in_definition(node)
+    if not stand_in and (lack := _lack_of_rule(node)):
+        yield lack
     for weights in map(graph.constants.get, node.inputs):
         if isinstance(weights, Narrow) and node.type not in _READERS.get(weights.type, [node.type]):
             yield f"{weights.type} tensors in {node.operator}"
@@ -100,12 +119,9 @@ def _unsupported_features(node: Node, graph: Graph) -> Iterator[str]:
             yield value.what
 
 
-def _lacks_in_definition(node: Node) -> Iterator[str]:
-    """For a node that no rule was written for, at least not in its opset."""
-    from . import schemas
-
-    outside = not node.domain and node.opset not in OPSETS
-    if outside and not (node.opset < OPSETS[0] and schemas.is_unchanged_until(node, OPSETS[0])):
-        yield f"{node.type} of opset {node.opset}, outside {OPSETS[0]} to {OPSETS[-1]}"
-    elif node.operator not in OPERATORS and not schemas.has_body(node):
-        yield node.operator
+def _lack_of_rule(node: Node) -> str | None:
+    if node.domain == "com.microsoft.nchwc":
+        return _SAVED_FOR_ONE_PROCESSOR
+    if not node.domain and not _FIRST_OPSETS.get(node.type, 1) <= node.opset <= OPSETS[-1]:
+        return f"{node.type} of opset {node.opset}, outside {OPSETS[0]} to {OPSETS[-1]}"
+    return None if node.operator in OPERATORS else node.operator

@@ -56,17 +56,29 @@ def log_sum_exp(x: Value, axes: Shape, keep_dims: bool) -> Value:
 def running_product(
     x: Value, axis: int, *, reverse: bool = False, exclusive: bool = False
 ) -> Value:
-    """Each step doubles the number of factors that an element has taken in."""
+    return running(Value.__mul__, 1, x, axis, reverse=reverse, exclusive=exclusive)
+
+
+def running(
+    combine: Callable[[Value, Value], Value],
+    neutral: float,
+    x: Value,
+    axis: int,
+    *,
+    reverse: bool = False,
+    exclusive: bool = False,
+) -> Value:
+    """A scan. Each step doubles the number of elements that a result has taken in."""
     size = x.shape[axis]
 
     def shifted(y: Value, distance: int) -> Value:
         if reverse:
-            return y.pad_axis(axis, 0, distance, y.like(1)).window(axis, distance, size)
-        return y.pad_axis(axis, distance, 0, y.like(1)).window(axis, 0, size)
+            return y.pad_axis(axis, 0, distance, y.like(neutral)).window(axis, distance, size)
+        return y.pad_axis(axis, distance, 0, y.like(neutral)).window(axis, 0, size)
 
     if exclusive:
         x = shifted(x, 1)
     distance = 1
     while distance < size:  # An open size has one program for each power of two.
-        x, distance = x * shifted(x, distance), 2 * distance
+        x, distance = combine(x, shifted(x, distance)), 2 * distance
     return x

@@ -3,15 +3,22 @@
 from ..call import Rule
 from . import (
     attention,
+    bit_packing,
     block_weights,
     control,
     convolution,
+    deformation,
+    determinant,
     elementwise,
     fused,
+    fused_attention,
     fused_normalization,
     generators,
+    gguf,
     grouped_attention,
     indexing,
+    linear_attention,
+    losses,
     matrices,
     microsoft,
     movement,
@@ -32,15 +39,22 @@ from . import (
 
 OPERATORS: dict[str, Rule] = {
     **attention.RULES,
+    **bit_packing.RULES,
     **block_weights.RULES,
     **control.RULES,
     **convolution.RULES,
+    **deformation.RULES,
+    **determinant.RULES,
     **elementwise.RULES,
     **fused.RULES,
+    **fused_attention.RULES,
     **fused_normalization.RULES,
     **generators.RULES,
+    **gguf.RULES,
     **grouped_attention.RULES,
     **indexing.RULES,
+    **linear_attention.RULES,
+    **losses.RULES,
     **matrices.RULES,
     **movement.RULES,
     **normalization.RULES,
@@ -58,14 +72,5 @@ OPERATORS: dict[str, Rule] = {
     **strings.RULES,
     **{f"com.microsoft.{name}": rule for name, rule in microsoft.RULES.items()},
 }
-SHORTCUTS: dict[str, Rule] = {"Attention": attention.standard_attention}
-"""Rules for the common forms of operators. For any other they give nothing, and it is expanded."""
 NEVER_STAND_INS = frozenset(f"com.microsoft.{name}" for name in microsoft.RULES)
 """The others of that domain are StandIns to plugins of backend API 1.0, and must stay so."""
-
-
-def expanded_operators() -> list[str]:
-    """The operators without a rule that are served by expanding the standard's definition."""
-    from .. import schemas
-
-    return [name for name in schemas.operators_with_bodies() if name not in OPERATORS]

@@ -1,57 +1,21 @@
-"""The attention operators whose cache, if they have one, grows alike for all sequences."""
+"""The standard's Attention and FlexAttention."""
 
+import functools
 import math
-from collections.abc import Sequence
+
+import numpy as np
 
 from armnn_core import layers
 from armnn_core.backend import sizes
-from armnn_core.compiler.parsing import Value, concatenate, settled, stack
-from armnn_core.compiler.parsing.operators.products import mat_mul
+from armnn_core.compiler.parsing import Value, settled
 
 from ..call import Call, Rule
-from .fused import mat_mul_integer_to_float
-from .heads import scale_of, split_heads, swapped
-
-_KNOWN_ATTRIBUTES = {"is_causal", "kv_num_heads", "q_num_heads", "scale", "softcap"}
-
-
-def _attend(
-    call: Call,
-    operands: Sequence[Value],
-    past: Sequence[Value],
-    mask: Value | None,
-    *,
-    causal: bool,
-    heads_first: bool = False,
-) -> list[Value]:
-    """The result for queries, keys and values as the layer takes them, and the present cache."""
-    queries, keys, values = operands
-    present = [x if heads_first else swapped(x) for x in (keys, values)]
-    if past:
-        present = [concatenate(pair, 2) for pair in zip(past, present)]
-    if mask:
-        call.require_rank(mask, 0, 4)
-        whole = (queries.shape[0], *queries.shape[2:0:-1], present[0].shape[2])
-        shape = (1,) * (4 - mask.rank) + mask.shape
-        shape = (*(1 if size == 1 else full for size, full in zip(shape[:3], whole)), whole[3])
-        mask = mask.broadcast_to(shape)
-    descriptor = layers.Attention(
-        scale_of(call, queries),
-        heads_first=heads_first,
-        past=past[0].shape[2] if past else None,
-        masked=mask is not None,
-        causal=causal,
-        softcap=call.number("softcap", 0) or None,
-    )
-    return [queries.apply(descriptor, keys, values, *past, mask), *present]
+from ..containers import tensors_of
+from ..graph import Graph
+from .heads import Heads, both, repeated, softcap_of, split_heads, swapped, usual_scale
 
 
-def _both(call: Call, keys: Value | None, values: Value | None) -> list[Value]:
-    call.require(bool(keys) == bool(values), "it takes both parts of the past, or neither")
-    return [keys, values] if keys and values else []
-
-
-def standard_attention(
+def attention(
     call: Call,
     query: Value,
     key: Value,
@@ -59,148 +23,110 @@ def standard_attention(
     mask: Value | None = None,
     past_key: Value | None = None,
     past_value: Value | None = None,
-    *others: Value | None,
+    lengths: Value | None = None,
 ) -> list[Value]:
-    """Nothing, for the forms that only the standard's definition covers."""
-    floats = {x.dtype.name for x in (query, key, value, mask) if x and x.dtype != bool}
-    if others or call.wants(3) or call.node.attributes.keys() - _KNOWN_ATTRIBUTES:
-        return []
-    if floats not in ({"float16"}, {"float32"}) or {query.rank, key.rank, value.rank} not in (
-        {3},
-        {4},
-    ):
-        return []
-    if call.number("scale", 1) <= 0 or call.number("softcap", 0) < 0:
-        return []
-    past = _both(call, past_key, past_value)
-    length = key.shape[-2] + sum(x.shape[-2] for x in past[:1])
-    if mask and (not mask.rank or settled(sizes.equal(mask.shape[-1], length)) is not True):
-        return []
-    if mask and mask.dtype == bool:
-        mask = mask.select(query.like(0), -math.inf)
-    if query.rank == 4:
-        operands = [swapped(query), key, value]
+    """`lengths` says how many keys of each sequence are not padding. Its queries are the last."""
+    call.ignore("softmax_precision")  # It is at least float32's.
+    heads = _heads(call, query, key, value, both(call, past_key, past_value))
+    call.require(not (lengths and heads.past), "nonpad_kv_seqlen excludes a past")
+    present = heads.present()
+    if value.dtype != query.dtype:
+        wide = [x.cast(np.result_type(query.dtype, value.dtype)) for x in (*heads[:3], *heads.past)]
+        heads = Heads(wide[0], wide[1], wide[2], tuple(wide[3:]), heads.heads_first)
+    scale, softcap = call.number("scale", usual_scale(heads.queries)), softcap_of(call)
+    left, right = (call.integer(f"{side}_window_size", -1) for side in ("left", "right"))
+    call.require(min(left, right) >= -1, "a window's size must be at least -1")
+    right = 0 if call.flag("is_causal") else right
+    stage = call.integer("qk_matmul_output_mode", 0)
+    mask = mask and _added(call, mask, heads)
+    if right == 0 and left < 2**31 - 1 and not lengths and not call.wants(3):
+        window = left + 1 or None
+        y = heads.attended(call, scale, mask, causal=True, window=window, softcap=softcap)
     else:
-        counts = call.integer("q_num_heads"), *[call.integer("kv_num_heads")] * 2
-        operands = [split_heads(call, *pair) for pair in zip((query, key, value), counts)]
-    causal = call.flag("is_causal")
-    y, *present = _attend(call, operands, past, mask, causal=causal, heads_first=query.rank == 4)
-    return [swapped(y) if query.rank == 4 else y.flatten(2), *present]
+        if visible := _visible(call, heads, lengths, left, right):
+            mask = visible.select(mask or heads.queries.like(0), -math.inf)
+        y = heads.attended(call, scale, mask, softcap=softcap)
+    results = [(swapped(y) if query.rank == 4 else y.flatten(2)).cast(query.dtype), *present]
+    if call.wants(3):
+        results.append(_scores(call, heads.scores(scale), softcap, mask, stage).cast(query.dtype))
+    return results
 
 
-def _padding(
-    call: Call, mask: Value | None, bias: Value | None, queries: Value, length: int
+def _heads(call: Call, query: Value, key: Value, value: Value, past: tuple[Value, ...]) -> Heads:
+    counts = call.integer("q_num_heads", 0), *[call.integer("kv_num_heads", 0)] * 2
+    operands = query, key, value
+    if query.rank != 4:
+        queries, keys, values = (split_heads(call, *pair) for pair in zip(operands, counts))
+        return Heads(queries, keys, values, past)
+    for x, count in zip(operands, counts):
+        call.require_rank(x, 4, 4)
+        call.require(not count or sizes.equal(x.shape[1], count), f"{x.info} lacks {count} heads")
+    return Heads(swapped(query), key, value, past, heads_first=True)
+
+
+def _added(call: Call, mask: Value, heads: Heads) -> Value:
+    """Since opset 24, a mask that is too short hides the remaining keys."""
+    zero = heads.queries.like(0)
+    mask = mask.select(zero, -math.inf) if mask.dtype == bool else mask.cast(zero.dtype)
+    if not mask.rank or (call.opset < 24 and mask.shape[-1] == 1):
+        return mask
+    if settled(sizes.equal(mask.shape[-1], heads.length)) is True:
+        return mask
+    missing = heads.length - mask.shape[-1]
+    call.require(missing >= 0, f"its mask {mask.shape} is longer than its {heads.length} keys")
+    return mask.pad_axis(-1, 0, missing, zero.like(-math.inf))
+
+
+def _visible(
+    call: Call, heads: Heads, lengths: Value | None, left: int, right: int
 ) -> Value | None:
-    """What is added to the scores. A mask of one axis has each sequence's end, then its start."""
-    if mask is None:
-        return bias
-    call.require_rank(mask, 1, 3)
-    if mask.rank == 1:
-        batch, positions = queries.shape[0], call.positions(length).cast(mask.dtype)
-        visible = positions < mask.window(0, 0, batch).unsqueeze(1)
-        if settled(sizes.equal(mask.size, 2 * batch)) is True:
-            visible = visible & (positions >= mask.window(0, batch, batch).unsqueeze(1))
-    else:
-        visible = mask > 0
-    added = visible.select(queries.like(0), call.number("mask_filter_value", -10000)).unsqueeze(1)
-    added = added.unsqueeze(1) if added.rank == 3 else added
-    return added + bias if bias else added
+    """Which keys each query sees: so many to its left and right, where -1 is all."""
+    count, slots = heads.queries.shape[1], call.positions(heads.length)
+    conditions, first = [], call.numbers(heads.before)
+    if lengths:
+        ends = lengths.cast(np.int64).along(0, 4)
+        conditions, first = [slots < ends], ends - call.numbers(count)
+    if max(left, right) >= 0:
+        ages = call.positions(count, 0, 2) + first - slots
+        conditions += [ages <= left] if left >= 0 else []
+        conditions += [ages >= -right] if right >= 0 else []
+    return functools.reduce(Value.__and__, conditions) if conditions else None
 
 
-def _unpacked(call: Call, x: Value, count: int) -> list[Value]:
-    """From [B, S, H, count, D]."""
-    call.require(x.rank == 5 and x.shape[3] == count, f"{x.info} does not pack {count} tensors")
-    return [x.at(3, index) for index in range(count)]
+def _scores(
+    call: Call, scores: Value, softcap: float | None, mask: Value | None, stage: int
+) -> Value:
+    """After the product (0), the softcap (1), the mask (2) or the softmax (3)."""
+    call.require(0 <= stage <= 3, f"qk_matmul_output_mode cannot be {stage}")
+    if softcap and stage >= 1:
+        scores = (scores / softcap).activate("tanh") * softcap
+    if mask and stage >= 2:
+        scores = scores + mask.cast(scores.dtype)
+    if stage < 3:
+        return scores
+    return scores.reduce("max", [3]).equals(-math.inf).select(0, scores.apply(layers.Softmax()))
 
 
-def multi_head_attention(
-    call: Call,
-    query: Value,
-    key: Value | None = None,
-    value: Value | None = None,
-    bias: Value | None = None,
-    mask: Value | None = None,
-    attention_bias: Value | None = None,
-    past_key: Value | None = None,
-    past_value: Value | None = None,
-    *shared_cache: Value | None,
-) -> list[Value]:
-    call.require(not shared_cache, "a cache of fixed size is not supported")
-    heads, heads_first = call.integer("num_heads"), key is not None and key.rank == 4
-    if key is None:
-        operands = _unpacked(call, query, 3)
-    elif value is None:
-        operands = [split_heads(call, query, heads), *_unpacked(call, key, 2)]
-    else:
-        pair = [x if heads_first else split_heads(call, x, heads) for x in (key, value)]
-        operands = [split_heads(call, query, heads), *pair]
-    start = 0
-    for index, x in enumerate(operands[: 1 if heads_first else 3] if bias else ()):
-        assert bias
-        part = bias.window(0, start, size := math.prod(x.shape[2:]))
-        operands[index], start = (x.flatten(2) + part).reshape(*x.shape), start + size
-    past = _both(call, past_key, past_value)
-    length = operands[1].shape[2 if heads_first else 1] + sum(x.shape[-2] for x in past[:1])
-    mask = _padding(call, mask, attention_bias, operands[0], length)
-    causal = call.flag("unidirectional")
-    y, *present = _attend(call, operands, past, mask, causal=causal, heads_first=heads_first)
-    return [y.flatten(2), *present]
+def flex_attention(call: Call, query: Value, key: Value, value: Value) -> Value:
+    """Subgraphs may change the scores, and then their softmax."""
+    call.require_rank(query, 4, 4)
+    heads = _heads(call.with_attributes(), query, key, value, ())
+    precision = call.dtype("softmax_precision", np.promote_types(query.dtype, np.float32))
 
+    def modified(name: str, x: Value) -> Value:
+        if not call.has(name):
+            return x
+        results = tensors_of(call, call.lower(call.attribute(name, Graph), [x]), "its results")
+        call.require(len(results) == 1, f"{name} must give one tensor")
+        return results[0]
 
-def _self_attention(
-    call: Call, projected: Value, mask: Value | None, past: Value | None, bias: Value | None
-) -> list[Value]:
-    """`projected` has the queries, keys and values side by side."""
-    for name in "do_rotary", "past_present_share_buffer":
-        call.require(not call.flag(name), f"{name} is not supported")
-    call.require_rank(projected, 3, 3)
-    widths = call.items("qkv_hidden_sizes", int, [int(projected.shape[2]) // 3] * 3)
-    call.require(len(widths) == 3, "qkv_hidden_sizes must have three sizes")
-    parts = projected.apply_many(layers.Splitter(widths, axis=2))
-    operands = [split_heads(call, x, call.integer("num_heads")) for x in parts]
-    if past:
-        call.require_rank(past, 5, 5)
-    cache = [past.at(0, 0), past.at(0, 1)] if past else []
-    length = projected.shape[1] + (past.shape[3] if past else 0)
-    mask = _padding(call, mask, bias, operands[0], length)
-    y, *present = _attend(call, operands, cache, mask, causal=call.flag("unidirectional"))
-    return [y.flatten(2), *([stack(present, 0)] if call.wants(1) else [])]
-
-
-def projecting_attention(
-    call: Call,
-    x: Value,
-    weights: Value,
-    bias: Value | None = None,
-    mask: Value | None = None,
-    past: Value | None = None,
-    attention_bias: Value | None = None,
-    past_length: Value | None = None,
-) -> list[Value]:
-    projected = mat_mul(call, x, weights)
-    return _self_attention(
-        call, projected + bias if bias else projected, mask, past, attention_bias
-    )
-
-
-def quantized_attention(
-    call: Call,
-    x: Value,
-    weights: Value,
-    bias: Value,
-    x_scale: Value,
-    weight_scale: Value,
-    mask: Value | None = None,
-    x_zero: Value | None = None,
-    weight_zero: Value | None = None,
-    past: Value | None = None,
-) -> list[Value]:
-    operands = x, weights, x_scale, weight_scale, x_zero, weight_zero, bias
-    return _self_attention(call, mat_mul_integer_to_float(call, *operands), mask, past, None)
+    scores = heads.scores(call.number("scale", usual_scale(query))).cast(precision)
+    shares = modified("prob_mod", modified("score_mod", scores).apply(layers.Softmax()))
+    values = repeated(value.cast(precision), 1, query.shape[1])
+    return shares.apply(layers.BatchMatMul(), values).cast(query.dtype)
 
 
 RULES: dict[str, Rule] = {
-    "com.microsoft.Attention": projecting_attention,
-    "com.microsoft.MultiHeadAttention": multi_head_attention,
-    "com.microsoft.QAttention": quantized_attention,
+    "Attention": attention,
+    "ai.onnx.preview.FlexAttention": flex_attention,
 }

@@ -1,6 +1,5 @@
 """Products and gathers whose weights are small integers in blocks, which stay packed."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -80,9 +79,12 @@ def mat_mul_n_bits(
     call.require(not call.flag("weight_prepacked"), "weights packed for CUDA are not supported")
     call.require_shape(x.shape[-1:], [depth], f"K is {depth}, but its input is {x.info}")
     x = x.reshape(*x.shape[:-1], depth)
+    may_round = call.integer("accuracy_level", 0) == 4
+    if weights.size == 0:  # The projection is left out, as that of an adapter may be.
+        call.ignore("block_size")
+        return (bias or x.like(0)).broadcast_to((*x.shape[:-1], rows))
     blocks = _blocks(call, weights, scales, zero_points, rows, depth)
     if bits != 2 and groups is None and blocks.zero_points.dtype == np.uint8:
-        may_round = call.integer("accuracy_level", 0) == 4
         return x.apply(layers.BlockFullyConnected(bits, may_round=may_round), *blocks, bias)
     y = mat_mul(call, x.widened(), _real(call, blocks, depth, groups).permute(1, 0))
     return (y + bias.widened() if bias else y).cast(x.dtype)
@@ -91,11 +93,22 @@ def mat_mul_n_bits(
 def gather_block_quantized(
     call: Call, data: Value, indices: Value, scales: Value, zero_points: Value | None = None
 ) -> Value:
+    """Unlike Gather, it gives zeros for an index that is out of range."""
+    axis = call.axis(call.integer("gather_axis", 0), data.rank)
+    size = call.numbers(data.shape[axis], indices.dtype)
+    exists = (indices >= -size) & (indices < size)
+    y = _gathered(call, data, exists.select(indices, 0), scales, zero_points)
+    return exists.reshape(*exists.shape, *[1] * (data.rank - axis - 1)).select(y, 0)
+
+
+def _gathered(
+    call: Call, data: Value, indices: Value, scales: Value, zero_points: Value | None
+) -> Value:
     bits, block = call.integer("bits", 4), call.integer("block_size", 128)
     axes = call.integer("gather_axis", 0), call.integer("quantize_axis", 1)
     if isinstance(data, Nibbles):
-        node = replace(call.node, attributes={"axis": axes[1], "block_size": block})
-        real = dequantize_linear(replace(call, node=node), data, scales, zero_points)
+        blocked = call.with_attributes(axis=axes[1], block_size=block)
+        real = dequantize_linear(blocked, data, scales, zero_points)
         return real.take(indices, call.axis(axes[0], data.rank))
     call.require_rank(data, 2)
     call.require(

@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 from armnn_core.backend import sizes
-from armnn_core.compiler.parsing import Padding, Value
+from armnn_core.compiler.parsing import Padding, Value, concatenate
 from armnn_core.compiler.parsing.operators.convolution import convolve, convolve_transposed
 from armnn_core.compiler.parsing.operators.windows import Window
 
 from ..call import Call, Rule
+from .widening import in_float32
 from .windows import auto_pad, explicit_window, window_over
 
 
@@ -66,4 +67,30 @@ def _crops(call: Call, x: Value, window: Window) -> Padding:
     return tuple(crops)
 
 
-RULES: dict[str, Rule] = {"Conv": conv, "ConvTranspose": conv_transpose}
+@in_float32
+def causal_conv(
+    call: Call, x: Value, weights: Value, bias: Value | None = None, past: Value | None = None
+) -> list[Value]:
+    """A depthwise convolution over x and the samples before it, and the last of those samples."""
+    for operand in x, weights:
+        call.require_rank(operand, 3, 3)
+    (batch, channels, length), dilation = x.shape, call.integer("dilation", 1)
+    call.require(0 < dilation < 2**31, f"dilation must be positive, not {dilation}")
+    problem = f"weights {weights.shape} do not fit input {x.shape}"
+    call.require_shape(weights.shape[:2], (channels, 1), problem)
+    shape = batch, channels, (weights.shape[2] - 1) * dilation
+    call.require_size(shape, x.dtype)
+    past = past or call.full(shape, 0, x.dtype)
+    call.require_shape(past.shape, shape, f"its state must have shape {shape}, not {past.shape}")
+    samples = concatenate([past, x], 2)
+    window = Window(weights.shape[2:], (1,), (dilation,), ((0, 0),))
+    y = convolve(samples, weights, bias, window, int(channels)) if length != 0 else x
+    y = y if call.choice("activation", ("none", "silu", "swish")) == "none" else y.activate("silu")
+    return [y, samples.window(2, length, shape[2])]
+
+
+RULES: dict[str, Rule] = {
+    "CausalConvWithState": causal_conv,
+    "Conv": conv,
+    "ConvTranspose": conv_transpose,
+}

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from armnn_core import TensorInfo, layers
-from armnn_core.compiler.parsing import Value
+from armnn_core.compiler.parsing import DType, Value
 from armnn_core.compiler.parsing.operators.formulas import FORMULAS
 from armnn_core.layers import Descriptor
 
@@ -152,6 +152,25 @@ def is_inf(call: Call, x: Value) -> Value:
     return result
 
 
+def _cast(call: Call, x: Value, dtype: DType) -> Value:
+    call.ignore("saturate", "round_mode")
+    return x.cast(dtype)
+
+
+def shrink(call: Call, x: Value) -> Value:
+    wide, bias, limit = x.widened(), call.number("bias", 0), call.number("lambd", 0.5)
+    return (wide < -limit).select(wide + bias, (wide > limit).select(wide - bias, 0)).cast(x.dtype)
+
+
+def _gated(activation: Callable[[Call, Value], Value]) -> Rule:
+    @in_float32
+    def rule(call: Call, gate: Value, x: Value) -> Value:
+        call.require_shape(gate.shape, x.shape, f"{gate.info} cannot be the gate of {x.info}")
+        return activation(call, gate) * x
+
+    return rule
+
+
 def bit_cast(call: Call, x: Value) -> Value:
     dtype = call.dtype("to")
     call.require(dtype.itemsize == x.dtype.itemsize, f"{x.dtype} and {dtype} differ in width")
@@ -162,6 +181,7 @@ def bit_cast(call: Call, x: Value) -> Value:
 def dropout(
     call: Call, x: Value, ratio: Value | None = None, training: Value | None = None
 ) -> list[Value]:
+    call.ignore("ratio", "seed")
     if training and call.known_scalar(training, "training mode"):
         is_off = ratio is not None and call.known_scalar(ratio, "ratio") == 0
         if not is_off:
@@ -176,12 +196,13 @@ RULES: dict[str, Rule] = {
     **{name: _formula(function) for name, function in FORMULAS.items()},
     "BitCast": bit_cast,
     "BitShift": bit_shift,
-    "Cast": lambda call, x: x.cast(call.dtype("to")),
-    "CastLike": lambda call, x, target: x.cast(target.dtype),
+    "Cast": lambda call, x: _cast(call, x, call.dtype("to")),
+    "CastLike": lambda call, x, target: _cast(call, x, target.dtype),
     "Celu": celu,
     "Clip": clip,
     "Dropout": dropout,
     "Elu": lambda call, x: x.activate("elu", call.number("alpha", 1)),
+    "GeGLU": _gated(gelu),
     "Gelu": gelu,
     "HardSigmoid": lambda call, x: x.activate(
         "hard_sigmoid", call.number("alpha", 0.2), call.number("beta", 0.5)
@@ -193,7 +214,9 @@ RULES: dict[str, Rule] = {
     "Mod": modulo,
     "Pow": power,
     "Selu": selu,
+    "Shrink": shrink,
     "Sum": sum_,
+    "SwiGLU": _gated(swish),
     "Swish": swish,
     "ThresholdedRelu": lambda call, x: (x.widened() > call.number("alpha", 1)).select(x, 0),
     "Where": lambda call, condition, a, b: condition.select(a, b),

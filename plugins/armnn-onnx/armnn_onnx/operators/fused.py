@@ -1,6 +1,6 @@
 """Products and activations that ONNX Runtime's optimizer has joined with their neighbours."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -8,41 +8,51 @@ from armnn_core.compiler.parsing import Value
 from armnn_core.compiler.parsing.operators.products import mat_mul
 
 from ..call import Call, Rule
+from . import elementwise
 from .convolution import conv
 from .matrices import gemm
 from .quantization import dynamic_quantize_linear, mat_mul_integer
 from .widening import in_float32
 
+# With the attributes of each, in the order of FusedConv's `activation_params`.
 _ACTIVATIONS = {
-    "Relu": "relu",
-    "Tanh": "tanh",
-    "Sigmoid": "sigmoid",
-    "LeakyRelu": "leaky_relu",
-    "Elu": "elu",
-    "Clip": "clamp",
-    "HardSigmoid": "hard_sigmoid",
-    "HardSwish": "hard_swish",
+    **dict.fromkeys(("HardSwish", "Relu", "Sigmoid", "Softplus", "Softsign", "Tanh"), ()),
+    **dict.fromkeys(("Celu", "Elu", "LeakyRelu", "ThresholdedRelu"), ("alpha",)),
+    "Clip": ("min", "max"),
+    "HardSigmoid": ("alpha", "beta"),
+    "Selu": ("alpha", "gamma"),
 }
 
 
-def _activated(call: Call, x: Value, parameters: Sequence[float]) -> Value:
-    if not call.attribute("activation", str, ""):
-        return x
-    return x.activate(_ACTIVATIONS[call.choice("activation", _ACTIVATIONS)], *parameters[:2])
+def _activation(call: Call) -> str:
+    return call.attribute("activation", str, "") and call.choice("activation", _ACTIVATIONS)
+
+
+def _activated(call: Call, x: Value, name: str, parameters: Mapping[str, float]) -> Value:
+    if name == "Clip":
+        return x.clamp(parameters["min"], parameters["max"])
+    y = elementwise.RULES[name](call.with_attributes(**parameters), x) if name else x
+    assert isinstance(y, Value)
+    return y
 
 
 def fused_conv(
     call: Call, x: Value, weights: Value, bias: Value | None = None, addend: Value | None = None
 ) -> Value:
-    y = conv(call, x, weights, bias)
-    return _activated(call, y + addend if addend else y, call.items("activation_params", float, ()))
+    y, name = conv(call, x, weights, bias), _activation(call)
+    names, numbers = _ACTIVATIONS.get(name, ()), call.items("activation_params", float, ())
+    call.require(len(numbers) >= len(names), f"{name} needs {len(names)} activation_params")
+    return _activated(call, y + addend if addend else y, name, dict(zip(names, numbers)))
 
 
 def fused_gemm(call: Call, a: Value, b: Value, c: Value | None = None) -> Value:
-    parameters = [call.number(f"activation_{name}", 0) for name in ("alpha", "beta")]
-    return _activated(call, gemm(call, a, b, c), parameters)
+    name = _activation(call)
+    parameters = {x: call.number(f"activation_{x}") for x in _ACTIVATIONS.get(name, ())}
+    call.ignore("activation_alpha", "activation_beta", "activation_gamma")  # If it has no such.
+    return _activated(call, gemm(call, a, b, c), name, parameters)
 
 
+@in_float32
 def fused_mat_mul(call: Call, a: Value, b: Value) -> Value:
     def arranged(x: Value, name: str) -> Value:
         x = x.move_axis(0, -2) if call.flag(f"transBatch{name}") and x.rank > 2 else x

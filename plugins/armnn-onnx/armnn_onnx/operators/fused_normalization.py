@@ -1,27 +1,29 @@
 """The normalizations that ONNX Runtime's optimizer and model builder write."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from armnn_core.compiler.parsing import Value
 
 from ..call import Call, Rule
-from .normalization import layer_normalization, rms_normalization
+from .normalization import inverse_rms, layer_normalization, rms_normalization
 from .widening import in_float32
 
 
 def _of_last_axis(call: Call) -> Call:
     """For the standard's rules, whose default epsilon is another."""
-    attributes = {"epsilon": call.number("epsilon", 1e-12)}
-    return replace(call, node=replace(call.node, attributes=attributes))
+    return call.with_attributes(epsilon=call.number("epsilon", 1e-12))
 
 
 def _sum(x: Value, skip: Value, bias: Value | None) -> Value:
-    return x + skip + bias if bias else x + skip
+    total = x.widened() + skip.widened()
+    return total + bias.widened() if bias else total
 
 
-@in_float32
+def simplified_layer_normalization(call: Call, x: Value, gamma: Value) -> list[Value]:
+    y, stash = rms_normalization(call, x, gamma), call.dtype("stash_type", np.float32)
+    return [y, inverse_rms(call, x).cast(stash)] if call.wants(1) else [y]
+
+
 def skip_layer_normalization(
     call: Call,
     x: Value,
@@ -31,16 +33,20 @@ def skip_layer_normalization(
     bias: Value | None = None,
 ) -> list[Value | None]:
     total = _sum(x, skip, bias)
-    y, *statistics = layer_normalization(_of_last_axis(call), total, gamma, beta)
-    return [y, *statistics, total] if statistics else [y, None, None, total]
+    parameters = gamma.widened(), beta and beta.widened()
+    y, *statistics = layer_normalization(_of_last_axis(call), total, *parameters)
+    mean, factor = statistics or (None, None)
+    return [y.cast(x.dtype), mean, factor, total.cast(x.dtype)]
 
 
-@in_float32
 def skip_simplified_layer_normalization(
     call: Call, x: Value, skip: Value, gamma: Value, bias: Value | None = None
 ) -> list[Value | None]:
-    total = _sum(x, skip, bias)
-    return [rms_normalization(_of_last_axis(call), total, gamma), None, None, total]
+    total, plain = _sum(x, skip, bias), _of_last_axis(call)
+    y = rms_normalization(plain, total, gamma.widened())
+    mean = call.full((*x.shape[:-1], 1), 0, np.float32) if call.wants(1) else None
+    factor = inverse_rms(plain, total) if call.wants(2) else None
+    return [y.cast(x.dtype), mean, factor, total.cast(x.dtype)]
 
 
 @in_float32
@@ -64,6 +70,8 @@ def embed_layer_normalization(
 ) -> list[Value]:
     if not (words and positions and gamma and beta):
         raise call.error("it lacks an embedding, gamma or beta")
+    call.require(bool(segments) == bool(segment_ids), "segments need both ids and an embedding")
+    call.ignore("mask_index_type")  # It serves shape inference.
     call.require_rank(ids, 2, 2)
     rows = [words.take(ids, 0), positions.take(position_ids or call.positions(ids.shape[1]), 0)]
     if segments and segment_ids:
@@ -75,7 +83,7 @@ def embed_layer_normalization(
 
 RULES: dict[str, Rule] = {
     "com.microsoft.EmbedLayerNormalization": embed_layer_normalization,
-    "SimplifiedLayerNormalization": rms_normalization,
+    "SimplifiedLayerNormalization": simplified_layer_normalization,
     "com.microsoft.SkipLayerNormalization": skip_layer_normalization,
     "com.microsoft.SkipSimplifiedLayerNormalization": skip_simplified_layer_normalization,
 }

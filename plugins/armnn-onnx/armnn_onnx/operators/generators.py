@@ -37,6 +37,7 @@ def shape_of(call: Call, x: Value) -> Value:
 
 
 def range_(call: Call, start: Value, limit: Value, delta: Value) -> Value:
+    call.ignore("stash_type")  # No count is made in fewer bits than float32 has.
     operands = start, limit, delta
     for x in operands:
         call.require(x.size == 1 and x.dtype == start.dtype, f"it cannot count with {x.info}")
@@ -49,7 +50,10 @@ def range_(call: Call, start: Value, limit: Value, delta: Value) -> Value:
         return call.table(
             _range, first.item(), step.item(), count, shape=[count], dtype=start.dtype
         )
-    return call.positions(count).cast(start.dtype) * delta.reshape() + start.reshape()
+    base, stride = (
+        x.reshape().widened() if x.dtype.kind == "f" else x.reshape() for x in (start, delta)
+    )
+    return (call.positions(count).cast(base.dtype) * stride + base).cast(start.dtype)
 
 
 def _steps(call: Call, start: Value, limit: Value, delta: Value) -> int:
@@ -63,7 +67,7 @@ def _steps(call: Call, start: Value, limit: Value, delta: Value) -> int:
         moves = call.size_in("step", delta.differs(0).cast(np.int32), most=1)
         call.require(moves > 0, "its step must not be 0")
     if start.dtype.kind == "f":
-        span = limit if first == 0 else limit - start
+        span = limit if first == 0 else limit.widened() - start.widened()
         exact = span if step == 1 else span.cast(np.float64) / delta.cast(np.float64)
         count = exact.apply(layers.Ceil()).cast(np.int64)
     elif step == 1:

@@ -1,16 +1,26 @@
 """GroupQueryAttention, whose cache holds its own number of positions for each sequence."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from armnn_core import layers
 from armnn_core.backend import sizes
-from armnn_core.compiler.parsing import Value, concatenate, settled
+from armnn_core.compiler.parsing import DType, Value, concatenate, settled
 
 from ..call import Call, Rule
-from .heads import scale_of, split_heads
-from .rotary import rotated
+from .heads import both, scale_of, softcap_of, split_heads, swapped
+from .quantized_caches import CacheFormat
+from .rotary import for_both_of_a_pair
+
+
+class _Places(NamedTuple):
+    """For each sequence, in int32: where its queries start, where each is, and where they end."""
+
+    starts: Value
+    positions: Value
+    ends: Value
 
 
 def _projections(call: Call, query: Value, key: Value | None, value: Value | None) -> list[Value]:
@@ -28,11 +38,40 @@ def _normalized(call: Call, x: Value, gamma: Value | None, name: str) -> Value:
     return x.apply(layers.RmsNormalization(epsilon=epsilon), gamma) if gamma else x
 
 
-def _present_size(call: Call, total: Value, past: int, count: int) -> int:
+def _present_size(size: int, past: int, count: int) -> int:
     """A cache grows by the new positions, unless it was made with room for them."""
-    size = call.size_in("total sequence length", total)
     grows = settled(sizes.equal(size, past + count)) is True
     return past + count if grows else sizes.maximum(size, past)
+
+
+def _places(
+    call: Call, last: Value, counts: Value | None, shape: tuple[int, ...], past: int, size: int
+) -> _Places:
+    """For queries [B, S], after at most `past` cached positions, in a cache of `size`."""
+    batch, count = shape
+    call.require(sizes.equal(last.size, batch), "seqlens_k must have the batch's size")
+    ends = last.reshape(batch).cast(np.int32) + 1
+    given = counts.reshape(batch) if counts else call.numbers(count, np.int32)
+    starts = (ends - given).maximum(0)
+    most, room = (call.numbers(x, np.int32) for x in (past, size))
+    is_beyond = (starts > most) | (ends > room) | (ends < 0)
+    starts = starts + call.zero_unless(is_beyond, "seqlens_k counts positions that the cache lacks")
+    return _Places(starts, starts.unsqueeze(1) + call.positions(count).cast(np.int32), ends)
+
+
+def _turns(call: Call, given: Value | None, places: _Places, is_first: bool) -> Value:
+    """The positions for the rotary tables. A first prompt counts on from the first given one."""
+    if given is None:
+        return places.positions
+    call.require_rank(given, 2, 2)
+    count = places.positions.shape[1]
+    if is_first is False:
+        return given.window(1, 0, count)
+    counted = given.window(0, 0, 1).window(1, 0, 1) + call.positions(count).cast(given.dtype)
+    if is_first is True:
+        return counted
+    flag = call.numbers(sizes.select(is_first, 1, 0)).cast(bool)
+    return flag.select(counted, given.window(1, 0, count))
 
 
 def group_query_attention(
@@ -55,69 +94,107 @@ def group_query_attention(
     key_gamma: Value | None = None,
     counts: Value | None = None,
 ) -> list[Value]:
-    """The rows of a sequence's padding have no defined values, in the output or the cache."""
+    """The rows of a sequence's padding have no defined values, in the output or the cache.
+
+    With no new keys, the cache is another layer's, and holds the queries' positions already.
+    """
     if not (last_positions and total):
         raise call.error("it lacks seqlens_k or total_sequence_length")
-    call.require(not key_scale and not value_scale, "a quantized cache is not supported")
-    for name in "sliding_window_cache", "qk_output":
-        call.require(not call.flag(name), f"{name} is not supported")
+    call.require(not call.flag("sliding_window_cache"), "sliding_window_cache is not supported")
+    call.require(not call.wants(3), "output_qk is not supported")
+    call.ignore("qk_output")
     queries, keys, values = _projections(call, query, key, value)
-    batch, count = queries.shape[:2]
-    call.require(sizes.equal(last_positions.size, batch), "seqlens_k must have the batch's size")
-    ends = last_positions.reshape(batch).cast(np.int32) + 1
-    starts = (ends - (counts.reshape(batch) if counts else call.numbers(count, np.int32))).maximum(
-        0
-    )
-    positions = starts.unsqueeze(1) + call.positions(count).cast(np.int32)
+    (batch, count), stored = queries.shape[:2], both(call, past_key, past_value)
+    is_shared = keys.shape[1] != count and settled(sizes.equal(keys.shape[1], 0)) is True
+    call.require(is_shared or sizes.equal(keys.shape[1], count), "each query needs a new key")
+    call.require(stored or not is_shared, "without new keys, it needs a past")
+    formats = [CacheFormat.of(call, *x, keys) for x in (("k", key_scale), ("v", value_scale))]
+    past = [form.levels(call, x) for form, x in zip(formats, stored)]
+    capacity = past[0].shape[2] if past else 0
+    length = call.size_in("total sequence length", total)
+    call.require(not is_shared or length <= capacity, f"the shared cache lacks {length} positions")
+    size = capacity if is_shared else _present_size(length, capacity, count)
+    places = call.once(_places, last_positions, counts, (batch, count), capacity, size)
+
     queries = _normalized(call, queries, query_gamma, "q_norm_epsilon")
     keys = _normalized(call, keys, key_gamma, "k_norm_epsilon")
+    rotary = layers.RotaryEmbedding(interleaved=call.flag("rotary_interleaved"))
     if call.flag("do_rotary"):
         if not (cos and sin):
             raise call.error("do_rotary needs cos_cache and sin_cache")
-        tables = [x.take(position_ids or positions, 0).unsqueeze(2) for x in (cos, sin)]
-        interleaved = call.flag("rotary_interleaved")
-        queries, keys = (rotated(x, *tables, interleaved=interleaved) for x in (queries, keys))
-    call.require(bool(past_key) == bool(past_value), "it takes both parts of the past, or neither")
-    empty = call.full((batch, keys.shape[2], 0, keys.shape[3]), 0, keys.dtype)
-    past = past_key or empty, past_value or empty
-    call.require_rank(past[0], 4, 4)
-    appending = layers.AppendToCache(_present_size(call, total, past[0].shape[2], count))
-    present = [old.apply(appending, new, starts) for old, new in zip(past, (keys, values))]
-    window = call.integer("local_window_size", -1)
-    scale, softcap = scale_of(call, queries), call.number("softcap", 0) or None
+        is_first = bool(position_ids) and not counts and sizes.equal(length, count)
+        turns = call.once(_turns, position_ids, places, is_first)
+        tables = call.once(_tables, cos, sin, turns, queries.dtype, rotary.interleaved)
+        queries, keys = (
+            queries.apply(rotary, *tables),
+            keys if is_shared else keys.apply(rotary, *tables),
+        )
+
+    if is_shared:
+        rows = places.positions.minimum(call.numbers(capacity - 1, np.int32))
+        new = [swapped(x.apply(layers.Gather(axis=2, batch_dims=1), rows)) for x in past]
+        present, results = past, list(stored)
+    else:
+        new = [form.rounded(x) for form, x in zip(formats, (keys, values))]
+        olds = past or [call.full((batch, x.shape[2], 0, x.shape[3]), 0, x.dtype) for x in new]
+        appending = layers.AppendToCache(size)
+        present = [old.apply(appending, x, places.starts) for old, x in zip(olds, new)]
+        results = [form.stored(x) for form, x in zip(formats, present)]
+    queries = formats[0].scaled(queries)
+    y = _attended(call, queries, new, past, present, places, bias, sinks)
+    return [formats[1].scaled(y).flatten(2), *results]
+
+
+def _tables(
+    call: Call, cos: Value, sin: Value, turns: Value, dtype: DType, interleaved: bool
+) -> list[Value]:
+    rows = (x.take(turns, 0).unsqueeze(2).cast(dtype) for x in (cos, sin))
+    return [for_both_of_a_pair(x, interleaved=interleaved) for x in rows]
+
+
+def _attended(
+    call: Call,
+    queries: Value,
+    new: list[Value],
+    past: list[Value],
+    present: list[Value],
+    places: _Places,
+    bias: Value | None,
+    sinks: Value | None,
+) -> Value:
+    scale, softcap = scale_of(call, queries), softcap_of(call)
+    window, causal = call.integer("local_window_size", -1), call.flag("causal", True)
+    call.require(window == -1 or (window > 0 and causal), f"local_window_size cannot be {window}")
     if call.integer("smooth_softmax", 0) == 1:
         sinks = sinks or call.full(queries.shape[2:3], 0, queries.dtype)
-    if bias or sinks or not call.flag("causal", True):
-        mask = _mask(call, positions, ends, appending.size, bias, queries)
-        operands = _with_sinks(present, mask, sinks) if sinks else [*present, mask]
-        descriptor = layers.Attention(scale, heads_first=True, masked=True, softcap=softcap)
-    else:
-        operands = [keys, values, *past, starts] if past_key else [keys, values]
+    if causal and not bias and not sinks:
         descriptor = layers.Attention(
             scale,
-            past=past_key.shape[2] if past_key else None,
-            ragged=bool(past_key),
+            past=past[0].shape[2] if past else None,
+            ragged=bool(past),
             causal=True,
             window=window if window > 0 else None,
             softcap=softcap,
         )
-    return [queries.apply(descriptor, *operands).flatten(2), *present]
+        return queries.apply(descriptor, *new, *past, places.starts if past else None)
+    size = present[0].shape[2]
+    visible = call.once(_visible, places, size, causal, window)
+    if bias:
+        call.require_rank(bias, 4, 4)
+        bias = bias.pad_axis(3, 0, sizes.maximum(size - bias.shape[3], 0)).window(3, 0, size)
+    mask = visible.select(bias or queries.like(0), -math.inf)
+    operands = _with_sinks(present, mask, sinks) if sinks else [*present, mask]
+    descriptor = layers.Attention(scale, heads_first=True, masked=True, softcap=softcap)
+    return queries.apply(descriptor, *operands)
 
 
-def _mask(
-    call: Call, positions: Value, ends: Value, size: int, bias: Value | None, queries: Value
-) -> Value:
-    """What is added to the scores of all `size` positions of the cache."""
+def _visible(call: Call, places: _Places, size: int, causal: bool, window: int) -> Value:
+    """Which of all `size` positions of the cache each query sees."""
     slots = call.positions(size).cast(np.int32)
-    ages = positions.unsqueeze(1).unsqueeze(3) - slots
-    visible = ages >= 0 if call.flag("causal", True) else slots < ends.along(0, 4)
-    if (window := call.integer("local_window_size", -1)) > 0:
-        visible = visible & (ages < window)
-    if bias is None:
-        return visible.select(queries.like(0), -math.inf)
-    call.require_rank(bias, 4, 4)
-    bias = bias.pad_axis(3, 0, sizes.maximum(size - bias.shape[3], 0)).window(3, 0, size)
-    return visible.select(bias, -math.inf)
+    if not causal:
+        return slots < places.ends.along(0, 4)
+    ages = places.positions.unsqueeze(1).unsqueeze(3) - slots
+    return (ages >= 0) & (ages < window) if window > 0 else ages >= 0
 
 
 def _with_sinks(cache: list[Value], mask: Value, sinks: Value) -> list[Value]:

@@ -41,4 +41,20 @@ def einsum(call: Call, first: Value, *others: Value) -> Value:
     return products.einsum(call, call.attribute("equation", str), (first, *others))
 
 
-RULES: dict[str, Rule] = {"Einsum": einsum, "Gemm": gemm, "MatMul": mat_mul}
+def grouped_mat_mul(
+    call: Call, x: Value, weights: Value, groups: Value, bias: Value | None = None
+) -> Value:
+    """Each row of x, times each of the matrices that it chooses."""
+    for operand, rank in (x, 2), (weights, 3), (groups, 2):
+        call.require_rank(operand, rank, rank)
+    weights = weights.permute(0, 2, 1) if call.flag("transB") else weights
+    y = mat_mul(call, x.unsqueeze(1).unsqueeze(1), weights.take(groups, 0)).squeeze(2)
+    return y + bias.take(groups, 0) if bias else y
+
+
+RULES: dict[str, Rule] = {
+    "GroupedMatMul": grouped_mat_mul,
+    "Einsum": einsum,
+    "Gemm": gemm,
+    "MatMul": mat_mul,
+}

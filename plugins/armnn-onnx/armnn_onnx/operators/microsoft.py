@@ -76,10 +76,9 @@ def where(call: Call, condition: Value, *inputs: Value) -> Value:
 
 
 def _softmax(call: Call, x: Value) -> Value:
-    node = replace(
-        call.node, opset=call.integer("opset"), attributes={"axis": call.integer("axis", -1)}
-    )
-    y = normalization.RULES["Softmax"](replace(call, node=node), x)
+    plain = call.with_attributes(axis=call.integer("axis", -1))
+    plain = replace(plain, node=replace(plain.node, opset=call.integer("opset")))
+    y = normalization.RULES["Softmax"](plain, x)
     assert isinstance(y, Value)
     return y
 
@@ -99,7 +98,9 @@ def gemm(
     a = dequantize(call, a, a_scale, a_zero)
     b = dequantize(call, b, b_scale, b_zero, 0 if call.flag("transB") else 1)
     if bias:
-        bias = dequantize(call, bias, a_scale * b_scale * call.number("alpha", 1), None, -1)
+        scale = a_scale * b_scale * call.number("alpha", 1)
+        fits = scale.size == 1 or bias.shape[-1:] == (scale.size,)
+        bias = dequantize(call, bias, scale, None, -1) if fits else bias.cast(scale.dtype) * scale
     y = matrices.gemm(call, a, b, bias)
     return quantize(call, y, y_scale, y_zero) if y_scale else y
 
@@ -127,7 +128,7 @@ RULES: dict[str, Rule] = {
     "DequantizeLinear": dequantize_linear,
     "QGemm": gemm,
     "QLinearAdd": _binary(elementwise.RULES["Add"]),
-    "QLinearAveragePool": _unary(pooling.average_pool),
+    "QLinearAveragePool": _unary(pooling.average_of_whole_windows),
     "QLinearConcat": concat,
     "QLinearGlobalAveragePool": _unary(pooling.RULES["GlobalAveragePool"]),
     "QLinearLeakyRelu": _unary(elementwise.RULES["LeakyRelu"]),

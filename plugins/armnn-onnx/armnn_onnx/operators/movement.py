@@ -76,6 +76,7 @@ def concat(call: Call, first: Value, *others: Value) -> Value:
 
 def split(call: Call, x: Value, lengths: Value | None = None) -> list[Value]:
     axis, count = call.axis(call.integer("axis", 0), x.rank), len(call.node.outputs)
+    call.require(call.integer("num_outputs", count) == count, f"it has {count} outputs")
     if not (parts := call.sizes_in("split", lengths, ())):
         each = sizes.ceil_divide(total := x.shape[axis], count)
         ends = [*(sizes.minimum(index * each, total) for index in range(count)), total]
@@ -148,9 +149,10 @@ def pad(
             y = y.window(axis, added[0] - pair[0], y.shape[axis] + sum(pair) - sum(added))
         return y
 
+    number = call.number("value", 0)
     if mode != "constant":
         return _pad_with_copies(call, cropped(x), padding, mode)
-    fill = value if value and value.size else x.like(call.number("value", 0))
+    fill = value if value and value.size else x.like(number)
     return cropped(x.pad(padding, None if fill.scalar == 0 else fill))
 
 
@@ -170,6 +172,17 @@ def _pad_with_copies(
 
 def _sources(size: int, before: int, after: int, mode: str) -> Array:
     return np.pad(np.arange(size), (before, after), mode)  # type: ignore[call-overload]
+
+
+def center_crop_pad(call: Call, x: Value, shape: Value) -> Value:
+    axes = call.axes(call.items("axes", int, range(x.rank)), x.rank)
+    wanted = call.sizes_in("shape", shape)
+    call.require(len(wanted) == len(axes), f"shape {wanted} does not fit axes {axes}")
+    for axis, size in zip(axes, wanted):
+        kept = sizes.minimum(size, x.shape[axis])
+        x = x.window(axis, (x.shape[axis] - kept) // 2, kept)
+        x = x.pad_axis(axis, (size - kept) // 2, (size - kept + 1) // 2)
+    return x
 
 
 def _block_size(call: Call, x: Value) -> int:
@@ -203,6 +216,7 @@ def space_to_depth(call: Call, x: Value) -> Value:
 
 
 RULES: dict[str, Rule] = {
+    "CenterCropPad": center_crop_pad,
     "Concat": concat,
     "DepthToSpace": depth_to_space,
     "Expand": expand,

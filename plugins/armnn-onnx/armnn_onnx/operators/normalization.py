@@ -13,6 +13,9 @@ from armnn_core.compiler.parsing import Value
 from ..call import Call, Rule
 from .widening import in_float32
 
+_STASH = "stash_type"
+"""The least precision of the statistics. Ours have float32's, or that of the input."""
+
 
 def _epsilon(call: Call) -> float:
     return call.number("epsilon", 1e-5)
@@ -41,9 +44,8 @@ def batch_normalization(
     if x.rank == 1:  # A batch of one channel.
         y, *running = batch_normalization(call, x.unsqueeze(1), scale, bias, mean, variance)
         return [y.squeeze(1), *running]
-    running = []
-    if call.flag("training_mode"):
-        momentum = call.number("momentum", 0.9)
+    running, momentum = [], call.number("momentum", 0.9)
+    if call.flag("training_mode") or (call.opset < 14 and len(call.node.outputs) > 1):
         current = _moments(x.widened(), (0, *range(2, x.rank)))
         running = [
             _blended(old, new.flatten(), momentum) for old, new in zip((mean, variance), current)
@@ -76,6 +78,7 @@ def instance_normalization(call: Call, x: Value, scale: Value, bias: Value) -> V
 @in_float32
 def group_normalization(call: Call, x: Value, scale: Value, bias: Value) -> Value:
     call.require_rank(x, 2)
+    call.ignore(_STASH)
     groups = call.integer("num_groups")
     call.require(
         groups > 0 and sizes.equal(x.shape[1] % groups, 0), f"{groups} groups do not fit {x.shape}"
@@ -90,7 +93,7 @@ def layer_normalization(
     call: Call, x: Value, scale: Value, bias: Value | None = None
 ) -> list[Value]:
     axis = call.axis(call.integer("axis", -1), x.rank)
-    rows, shape = x.flatten(axis), x.shape[axis:]
+    rows, shape, stash = x.flatten(axis), x.shape[axis:], call.dtype(_STASH, np.float32)
     bias = bias or call.full(shape, 0, x.dtype)
     if max(scale.rank, bias.rank) <= len(shape) and x.dtype == scale.dtype == bias.dtype:
         parameters = [p.broadcast_to(shape).flatten() for p in (scale, bias)]
@@ -101,20 +104,31 @@ def layer_normalization(
         y = (y * scale.widened() + bias.widened()).cast(x.dtype)
     if not call.wants(1) and not call.wants(2):
         return [y]
-    mean, variance = _moments(x.cast(call.dtype("stash_type", np.float32)), range(axis, x.rank))
+    mean, variance = _moments(x.cast(stash), range(axis, x.rank))
     return [y, mean, _inverse_deviation(call, variance)]
 
 
 def rms_normalization(call: Call, x: Value, scale: Value) -> Value:
+    call.ignore(_STASH)
     axis = call.axis(call.integer("axis", -1), x.rank)
     if scale.rank <= x.rank - axis and x.dtype == scale.dtype:
         gamma = scale.broadcast_to(x.shape[axis:]).flatten()
         y = x.flatten(axis).apply(layers.RmsNormalization(epsilon=_epsilon(call)), gamma)
         return y.reshape(*x.shape)
-    wide = x.widened()
-    factor = _inverse_deviation(call, wide.square().reduce("mean", range(axis, x.rank)))
     gain = scale.widened()
-    return ((wide * factor).cast(gain.dtype) * gain).cast(scale.dtype)
+    return ((x.widened() * inverse_rms(call, x)).cast(gain.dtype) * gain).cast(scale.dtype)
+
+
+def inverse_rms(call: Call, x: Value) -> Value:
+    axes = range(call.axis(call.integer("axis", -1), x.rank), x.rank)
+    return _inverse_deviation(call, x.widened().square().reduce("mean", axes))
+
+
+@in_float32
+def mean_variance_normalization(call: Call, x: Value) -> Value:
+    axes = call.axes(call.items("axes", int, (0, 2, 3)) or range(x.rank), x.rank)
+    mean, variance = _moments(x, axes)
+    return (x - mean) / (variance.sqrt() + call.number("epsilon", 1e-9))
 
 
 def lp_normalization(call: Call, x: Value) -> Value:
@@ -144,7 +158,7 @@ def _softmax(call: Call, x: Value, axis: int) -> Value:
     return x.apply(layers.Softmax(axis=axis))
 
 
-def _log_softmax(call: Call, x: Value, axis: int) -> Value:
+def log_softmax(call: Call, x: Value, axis: int) -> Value:
     """The peak's own 1 stays out of the sum, so that a result near 0 keeps its precision."""
     wide = x.widened()
     shifted = wide - wide.reduce("max", [axis])
@@ -173,8 +187,9 @@ RULES: dict[str, Rule] = {
     "InstanceNormalization": instance_normalization,
     "LRN": local_response,
     "LayerNormalization": layer_normalization,
-    "LogSoftmax": partial(over_classes, function=_log_softmax),
+    "LogSoftmax": partial(over_classes, function=log_softmax),
     "LpNormalization": lp_normalization,
+    "MeanVarianceNormalization": mean_variance_normalization,
     "RMSNormalization": rms_normalization,
     "Softmax": partial(over_classes, function=_softmax),
 }

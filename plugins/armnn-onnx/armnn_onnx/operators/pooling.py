@@ -39,6 +39,14 @@ def average_pool(call: Call, x: Value) -> Value:
     return pool(wide, "average", extended, counted).cast(x.dtype)
 
 
+def average_of_whole_windows(call: Call, x: Value) -> Value:
+    """ONNX Runtime's quantized average, which counts what `ceil_mode` adds as padding too."""
+    window = _extended(call, x, _window(call, x))
+    return pool(
+        x, "average", window, window if call.flag("count_include_pad") else window.unpadded()
+    )
+
+
 def _order(call: Call) -> int:
     order = call.integer("p", 2)
     call.require(order > 0, f"p must be positive, not {order}")
@@ -54,9 +62,10 @@ def lp_pool(call: Call, x: Value) -> Value:
 def max_pool(call: Call, x: Value) -> list[Value]:
     window = _extended(call, x, _window(call, x))
     y = pool(x, "max", window, window.unpadded())
+    column_major = call.flag("storage_order")
     if not call.wants(1):
         return [y]
-    winners = max_indices(call, x, window, column_major=call.flag("storage_order"))
+    winners = max_indices(call, x, window, column_major=column_major)
     planes = call.positions(x.shape[0] * x.shape[1]).reshape(*x.shape[:2], 1)
     return [y, (winners + planes * call.numbers(math.prod(x.shape[2:]))).reshape(*y.shape)]
 

@@ -113,6 +113,7 @@ def dequantize_linear(call: Call, x: Value, scale: Value, zero: Value | None = N
 def quantize_linear(call: Call, x: Value, scale: Value, zero: Value | None = None) -> Value:
     precision = call.dtype("precision", scale.dtype if scale.dtype.kind == "f" else np.float64)
     dtype = call.dtype("output_dtype", np.uint8)
+    call.ignore("saturate", "block_size")
     return quantize(
         call, x.cast(precision), scale.cast(precision), zero, call.integer("axis", 1), dtype
     )

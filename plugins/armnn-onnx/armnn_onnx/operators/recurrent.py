@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from armnn_core import layers
+from armnn_core.backend import sizes
 from armnn_core.compiler.parsing import Value, concatenate, stack
 
 from ..call import Call, Rule
@@ -181,6 +182,10 @@ def _recur(
     x = x if batch_first else x.permute(1, 0, 2)
     (batch, steps, features), cells = x.shape, recurrent_weights.shape[2]
     call.require(steps > 0, "the sequence is empty")
+    problem = f"hidden_size does not fit recurrent weights {recurrent_weights.shape}"
+    call.require(
+        not call.has("hidden_size") or sizes.equal(call.integer("hidden_size"), cells), problem
+    )
     rows = cell.gates * cells
     bias = bias or call.full((count, 2 * rows), 0, x.dtype)
     state_shape = (batch, count, cells) if batch_first else (count, batch, cells)
@@ -204,7 +209,7 @@ def _recur(
     names = tuple(name.lower() for name in call.items("activations", str, usual))
     call.require(len(names) >= len(usual), f"it needs {len(usual)} activations, not {names}")
     functions = _activations(call, names)
-    is_usual = names == usual and not (lengths or call.has("clip") or call.flag("input_forget"))
+    is_usual = names == usual and not (call.flag("input_forget") or lengths or call.has("clip"))
     results = []
     for index, reverse in enumerate(reversals):
         input_bias, recurrent_bias = bias.at(0, index).split(2, 0)

@@ -1,5 +1,6 @@
 """Operators that combine or rank the values along some axes."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from armnn_core import layers
 from armnn_core.compiler.parsing import Shape, Value
-from armnn_core.compiler.parsing.operators.formulas import log_sum_exp, running_product
+from armnn_core.compiler.parsing.operators.formulas import log_sum_exp, running, running_product
 
 from ..call import Call, Rule
 from .widening import in_float32
@@ -52,7 +53,7 @@ _REDUCERS = {
 
 def reduce(call: Call, x: Value, axes: Value | None = None, *, reducer: Reducer) -> Value:
     chosen = {call.axis(axis, x.rank) for axis in call.integers("axes", axes, ())}
-    if not chosen and not call.flag("noop_with_empty_axes"):
+    if not call.flag("noop_with_empty_axes") and not chosen:
         chosen = set(range(x.rank))
     return reducer(x, tuple(sorted(chosen)), call.flag("keepdims", True))
 
@@ -68,6 +69,7 @@ def arg_extreme(call: Call, x: Value, *, function: str) -> Value:
 
 
 def top_k(call: Call, x: Value, k: Value | None = None) -> list[Value]:
+    call.ignore("sorted")  # A sorted order is one that it allows.
     count = call.size_in("k", k) if k else call.integer("k")
     descriptor = layers.TopK(
         count, axis=call.integer("axis", -1), largest=call.flag("largest", True)
@@ -91,11 +93,23 @@ def cumulative_product(call: Call, x: Value, axis: Value) -> Value:
     return running_product(x, along, reverse=reverse, exclusive=call.flag("exclusive"))
 
 
+def _log_of_sum(a: Value, b: Value) -> Value:
+    """`log(exp(a) + exp(b))`. Equal infinities have no difference."""
+    gap = a.equals(b).select(0, -abs(a - b))
+    return a.maximum(b) + gap.exp().log1p()
+
+
+@in_float32
+def cumulative_log_sum_exp(call: Call, x: Value) -> Value:
+    return running(_log_of_sum, -math.inf, x, call.axis(call.integer("axis", 0), x.rank))
+
+
 RULES: dict[str, Rule] = {
     **{name: partial(reduce, reducer=reducer) for name, reducer in _REDUCERS.items()},
     "ArgMax": partial(arg_extreme, function="max"),
     "ArgMin": partial(arg_extreme, function="min"),
     "CumProd": cumulative_product,
     "CumSum": cumulative_sum,
+    "LogCumSumExp": cumulative_log_sum_exp,
     "TopK": top_k,
 }

@@ -116,6 +116,9 @@ def _is_unchanged(axis: Axis) -> bool:
 def _resample(
     call: Call, x: Value, axes: dict[int, Axis], transform: str, *, by_sizes: bool = False
 ) -> Value:
+    # Each of these matters to some modes only, and is read below for those.
+    call.ignore("antialias", "cubic_coeff_a", "exclude_outside", "extrapolation_value")
+    call.ignore("keep_aspect_ratio_policy", "mode", "nearest_mode")
     shape = [axes[i].target if i in axes else size for i, size in enumerate(x.shape)]
     call.require_size(shape, np.float64)
     if 0 in shape:

@@ -152,9 +152,9 @@ def sequence_construct(call: Call, first: Value, *others: Value) -> Tensors:
 
 def split_to_sequence(call: Call, x: Value, split: Value | None = None) -> Tensors:
     axis = call.axis(call.integer("axis", 0), x.rank)
-    total = x.shape[axis]
+    total, keeps_axis = x.shape[axis], call.flag("keepdims", True)
     if split is None:
-        shape = with_size(x.shape, axis, *[1] * call.flag("keepdims", True))
+        shape = with_size(x.shape, axis, *[1] * keeps_axis)
         if not sizes.is_open(total) and total <= _MAX_LISTED:
             parts = x.split(total, axis) if total else []
             return Listed(tuple(part.reshape(*shape) for part in parts), x.dtype)
@@ -234,6 +234,7 @@ def sequence_map(call: Call, first: Tensors, *others: Item) -> list[Tensors]:
 
 
 def optional(call: Call, content: Value | Tensors | None = None) -> Maybe:
+    call.ignore("type")
     return Maybe(call.constant(content is not None), content)
 
 

@@ -1,5 +1,7 @@
 """Fourier transforms. The last axis of a signal is (real) or (real, imaginary)."""
 
+import math
+
 import numpy as np
 
 from armnn_core import layers
@@ -65,4 +67,44 @@ def _frames(count: int, length: int, stride: int) -> Array:
     return np.arange(count)[:, None] * stride + np.arange(length)
 
 
-RULES: dict[str, Rule] = {"DFT": dft, "STFT": stft}
+def _cosine_window(call: Call, size: Value, *coefficients: float) -> Value:
+    """`a - b * cos(angle) + c * cos(2 * angle)`, in float32 as the standard defines it."""
+    count = call.size_in("size", size)
+    period = call.numbers(count if call.flag("periodic", True) else count - 1).cast(np.float32)
+    angles = call.positions(count).cast(np.float32) * (math.tau / period)
+    window = angles.like(coefficients[0])
+    for order, factor in enumerate(coefficients[1:], 1):
+        window = window + (angles * order).apply(layers.Cos()) * (factor * (-1) ** order)
+    return window.cast(call.dtype("output_datatype", np.float32))
+
+
+def hamming_window(call: Call, size: Value) -> Value:
+    alpha, beta = (0.54, 0.46) if call.opset >= 29 else (25 / 46, 21 / 46)
+    return _cosine_window(call, size, call.number("alpha", alpha), call.number("beta", beta))
+
+
+def mel_weight_matrix(
+    call: Call, bands: Value, length: Value, rate: Value, lowest: Value, highest: Value
+) -> Value:
+    """Triangles between the bins that hold evenly spaced mels."""
+    count, samples = call.size_in("number of bands", bands), call.size_in("DFT length", length)
+    rate, lowest, highest = (x.reshape().cast(np.float64) for x in (rate, lowest, highest))
+    low, high = ((x / 700).log1p() for x in (lowest, highest))
+    step = (high - low) / call.numbers(count + 2).cast(np.float64)
+    hertz = ((call.positions(count + 2).cast(np.float64) * step + low).exp() - 1) * 700
+    edges = (hertz * call.numbers(samples + 1).cast(np.float64) / rate).floor()
+    left, peak, right = (edges.window(0, first, count) for first in range(3))
+    bins = call.positions(samples // 2 + 1, 0, 2).cast(np.float64)
+    slopes = (bins < peak).select((bins - left) / (peak - left), (right - bins) / (right - peak))
+    weights = bins.equals(peak).select(1, slopes.maximum(0))
+    return weights.cast(call.dtype("output_datatype", np.float32))
+
+
+RULES: dict[str, Rule] = {
+    "BlackmanWindow": lambda call, size: _cosine_window(call, size, 0.42, 0.5, 0.08),
+    "DFT": dft,
+    "HammingWindow": hamming_window,
+    "HannWindow": lambda call, size: _cosine_window(call, size, 0.5, 0.5),
+    "MelWeightMatrix": mel_weight_matrix,
+    "STFT": stft,
+}

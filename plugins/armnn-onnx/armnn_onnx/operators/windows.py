@@ -44,6 +44,6 @@ def window_over(call: Call, image: Shape, kernel: Shape) -> Window:
 
 
 def auto_pad(call: Call) -> str:
-    if call.node.attributes.get("auto_pad") == "":
+    if not call.attribute("auto_pad", str, ""):
         return "NOTSET"
     return call.choice("auto_pad", ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"))
