@@ -13,6 +13,7 @@ nox.options.sessions = ["tests"]
 PYPROJECT = nox.project.load_toml("pyproject.toml")
 PLUGINS = sorted(path.name.removeprefix("armnn-") for path in Path("plugins").glob("armnn-*"))
 EDITABLE = ["--editable=.", *(f"--editable=plugins/armnn-{name}" for name in PLUGINS)]
+CONVERTERS = ["lightgbm", "onnxmltools", "pandas", "scikit-learn", "skl2onnx", "xgboost"]
 FLOOR_TOOLS = ["ai-edge-litert", "hypothesis", "onnxruntime", "pytest"]
 # Between them these use every dependency: each backend, both parsers, pyarmnn and the command.
 FLOOR_TESTS = [
@@ -86,6 +87,13 @@ def oracles(session):
     """Run every operator case on the accelerated backends, and models exported from PyTorch."""
     install(session, "torchvision", "onnxscript")
     slow_tests(session, "tests/tflite", "tests/onnx", "--numprocesses=auto")
+
+
+@nox.session
+def classic(session):
+    """Train, convert and run models of scikit-learn, XGBoost and LightGBM."""
+    install(session, *CONVERTERS)
+    slow_tests(session, "tests/classic", "--numprocesses=auto")
 
 
 @nox.session
@@ -164,6 +172,13 @@ def benchmark(session):
     install(session, "matplotlib", group="oracles")
     session.install("--no-deps", "openvino")  # Without its telemetry package.
     session.run("python", "benchmarks/cpu.py", *session.posargs)
+
+
+@nox.session
+def forests(session):
+    """Time tree ensembles beside ONNX Runtime."""
+    install(session, *CONVERTERS, "onnxruntime", plugins=["ref", "neon", "onnx"], group=None)
+    session.run("python", "benchmarks/forests.py", *session.posargs)
 
 
 @nox.session

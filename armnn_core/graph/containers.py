@@ -3,7 +3,7 @@
 | A caller's | Is held in the tensors |
 |---|---|
 | List of arrays | All their elements in a line, and their shapes: int64 [length, greatest rank] |
-| Dict | Its keys, and its values |
+| Dict | Its keys in ascending order, and its values |
 | Optional | Those of its content, and a bool tensor with one element if it is there, else none |
 
 The shape of an array of a lower rank is filled up with -1.

@@ -26,7 +26,8 @@ def as_tensors(name: str, info: TensorInfo, value: Any, *, any_shape: bool) -> l
         )
     if isinstance(value, Mapping):
         parts = tensors_in({name: info}).items()
-        return [as_array(*part, list(x)) for part, x in zip(parts, (value, value.values()))]
+        keys, values = (as_array(*part, list(x)) for part, x in zip(parts, (value, value.values())))
+        return [keys[order := keys.argsort()], values[order]]
     # As in ONNX Runtime, the elements may have any shapes, whatever the file says.
     items = [as_array(f"{name}[{i}]", info.content, x, any_shape=True) for i, x in enumerate(value)]
     ranks = sorted({x.ndim for x in items})

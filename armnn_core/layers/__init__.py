@@ -99,6 +99,7 @@ from .strings import (
     StringSplit,
 )
 from .structure import Constant, Debug, Input, MemCopy, Output, StandIn
+from .trees import TreeEnsemble
 from .window import SAME
 
 __all__ = [
@@ -213,6 +214,7 @@ __all__ = [
     "Subtraction",
     "TopK",
     "TransposeConvolution2d",
+    "TreeEnsemble",
     "Unique",
     "Xor",
 ]

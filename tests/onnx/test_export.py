@@ -18,6 +18,7 @@ INEXPRESSIBLE = {
     "Bitcast/float32/to bytes": "cannot read the bytes of float32 as uint8",
     "DetectionPostProcess/": "no operator that picks the same boxes",
     "Random/": "generators take no key",
+    "TreeEnsemble/": "TreeEnsemble",
     "Unique/": "where NaNs go",
 }
 

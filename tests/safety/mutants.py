@@ -55,6 +55,31 @@ def small_models(file_format):
     ]
 
 
+def classic_model(random):
+    """A forest, or another operator of `ai.onnx.ml` or on text, and its inputs."""
+    from tests.onnx import test_classic_operators, test_forests, test_strings
+    from tests.support.onnx_models import one_node
+
+    if (kind := random.integers(5)) < 2:
+        domain, module = [("ai.onnx.ml.", test_classic_operators), ("", test_strings)][kind]
+        operator, operands, attributes = module.CASES[random.integers(len(module.CASES))]
+        data, feeds = one_node(domain + operator, *operands, **attributes)
+        return data, list(feeds.values())
+    seed, rows = (
+        random.integers(9),
+        random.choice(test_forests.NUMBERS, (random.choice([1, 70]), 3)),
+    )
+    operator, attributes = [
+        (
+            "Classifier",
+            test_forests.trees(seed, [[0, 2], [1]], "class") | {"classlabels_int64s": [3, 4, 5]},
+        ),
+        ("Regressor", test_forests.trees(seed, [[0]]) | {"n_targets": 1}),
+        ("", test_forests.sets([[0.5], range(40)])),
+    ][kind - 2]
+    return test_forests.file_of(f"TreeEnsemble{operator}", attributes), [rows.astype(np.float32)]
+
+
 def nested_model(random):
     """An ONNX model with control flow or sizes from data, and its inputs."""
     from tests.onnx.nested_graphs import MODELS, feeds_of, file_of
@@ -81,10 +106,10 @@ def mutant(file_format, random):
     if random.random() < 0.25:
         (data, positions), inputs = real_model(random.choice(REAL_MODELS[file_format])), []
     else:
-        is_nested = file_format == "onnx" and random.random() < 0.3
-        data, inputs = (
-            nested_model(random) if is_nested else random.choice(small_models(file_format))()
-        )
+        if file_format == "onnx" and random.random() < 0.5:
+            data, inputs = random.choice([nested_model, classic_model])(random)
+        else:
+            data, inputs = random.choice(small_models(file_format))()
         positions = np.arange(len(data))
     data = bytearray(data)
     for at in random.choice(positions, random.choice([1, 1, 1, 2, 4])):
@@ -115,15 +140,15 @@ def inputs_for(model, originals, random):
     """The original inputs where they still fit, and else small random values."""
     arrays = []
     for index, info in enumerate(model.inputs.values()):
-        shape = tuple(2 if size is None else size for size in info.shape)
-        LIMITS.check_tensor("input", info.with_shape(shape))
-        fits = index < len(originals) and (originals[index].shape, originals[index].dtype) == (
-            shape,
-            info.dtype,
-        )
-        arrays.append(
-            originals[index] if fits else random.integers(-1, 4, shape).astype(info.dtype)
-        )
+        original = originals[index] if index < len(originals) else None
+        if not isinstance(info, armnn.ContainerInfo):
+            sizes = zip(info.shape, (*getattr(original, "shape", ()), *[2] * info.rank))
+            shape = tuple(other if size is None else size for size, other in sizes)
+            LIMITS.check_tensor("input", info.with_shape(shape))
+            found = getattr(original, "shape", None), getattr(original, "dtype", None)
+            if found != (shape, info.dtype):
+                original = random.integers(-1, 4, shape).astype(info.dtype)
+        arrays.append(original)
     return arrays
 
 

@@ -3,7 +3,7 @@
 from armnn_core.backend import is_view
 
 _NO_GPU_KERNEL = {"DetectionPostProcess", "Fft", "NonMaxSuppression", "RoiAlign"}
-_NO_GPU_KERNEL |= {"NonZero", "Random", "TopK", "Unique"}
+_NO_GPU_KERNEL |= {"NonZero", "Random", "TopK", "TreeEnsemble", "Unique"}
 
 
 def assert_placed(model, backend, *, also_declined=()):

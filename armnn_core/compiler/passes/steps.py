@@ -11,6 +11,7 @@ _STEP_FUNCTIONS = frozenset(
         *("Floor", "Ceil", "Round", "Sign", "FloorDivision", "FloorModulo", "Remainder"),
         *("Equal", "NotEqual", "Greater", "GreaterEqual", "Less", "LessEqual"),
         *("ArgMinMax", "TopK", "Quantize", "FakeQuantization"),
+        *("Lookup", "MurmurHash", "StringCast", "TreeEnsemble"),
     ]
 )
 

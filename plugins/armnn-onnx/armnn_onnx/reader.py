@@ -210,16 +210,21 @@ class _Reader:
             opset=self._opsets.get(domain, 0),
             inputs=_names(proto.input),
             outputs=outputs,
-            attributes=self.attributes(proto.attribute),
+            attributes=self.attributes(proto.attribute, as_arrays=domain == "ai.onnx.ml"),
             overload=text(proto.overload),
         )
 
-    def attributes(self, protos: Any) -> dict[str, Any]:
-        return {text(proto.name): self._attribute(proto) for proto in protos}
+    def attributes(self, protos: Any, *, as_arrays: bool = False) -> dict[str, Any]:
+        """`as_arrays` is for lists of numbers that are weights, and may have millions of them."""
+        return {text(proto.name): self._attribute(proto, as_arrays) for proto in protos}
 
-    def _attribute(self, proto: Any) -> Any:
+    def _attribute(self, proto: Any, as_arrays: bool) -> Any:
         if proto.ref_attr_name:
             return Reference(text(proto.ref_attr_name))
+        if as_arrays and proto.type == proto.FLOATS:
+            return np.array(proto.floats, np.float32)
+        if as_arrays and proto.type == proto.INTS:
+            return np.array(proto.ints, np.int64)
         if proto.type not in _ATTRIBUTES:
             return Unsupported(f'the type of attribute "{text(proto.name)}"')
         return _ATTRIBUTES[proto.type](self, proto)

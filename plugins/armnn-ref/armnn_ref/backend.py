@@ -22,6 +22,7 @@ from . import (
     selection,
     spatial,
     strings,
+    trees,
 )
 
 FUNCTIONS: dict[str, Callable[..., Array | tuple[Array, ...]]] = {
@@ -40,6 +41,7 @@ FUNCTIONS: dict[str, Callable[..., Array | tuple[Array, ...]]] = {
     **selection.FUNCTIONS,
     **spatial.FUNCTIONS,
     **strings.FUNCTIONS,
+    **trees.FUNCTIONS,
 }
 
 

@@ -43,6 +43,7 @@ RULES = {
     "RoiAlign": "detection.ROI_ALIGN",
     "RotaryEmbedding": "rotary.RULE",
     "TopK": "selection.TOP_K",
+    "TreeEnsemble": "trees.RULE",
     "Unique": "selection.UNIQUE",
     **dict.fromkeys(("Mean", "Reduce"), "reduction.RULE"),
     **dict.fromkeys(("Softmax", "LogSoftmax"), "normalization.SOFTMAX"),

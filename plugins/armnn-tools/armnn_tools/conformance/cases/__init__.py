@@ -11,6 +11,7 @@ from . import (
     sequences,
     statistics,
     transformers,
+    trees,
 )
 
 CASES: tuple[Case, ...] = (
@@ -22,5 +23,6 @@ CASES: tuple[Case, ...] = (
     *sequences.CASES,
     *selection.CASES,
     *transformers.CASES,
+    *trees.CASES,
     *fusions.CASES,
 )
