@@ -7,7 +7,7 @@ import pytest
 import armnn_core as armnn
 from armnn_core.backend import rewrite
 from armnn_tools.commands.new_backend import write_project
-from armnn_tools.conformance import CASES
+from armnn_tools.conformance.cases import SMALL_CASES
 from tests.support.backends import runtime_with
 from tests.support.models import model_path
 from tests.support.plugins import Partial, small_cnn
@@ -68,7 +68,7 @@ def test_an_installed_backend_keeps_its_products_however_many(register):
 
 
 def composite(kind):
-    network, _ = next(x for x in CASES if x.name.startswith(f"{kind}/float32")).build()
+    network, _ = next(x for x in SMALL_CASES if x.name.startswith(f"{kind}/float32")).build()
     (layer,) = network.layers
     return network, [part.type for part in rewrite(layer)]
 

@@ -6,6 +6,7 @@ PoCL is slow to build a program, so the default suite takes a sample, and the re
 import pytest
 
 from armnn_tools.conformance import CASES, check_case, check_contract
+from armnn_tools.conformance.cases import SMALL_CASES
 from tests.cl.runtimes import runtime_as
 
 LEFT_TO_OTHERS = (
@@ -24,7 +25,7 @@ def sample():
     for case in CASES:
         layer_type, kind, _ = case.name.split("/", 2)
         firsts.setdefault((layer_type, kind == "qint8" and layer_type in _OFTEN_QUANTIZED), case)
-    return {*firsts.values(), *(case for case in CASES if case.name.startswith(_CHEAP))}
+    return {*firsts.values(), *(case for case in SMALL_CASES if case.name.startswith(_CHEAP))}
 
 
 def _runs():

@@ -18,7 +18,7 @@ from armnn_cl.runtime import driver
 from armnn_cl.runtime.device import open_device
 from armnn_core import Quantization, TensorInfo, layers
 from armnn_core.backend import shared
-from armnn_tools.conformance import CASES
+from armnn_tools.conformance.cases import SMALL_CASES
 from tests.cl.runtimes import runtime_as
 from tests.cl.test_conformance import LEFT_TO_OTHERS, sample
 from tests.support import open_sizes
@@ -53,7 +53,7 @@ def calls_of(monkeypatch):
 def _runs():
     quick = sample()
     for device in "native", "discrete":
-        for case in CASES:
+        for case in SMALL_CASES:
             if not case.name.startswith(LEFT_TO_OTHERS):
                 marks = [] if device == "native" and case in quick else slow
                 yield pytest.param(device, case, id=f"{device}-{case}", marks=marks)

@@ -12,7 +12,8 @@ from armnn_core import layers
 from armnn_core.backend import Program, Subgraph, fuse, plan_memory, rewrite, shared, strided_copies
 from armnn_core.backend.tabulation import evaluate
 from armnn_core.graph.formula import Term
-from armnn_tools.conformance import CASES, disagreement
+from armnn_tools.conformance import disagreement
+from armnn_tools.conformance.cases import SMALL_CASES
 from tests.support.direct import run_layers
 
 
@@ -20,7 +21,7 @@ def layers_where(condition):
     """Parameters `layer, values`, with the arrays of all tensors, for the layers that qualify."""
     return pytest.mark.parametrize(
         "case",
-        [c for c in CASES if not c.invalid_inputs and condition(c.build()[0].layers[-1])],
+        [c for c in SMALL_CASES if not c.invalid_inputs and condition(c.build()[0].layers[-1])],
         ids=str,
     )
 
@@ -84,7 +85,7 @@ def test_strided_copies_write_each_element_once(case):
     [("with a residual", [3]), ("needed twice", [1, 2, 1]), ("in an inverted residual", [2, 2, 2])],
 )
 def test_fusion_stops_at_tensors_that_others_need(name, sizes):
-    network, _ = next(c for c in CASES if c.name == f"Convolution2d/float32/{name}").build()
+    network, _ = next(c for c in SMALL_CASES if c.name == f"Convolution2d/float32/{name}").build()
     graph = Subgraph(
         tuple(network.layers), (*network.inputs.values(),), (*network.outputs.values(),)
     )

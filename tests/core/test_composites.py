@@ -5,13 +5,16 @@ import pytest
 import armnn_core as armnn
 from armnn_core.backend import rewrite
 from armnn_core.layers.descriptor import LAYER_TYPES, Composite
-from armnn_tools.conformance import CASES, disagreement
+from armnn_tools.conformance import disagreement
+from armnn_tools.conformance.cases import SMALL_CASES
 from tests.support.backends import load_on
 from tests.support.open_sizes import check_with_open_sizes
 from tests.support.plugins import Partial
 
 TYPES = tuple(name for name, kind in LAYER_TYPES.items() if issubclass(kind, Composite))
-COMPOSITES = [case for case in CASES if case.name.startswith(TYPES) and not case.invalid_inputs]
+COMPOSITES = [
+    case for case in SMALL_CASES if case.name.startswith(TYPES) and not case.invalid_inputs
+]
 
 
 @pytest.mark.parametrize("case", COMPOSITES, ids=str)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import armnn_core as armnn
 from armnn_core import layers
 from armnn_neon.kernels import kernel
-from armnn_tools.conformance import CASES
+from armnn_tools.conformance.cases import SMALL_CASES
 from tests.neon.guards import guard_pages
 from tests.support.open_sizes import check_with_open_sizes, load_open, programs_made
 
@@ -21,7 +21,7 @@ lengths = st.sampled_from([1, 0, 2, 5, 6, 7, 16, 17, 63, 65, 128, 131, 300])
 
 
 @pytest.mark.parametrize(
-    "case", [x for x in CASES if x.name.startswith(TYPES) and "float32" in x.name], ids=str
+    "case", [x for x in SMALL_CASES if x.name.startswith(TYPES) and "float32" in x.name], ids=str
 )
 def test_cases_with_open_sizes(case):
     check_with_open_sizes(case, "CpuAcc")

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 import armnn_core as armnn
 from armnn_core import layers
 from armnn_neon.runtime import images
-from armnn_tools.conformance import CASES, disagreement
+from armnn_tools.conformance import disagreement
+from armnn_tools.conformance.cases import SMALL_CASES
 from tests.neon.guards import guard_pages
 from tests.neon.test_conformance import LEFT_TO_CPUREF
 from tests.support.open_sizes import check_with_open_sizes, load_open, programs_made
@@ -28,7 +29,7 @@ _NOT_OPENED = (*LEFT_TO_CPUREF, "Quantize/qint8/per axis", "Quantize/quint8/per 
 _NOT_OPENED += tuple(
     f"{x}/float32/variable weights" for x in ("Convolution2d", "DepthwiseConvolution")
 )
-_OPENED = [case for case in CASES if not case.name.startswith(_NOT_OPENED)]
+_OPENED = [case for case in SMALL_CASES if not case.name.startswith(_NOT_OPENED)]
 
 
 @pytest.mark.parametrize(

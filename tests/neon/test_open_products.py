@@ -15,7 +15,7 @@ from armnn_core import layers
 from armnn_core.compiler.parsing import constant
 from armnn_neon.kernels import kernel
 from armnn_neon.lowering.packing import Packed
-from armnn_tools.conformance import CASES
+from armnn_tools.conformance.cases import SMALL_CASES
 from tests.neon.guards import guard_pages
 from tests.neon.test_conformance import LEFT_TO_CPUREF
 from tests.neon.test_products import KINDS, Operands, kinds
@@ -25,7 +25,9 @@ from tests.support.open_sizes import check_with_open_sizes, load_open, programs_
 TYPES = ("Convolution2d/", "FullyConnected/", "BatchMatMul/")
 # A convolution's weights must have a fixed shape.
 NOT_OPENED = (*LEFT_TO_CPUREF, "Convolution2d/float32/variable weights")
-PRODUCTS = [x for x in CASES if x.name.startswith(TYPES) and not x.name.startswith(NOT_OPENED)]
+PRODUCTS = [
+    x for x in SMALL_CASES if x.name.startswith(TYPES) and not x.name.startswith(NOT_OPENED)
+]
 lengths = st.sampled_from([1, 0, 2, 3, 5, 7, 13, 16, 17, 24, 25, 41, 100])
 
 

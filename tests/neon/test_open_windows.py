@@ -17,13 +17,13 @@ from armnn_neon.kernels import kernel
 from armnn_neon.lowering import depthwise_dot, winograd
 from armnn_neon.runtime import arena
 from armnn_neon.simd import FLOAT_PRODUCT, Product
-from armnn_tools.conformance import CASES
+from armnn_tools.conformance.cases import SMALL_CASES
 from tests.neon.guards import guard_pages
 from tests.neon.test_products import Operands
 from tests.support.open_sizes import check_with_open_sizes, load_open, programs_made
 
 TYPES = ("DepthwiseConvolution/", "Pooling2d/", "ResizeBilinear/")
-WINDOW_CASES = [x for x in CASES if x.name.startswith(TYPES) and "variable" not in x.name]
+WINDOW_CASES = [x for x in SMALL_CASES if x.name.startswith(TYPES) and "variable" not in x.name]
 few = settings(max_examples=12)
 extents = st.sampled_from([7, 1, 2, 3, 8, 12, 13, 29, 70, 0])
 shape_lists = st.lists(

@@ -9,7 +9,8 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 import armnn_core as armnn
 from armnn_core import layers
 from armnn_onnx import export
-from armnn_tools.conformance import CASES, check_backend
+from armnn_tools.conformance import check_backend
+from armnn_tools.conformance.cases import SMALL_CASES
 from armnn_tools.conformance.chains import verdicts
 from tests.support.models import ROOT, model_path
 
@@ -30,7 +31,7 @@ def run_exported(network, feed):
     return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feed)
 
 
-@pytest.mark.parametrize("case", CASES, ids=str)
+@pytest.mark.parametrize("case", SMALL_CASES, ids=str)
 def test_round_trip(case):
     network, inputs = case.build()
     feed = dict(zip(network.inputs, inputs))
@@ -63,7 +64,9 @@ def test_the_example_backend_reports_a_bad_index_as_every_backend_does():
         backends=["OnnxRuntime", "CpuRef"], dynamic_backends_path=BACKEND
     )
     with armnn.Runtime(options) as runtime:
-        report = check_backend("OnnxRuntime", runtime, cases=[x for x in CASES if x.invalid_inputs])
+        report = check_backend(
+            "OnnxRuntime", runtime, cases=[x for x in SMALL_CASES if x.invalid_inputs]
+        )
     assert report.ok
 
 

@@ -1,9 +1,14 @@
 """`check` and `compare` catch backends with planted faults, and pass those without."""
 
+import numpy as np
 import onnx.parser
 import pytest
 
+from armnn_core import CreationOptions, Runtime
+from armnn_core.backend import FunctionBackend
+from armnn_ref.backend import evaluate
 from armnn_tools import conformance
+from armnn_tools.conformance.cases import FULL_SIZE
 from tests.support.models import model_path
 
 ADDITION = """
@@ -46,8 +51,9 @@ FAULTS = pytest.mark.parametrize(
 def few_cases(monkeypatch):
     """The whole kit runs in the guide's test; here the cases about additions are enough."""
     cases = [case for case in conformance.CASES if case.name.startswith(("Addition", "Abs"))]
-    for module in conformance, conformance.checks, conformance.contract:
+    for module in conformance, conformance.checks:
         monkeypatch.setattr(module, "CASES", cases)
+    monkeypatch.setattr(conformance.contract, "SMALL_CASES", cases)
     return cases
 
 
@@ -61,6 +67,30 @@ def test_check(armnn, plugin, few_cases, error, tolerance, code):
     text = armnn(*arguments, "--declined").out
     assert ("FAILED Addition/" in text) == ("does not conform" in text) == bool(code)
     assert "DECLINED Abs/" in text
+
+
+def only_the_start(layer, *arrays):
+    """As a device would that holds 1,024 values along an axis, and 65,536 in a tensor."""
+
+    def cut(x):
+        x = np.array(x)
+        x.reshape(-1)[65_536:] = 0
+        for axis in range(x.ndim):
+            np.moveaxis(x, axis, 0)[1024:] = 0
+        return x
+
+    return tuple(map(cut, evaluate(layer, *map(cut, arrays))))
+
+
+@pytest.mark.parametrize("layer_type", sorted({x.name.split("/")[0] for x in conformance.CASES}))
+def test_a_limit_that_real_models_pass_is_found_in_every_layer_type(layer_type, register):
+    register(FunctionBackend("Planted", {layer_type: only_the_start}))
+    cases = (x for x in conformance.CASES if x.name.startswith(f"{layer_type}/"))
+    with Runtime(CreationOptions(backends=["Planted", "CpuRef"])) as runtime:
+        results = (
+            conformance.check_case(x, "Planted", runtime) for x in cases if FULL_SIZE in x.name
+        )
+        assert any("differ" in x.detail for x in results)
 
 
 BROKEN = """

@@ -13,7 +13,7 @@ from armnn_core.backend import (
     Workload,
 )
 
-from .cases import CASES
+from .cases import SMALL_CASES
 from .driver import Driver
 
 _GUARD_BYTES = 256
@@ -42,7 +42,7 @@ def _check_declarations(driver: Driver) -> Iterator[str]:
 
 def _check_answers(driver: Driver) -> Iterator[str]:
     support = driver.backend.get_layer_support()
-    for layer in (layer for case in CASES for layer in case.build()[0].layers):
+    for layer in (layer for case in SMALL_CASES for layer in case.build()[0].layers):
         try:
             answer = support.is_layer_supported(layer)
         except Exception as error:
@@ -60,7 +60,7 @@ def _check_answers(driver: Driver) -> Iterator[str]:
 def _check_workload(driver: Driver) -> Iterator[str]:
     """Drive the workload of the first case that the backend takes, as the core would."""
     support = driver.backend.get_layer_support()
-    for case in CASES:
+    for case in SMALL_CASES:
         network, inputs = case.build()
         if case.invalid_inputs or not all(map(support.is_layer_supported, network.layers)):
             continue

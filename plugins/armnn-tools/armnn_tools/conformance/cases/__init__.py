@@ -3,6 +3,7 @@
 from ..sketch import Case
 from . import (
     elementwise,
+    full_size,
     fusions,
     indexing,
     movement,
@@ -13,6 +14,7 @@ from . import (
     transformers,
     trees,
 )
+from .table import FULL_SIZE
 
 CASES: tuple[Case, ...] = (
     *products.CASES,
@@ -25,4 +27,6 @@ CASES: tuple[Case, ...] = (
     *transformers.CASES,
     *trees.CASES,
     *fusions.CASES,
+    *full_size.CASES,
 )
+SMALL_CASES = tuple(case for case in CASES if FULL_SIZE not in case.name)

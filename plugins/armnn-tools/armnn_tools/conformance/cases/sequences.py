@@ -7,42 +7,46 @@ import numpy as np
 from armnn_core import Quantization, Tensor, layers
 
 from ..sketch import Sketch
-from .table import FLOAT, cases
+from .table import FLOAT, FULL_SIZE, cases
 
-_BATCH, _STEPS, _FEATURES, _CELLS = 2, 4, 7, 19
+_BATCH = 2
 
 
-def _lstm(sketch: Sketch, kind: str, **options: Any) -> tuple[Tensor, ...]:
+def _lstm(
+    sketch: Sketch, kind: str, steps: int = 4, features: int = 7, cells: int = 19, **options: Any
+) -> tuple[Tensor, ...]:
     lstm = layers.Lstm(**options)
-    gates, outputs = 4 - lstm.cifg, 5 if lstm.projection else _CELLS
-    x = sketch.data((_BATCH, _STEPS, _FEATURES), kind, -1, 1)
+    gates, outputs = 4 - lstm.cifg, 5 if lstm.projection else cells
+    x = sketch.data((_BATCH, steps, features), kind, -1, 1)
     hidden = sketch.data((_BATCH, outputs), kind, -1, 1)
     if x.quantization:
         cell = sketch.given(
-            sketch.random.integers(-64, 64, (_BATCH, _CELLS)), np.int16, Quantization(2**-6)
+            sketch.random.integers(-64, 64, (_BATCH, cells)), np.int16, Quantization(2**-6)
         )
     else:
-        cell = sketch.data((_BATCH, _CELLS), kind, -1, 1)
+        cell = sketch.data((_BATCH, cells), kind, -1, 1)
     weights = [
-        sketch.weights((gates * _CELLS, depth), kind, 0, depth) for depth in (_FEATURES, outputs)
+        sketch.weights((gates * cells, depth), kind, 0, depth) for depth in (features, outputs)
     ]
     shapes = [
-        (gates * _CELLS,),
-        *[(gates - 1, _CELLS)] * lstm.peephole,
-        *[(gates, _CELLS)] * lstm.layer_norm,
-        *[(outputs, _CELLS), (outputs,)] * lstm.projection,
+        (gates * cells,),
+        *[(gates - 1, cells)] * lstm.peephole,
+        *[(gates, cells)] * lstm.layer_norm,
+        *[(outputs, cells), (outputs,)] * lstm.projection,
     ]
     parameters = [sketch.parameter(shape, "float32") for shape in shapes]
     return sketch.add_many(lstm, x, hidden, cell, *weights, *parameters)
 
 
-def _gru(sketch: Sketch, kind: str, **options: Any) -> tuple[Tensor, ...]:
+def _gru(
+    sketch: Sketch, kind: str, steps: int = 4, features: int = 7, cells: int = 19, **options: Any
+) -> tuple[Tensor, ...]:
     x, hidden = (
-        sketch.data((_BATCH, _STEPS, _FEATURES), kind),
-        sketch.data((_BATCH, _CELLS), kind, -1, 1),
+        sketch.data((_BATCH, steps, features), kind),
+        sketch.data((_BATCH, cells), kind, -1, 1),
     )
-    weights = [sketch.weights((3 * _CELLS, depth), kind, 0, depth) for depth in (_FEATURES, _CELLS)]
-    biases = [sketch.bias(3 * _CELLS, kind) for _ in range(2)]
+    weights = [sketch.weights((3 * cells, depth), kind, 0, depth) for depth in (features, cells)]
+    biases = [sketch.bias(3 * cells, kind) for _ in range(2)]
     return sketch.add_many(layers.Gru(**options), x, hidden, *weights, *biases)
 
 
@@ -50,16 +54,20 @@ def _fft(sketch: Sketch, kind: str, length: int, inverse: bool) -> Tensor:
     return sketch.add(layers.Fft(inverse=inverse), sketch.data((3, length, 2), kind))
 
 
-def _detection(sketch: Sketch, kind: str, regular_nms: bool) -> tuple[Tensor, ...]:
+def _detection(
+    sketch: Sketch, kind: str, regular_nms: bool, count: int = 30, most: int = 6
+) -> tuple[Tensor, ...]:
     detection = layers.DetectionPostProcess(
         num_classes=3,
-        max_detections=6,
+        max_detections=most,
         score_threshold=0.4,
         iou_threshold=0.3,
         regular_nms=regular_nms,
     )
-    encodings, scores = sketch.data((1, 30, 4), kind), sketch.data((1, 30, 4), kind, 0, 1)
-    return sketch.add_many(detection, encodings, scores, sketch.parameter((30, 4), kind, 0.2, 0.8))
+    encodings, scores = sketch.data((1, count, 4), kind), sketch.data((1, count, 4), kind, 0, 1)
+    return sketch.add_many(
+        detection, encodings, scores, sketch.parameter((count, 4), kind, 0.2, 0.8)
+    )
 
 
 _LSTMS: dict[str, dict[str, Any]] = {
@@ -67,6 +75,11 @@ _LSTMS: dict[str, dict[str, Any]] = {
     "cifg with peephole": {"cifg": True, "peephole": True, "cell_clip": 0.8},
     "projection": {"projection": True, "peephole": True, "projection_clip": 0.7},
     "layer norm backwards": {"layer_norm": True, "reverse": True, "activation": "relu"},
+}
+
+_FULL_SIZES: dict[str, dict[str, Any]] = {
+    f"{FULL_SIZE}, long": {"steps": 1100, "cells": 5},
+    f"{FULL_SIZE}, wide": {"steps": 2, "features": 1100, "cells": 300},
 }
 
 CASES = [
@@ -78,6 +91,8 @@ CASES = [
         FLOAT,
         {"plain": {}, "linear backwards": {"linear_before_reset": True, "reverse": True}},
     ),
+    *cases("Lstm", _lstm, FLOAT, _FULL_SIZES),
+    *cases("Gru", _gru, FLOAT, _FULL_SIZES),
     *cases(
         "Fft",
         _fft,
@@ -88,6 +103,10 @@ CASES = [
         "DetectionPostProcess",
         _detection,
         FLOAT,
-        {"fast": {"regular_nms": False}, "regular": {"regular_nms": True}},
+        {
+            "fast": {"regular_nms": False},
+            "regular": {"regular_nms": True},
+            FULL_SIZE: {"regular_nms": False, "count": 19_206, "most": 100},
+        },
     ),
 ]

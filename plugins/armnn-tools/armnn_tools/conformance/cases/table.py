@@ -12,6 +12,8 @@ FLOAT = ("float32",)
 EIGHT_BIT = ("qint8", "quint8")
 COMMON = (*FLOAT, *EIGHT_BIT)
 REAL = (*COMMON, "qint16", "float16")
+FULL_SIZE = "full size"
+"""In the name of each case that has the sizes of real models."""
 
 
 def cases(

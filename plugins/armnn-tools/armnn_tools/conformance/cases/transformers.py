@@ -8,7 +8,7 @@ import numpy as np
 from armnn_core import Tensor, layers
 
 from ..sketch import Sketch
-from .table import FLOAT, cases
+from .table import FLOAT, FULL_SIZE, cases
 
 _FLOATS = (*FLOAT, "float16")
 _BATCH = 2
@@ -55,9 +55,9 @@ def _attention(
     return sketch.add(layer, *inputs)
 
 
-def _append(sketch: Sketch, kind: str, size: int) -> Tensor:
-    cache, new = sketch.data((3, 2, 9, 20), kind), sketch.data((3, 2, 2, 20), kind)
-    return sketch.add(layers.AppendToCache(size), cache, new, sketch.given([9, 0, 4], np.int32))
+def _append(sketch: Sketch, kind: str, size: int, past: int = 9) -> Tensor:
+    cache, new = sketch.data((3, 2, past, 20), kind), sketch.data((3, 2, 2, 20), kind)
+    return sketch.add(layers.AppendToCache(size), cache, new, sketch.given([past, 0, 4], np.int32))
 
 
 def _blocks(
@@ -89,8 +89,10 @@ def _block_product(
     return sketch.add(layer, sketch.data(shape, kind), *operands, *bias)
 
 
-def _block_gather(sketch: Sketch, kind: str, bits: int, depth: int, last: int = 10) -> Tensor:
-    operands = _blocks(sketch, bits, 11, depth, 32, "uint8", centred=bits == 4)
+def _block_gather(
+    sketch: Sketch, kind: str, bits: int, depth: int, last: int = 10, rows: int = 11
+) -> Tensor:
+    operands = _blocks(sketch, bits, rows, depth, 32, "uint8", centred=bits == 4)
     indices = sketch.given([[3, 0, -1], [last, 3, 7]], np.int64)
     return sketch.add(layers.BlockGather(bits, depth), *operands, indices)
 
@@ -182,5 +184,35 @@ CASES = [
         FLOAT,
         {"out of range": {"bits": 4, "depth": 64, "last": 11}},
         invalid_inputs=True,
+    ),
+    *cases(
+        "Attention",
+        _attention,
+        FLOAT,
+        {
+            f"{FULL_SIZE}, long past": {"count": 1, "length": 1, "past": 8200, "heads": (2, 1)},
+            f"{FULL_SIZE}, many queries": {"count": 1100, "length": 40, "heads": (1, 1)},
+            f"{FULL_SIZE}, heads": {"heads": (64, 8), "depths": (256, 256), "causal": True},
+        },
+    ),
+    *cases("AppendToCache", _append, FLOAT, {FULL_SIZE: {"size": 4202, "past": 4200}}),
+    *cases(
+        "BlockFullyConnected",
+        _block_product,
+        FLOAT,
+        {
+            f"{FULL_SIZE}, deep": {"shape": (2, 14_336), "columns": 9},
+            f"{FULL_SIZE}, wide": {"shape": (1, 32), "columns": 70_000},
+            f"{FULL_SIZE}, tall": {"shape": (2100, 32), "columns": 9},
+        },
+    ),
+    *cases(
+        "BlockGather",
+        _block_gather,
+        FLOAT,
+        {
+            f"{FULL_SIZE}, wide": {"bits": 4, "depth": 8192},
+            f"{FULL_SIZE}, vocabulary": {"bits": 4, "depth": 32, "last": 69_000, "rows": 70_000},
+        },
     ),
 ]
