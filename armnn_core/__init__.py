@@ -6,13 +6,12 @@
 Backend authors import `armnn_core.backend` too.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
-from . import layers
 from .exceptions import (
     ArmnnException,
     BackendUnavailableException,
+    CancelledException,
     ClRuntimeUnavailableException,
     FileFormatException,
     GraphValidationException,
@@ -24,23 +23,53 @@ from .exceptions import (
 )
 from .graph.containers import ContainerInfo
 from .graph.limits import Limits
-from .graph.network import Network
 from .graph.tensor import Quantization, Tensor, TensorInfo
+from .lazy_names import on_first_use
 
 if TYPE_CHECKING:
+    from . import layers
     from .compiler.planning.optimizer import OptimizedNetwork, optimize
-    from .compiler.planning.placement import Placement
     from .compiler.sources.reading import parse
+    from .graph.network import Network
+    from .loading import load
     from .plugins.backend_id import BackendId, Compute
     from .plugins.device_spec import BackendReport, DeviceSpec
     from .plugins.dynamic_backend import DynamicBackend
     from .plugins.options import CreationOptions
     from .plugins.registry import BackendRegistry
+    from .plugins.runtime import Runtime
     from .runtime.loaded_network import LoadedNetwork
-    from .runtime.loading import load
     from .runtime.model import Model
+    from .runtime.placement import Placement
     from .runtime.profiling import Profile, ProfileEvent
-    from .runtime.runtime import Runtime
+    from .runtime.session import Session
+else:
+    __getattr__, __dir__ = on_first_use(
+        globals(),
+        {
+            "BackendId": ".plugins.backend_id",
+            "BackendRegistry": ".plugins.registry",
+            "BackendReport": ".plugins.device_spec",
+            "Compute": ".plugins.backend_id",
+            "CreationOptions": ".plugins.options",
+            "DeviceSpec": ".plugins.device_spec",
+            "DynamicBackend": ".plugins.dynamic_backend",
+            "LoadedNetwork": ".runtime.loaded_network",
+            "Model": ".runtime.model",
+            "Network": ".graph.network",
+            "OptimizedNetwork": ".compiler.planning.optimizer",
+            "Placement": ".runtime.placement",
+            "Profile": ".runtime.profiling",
+            "ProfileEvent": ".runtime.profiling",
+            "Runtime": ".plugins.runtime",
+            "Session": ".runtime.session",
+            "backend": "",
+            "layers": "",
+            "load": ".loading",
+            "optimize": ".compiler.planning.optimizer",
+            "parse": ".compiler.sources.reading",
+        },
+    )
 
 __all__ = [
     "ArmnnException",
@@ -48,6 +77,7 @@ __all__ = [
     "BackendRegistry",
     "BackendReport",
     "BackendUnavailableException",
+    "CancelledException",
     "ClRuntimeUnavailableException",
     "Compute",
     "ContainerInfo",
@@ -70,6 +100,7 @@ __all__ = [
     "Quantization",
     "Runtime",
     "RuntimeException",
+    "Session",
     "Tensor",
     "TensorInfo",
     "UnsupportedOperatorException",
@@ -78,37 +109,3 @@ __all__ = [
     "optimize",
     "parse",
 ]
-
-# These are imported on first use, so a program pays only for the steps that it takes.
-_HOMES = {
-    "BackendId": "plugins.backend_id",
-    "BackendRegistry": "plugins.registry",
-    "BackendReport": "plugins.device_spec",
-    "Compute": "plugins.backend_id",
-    "CreationOptions": "plugins.options",
-    "DeviceSpec": "plugins.device_spec",
-    "DynamicBackend": "plugins.dynamic_backend",
-    "LoadedNetwork": "runtime.loaded_network",
-    "Model": "runtime.model",
-    "OptimizedNetwork": "compiler.planning.optimizer",
-    "Placement": "compiler.planning.placement",
-    "Profile": "runtime.profiling",
-    "ProfileEvent": "runtime.profiling",
-    "Runtime": "runtime.runtime",
-    "load": "runtime.loading",
-    "optimize": "compiler.planning.optimizer",
-    "parse": "compiler.sources.reading",
-}
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        if name == "backend":
-            return import_module(".backend", __name__)
-        if name not in _HOMES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        member = getattr(import_module(f".{_HOMES[name]}", __name__), name)
-        return globals().setdefault(name, member)
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})

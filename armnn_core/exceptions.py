@@ -14,6 +14,10 @@ class RuntimeException(ArmnnException):
     """A plugin or a device failed."""
 
 
+class CancelledException(ArmnnException):
+    """A run was stopped by its `timeout` or its `cancel` event."""
+
+
 class InvalidArgumentException(ArmnnException, ValueError):
     """The caller passed something that cannot be used."""
 

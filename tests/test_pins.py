@@ -18,7 +18,7 @@ PACKAGES = {
 }
 MODULES = ("armnn_core", "armnn_core.layers", "armnn_core.backend", "armnn_tools.conformance")
 PROTOCOL = ("armnn_core.compiler.parsing", "armnn_onnx.protocol", "armnn_tflite.protocol")
-SHARED = ("armnn_core.compiler.parsing.operators", "armnn_core.formulas")
+SHARED = ("armnn_core.compiler.parsing.operators", "armnn_core.formulas", "armnn_core.store")
 
 
 def imports(folder):

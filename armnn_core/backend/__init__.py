@@ -1,14 +1,13 @@
 """All that a backend is written against, with the layer types in `armnn_core.layers`."""
 
+from typing import TYPE_CHECKING
+
 from ..exceptions import BackendFault
 from ..graph import sizes
-from ..graph.formula import Term
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Array
-from .copies import StridedCopy, is_view, strided_copies
-from .disk_cache import DiskCache, cache_directory
-from .functions import FunctionBackend
-from .fusion import fuse
+from ..lazy_names import on_first_use
+from ..store.folder import DiskCache, cache_directory
 from .interface import (
     BackendOptions,
     BackendVersion,
@@ -19,12 +18,43 @@ from .interface import (
     Timing,
     Workload,
 )
-from .planner import MemoryPlan, plan_memory
-from .programs import Program, lookup_table
-from .requantization import clamp_bounds, product_scales, sum_scales
-from .rewrites import rewrite
-from .sharing import derived_constant, shared
-from .support import ILayerSupport, LayerSupportBase, Support
+from .support import ILayerSupport, Support
+
+if TYPE_CHECKING:
+    from ..graph.formula import Term
+    from .copies import StridedCopy, is_view, strided_copies
+    from .functions import FunctionBackend
+    from .fusion import fuse
+    from .layer_support import LayerSupportBase
+    from .planner import MemoryPlan, plan_memory
+    from .programs import Program, lookup_table
+    from .requantization import clamp_bounds, product_scales, sum_scales
+    from .rewrites import rewrite
+    from .sharing import derived_constant, shared
+else:
+    # A backend that only restores its workloads needs none of these, nor the layer types.
+    __getattr__, __dir__ = on_first_use(
+        globals(),
+        {
+            "FunctionBackend": ".functions",
+            "LayerSupportBase": ".layer_support",
+            "MemoryPlan": ".planner",
+            "Program": ".programs",
+            "StridedCopy": ".copies",
+            "Term": "..graph.formula",
+            "clamp_bounds": ".requantization",
+            "derived_constant": ".sharing",
+            "fuse": ".fusion",
+            "is_view": ".copies",
+            "lookup_table": ".programs",
+            "plan_memory": ".planner",
+            "product_scales": ".requantization",
+            "rewrite": ".rewrites",
+            "shared": ".sharing",
+            "strided_copies": ".copies",
+            "sum_scales": ".requantization",
+        },
+    )
 
 __all__ = [
     "Array",

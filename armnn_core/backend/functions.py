@@ -14,7 +14,8 @@ from ..graph.substitution import Substitution
 from ..graph.tensor import Array
 from ..layers.descriptor import LAYER_TYPES
 from .interface import BackendOptions, IBackendInternal, Split, Timing, Workload
-from .support import FunctionSupport, ILayerSupport, Support
+from .layer_support import FunctionSupport
+from .support import ILayerSupport, Support
 
 LayerFunction: TypeAlias = Callable[..., Array | tuple[Array, ...]]
 
@@ -67,13 +68,19 @@ class _FunctionWorkload(Workload):
         self._last_user = {tensor: layer for layer in subgraph.layers for tensor in layer.inputs}
         self._constants = {x: x.data for x in self._last_user if x.is_constant}
         self._sized = subgraph.layers
+        self._is_interrupted = False
 
     def resize(self, values: Values) -> None:
         self._sized = Substitution.at(values)(self._subgraph.layers)
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+        self._is_interrupted = False
         for _ in self._steps(inputs, outputs):
-            pass
+            if self._is_interrupted:
+                return
+
+    def interrupt(self) -> None:
+        self._is_interrupted = True
 
     def profile(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Sequence[Timing]:
         timings = []

@@ -36,6 +36,8 @@ class BackendOptions:
     """The most threads that a run may use; None leaves it to the backend."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """This backend's entry of `backend_options`."""
+    ahead_of_time: bool = False
+    """True under `armnn compile`: make the fastest code now, however long that takes."""
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,19 @@ class Workload(ABC):
         while the workload runs.
         """
         return None
+
+    def interrupt(self) -> None:  # noqa: B027
+        """Another thread wants the current `run` to return or raise soon. Its outputs are dropped.
+
+        It is called again every 10 ms, and perhaps just before or after the run. It must not affect
+        a later one.
+        """
+
+    def release_memory(self) -> None:  # noqa: B027
+        """Its caller has left: free arenas and the like.
+
+        With `takes_open_sizes`, `resize` is called before the next run.
+        """
 
     def close(self) -> None:  # noqa: B027
         """Release what the workload holds."""

@@ -1,13 +1,24 @@
-"""What outlives one program: values derived from constants."""
+"""What outlives one executable: values derived from constants."""
 
 import math
 import weakref
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..graph.tensor import STRING, Array, Tensor, TensorInfo, constant, content_of, view_of, viewing
+from ..graph.tensor import (
+    STRING,
+    Array,
+    DType,
+    Tensor,
+    TensorInfo,
+    constant,
+    content_of,
+    view_of,
+    viewing,
+)
 from ..graph.weights import SMALL_BYTES, Layout, Lineage, View, Weight
 
 T = TypeVar("T")
@@ -25,13 +36,14 @@ def shared(
 ) -> T:
     """`make()`, or its earlier result for the same constants and `key`, if that still lives.
 
-    The programs of a model see the same constants, so this lets them share packed weights. A source
+    A model's executables see the same constants, so this lets them share packed weights. A source
     is a constant tensor, whose `data` is then not read, or its data. `key` must hold all else that
     the result depends on. The result must be a new object that can be weakly referenced (an array
     is, a tuple is not), and the caller keeps it alive.
 
     `restore(result)` gives the first source's values, bit for bit, and must not refer to that
     source. The result then becomes their only copy, and reading the tensor's `data` restores them.
+    If `restore` and the result pickle, a stored model holds only that copy too.
     """
     addressed: list[Array] = []
     identity = (key, *(_identity(source, addressed) for source in sources))
@@ -43,7 +55,7 @@ def shared(
         forget = _derived.pop
         _derived[identity] = (weakref.ref(value, lambda _: forget(identity, None)), addressed)
         if restore and (view := _view(sources[0])):
-            view.release(lambda: restore(value))
+            view.release(partial(restore, value))
     return value
 
 
@@ -65,7 +77,7 @@ def derived_constant(
     name: str = "",
     restore: Callable[[Array], Array] | None = None,
 ) -> Tensor:
-    """A constant of `make()`, which a later program finds without reading `sources` again.
+    """A constant of `make()`, which a later executable finds without reading `sources` again.
 
     Only the tensor keeps the values alive. If they have to be made again they keep their identity,
     so what was derived from them in turn is still found. `restore` is as for `shared`.
@@ -89,7 +101,7 @@ def derived_constant(
             view.weight.lineage = known.lineage
         memory[identity] = _Remembered(weakref.ref(view.weight), view.weight.lineage, view.layout)
         if restore and origin == view_of(sources[0]) and origin.weight is not view.weight:
-            origin.release(lambda: restore(view.array()))
+            origin.release(partial(_applied, restore, view))
     return result
 
 
@@ -99,7 +111,7 @@ def lazy_constant(
     """As `derived_constant`, but the values exist only while someone holds the tensor's `data`."""
     if info.nbytes <= SMALL_BYTES:
         return constant(make(), info.quantization, name)
-    weight = Weight(info.nbytes, lambda: np.ascontiguousarray(make(), info.dtype))
+    weight = Weight(info.nbytes, partial(_contiguous, make, info.dtype))
     if origin := next(filter(None, map(view_of, sources)), None):
         identity = ("lazy", key, *(_identity(source, []) for source in sources))
         weight.lineage = origin.weight.lineage.derived.setdefault(identity, weight.lineage)
@@ -107,6 +119,14 @@ def lazy_constant(
     return viewing(
         name or "constant", info, View(weight, Layout(info.shape, info.dtype, 0, tuple(strides)))
     )
+
+
+def _applied(function: Callable[[Array], Array], view: View) -> Array:
+    return function(view.array())
+
+
+def _contiguous(make: Callable[[], Array], dtype: DType) -> Array:
+    return np.ascontiguousarray(make(), dtype)
 
 
 def _view(source: Source) -> View | None:

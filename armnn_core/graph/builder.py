@@ -1,6 +1,8 @@
 """Makes validated layers, for networks, passes and rewrites alike."""
 
-from collections.abc import Hashable, Sequence
+import inspect
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,8 +10,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..exceptions import InvalidArgumentException, LayerValidationException
 from ..layers.descriptor import Descriptor, require
-from .subgraph import Layer, infer_outputs
-from .tensor import Quantization, Tensor, TensorInfo, alike, constant
+from .subgraph import Layer
+from .tensor import STRING, Quantization, Tensor, TensorInfo, alike, constant
 from .weights import View
 
 
@@ -149,3 +151,33 @@ def redirect(layers: Sequence[Layer], targets: dict[Tensor, Tensor]) -> list[Lay
         else layer
         for layer in layers
     ]
+
+
+def infer_outputs(
+    descriptor: Descriptor, inputs: Sequence[TensorInfo]
+) -> tuple[Descriptor, tuple[TensorInfo, ...]]:
+    """Validate a layer, and return its resolved descriptor and the types of its outputs."""
+    require(isinstance(descriptor, Descriptor), "that is not an instance of a layer type")
+    _check_input_count(type(descriptor).infer, len(inputs))
+    for position, info in enumerate(inputs):
+        require(descriptor.takes_strings or info.dtype != STRING, "it takes no strings")
+        if info.quantization and info.quantization.axis is not None:
+            require(
+                position in descriptor.per_axis_inputs, f"input {position} is quantized per axis"
+            )
+    try:
+        descriptor = descriptor.resolve(inputs)
+        outputs = descriptor.infer(*inputs)
+    except (InvalidArgumentException, TypeError) as error:  # A field of the wrong kind.
+        raise LayerValidationException(str(error)) from error
+    return descriptor, outputs if isinstance(outputs, tuple) else (outputs,)
+
+
+@cache
+def _check_input_count(infer: Callable[..., object], count: int) -> None:
+    signature = inspect.signature(infer)
+    names = ", ".join(list(signature.parameters)[1:])
+    try:
+        signature.bind(None, *range(count))
+    except TypeError:
+        raise LayerValidationException(f"it takes the inputs ({names}), but has {count}") from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -43,6 +44,8 @@ class Scope:
         self.results: dict[Hashable, Any] = {}
         """Each expression, and each result of arithmetic on them."""
         self.count = 0
+        self.token = os.urandom(8)
+        """What the pickles of a stored model know it by."""
         self.guards: dict[Expression, int] = {}
         """The value that each of these must have."""
         self.pins: dict[Expression, str] = {}

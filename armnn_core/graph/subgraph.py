@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
-from ..exceptions import InvalidArgumentException, LayerValidationException
-from ..layers.descriptor import Descriptor, require
-from .tensor import STRING, Tensor, TensorInfo
+from .tensor import STRING, Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,33 +87,3 @@ class Subgraph:
     @cached_property
     def _outputs(self) -> frozenset[Tensor]:
         return frozenset(self.outputs)
-
-
-def infer_outputs(
-    descriptor: Descriptor, inputs: Sequence[TensorInfo]
-) -> tuple[Descriptor, tuple[TensorInfo, ...]]:
-    """Validate a layer, and return its resolved descriptor and the types of its outputs."""
-    require(isinstance(descriptor, Descriptor), "that is not an instance of a layer type")
-    _check_input_count(type(descriptor).infer, len(inputs))
-    for position, info in enumerate(inputs):
-        require(descriptor.takes_strings or info.dtype != STRING, "it takes no strings")
-        if info.quantization and info.quantization.axis is not None:
-            require(
-                position in descriptor.per_axis_inputs, f"input {position} is quantized per axis"
-            )
-    try:
-        descriptor = descriptor.resolve(inputs)
-        outputs = descriptor.infer(*inputs)
-    except (InvalidArgumentException, TypeError) as error:  # A field of the wrong kind.
-        raise LayerValidationException(str(error)) from error
-    return descriptor, outputs if isinstance(outputs, tuple) else (outputs,)
-
-
-@cache
-def _check_input_count(infer: Callable[..., object], count: int) -> None:
-    signature = inspect.signature(infer)
-    names = ", ".join(list(signature.parameters)[1:])
-    try:
-        signature.bind(None, *range(count))
-    except TypeError:
-        raise LayerValidationException(f"it takes the inputs ({names}), but has {count}") from None

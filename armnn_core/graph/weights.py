@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,6 +60,11 @@ class Weight:
             assert self._restore
             self._shown = weakref.ref(array := self._restore())
         return np.asarray(_Memory(self, array))
+
+    @property
+    def recipe(self) -> Callable[[], NDArray[Any]] | None:
+        """What makes the bytes, if it does not hold them."""
+        return self._restore if self._held is None else None
 
     def release(self, restore: Callable[[], NDArray[Any]]) -> None:
         """Let the memory go once no array shows it. `restore` makes the same bytes again."""
@@ -121,11 +127,10 @@ class View(NamedTuple):
 
     def release(self, values: Callable[[], NDArray[Any]]) -> None:
         """Hold the weight only as whatever `values` reads, if this view shows all of it."""
-        layout, nbytes = self.layout, self.weight.nbytes
+        if self.layout.covers(self.weight.nbytes):
+            self.weight.release(partial(_laid_out, values, self.layout, self.weight.nbytes))
 
-        def restore() -> NDArray[Any]:
-            layout.on(memory := np.empty(nbytes, np.uint8))[...] = values()
-            return memory
 
-        if layout.covers(nbytes):
-            self.weight.release(restore)
+def _laid_out(values: Callable[[], NDArray[Any]], layout: Layout, nbytes: int) -> NDArray[Any]:
+    layout.on(memory := np.empty(nbytes, np.uint8))[...] = values()
+    return memory

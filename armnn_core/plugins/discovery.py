@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from types import ModuleType
 
-from importlib_metadata import entry_points
+from importlib_metadata import EntryPoint, entry_points
 
 from ..exceptions import RuntimeException
 
@@ -22,7 +22,8 @@ class Candidate:
     """A plugin that has not been imported yet. Its `name` stands in until it has told its id."""
 
     name: str
-    origin: str
+    origin: Callable[[], str]
+    """Reading a distribution's name and version takes several milliseconds."""
     load: Callable[[], ModuleType]
 
 
@@ -31,10 +32,13 @@ def discover(search_path: str | None) -> Iterator[Candidate]:
     entries = os.environ.get(PATH_VARIABLE, "") if search_path is None else search_path
     files = (file for entry in entries.split(os.pathsep) if entry for file in _files(entry))
     for file in dict.fromkeys(files):
-        yield Candidate(file.stem, str(file), partial(_import_file, file))
+        yield Candidate(file.stem, partial(str, file), partial(_import_file, file))
     for point in sorted(entry_points(group="armnn.backends"), key=lambda point: point.name):
-        origin = f"{point.dist.name} {point.dist.version}" if point.dist else point.value
-        yield Candidate(point.name, origin, point.load)
+        yield Candidate(point.name, partial(_origin, point), point.load)
+
+
+def _origin(point: EntryPoint) -> str:
+    return f"{point.dist.name} {point.dist.version}" if point.dist else point.value
 
 
 def _files(entry: str) -> list[Path]:

@@ -35,6 +35,12 @@ class DynamicBackend:
         """A new instance of the backend."""
         return checked_backend(self._id, self._call("BackendFactory"))
 
+    def get_environment(self) -> str | None:
+        """What the optional `GetEnvironment` says of this machine, without opening a driver."""
+        return (
+            str(self._call("GetEnvironment")) if hasattr(self._module, "GetEnvironment") else None
+        )
+
     def get_factory_function(self) -> Factory:
         return self.get_backend
 

@@ -1,11 +1,13 @@
-"""What a user asks of the backends."""
+"""What a user asks of the backends, and of the compiler."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..exceptions import InvalidArgumentException
+from ..graph.limits import Limits
+from ..graph.tensor import Array
 from .backend_id import BackendId, BackendName, backend_ids
 
 
@@ -21,6 +23,8 @@ class CreationOptions:
     """Settings by backend id."""
     threads: int | None = None
     """The most threads that a run may use; by default, one for each core that the process has."""
+    ahead_of_time: bool = False
+    """Whether backends make their fastest code at once, as for `armnn compile`."""
 
     def __post_init__(self) -> None:
         if self.threads is not None and not (isinstance(self.threads, int) and self.threads > 0):
@@ -36,3 +40,27 @@ class CreationOptions:
             backends=None if self.backends is None else backend_ids(self.backends),
             backend_options={BackendId(id): dict(entry) for id, entry in settings.items()},
         )
+
+
+def check_precision(precision: str) -> None:
+    if precision not in ("fp32", "fp16"):
+        raise InvalidArgumentException(f'precision is {precision!r}; choose "fp32" or "fp16"')
+
+
+def hinted(hints: Mapping[str, BackendName] | None) -> dict[str, BackendId]:
+    return {name: BackendId(id) for name, id in (hints or {}).items()}
+
+
+class CompileOptions(NamedTuple):
+    """The options of `load` that shape an executable."""
+
+    input_shapes: Mapping[str, Sequence[int | None]]
+    outputs: tuple[str, ...] | None
+    signature: str | None
+    limits: Limits | None
+    precision: str
+    hints: Mapping[str, BackendId]
+    debug: Callable[[str, Array], object] | None
+    state: Mapping[str, str] | str
+    placement: str
+    parser_options: Mapping[str, Any]

@@ -3,34 +3,37 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..graph.signature import Appending, capacity_for
 from ..graph.tensor import Array, Shape
-from ..layers.descriptor import with_size
+from .executable import Appending, Variable
 
 _CACHE_LINE = 64
+_LEAST_CAPACITY = 256
+
+
+def capacity_for(length: int) -> int:
+    """Doubling makes the copies of a growing cache cost a constant for each position."""
+    return max(_LEAST_CAPACITY, 1 << max(length - 1, 0).bit_length())
 
 
 class CacheStack(NamedTuple):
-    """`buffer` has an item for each name: `shape` elements, and spare capacity along one axis."""
+    """`buffer` has an item for each cache: `shape` elements, and spare capacity along one axis."""
 
-    names: tuple[str, ...]
+    positions: tuple[int, ...]
+    """Of its caches among the variables."""
     how: Appending
     buffer: Array
     shape: Shape
-
-    def buffers(self) -> Iterator[tuple[str, Array]]:
-        return zip(self.names, self.buffer)
 
     def extended(self, new: list[Array], lengths: Sequence[Array]) -> CacheStack:
         """With the positions in `new` after its own. This one stays valid."""
         (axis, position, _), buffer = self.how, self.buffer
         start, count = self.shape[axis], new[0].shape[axis if position is None else 1]
-        shape = with_size(self.shape, axis, start + count)
+        shape = _with_size(self.shape, axis, start + count)
         if start + count > buffer.shape[1 + axis]:
             buffer = _with_room(len(buffer), shape, axis, buffer.dtype)
             buffer[_positions(axis, 0, start)] = self.buffer[_positions(axis, 0, start)]
@@ -42,20 +45,37 @@ class CacheStack(NamedTuple):
             for sequence, first in enumerate(lengths[position].clip(0, start)):
                 place = buffer.swapaxes(2, 3)[:, sequence, first : first + count]
                 place[...] = [x[sequence] for x in new]
-        return CacheStack(self.names, self.how, buffer, shape)
+        return CacheStack(self.positions, self.how, buffer, shape)
+
+    def shortened(self, count: int) -> CacheStack:
+        """Without its last `count` positions. An executable takes the capacity from the length."""
+        axis, buffer = self.how.axis, self.buffer
+        shape = _with_size(self.shape, axis, length := self.shape[axis] - count)
+        if capacity_for(length) != buffer.shape[1 + axis]:
+            buffer = _with_room(len(buffer), shape, axis, buffer.dtype)
+            buffer[_positions(axis, 0, length)] = self.buffer[_positions(axis, 0, length)]
+        else:
+            buffer[_positions(axis, length, count)] = 0
+        return CacheStack(self.positions, self.how, buffer, shape)
 
 
-def stacks_of(values: Mapping[str, Array], appended: Mapping[str, Appending]) -> list[CacheStack]:
-    """Copies of the values that are `appended` to."""
-    alike: dict[tuple[Appending, Shape, np.dtype[Any]], list[str]] = {}
-    for name, how in appended.items():
-        alike.setdefault((how, values[name].shape, values[name].dtype), []).append(name)
+def stacks_of(values: Sequence[Array], variables: Sequence[Variable]) -> list[CacheStack]:
+    """Copies of the values that are appended to."""
+    alike: dict[tuple[Appending, Shape, np.dtype[Any]], list[int]] = {}
+    for position, (value, variable) in enumerate(zip(values, variables)):
+        if variable.appending:
+            alike.setdefault((variable.appending, value.shape, value.dtype), []).append(position)
     stacks = []
-    for (how, shape, dtype), names in alike.items():
-        buffer = _with_room(len(names), shape, how.axis, dtype)
-        buffer[_positions(how.axis, 0, shape[how.axis])] = [values[name] for name in names]
-        stacks.append(CacheStack(tuple(names), how, buffer, shape))
+    for (how, shape, dtype), positions in alike.items():
+        buffer = _with_room(len(positions), shape, how.axis, dtype)
+        for item, position in zip(buffer[_positions(how.axis, 0, shape[how.axis])], positions):
+            item[...] = values[position]
+        stacks.append(CacheStack(tuple(positions), how, buffer, shape))
     return stacks
+
+
+def _with_size(shape: Shape, axis: int, size: int) -> Shape:
+    return (*shape[:axis], size, *shape[axis + 1 :])
 
 
 def _positions(axis: int, first: int, count: int) -> tuple[slice, ...]:
@@ -64,7 +84,7 @@ def _positions(axis: int, first: int, count: int) -> tuple[slice, ...]:
 
 def _with_room(count: int, shape: Shape, axis: int, dtype: np.dtype[Any]) -> Array:
     """Zeros that start a cache line, so that a kernel's vectors do not straddle two."""
-    shape = (count, *with_size(shape, axis, capacity_for(shape[axis])))
+    shape = (count, *_with_size(shape, axis, capacity_for(shape[axis])))
     nbytes = math.prod(shape) * dtype.itemsize
     memory = np.zeros(nbytes + _CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % _CACHE_LINE

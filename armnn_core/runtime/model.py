@@ -1,80 +1,25 @@
-"""The Model that `load` returns."""
+"""The Model that `load` returns: a session of its own, and the maker of further ones."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from threading import get_ident
+from time import monotonic, perf_counter
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from ..backend.support import may_take_stand_ins
-from ..compiler.planning.arrangement import Request
-from ..compiler.planning.library import Choices, Library, Preference, Shelf
-from ..compiler.planning.placement import Placement
-from ..compiler.planning.rehearsal import rehearse
-from ..compiler.sources.reading import known_shapes
-from ..compiler.sources.source import ModelSource, ValuesNeeded
-from ..exceptions import (
-    ArmnnException,
-    InvalidArgumentException,
-    LayerValidationException,
-    ParseException,
-    UnsupportedOperatorException,
-)
+from ..exceptions import ArmnnException, InvalidArgumentException
 from ..graph.containers import tensors_in
-from ..graph.limits import Limits
-from ..graph.signature import Ports
-from ..graph.tensor import Array, Shape, TensorInfo
-from ..plugins.backend_id import BackendId, BackendName
-from ..plugins.host import Host, StartedBackend, host_of
-from ..plugins.options import CreationOptions
-from .carried import feedback_of
-from .execution import Executor
-from .measuring import fastest
-from .profiling import Profile
-from .runtime import Runtime
-from .sessions import Callers, Session
+from ..graph.tensor import TensorInfo
+from .dispatcher import Dispatcher
+from .session import Family, Session
+
+if TYPE_CHECKING:
+    from .placement import Placement
+    from .profiling import Profile, ProfileEvent
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """All that makes a Model, and so all that a pickle carries."""
-
-    source: ModelSource
-    inputs: dict[str, TensorInfo]
-    creation: CreationOptions
-    backends: tuple[BackendName, ...] | None
-    choices: Choices
-
-
-@dataclass(frozen=True)
-class Lease:
-    """A model's use of a Runtime, which is the caller's or else its own."""
-
-    host: Host
-    backends: Mapping[BackendId, StartedBackend]
-    is_own: bool
-
-    @classmethod
-    def of(
-        cls, runtime: Runtime | None, creation: CreationOptions, names: Iterable[BackendName] | None
-    ) -> Lease:
-        host = host_of((runtime or Runtime(creation)).device_spec)
-        try:
-            return cls(host, host.choose(names), is_own=runtime is None)
-        except BaseException:
-            cls(host, {}, is_own=runtime is None).end()
-            raise
-
-    def end(self) -> None:
-        if self.is_own:
-            self.host.close()
-
-
-class Model:
+class Model(Session):
     """A model that is ready to run, for inputs of any size that it takes.
 
     Threads may share one. Their runs go side by side, unless it has state: then they take turns.
@@ -83,140 +28,109 @@ class Model:
 
     def __init__(
         self,
-        recipe: Recipe,
-        lease: Lease | None = None,
-        shelf: Shelf | None = None,
-        on_change: Callable[[], None] = lambda: None,
+        dispatcher: Dispatcher,
+        reduce: Callable[[], tuple[Any, ...]] | None = None,
+        on_close: Callable[[], None] = lambda: None,
+        *,
+        keeps_state: bool = True,
     ) -> None:
-        self._recipe, source, state = recipe, recipe.source, recipe.choices.state
-        lease = lease or Lease.of(None, recipe.creation, recipe.backends)
-        with ExitStack() as on_failure:
-            on_failure.callback(lease.end)
-            feedback = feedback_of(source, recipe.inputs, state)
-            self.inputs: dict[str, TensorInfo] = _without(recipe.inputs, state)
-            self.outputs: dict[str, TensorInfo] = _without(source.outputs, state.values())
-            self.metadata: dict[str, str | bytes] = dict(source.metadata)
-            library = Library(
-                source,
-                recipe.inputs,
-                lease.backends,
-                recipe.choices,
-                shelf or Shelf(),
-                on_change,
-                partial(_preferred, recipe, lease),
-            )
-            unranked = {x for x in source.unranked_inputs if recipe.inputs[x] is source.inputs[x]}
-            ports = Ports(
-                dict(self.inputs), source.aliases, source.optional_inputs, frozenset(unranked)
-            )
-            self._callers = Callers("model", library, ports, feedback=feedback, on_close=lease.end)
-            on_failure.callback(self.close)
-            if not lease.is_own:
-                lease.host.outlive(self._callers)
-            self._plan_ahead(lease.backends, is_known=bool(library.programs))
-            on_failure.pop_all()
+        noun = "model" if keeps_state else "network"
+        super().__init__(Family(dispatcher, noun), keeps_state=keeps_state)
+        self._reduce, self._on_close = reduce, on_close
+        self.inputs: dict[str, TensorInfo] = dict(self._model.ports.inputs)
+        self.outputs: dict[str, TensorInfo] = dict(self._model.outputs)
+        self.dimension_names = dict(self._model.dimension_names)
+        """For inputs and outputs: the file's name for each axis, or ""."""
+        self.state_pairs = {name: x.output for name, x in self._model.feedback.items()}
+        """The inputs that are state, each with the output that feeds it."""
 
-    def run(self, *inputs: Any) -> dict[str, Array]:
-        """Arrays in input order, or one dict by name, give a dict of fresh arrays."""
-        callers = self._callers
-        executor = callers.free() if callers.main.user else callers.main
-        return callers.call(executor, Executor.run, inputs, None)
-
-    def profile(self, *inputs: Any) -> Profile:
-        """Do what `run` does, and time the layers."""
-        return self._callers.profile(self._callers.free(), inputs)
-
-    def session(self) -> Session:
-        """A context manager with `run` and `reset_state`, and state of its own."""
-        return Session(self._callers)
+    @property
+    def metadata(self) -> dict[str, str | bytes]:
+        return self._model.metadata.get()
 
     @property
     def placement(self) -> tuple[Placement, ...]:
         """Each layer that computes or copies, for the latest shapes; at first, open sizes are 1."""
-        return self._callers.call(self._callers.main, self._placement)
+        return self._locked(self._placement)
 
-    def reset_state(self) -> None:
-        """Forget what earlier runs have left. Sessions keep theirs."""
-        with self._callers.main.lock:
-            self._callers.main.reset_state()
+    def profile(self, *inputs: Any) -> Profile:
+        """Do what `run` does, and time the layers."""
+        session = self._free() if self._user else self
+        return session._locked(_profile, session, inputs)
+
+    def session(self) -> Session:
+        """A context manager that runs as the model does, with state of its own."""
+        return Session(self._family)
 
     def close(self) -> None:
-        """Wait for the runs in progress, and release everything."""
-        self._callers.close()
+        """Wait for the runs in progress, and release everything.
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def __reduce__(self) -> tuple[type[Model], tuple[Recipe]]:
-        return Model, (self._recipe,)
-
-    def _plan_ahead(self, backends: Mapping[BackendId, StartedBackend], *, is_known: bool) -> None:
-        """Do at load whatever needs no input."""
-        source, main = self._recipe.source, self._callers.main
-        shapes = known_shapes(source, self.inputs)
-        is_fixed = all(None not in info.shape for info in self.inputs.values())
-        try:
-            if len(shapes) == len(self.inputs):
-                runner = self._callers.call(main, Executor.prepare, shapes, {})
-                if is_fixed and not self._recipe.choices.state:
-                    self.outputs = runner.program.signature.shown_outputs
+        From a signal handler, the run that it interrupted does so when it ends.
+        """
+        self._family.is_closed = True
+        sessions = list(self._family.sessions)
+        for session in sessions:
+            if session._user == get_ident():
+                session._afterwards = self.close
                 return
-        except ValuesNeeded:
-            pass
-        except (LayerValidationException, ParseException):
-            if is_fixed:  # Else the file's stand-ins for the open sizes may be what does not fit.
-                raise
-        # Without shapes there are no layers to offer, but perhaps nobody takes any StandIn.
-        supports = [x.support for x in backends.values()]
-        if source.unknown_operators and not any(map(may_take_stand_ins, supports)):
-            raise UnsupportedOperatorException(
-                f"no backend supports the operators {', '.join(source.unknown_operators)}",
-                custom_operators=source.unknown_operators,
-            )
-        if source.is_small and not (is_known or is_fixed or source.unranked_inputs):
-            request = Request(backends, {}, self._recipe.choices.precision, Limits())
-            rehearse(source, tensors_in(self._recipe.inputs), request)
+        for session in sessions:
+            session._end()
+        self._family.dispatcher.close()
+        self._on_close()
 
-    def _placement(self, executor: Executor) -> tuple[Placement, ...]:
-        if not executor.is_prepared:
+    def __copy__(self) -> Session:
+        return self.__deepcopy__(None)
+
+    def __deepcopy__(self, _: object) -> Session:
+        function, arguments = self.__reduce__()
+        return function(*arguments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self._family.require_open()
+        return self._reduce() if self._reduce else super().__reduce__()
+
+    def _prepare_ahead(self) -> None:
+        """Do what needs no input: with fixed shapes, all but the run itself."""
+        assert self._model.first_shapes is not None
+        executable = self._locked(self._prepare, self._model.first_shapes, {})
+        if all(None not in x.shape for x in self.inputs.values()) and not self.state_pairs:
+            self.outputs = executable.shown_outputs
+
+    def _free(self) -> Session:
+        executables = self._model.executables
+        has_state = self._model.feedback or any(x.variables for x in executables)
+        if not executables or (has_state and self._keeps_state):
+            return self
+        spare = next((x for x in self._spares.copy() if not x._user), None)
+        spare = spare or Session(self._family, keeps_state=self._keeps_state)
+        self._spares[spare] = monotonic()
+        return spare
+
+    def _placement(self) -> tuple[Placement, ...]:
+        from ..graph.substitution import Substitution
+
+        if not (executable := self._executable):
             inputs = tensors_in(self.inputs).items()
             ones = {name: tuple(1 if n is None else n for n in x.shape) for name, x in inputs}
             try:
-                executor.prepare(ones, {})
+                executable = self._prepare(self._model.first_shapes or ones, {})
             except ArmnnException as error:
                 raise InvalidArgumentException(
                     f"placement depends on the inputs, and shapes {ones} will not do ({error}); "
                     "run the model first, or load it with input_shapes"
                 ) from error
-        return executor.placement()
+        places, plain = executable.placement.get(), Substitution.at(self._frame.values)
+        return tuple(replace(place, layer=plain(place.layer)) for place in places)
 
 
-def _preferred(
-    recipe: Recipe, lease: Lease, shapes: Mapping[str, Shape], arrays: Mapping[str, Array]
-) -> Preference:
-    """For a model's first call. Where that has no arrays yet, zeros are timed."""
-    if not recipe.choices.measured:
-        return Preference(tuple(lease.backends), recipe.choices.by_cost)
+def _profile(session: Session, inputs: Sequence[Any]) -> Profile:
+    from .profiling import Profile
 
-    @contextmanager
-    def trial(preference: Preference) -> Iterator[Callable[[], object]]:
-        quiet = replace(recipe, choices=replace(recipe.choices, debug=None))
-        with Model(quiet, replace(lease, is_own=False), Shelf(preference)) as model:
-            zeros = {name: np.zeros(shapes[name], x.dtype) for name, x in model.inputs.items()}
-            feeds = zeros | {x: y for x, y in arrays.items() if x not in recipe.choices.state}
-
-            def run() -> None:
-                model.reset_state()
-                model.run(feeds)
-
-            yield run
-
-    return fastest(list(lease.backends), trial)
-
-
-def _without(ports: Mapping[str, TensorInfo], names: Iterable[str]) -> dict[str, TensorInfo]:
-    hidden = set(names)
-    return {name: info for name, info in ports.items() if name not in hidden}
+    events: list[ProfileEvent] = []
+    session._prepare_for(inputs)
+    for part in session._executable.parts if session._executable else ():
+        part.subgraph.get()
+    start = perf_counter()
+    outputs = session._run(inputs, None, events)
+    duration = perf_counter() - start
+    return Profile(outputs, duration, tuple(replace(x, start=x.start - start) for x in events))

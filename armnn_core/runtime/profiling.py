@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ..backend import Timing
-from ..graph.subgraph import Subgraph
+from ..backend.interface import Timing
 from ..graph.tensor import Array
 from ..plugins.backend_id import BackendId
+from .executable import Part
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,9 @@ class Profile:
     events: tuple[ProfileEvent, ...]
 
 
-def events_of(
-    backend: BackendId, subgraph: Subgraph, timings: Sequence[Timing], start: float
-) -> Iterator[ProfileEvent]:
+def events_of(part: Part, timings: Sequence[Timing], start: float) -> Iterator[ProfileEvent]:
     """Layers that the backend made up for one of the subgraph's count as that one."""
+    backend, subgraph = part.backend, part.subgraph.get()
     own = set(subgraph.layers)
     by_name = {layer.name: layer for layer in reversed(subgraph.layers)}
     for timing in timings:

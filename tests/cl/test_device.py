@@ -19,7 +19,7 @@ from armnn_cl.options import Options
 from armnn_cl.runtime import device as devices
 from armnn_cl.runtime import driver
 from armnn_cl.runtime.programs import Programs
-from armnn_core.backend.disk_cache import DiskCache
+from armnn_core.store.folder import DiskCache
 
 SOURCE = "__kernel void answer(__global int *x) { x[0] = 42; }"
 

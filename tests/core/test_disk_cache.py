@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from armnn_core.backend import cache_directory
-from armnn_core.backend.disk_cache import DiskCache
+from armnn_core.store.folder import DiskCache
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="it needs user ids")
 
@@ -61,14 +61,14 @@ def test_without_a_home_the_working_folder_is_not_used(cache, monkeypatch, tmp_p
 
 
 @posix_only
-def test_another_users_files_count_only_in_a_named_folder(cache, monkeypatch, tmp_path):
-    monkeypatch.delenv("ARMNN_CACHE_DIR")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+def test_a_file_that_another_user_could_have_written_is_a_miss(cache, monkeypatch, tmp_path):
     cache.put("key", b"content")
+    (entry,) = (tmp_path / "backend" / "programs").iterdir()
+    assert entry.stat().st_mode & 0o777 == 0o600
+    entry.chmod(0o666)
+    assert cache.get("key") is None
+    entry.chmod(0o644)
     assert cache.get("key") == b"content"
     theirs = os.stat_result([0, 0, 0, 0, os.geteuid() + 1, 0, 0, 0, 0, 0])
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "fstat", lambda _: theirs)
-        assert cache.get("key") is None
-        patch.setenv("ARMNN_CACHE_DIR", str(tmp_path / "armnn"))
-        assert cache.get("key") == b"content"
+    monkeypatch.setattr(os, "fstat", lambda _: theirs)
+    assert cache.get("key") is None

@@ -45,3 +45,14 @@ def test_options_are_listed_and_checked(armnn):
         "no option 'winnograd'"
         in armnn("inspect", DIGITS, "--backend-option", "CpuAcc.winnograd=1").error
     )
+
+
+def test_the_cache_is_listed_and_cleared(armnn, tmp_path, monkeypatch):
+    monkeypatch.setenv("ARMNN_CACHE_DIR", str(tmp_path))
+    (mine := tmp_path / "notes" / "mine.txt").parent.mkdir()
+    mine.write_text("not a cache's")
+    assert armnn("compile", DIGITS, "-c", "CpuRef").code == 0
+    assert [x["model"] for x in armnn("cache", "--json").json["models"]] == [str(DIGITS)]
+    assert DIGITS.name in armnn("cache").out
+    assert armnn("cache", "--clear", "--json").json["bytes"] == 0
+    assert mine.exists()

@@ -6,9 +6,9 @@ It is not public. The distributions that import it pin this one's version.
 from ...backend.sharing import derived_constant, lazy_constant
 from ...exceptions import FAILED
 from ...graph import containers
+from ...graph.builder import infer_outputs
 from ...graph.scope import DependsOnData, Scope, holds, settled
 from ...graph.sizes import bounds, ceil_divide, equal, is_open, maximum, minimum, select
-from ...graph.subgraph import infer_outputs
 from ...graph.substitution import Substitution, symbols_in
 from ...graph.tensor import DTYPES, STRING, Array, DType, Shape, constant, retyped
 from ...graph.values import Emitter, Value, concatenate, stack

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from ... import layers
 from ...backend import Split, rewrite
@@ -17,13 +16,13 @@ from ...graph.substitution import symbols_in
 from ...graph.tensor import Tensor
 from ...plugins.backend_id import BackendId
 from ...plugins.host import StartedBackend
+from ...runtime.compiled_model import MAX_EXECUTABLES
+from ...runtime.placement import Placement
 from .costs import is_light, plainly_slower
-from .interview import Interview
 from .partition import partition
-from .placement import Placement, accelerators_after, place
+from .placement import accelerators_after, place
+from .queries import Queries
 
-MAX_SHAPES = 16
-"""For how many sets of sizes a model keeps what holds for one set only."""
 _MOST_INTERRUPTIONS = 3
 
 
@@ -55,7 +54,7 @@ class Stage:
         self.request = request
         self.symbols = tuple(symbols_in(graph))
         self._parts: dict[Layer, Sequence[Layer] | None] = {}
-        self._arrangements: deque[tuple[Demands, Arrangement]] = deque(maxlen=MAX_SHAPES)
+        self._arrangements: deque[tuple[Demands, Arrangement]] = deque(maxlen=MAX_EXECUTABLES)
 
     def spelled_out(self, composite: Layer) -> Sequence[Layer] | None:
         """Its parts, which are the same layers in every arrangement."""
@@ -66,34 +65,28 @@ class Stage:
     def arrange(self, values: Values, demands: Demands | None = None) -> Arrangement:
         """The arrangement for these sizes. `demands` are those that compiling has brought up."""
         demands = demands or Demands()
-        interview = Interview(self.request.backends, values if self.symbols else None)
+        queries = Queries(self.request.backends, values if self.symbols else None)
         for given, known in tuple(self._arrangements):
-            if given == demands and interview.repeats(known.answers.varying):
+            if given == demands and queries.repeats(known.answers.varying):
                 return known
-        known = Arrangement(self, interview, demands)
-        while further := known.further_demands(interview):
-            known = Arrangement(self, interview, further)
+        known = Arrangement(self, queries, demands)
+        while further := known.further_demands(queries):
+            known = Arrangement(self, queries, further)
         self._arrangements.appendleft((demands, known))
         return known
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Without parts that nobody took, whose float weights would have to be made."""
-        used = {x.layer for _, known in self._arrangements for x in known.placement}
-        parts = {x: parts for x, parts in self._parts.items() if used.intersection(parts or ())}
-        return vars(self) | {"_parts": parts}
 
 
 class Arrangement:
     """A stage as `subgraphs`, (backend id, subgraph) pairs that run in order."""
 
-    def __init__(self, stage: Stage, interview: Interview, demands: Demands) -> None:
-        self.answers = interview.answers
+    def __init__(self, stage: Stage, queries: Queries, demands: Demands) -> None:
+        self.answers = queries.answers
         self._demands, self._backends = demands, stage.request.backends
         self._by_cost = stage.request.by_cost
         hints = stage.request.hints
         placed = place(
             stage.graph,
-            interview,
+            queries,
             hints,
             demands.refusals,
             stage.spelled_out,
@@ -104,7 +97,7 @@ class Arrangement:
         if stage.request.precision == "fp16":
             from .precision import halve_precision
 
-            graph, placed, self._origins = halve_precision(graph, placed, interview)
+            graph, placed, self._origins = halve_precision(graph, placed, queries)
         self._graph = graph
         homes = {layer: placed[layer].backend for layer in graph.layers}
         firsts = {self._origin(layer): layer for layer in reversed(graph.layers)}
@@ -120,29 +113,29 @@ class Arrangement:
             raise RuntimeException(f"backend {id} asks for a Split that changes nothing")
         return more
 
-    def further_demands(self, interview: Interview) -> Demands | None:
+    def further_demands(self, queries: Queries) -> Demands | None:
         """If a backend declines a copy or some subgraph as it stands, what would mend that."""
         for copy in self.placement:
-            if copy.type == "MemCopy" and not (no := interview.ask(copy.backend, copy.layer)):
+            if copy.type == "MemCopy" and not (no := queries.ask(copy.backend, copy.layer)):
                 tensor, reason = copy.layer.output, f"it declines the {copy.layer}: {no.reason}"
                 sides = filter(None, (self._graph.producer(tensor), *self._graph.users(tensor)))
                 split = Split(declined=dict.fromkeys(sides, reason))
                 return self.with_split(self._demands, copy.backend, split)
         demands = self._demands
         for id, subgraph in self.subgraphs:
-            if (split := interview.choose(id, subgraph, self._graph)) != Split():
+            if (split := queries.choose(id, subgraph, self._graph)) != Split():
                 demands = self.with_split(demands, id, split)
         for id, subgraph in self.subgraphs if self._by_cost and demands is self._demands else ():
-            if why := self._not_worth(interview, id, subgraph):
+            if why := self._not_worth(queries, id, subgraph):
                 split = Split(declined=dict.fromkeys(subgraph.layers, why))
                 demands = self.with_split(demands, id, split)
         for id in self._backends if self._by_cost and demands is self._demands else ():
-            if handed_on := self._interruptions(interview, id):
+            if handed_on := self._interruptions(queries, id):
                 demands = self.with_split(demands, id, handed_on)
                 break
         return None if demands is self._demands else demands
 
-    def _interruptions(self, interview: Interview, id: BackendId) -> Split | None:
+    def _interruptions(self, queries: Queries, id: BackendId) -> Split | None:
         """The light subgraphs of a backend of unknown speed, if it has many.
 
         One that takes only additions would cut a ResNet in 33 pieces, and each cut costs more than
@@ -156,13 +149,13 @@ class Arrangement:
         declined = [
             layer
             for subgraph in light
-            if any(all(interview.ask(x, self._origin(y)) for y in subgraph.layers) for x in heirs)
+            if any(all(queries.ask(x, self._origin(y)) for y in subgraph.layers) for x in heirs)
             for layer in subgraph.layers
         ]
         why = f"it would cut the model in {len(light)} places for little work; name it to use it"
         return Split(declined=dict.fromkeys(declined, why)) if declined else None
 
-    def _not_worth(self, interview: Interview, id: BackendId, subgraph: Subgraph) -> str | None:
+    def _not_worth(self, queries: Queries, id: BackendId, subgraph: Subgraph) -> str | None:
         """Why the next backend should have a device's subgraph, if it should."""
         ids = list(self._backends)
         if self._backends[id].backend.uses_host_memory or id == ids[-1]:
@@ -171,7 +164,7 @@ class Arrangement:
         own, other = self._backends[id].rates, self._backends[heir].rates
         if not (own and other and plainly_slower(subgraph, own, other)):
             return None
-        if not all(interview.ask(heir, self._origin(layer)) for layer in subgraph.layers):
+        if not all(queries.ask(heir, self._origin(layer)) for layer in subgraph.layers):
             return None
         return f"its launches and transfers would cost more than it saves over {heir}"
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from ...backend.support import may_take_stand_ins
+from ...backend.layer_support import may_take_stand_ins
 from ...graph.subgraph import Layer, Subgraph
 from ...graph.substitution import symbols_in
 from ...plugins.backend_id import BackendId
 from ...plugins.host import StartedBackend
 from ..parsing.folding import Alternative
-from .interview import Interview
+from .queries import Queries
 
 Backends = Mapping[BackendId, StartedBackend]
 
@@ -32,6 +32,6 @@ def with_claimed_stand_ins(
 
 
 def _is_claimed(layer: Layer, ids: Iterable[BackendId], backends: Backends) -> bool:
-    """At the sizes of the call that the program is made for."""
+    """At the sizes of the call that the executable is made for."""
     values = {x: x.sample for x in symbols_in(layer) if x.sample is not None}
-    return any(Interview(backends, values).ask(id, layer) for id in ids)
+    return any(Queries(backends, values).ask(id, layer) for id in ids)

@@ -3,24 +3,24 @@
 import math
 
 from ...backend import Rates, fuse, is_view
+from ...formulas.times import call_overhead, step_time
 from ...graph.expressions import Condition
 from ...graph.sizes import computed, typical
 from ...graph.subgraph import Layer, Subgraph
 from ...layers.products import Product
 
-_NANOSECONDS = 1e9
 _FINISHING = 8  # Storing a value, with its activation, takes as long as this many multiply-adds.
 _HEAVY = ("Attention", "BatchMatMul", "BlockFullyConnected", "Gru", "Lstm")
 _MARGIN_PERCENT = 115  # A near tie stays with the backend that has the higher priority.
 
 
 def plainly_slower(subgraph: Subgraph, own: Rates, other: Rates) -> bool:
-    """With open sizes the answer is a guard, so small and large calls get their own programs."""
+    """With open sizes the answer is a guard, so small and large calls get their own executables."""
     groups = [x for x in fuse(subgraph, lambda *_: True) if x[1:] or not is_view(x[0])]
     work = [(_operations(group[0]), _traffic(group)) for group in groups]
     crossing = sum(x.info.nbytes for x in subgraph.inputs + subgraph.outputs)
     ours, theirs = (
-        computed(_overhead, rates, crossing) + sum(computed(_step, rates, *x) for x in work)
+        computed(call_overhead, rates, crossing) + sum(computed(step_time, rates, *x) for x in work)
         for rates in (own, other)
     )
     slower: object = 100 * ours > _MARGIN_PERCENT * theirs
@@ -32,17 +32,6 @@ def plainly_slower(subgraph: Subgraph, own: Rates, other: Rates) -> bool:
 def is_light(subgraph: Subgraph) -> bool:
     """Whether it multiplies no matrices, so that moving its tensors is most of its work."""
     return not any(isinstance(x.descriptor, Product) or x.type in _HEAVY for x in subgraph.layers)
-
-
-def _overhead(rates: Rates, crossing: int) -> int:
-    return round(_NANOSECONDS * (rates.call + max(crossing, 0) / rates.transferred))
-
-
-def _step(rates: Rates, operations: int, traffic: int) -> int:
-    """Nanoseconds, with as many workers as pay for their `step` time each."""
-    alone = max(operations / rates.multiplied + traffic / rates.moved, 0)
-    workers = min(rates.workers, max(1, math.sqrt(alone / rates.step)))
-    return round(_NANOSECONDS * (alone / workers + rates.step * workers))
 
 
 def _operations(layer: Layer) -> int:

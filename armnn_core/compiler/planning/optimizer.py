@@ -9,15 +9,22 @@ from dataclasses import replace
 from ...exceptions import GraphValidationException, InvalidArgumentException
 from ...graph.network import Network
 from ...graph.scope import Scope
-from ...graph.signature import Signature
 from ...graph.subgraph import Layer, Subgraph
 from ...graph.tensor import Array
 from ...plugins.backend_id import BackendId, BackendName
 from ...plugins.device_spec import DeviceSpec
 from ...plugins.host import Host, host_of
+from ...plugins.options import check_precision, hinted
+from ...runtime.placement import Placement
+from ..parsing.folding import FoldingNetwork
+from ..passes import run_passes
+from ..passes.debugging import insert_debug_layers
 from .arrangement import Arrangement, Request, Stage
-from .placement import Placement, some
-from .stages import Block
+from .claims import with_claimed_stand_ins
+from .feedback import with_feedback
+from .placement import some
+from .signature import Signature, graph_of
+from .stages import StagedGraph
 
 
 class OptimizedNetwork(ABC):
@@ -34,14 +41,14 @@ class OptimizedNetwork(ABC):
         """Each layer that computes or copies."""
 
 
-class Outline(OptimizedNetwork):
+class StagedNetwork(OptimizedNetwork):
     """A simplified graph in stages. Nothing of it has been compiled."""
 
     def __init__(self, signature: Signature, graph: Subgraph, request: Request) -> None:
         self.signature = signature
         self.request = request
-        self.block = Block.of(graph, lambda part: Stage(part, request))
-        self._graph = graph
+        self.graph = StagedGraph.of(graph, lambda part: Stage(part, request))
+        self._whole = graph
 
     @classmethod
     def of(
@@ -50,18 +57,10 @@ class Outline(OptimizedNetwork):
         request: Request,
         debug: Callable[[str, Array], object] | None,
         state: Mapping[str, str],
-    ) -> Outline:
-        # A model from a compiled cache needs none of these.
-        from ..parsing.folding import FoldingNetwork
-        from ..passes import run_passes
-        from ..passes.caches import append_in_place
-        from ..passes.debugging import insert_debug_layers
-        from .claims import with_claimed_stand_ins
-
+    ) -> StagedNetwork:
         if not network.outputs:
             raise GraphValidationException("the network has no outputs")
-        signature = Signature.of(network)
-        graph = Subgraph(tuple(network.layers), signature.sources, signature.results)
+        signature, graph = Signature.of(network), graph_of(network)
         if unknown := sorted(request.hints.keys() - set(_names(graph) if request.hints else ())):
             raise InvalidArgumentException(f"hints name layers that do not exist: {some(unknown)}")
         alternatives = network.alternatives if isinstance(network, FoldingNetwork) else ()
@@ -81,20 +80,18 @@ class Outline(OptimizedNetwork):
 
         graph = simplified(graph)
         if state:
-            signature, graph = append_in_place(signature, graph, state)
-            fed_back = frozenset(y for x, y in state.items() if x not in signature.appended)
-            signature = replace(signature, fed_back=fed_back)
+            signature, graph = with_feedback(signature, graph, state)
         return cls(signature, graph, request)
 
-    def on(self, host: Host) -> Outline:
+    def on(self, host: Host) -> StagedNetwork:
         """This network for the backends of `host`, which may be another Runtime's."""
         backends = host.choose(self.request.backends)
         if backends == self.request.backends:
             return self
-        return Outline(self.signature, self._graph, replace(self.request, backends=backends))
+        return StagedNetwork(self.signature, self._whole, replace(self.request, backends=backends))
 
     def arrangements(self) -> list[Arrangement]:
-        return [stage.arrange({}) for stage in self.block.stages()]
+        return [stage.arrange({}) for stage in self.graph.stages()]
 
     @property
     def subgraphs(self) -> tuple[tuple[BackendId, Subgraph], ...]:
@@ -126,18 +123,9 @@ def optimize(
     chosen = host_of(device_spec).choose(backends)
     by_cost = backends is None and not hints
     request = Request(chosen, hinted(hints), precision, network.limits, by_cost)
-    outline = Outline.of(network, request, debug, {})
-    outline.arrangements()  # It raises if no backend takes some layer.
-    return outline
-
-
-def check_precision(precision: str) -> None:
-    if precision not in ("fp32", "fp16"):
-        raise InvalidArgumentException(f'precision is {precision!r}; choose "fp32" or "fp16"')
-
-
-def hinted(hints: Mapping[str, BackendName] | None) -> dict[str, BackendId]:
-    return {name: BackendId(id) for name, id in (hints or {}).items()}
+    staged = StagedNetwork.of(network, request, debug, {})
+    staged.arrangements()  # It raises if no backend takes some layer.
+    return staged
 
 
 def _names(graph: Subgraph) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 
 from ... import layers
 from ...exceptions import UnsupportedOperatorException
@@ -10,26 +9,16 @@ from ...graph.subgraph import Layer, Subgraph
 from ...layers.descriptor import Composite
 from ...plugins.backend_id import BackendId
 from ...plugins.host import StartedBackend
-from .interview import Interview
+from ...runtime.placement import Placement
+from .queries import Queries
 
 _NAMES_SHOWN = 3
 _BLOCK_QUANTIZED = (layers.BlockFullyConnected, layers.BlockGather)  # Their parts have floats.
 
 
-@dataclass(frozen=True)
-class Placement:
-    """Where a layer runs, and why the backends before that one `declined` it."""
-
-    name: str
-    type: str
-    backend: BackendId
-    declined: Mapping[BackendId, str]
-    layer: Layer = field(repr=False, compare=False)
-
-
 def place(
     graph: Subgraph,
-    interview: Interview,
+    queries: Queries,
     hints: Mapping[str, BackendId],
     refusals: Mapping[tuple[Layer, BackendId], str],
     spelled_out: Callable[[Layer], Sequence[Layer] | None],
@@ -47,7 +36,7 @@ def place(
     homeless: dict[tuple[str, str], list[str]] = defaultdict(list)
 
     def objection(id: BackendId, layer: Layer) -> str | None:
-        return refusals.get((layer, id)) or _objection(graph, interview, id, layer)
+        return refusals.get((layer, id)) or _objection(graph, queries, id, layer)
 
     def gets_parts(id: BackendId, composite: Layer, parts: Sequence[Layer]) -> bool:
         taken = [not objection(id, part) for part in parts]
@@ -55,15 +44,15 @@ def place(
             return any(taken)
         if all(taken) and not isinstance(composite.descriptor, _BLOCK_QUANTIZED):
             return True
-        return all(objection(x, composite) for x in accelerators_after(interview.backends, id))
+        return all(objection(x, composite) for x in accelerators_after(queries.backends, id))
 
     pending = list(reversed(graph.layers))
     while pending:
         layer = pending.pop()
         declined: dict[BackendId, str] = {}
         hint = [hints[layer.name]] if layer.name in hints else []
-        for id in dict.fromkeys([*hint, *interview.backends]):
-            if id not in interview.backends:
+        for id in dict.fromkeys([*hint, *queries.backends]):
+            if id not in queries.backends:
                 declined[id] = "it is hinted, but not among the backends in use"
             elif reason := objection(id, layer):
                 declined[id] = reason
@@ -103,11 +92,11 @@ def some(names: list[str]) -> str:
     return ", ".join(f'"{name}"' for name in names[:_NAMES_SHOWN]) + rest
 
 
-def _objection(graph: Subgraph, interview: Interview, id: BackendId, layer: Layer) -> str | None:
-    if not (answer := interview.ask(id, layer)):
+def _objection(graph: Subgraph, queries: Queries, id: BackendId, layer: Layer) -> str | None:
+    if not (answer := queries.ask(id, layer)):
         return answer.reason
     for edge in _edges(graph, layer):
-        if not (answer := interview.ask(id, edge)):
+        if not (answer := queries.ask(id, edge)):
             return f"it declines the {edge}: {answer.reason}"
     return None
 

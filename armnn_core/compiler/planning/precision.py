@@ -9,14 +9,14 @@ from ... import layers
 from ...backend.sharing import derived_constant
 from ...graph.subgraph import Layer, Subgraph
 from ...graph.tensor import Tensor, TensorInfo
+from ...runtime.placement import Placement
 from ..passes.dead_layers import remove_dead_layers
 from ..passes.float16 import halvable_inputs, halvable_layers
-from .interview import Interview
-from .placement import Placement
+from .queries import Queries
 
 
 def halve_precision(
-    graph: Subgraph, placed: Mapping[Layer, Placement], interview: Interview
+    graph: Subgraph, placed: Mapping[Layer, Placement], queries: Queries
 ) -> tuple[Subgraph, dict[Layer, Placement], dict[Layer, Layer]]:
     """The new graph, its placement, and for each of its layers the one that it stands for."""
     halves: dict[Tensor, Tensor] = {}
@@ -29,7 +29,7 @@ def halve_precision(
         steps = [layer]
         if layer in halvable:
             twins = _in_half(layer, halves, written)
-            if all(interview.ask(home.backend, twin) for twin in twins):
+            if all(queries.ask(home.backend, twin) for twin in twins):
                 steps = twins
         for step in steps:
             written.update(step.outputs)

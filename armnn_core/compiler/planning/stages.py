@@ -20,37 +20,37 @@ class CoreLayer:
     """A layer that the core runs, with its bodies cut in turn."""
 
     layer: Layer
-    bodies: tuple[Block, ...]
+    bodies: tuple[StagedGraph, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
-    """A network or a body, as parts that run in order. A stage's sizes are known when it starts."""
+class StagedGraph:
+    """A network or a body, as pieces in running order. A stage's sizes are known at its start."""
 
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
-    parts: tuple[Stage | CoreLayer, ...]
+    pieces: tuple[Stage | CoreLayer, ...]
 
     @classmethod
-    def of(cls, graph: Subgraph, stage_of: Callable[[Subgraph], Stage]) -> Block:
+    def of(cls, graph: Subgraph, stage_of: Callable[[Subgraph], Stage]) -> StagedGraph:
         if not any(isinstance(layer.descriptor, Control) for layer in graph.layers):
             return cls(graph.inputs, graph.outputs, (stage_of(graph),) if graph.layers else ())
-        parts: list[Stage | CoreLayer] = []
+        pieces: list[Stage | CoreLayer] = []
         for run in _schedule(graph):
             if isinstance(run, Layer):
                 bodies = getattr(run.descriptor, "bodies", ())
-                parts.append(CoreLayer(run, tuple(cls.of(body, stage_of) for body in bodies)))
+                pieces.append(CoreLayer(run, tuple(cls.of(body, stage_of) for body in bodies)))
             else:
-                parts.append(stage_of(cut(graph, run)))
-        return cls(graph.inputs, graph.outputs, tuple(parts))
+                pieces.append(stage_of(cut(graph, run)))
+        return cls(graph.inputs, graph.outputs, tuple(pieces))
 
     def stages(self) -> Iterator[Stage]:
         """Those of the bodies too."""
-        for part in self.parts:
-            if isinstance(part, Stage):
-                yield part
+        for piece in self.pieces:
+            if isinstance(piece, Stage):
+                yield piece
             else:
-                for body in part.bodies:
+                for body in piece.bodies:
                     yield from body.stages()
 
 

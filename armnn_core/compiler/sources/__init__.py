@@ -1,1 +1,1 @@
-"""Model files as sources of networks. Unlike `parsing`, every start needs this."""
+"""From a model file to its parser, and what a parser gives back."""

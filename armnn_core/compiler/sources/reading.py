@@ -14,8 +14,8 @@ from ...exceptions import ArmnnException, InvalidArgumentException, ParseExcepti
 from ...graph.collector import without_collection
 from ...graph.limits import Limits
 from ...graph.network import Network
+from ...graph.ports import by_input_name
 from ...graph.scope import DependsOnData, Scope
-from ...graph.signature import by_input_name
 from ...graph.tensor import Array, Shape, TensorInfo
 from .file_types import HEAD_BYTES, recognise
 from .source import ModelFile, ModelSource, ParseOptions, ValuesNeeded
@@ -118,7 +118,7 @@ def known_shapes(source: ModelSource, inputs: Mapping[str, TensorInfo]) -> dict[
 def build_network(
     source: ModelSource, shapes: Mapping[str, Shape], values: Mapping[str, Array], scope: Scope
 ) -> Network:
-    from ..parsing.folding import FoldingNetwork
+    from ..parsing.folding import FoldingNetwork  # Its package imports this module.
 
     try:
         with _as_parse_errors("the model"):

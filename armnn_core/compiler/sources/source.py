@@ -19,7 +19,6 @@ from ...exceptions import ParseException
 from ...graph.limits import Limits
 from ...graph.network import Network
 from ...graph.scope import Scope
-from ...graph.signature import Signature
 from ...graph.tensor import Array, Shape, TensorInfo
 
 ModelFile: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
@@ -102,7 +101,7 @@ class NetworkSource(ModelSource):
     def __init__(self, network: Network) -> None:
         self._network = network
         self.inputs = {name: tensor.info for name, tensor in network.inputs.items()}
-        self.outputs = Signature.of(network).outputs
+        self.outputs = {name: tensor.info for name, tensor in network.outputs.items()}
 
     def build(
         self, shapes: Mapping[str, Shape], values: Mapping[str, Array], scope: Scope

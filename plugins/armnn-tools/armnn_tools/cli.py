@@ -56,6 +56,18 @@ def backends(*, runtime: RuntimeOptions, json: Json = False) -> int:
 
 
 @app.command()
+def cache(
+    *,
+    clear: Annotated[bool, Option("--clear", help="Remove all, kernels too.")] = False,
+    json: Json = False,
+) -> int:
+    """List the stored models, from the most recently used."""
+    from .commands.cache import show_cache
+
+    return show_cache(clear=clear).publish(json)
+
+
+@app.command()
 @with_groups
 def inspect(
     *,
@@ -107,13 +119,16 @@ def run(
 def compile_(
     *,
     model: ModelOptions,
-    output: Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="The cache.")],
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FOLDER", help="Instead of the cache directory."),
+    ] = None,
     compute: Preferred = None,
     precision: PrecisionOption = Precision.FP32,
     runtime: RuntimeOptions,
     json: Json = False,
 ) -> int:
-    """Compile a model ahead of time, for load(cache=FOLDER). Each -s is a size to prepare."""
+    """Compile a model ahead of time, with its fastest kernels. Each -s is a size to prepare."""
     from .commands.compile import compile_model
     from .loading import Loader
 

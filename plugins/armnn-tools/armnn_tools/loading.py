@@ -60,16 +60,20 @@ class Loader:
         *,
         outputs: Sequence[str] | None = None,
         debug: Callable[[str, Array], object] | None = None,
+        cache: bool = True,
+        runtime: armnn.Runtime | None = None,
     ) -> armnn.Model:
+        """`cache` is whether to use the default store. A folder that a flag names always is."""
+        creation = creation_options(self.runtime, backends)
         return armnn.load(
             self.model.path,
-            **creation_options(self.runtime, backends),
+            **({"runtime": runtime, "backends": backends} if runtime else creation),
             input_shapes=self._shapes(),
             signature=self.model.signature,
             precision=self.precision.value,
             outputs=outputs,
             debug=debug,
-            cache=self.model.cache,
+            cache=self.model.cache or cache,
         )
 
     def load_on(self, runtime: armnn.Runtime, backends: Sequence[str]) -> armnn.Model:
@@ -80,6 +84,7 @@ class Loader:
             backends=backends,
             input_shapes=self._shapes(),
             signature=self.model.signature,
+            cache=False,
         )
 
     def _shapes(self) -> dict[str, tuple[int, ...]]:

@@ -1,4 +1,4 @@
-"""`armnn compile`: fills a compiled cache ahead of time."""
+"""`armnn compile`: stores a model's executables ahead of time."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,22 +7,32 @@ from pathlib import Path
 
 import numpy as np
 
-from armnn_core import InvalidArgumentException, Model
+from armnn_core import CreationOptions, InvalidArgumentException, Model, Runtime
+from armnn_core.store.folder import cache_directory, capacity
 
 from .. import terminal
 from ..failures import require_working
-from ..loading import Loader, backend_list, named_shape
+from ..loading import Loader, backend_list, creation_options, named_shape
 from ..records import logged
 from ..report import CommandError, Document, Report
 
 Shapes = dict[str, tuple[int, ...]]
 
 
-def compile_model(loader: Loader, compute: Sequence[str] | None, folder: Path) -> Report:
+def compile_model(loader: Loader, compute: Sequence[str] | None, named: Path | None) -> Report:
     """Open sizes stay open, so that `load` needs no `input_shapes` to find the result."""
     sets = list(_sets_of_shapes(loader.model.input_shape or ()))
-    loader = replace(loader, model=replace(loader.model, input_shape=None, cache=folder))
-    with logged("armnn.cache", "failure") as failures, loader.load(backend_list(compute)) as model:
+    named = named or loader.model.cache
+    if not (named or capacity()):
+        raise CommandError("ARMNN_CACHE_MB is 0, so nothing would be stored; give -o FOLDER")
+    folder, backends = named or cache_directory() / "models", backend_list(compute)
+    loader = replace(loader, model=replace(loader.model, input_shape=None, cache=named))
+    creation = CreationOptions(**creation_options(loader.runtime, backends), ahead_of_time=True)
+    with (
+        logged("armnn.cache", "failure") as failures,
+        Runtime(creation) as runtime,
+        loader.load(backends, runtime=runtime) as model,
+    ):
         for shapes in sets:
             model.run(_zeros(model, shapes))
         try:
@@ -34,7 +44,7 @@ def compile_model(loader: Loader, compute: Sequence[str] | None, folder: Path) -
         raise CommandError(f"{folder} could not be written: {failures[0]}")
     document = {
         "folder": str(folder),
-        "bytes": sum(file.stat().st_size for file in folder.iterdir()),
+        "bytes": sum(file.stat().st_size for file in folder.glob("*.armnn")),
         "shapes": sets,
         "layers": Counter(place.backend for place in placement),
     }

@@ -17,7 +17,10 @@ _LONGEST_ENTRY = 100
 
 
 def inspect_model(loader: Loader, compute: Sequence[str] | None, dot: Path | None) -> Report:
-    with logged("armnn.programs", "pins") as pins, loader.load(backend_list(compute)) as model:
+    with (
+        logged("armnn.programs", "pins") as pins,
+        loader.load(backend_list(compute), cache=False) as model,  # Only compiling tells the pins.
+    ):
         document: Document = {
             "inputs": [_tensor(name, info) for name, info in model.inputs.items()],
             "outputs": [_tensor(name, info) for name, info in model.outputs.items()],

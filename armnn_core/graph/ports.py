@@ -1,82 +1,16 @@
-"""What a network takes and gives."""
+"""What a caller may give a model, and by which names."""
 
 from __future__ import annotations
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..exceptions import InvalidArgumentException
-from .containers import Assembly, ContainerInfo, tensors_in
+from .containers import ContainerInfo, tensors_in
 from .inputs import as_array, as_tensors
-from .network import Network
-from .sizes import is_open
-from .tensor import Array, Tensor, TensorInfo
-
-_LEAST_CAPACITY = 256
-
-
-def capacity_for(length: int) -> int:
-    """Doubling makes the copies of a growing cache cost a constant for each position."""
-    return max(_LEAST_CAPACITY, 1 << max(length - 1, 0).bit_length())
-
-
-class Appending(NamedTuple):
-    """How a cache grows."""
-
-    axis: int
-    lengths: int | None
-    """For an AppendToCache: which of the results after the outputs has its lengths."""
-    added: int
-    """The positions that a run adds, which may be an open size."""
-
-
-@dataclass(frozen=True)
-class Signature:
-    """The edges of a network. State follows the inputs in `sources`, the outputs in `results`."""
-
-    inputs: dict[str, TensorInfo]
-    outputs: dict[str, TensorInfo]
-    aliases: dict[str, str]
-    initial_state: tuple[Array, ...]
-    sources: tuple[Tensor, ...]
-    results: tuple[Tensor, ...]
-    appended: Mapping[str, Appending] = field(default_factory=dict)
-    """The inputs that are buffers with spare capacity. Their outputs are only the new positions."""
-    fed_back: frozenset[str] = frozenset()
-    """The other outputs that are state, which the caller never sees."""
-    assemblies: Mapping[str, Assembly] = field(default_factory=dict)
-    """For the outputs that the caller gets as something else than their tensor, such as a list."""
-
-    @classmethod
-    def of(cls, network: Network) -> Signature:
-        states = network.states.values()
-        return cls(
-            {name: tensor.info for name, tensor in network.inputs.items()},
-            {name: _shown(tensor.info) for name, tensor in network.outputs.items()},
-            getattr(network, "aliases", {}),
-            tuple(state.initial for state in states),
-            (*network.inputs.values(), *(state.tensor for state in states)),
-            (*network.outputs.values(), *(state.update for state in states)),
-            assemblies=getattr(network, "assemblies", {}),
-        )
-
-    @property
-    def shown_outputs(self) -> dict[str, TensorInfo]:
-        """`outputs` as the caller gets them."""
-        hidden = {name for x in self.assemblies.values() for name in x.others}
-        shown = {name: info for name, info in self.outputs.items() if name not in hidden}
-        return shown | {name: x.info for name, x in self.assemblies.items()}
-
-    def assemble(self, outputs: dict[str, Any]) -> None:
-        """Turn the arrays of `outputs` into what the caller gets."""
-        for name, (_, make, others) in self.assemblies.items():
-            outputs[name] = make(outputs[name], *map(outputs.pop, others))
-
-
-def _shown(info: TensorInfo) -> TensorInfo:
-    return info.with_shape(None if is_open(size) else size for size in info.shape)
+from .tensor import Array, TensorInfo
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,17 @@
 """The Runtime: it starts the backends, and loads networks onto them."""
 
-from typing import Self
+from __future__ import annotations
 
-from ..compiler.planning.optimizer import OptimizedNetwork, Outline
-from ..compiler.planning.program import Program
+from typing import TYPE_CHECKING, Self
+
 from ..exceptions import InvalidArgumentException
-from ..plugins.device_spec import BackendReport, DeviceSpec
-from ..plugins.host import Host
-from ..plugins.options import CreationOptions
-from .loaded_network import LoadedNetwork
+from .device_spec import BackendReport, DeviceSpec
+from .host import Host
+from .options import CreationOptions
+
+if TYPE_CHECKING:
+    from ..compiler.planning.optimizer import OptimizedNetwork
+    from ..runtime.loaded_network import LoadedNetwork
 
 
 class Runtime:
@@ -17,6 +20,7 @@ class Runtime:
     def __init__(self, options: CreationOptions | None = None) -> None:
         self.options = options or CreationOptions()
         self._host = Host(self.options)
+        self._host.start_all()
         self.device_spec: DeviceSpec = self._host
 
     @property
@@ -26,11 +30,14 @@ class Runtime:
 
     def load_network(self, optimized: OptimizedNetwork) -> LoadedNetwork:
         """Compile the subgraphs. The layers of one that is declined go to the next backend."""
-        if not isinstance(optimized, Outline):
+        from ..compiler.planning.building import load_network
+        from ..compiler.planning.optimizer import StagedNetwork
+
+        if not isinstance(optimized, StagedNetwork):
             raise InvalidArgumentException(
                 f"load_network takes the result of optimize(), not {type(optimized).__name__}"
             )
-        loaded = LoadedNetwork(Program(optimized.on(self._host), {}))
+        loaded = load_network(optimized, self._host)
         self._host.outlive(loaded)
         return loaded
 

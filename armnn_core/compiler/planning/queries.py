@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from ...backend import Split, Support
-from ...backend.support import has_own_method
+from ...backend.layer_support import has_own_method
 from ...exceptions import FAILED, BackendUnavailableException
 from ...graph.sizes import Values
 from ...graph.subgraph import Layer, Subgraph
@@ -26,12 +26,15 @@ class Answers:
 
     varying: dict[Question, Support | Split] = field(default_factory=dict)
     """They were given for plain values of open sizes."""
-    unvouched: dict[Question, Support | Split] = field(default_factory=dict)
+    volatile: dict[Question, Support | Split] = field(default_factory=dict)
     """They came from a backend that does not promise the same in a later process."""
 
 
-class Interview:
-    """A backend that takes no open sizes sees the `values`. A fault in answering is a refusal."""
+class Queries:
+    """Asks backends about layers, and notes the answers that may not last.
+
+    A backend that takes no open sizes is shown the `values`. A fault in answering is a refusal.
+    """
 
     def __init__(self, backends: Mapping[BackendId, StartedBackend], values: Values | None) -> None:
         self.backends = backends
@@ -87,8 +90,8 @@ class Interview:
     ) -> None:
         if varies:
             self.answers.varying[question] = answer
-        elif not started.overrides("restore"):
-            self.answers.unvouched[question] = answer
+        if not started.overrides("restore"):
+            self.answers.volatile[question] = answer
 
 
 def in_terms_of(subgraph: Subgraph, shown: Subgraph, split: Split) -> Split:

@@ -9,10 +9,10 @@ from ...graph.tensor import Shape, TensorInfo
 from ..sources.reading import build_network
 from ..sources.source import ModelSource, ValuesNeeded
 from .arrangement import Request
-from .optimizer import Outline
+from .optimizer import StagedNetwork
 
 
-def rehearse(source: ModelSource, inputs: Mapping[str, TensorInfo], request: Request) -> None:
+def check_ahead(source: ModelSource, inputs: Mapping[str, TensorInfo], request: Request) -> None:
     """Build the network for sizes of which nothing is known, so that each error holds for all."""
     scope = Scope()
     unknown = {name: _filled(x, name, scope) for name, x in inputs.items()}
@@ -40,7 +40,9 @@ def _fault(
         # CpuRef takes all but a StandIn, and other plugins are asked only about a call's own sizes.
         may_decline = "CpuRef" not in request.backends or source.unknown_operators
         if may_decline and all(x.takes_open_sizes for x in request.backends.values()):
-            Outline.of(network, replace(request, limits=network.limits), None, {}).arrangements()
+            StagedNetwork.of(
+                network, replace(request, limits=network.limits), None, {}
+            ).arrangements()
     except (ValuesNeeded, DependsOnData):
         return None
     except ArmnnException as error:

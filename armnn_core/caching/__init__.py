@@ -1,1 +1,0 @@
-"""The compiled cache: a model's programs, kept in a folder for later processes."""
