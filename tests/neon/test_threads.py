@@ -3,8 +3,9 @@
 import multiprocessing
 import subprocess
 import sys
-import time
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,8 +15,10 @@ from armnn_core import layers
 from armnn_neon.compiler.plan import Plan
 from armnn_neon.kernels.buffers import Buffer, Scratch
 from armnn_neon.kernels.kernel import exact_kernel
+from armnn_neon.runtime.cores import thread_count
 from armnn_neon.runtime.workload import NativeWorkload
 from armnn_neon.simd import loop, opaque
+from tests.neon.test_service import eventually
 from tests.support.models import ROOT
 
 IMAGE = np.random.default_rng(0).standard_normal((1, 24, 24, 32), np.float32)
@@ -98,13 +101,20 @@ def test_models_on_several_python_threads_share_the_workers(expected):
         assert all(executor.map(serve, [load(threads) for threads in (2, 2, 8, None)]))
 
 
+def state_of(thread):
+    """R for a thread that runs or spins, and S for one that waits in the kernel."""
+    return (
+        Path(f"/proc/self/task/{thread.native_id}/stat").read_text().rpartition(")")[2].split()[0]
+    )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's files")
 def test_idle_workers_sleep(expected):
     model = load(threads=2)
     model.run(IMAGE)
-    time.sleep(0.2)
-    before = time.process_time()
-    time.sleep(0.3)
-    assert time.process_time() - before < 0.03
+    workers = [x for x in threading.enumerate() if x.name.startswith("CpuAcc-")]
+    assert workers or thread_count(2) == 1
+    eventually(lambda: all(state_of(x) == "S" for x in workers))
     np.testing.assert_array_equal(model.run(IMAGE)["y"], expected)
 
 

@@ -256,3 +256,39 @@ def relative_distance(actual, expected):
 def steps_apart(actual, expected):
     """The greatest difference between two arrays of integers."""
     return int(np.abs(actual.astype(np.int64) - expected.astype(np.int64)).max(initial=0))
+
+
+def with_float_weights(data):
+    """A dynamic-range model with its weights dequantized, so that LiteRT rounds no activation."""
+    writer = ModelWriter()
+    writer.model = model = schema().ModelT.InitFromPackedBuf(data, 0)
+    types, tensors = schema().TensorType, model.subgraphs[0].tensors
+
+    def stored(tensor, dtype):
+        buffer = model.buffers[tensor.buffer]
+        inline = buffer.data is not None
+        content = bytes(buffer.data) if inline else data[buffer.offset :][: buffer.size]
+        return np.frombuffer(content, dtype)
+
+    real = {}
+    operators = model.subgraphs[0].operators
+    computed = {index for x in operators for index in x.outputs} | {-1}
+    read = {i for x in operators if tensors[x.outputs[0]].type == types.FLOAT32 for i in x.inputs}
+    for x in (tensors[i] for i in read - computed if tensors[i].type in (types.INT4, types.INT8)):
+        values, quantization = stored(x, np.int8), x.quantization
+        if x.type == types.INT4:
+            values = np.stack([values << 4, values], -1).ravel() >> 4
+        if blocks := quantization.details:
+            scales = stored(tensors[blocks.scales], np.float16).repeat(blocks.blockSize)
+        else:
+            inner = np.prod(x.shape[quantization.quantizedDimension + 1 :], dtype=int)
+            scales = np.resize(quantization.scale.repeat(inner), values.size)
+        real[x] = values * scales.astype(np.float32)
+    for x, values in real.items():
+        x.type, x.quantization, x.buffer = types.FLOAT32, None, len(model.buffers)
+        model.buffers.append(schema().BufferT())
+        model.buffers[-1].data = values.view(np.uint8)
+    for buffer in model.buffers:
+        if buffer.offset > 1:
+            buffer.data, buffer.offset = np.frombuffer(data, "u1", buffer.size, buffer.offset), 0
+    return writer.to_bytes()

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import armnn_core as armnn
-from tests.support.backends import load_on
+from armnn_tools.cli import main
+from tests.support.backends import load_on, runtime_with
 from tests.support.litert import (
     LiteRT,
     ModelWriter,
@@ -15,6 +16,7 @@ from tests.support.litert import (
     options,
     relative_distance,
     schema,
+    with_float_weights,
     write_model,
 )
 from tests.support.models import model_path
@@ -89,16 +91,35 @@ def test_blockwise_weights(name, bits, no_zero_points):
     assert [layer.bits for layer in block_layers(data)] == [bits] * (name != "BATCH_MATMUL")
 
 
-@pytest.mark.parametrize(
-    ("name", "count"),
-    [("keras3_transformer_dynamic_range", 25), ("qwen_projection_blockwise_int4", 1)],
-)
-def test_converted_models(name, count, backend):
-    data = model_path(f"today/{name}.tflite").read_bytes()
-    with load_on(backend, data) as model:
-        (info,) = model.inputs.values()
-        shape = [size or 1 for size in info.shape]
-        x = random(*shape) if info.dtype.kind == "f" else random(*shape, dtype=info.dtype) % 2000
-        (actual,), (expected,) = model.run(x).values(), LiteRT(data, "default").run(x)
-    assert relative_distance(actual, expected) < 0.03
-    assert [layer.may_round for layer in block_layers(data)] == [True] * count
+CONVERTED = {
+    "today/keras3_transformer_dynamic_range.tflite": 25,
+    "today/qwen_projection_blockwise_int4.tflite": 1,
+    "mlperf_kws_float.tflite": 0,
+}
+
+
+def input_for(path):
+    (info,) = (x.info for x in armnn.parse(path).inputs.values())
+    return (
+        random(*info.shape)
+        if info.dtype.kind == "f"
+        else random(*info.shape, dtype=info.dtype) % 2000
+    )
+
+
+@pytest.mark.parametrize("name", CONVERTED)
+def test_converted_models_give_the_results_of_their_real_weights(name):
+    data, x = model_path(name).read_bytes(), input_for(model_path(name))
+    with load_on("CpuRef", data) as model:
+        (actual,), (expected,) = model.run(x).values(), LiteRT(with_float_weights(data)).run(x)
+    assert relative_distance(actual, expected) < 1e-4
+    assert [layer.may_round for layer in block_layers(data)] == [True] * CONVERTED[name]
+
+
+@pytest.mark.parametrize("accelerated", ["CpuAcc", pytest.param("GpuAcc", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", CONVERTED)
+def test_each_layer_rounds_by_no_more_than_half_a_level(name, accelerated, tmp_path):
+    """That is the bound by which `compare` judges it, on the inputs that it really had."""
+    runtime_with(accelerated)
+    np.save(tmp_path / "x", input_for(path := model_path(name)))
+    assert main(["compare", str(path), str(tmp_path / "x.npy"), "-c", accelerated]) == 0

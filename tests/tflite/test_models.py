@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import io
 from fnmatch import fnmatch
 
 import numpy as np
@@ -9,15 +10,15 @@ import pytest
 from PIL import Image
 
 import armnn_core as armnn
+from armnn_tflite.protocol import ModelFile
 from tests.support.backends import load_on
 from tests.support.litert import LiteRT, ModelWriter, relative_distance, schema, steps_apart
 from tests.support.models import model_names, model_path
 
 MODELS = [name for name in model_names("*.tflite") if not name.startswith("unsupported")]
 INTEGER_MODELS = [name for name in MODELS if "int8" in name or "int16" in name]
-FLOAT_MODELS = set(MODELS) - {*INTEGER_MODELS, "mlperf_kws_float.tflite"}  # That is dynamic range.
-# LiteRT's own kernel sets differ by 0.3 on this model, so three times that would allow anything.
-NOISY_DETECTOR = "ssd_mobilenet_v3_int8.tflite"
+DYNAMIC_RANGE = "mlperf_kws_float.tflite"  # test_block_weights.py has it.
+FLOAT_MODELS = [name for name in MODELS if name not in (*INTEGER_MODELS, DYNAMIC_RANGE)]
 # Our backends may round these differently, by one step.
 INEXACT = {"SOFTMAX", "RESIZE_BILINEAR", "UNIDIRECTIONAL_SEQUENCE_LSTM"}
 
@@ -55,11 +56,6 @@ def sample(name):
 
 
 @functools.cache
-def litert_outputs(name, kernels):
-    return LiteRT(read(name), kernels).run(sample(name))
-
-
-@functools.cache
 def whole_run(name, backend):
     """The outputs, their types, and the placement."""
     alone = fnmatch(name, "mlperf_*") or fnmatch(name, "mobilenet_*")
@@ -68,47 +64,12 @@ def whole_run(name, backend):
         return outputs, list(model.outputs.values()), model.placement
 
 
-def distance(info, actual, expected):
-    if info.dtype.kind == "i" and not info.quantization:  # A map of classes.
-        return np.mean(actual != expected)
-    real = (
-        x if info.dtype.kind == "f" else info.with_shape(x.shape).dequantize(x)
-        for x in (actual, expected)
-    )
-    return relative_distance(*real)
-
-
-@pytest.mark.parametrize("name", [name for name in MODELS if name != NOISY_DETECTOR])
-def test_model_agrees_with_litert(name, backend):
-    outputs, infos, _ = whole_run(name, backend)
-    oracles = litert_outputs(name, "reference"), litert_outputs(name, "default")
-    for actual, info, reference, default in zip(outputs, infos, *oracles, strict=True):
-        assert (actual.dtype, actual.shape) == (default.dtype, default.shape)
-        if name in FLOAT_MODELS:
-            assert distance(info, actual, default) <= 1e-4
-        else:
-            nearer = min(distance(info, actual, reference), distance(info, actual, default))
-            assert nearer <= max(3 * distance(info, default, reference), 0.05) <= 0.3
-
-
-@pytest.mark.parametrize("file", ["cat.jpg", "coffee.jpg", "rocket.jpg"])
-def test_the_noisy_detector_finds_what_both_of_litert_s_kernel_sets_find(file, backend):
-    with load_on(backend, read(NOISY_DETECTOR)) as model:
-        image = picture(file, *model.inputs.values())
-        results = [model.run(image).values()]
-    results += [LiteRT(read(NOISY_DETECTOR), x).run(image) for x in ("reference", "default")]
-    real = [[info.dequantize(x)[0] for info, x in zip(model.outputs.values(), y)] for y in results]
-    (scores, *their_scores), (boxes, *their_boxes) = zip(*real)
-    low, high = np.min(their_scores, 0), np.max(their_scores, 0)
-
-    found = low > 0.25  # For each anchor and class.
-    anchors = found.any(1)
-    assert found.sum() >= 10
-    assert np.all(scores[found] > low[found] - 0.125)
-    assert np.all(scores < high + 0.15)
-    for ours, theirs in (scores, their_scores), (boxes[anchors], [x[anchors] for x in their_boxes]):
-        nearer = min(relative_distance(ours, x) for x in theirs)
-        assert nearer <= 1.5 * relative_distance(*theirs) < 0.5
+@pytest.mark.parametrize("name", FLOAT_MODELS)
+def test_a_float_model_agrees_with_litert(name, backend):
+    oracle = LiteRT(read(name), "default").run(sample(name))
+    for actual, expected in zip(whole_run(name, backend)[0], oracle, strict=True):
+        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+        assert relative_distance(actual, expected) <= 1e-4
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -141,19 +102,18 @@ def test_lstms_read_all_digits(name, backend):
 
 @functools.cache
 def cut_apart(name):
-    """A model in which each operator reads inputs of its own, which are fed LiteRT's tensors.
+    """A model in which each operator reads inputs of its own.
 
-    Returns the model, its inputs, and the operator and LiteRT's result for each of its outputs.
+    Returns it, the tensors' names that its inputs stand for, and the operator of each output.
     """
-    oracle = LiteRT(read(name), keep_tensors=True)
-    oracle.run(sample(name))
     writer = ModelWriter()
     writer.model = model = schema().ModelT.InitFromPackedBuf(read(name), 0)
     builtins = {
         code: name for name, code in vars(schema().BuiltinOperator).items() if name.isupper()
     }
     codes = [max(code.builtinCode, code.deprecatedBuiltinCode) for code in model.operatorCodes]
-    graph, feeds, expected = model.subgraphs[0], [], []
+    graph, sources, kinds = model.subgraphs[0], [], {}
+    names = [x.name for x in ModelFile(io.BytesIO(read(name)), armnn.Limits()).graph(0).tensors]
     computed = {*graph.inputs, *(index for x in graph.operators for index in x.outputs)}
     graph.inputs, graph.outputs, model.signatureDefs = [], [], []
     for operator in graph.operators:
@@ -163,57 +123,58 @@ def cut_apart(name):
                 operator.inputs[position] = len(graph.tensors)
                 graph.inputs.append(len(graph.tensors))
                 graph.tensors.append(copy.copy(graph.tensors[index]))
-                feeds.append(oracle.tensor(index))
+                sources.append(names[index])
         graph.outputs += list(operator.outputs)
         kind = builtins[codes[operator.opcodeIndex]]
-        expected += [(kind, oracle.tensor(index)) for index in operator.outputs]
-    return writer.to_bytes(), feeds, expected
+        kinds |= {names[index]: kind for index in operator.outputs}
+    return writer.to_bytes(), sources, kinds
 
 
 @functools.cache
-def separate_layers(name, backend):
-    data, feeds, _ = cut_apart(name)
-    with load_on(backend, data) as model:
-        return model.run(*feeds)
+def every_tensor(name, backend):
+    """Of one run of the whole model, by name."""
+    _, sources, kinds = cut_apart(name)
+    with load_on(backend, read(name), outputs=list(kinds)) as model:
+        return {sources[0]: sample(name), **model.run(sample(name))}
 
 
 @pytest.mark.parametrize("name", INTEGER_MODELS)
 def test_each_integer_layer_is_within_a_step_of_litert(name, backend):
-    results = zip(separate_layers(name, backend).items(), cut_apart(name)[2], strict=True)
-    for (layer, actual), (kind, expected) in results:
+    """Steps add up, and LiteRT's own kernel sets end up to 81 apart. So each of our tensors is set
+    against what LiteRT's operator makes of our tensors before it.
+    """
+    (data, sources, kinds), ours = cut_apart(name), every_tensor(name, backend)
+    theirs = LiteRT(data).run(*(ours[x] for x in sources))
+    for (layer, kind), expected in zip(kinds.items(), theirs, strict=True):
+        actual = ours[layer]
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), layer
         if actual.dtype.kind == "f":
             assert relative_distance(actual, expected) <= 1e-4, layer
-        elif kind == "SOFTMAX" and actual.dtype == np.int16:
-            assert steps_apart(actual, expected) <= 32, layer
-        else:
-            steps = {"UNIDIRECTIONAL_SEQUENCE_LSTM": 3, "ARG_MAX": 0}.get(kind, 1)
-            assert steps_apart(actual, expected) <= steps, layer
+            continue
+        if kind == "SOFTMAX" and actual.dtype == np.int16:  # LiteRT interpolates in a table.
+            (softmax,) = (x for x in armnn.parse(read(name)).layers if x.type == "Softmax")
+            powers = np.exp(softmax.inputs[0].info.dequantize(ours[sources[-1]]), dtype=float)
+            expected = softmax.output.info.quantize(powers / powers.sum())
+        steps = {"UNIDIRECTIONAL_SEQUENCE_LSTM": 3, "ARG_MAX": 0}.get(kind, 1)
+        assert steps_apart(actual, expected) <= steps, layer
+
+
+@pytest.mark.parametrize("name", INTEGER_MODELS)
+def test_fusion_changes_no_bit_of_an_integer_model(name, backend):
+    graph = ModelFile(io.BytesIO(read(name)), armnn.Limits()).graph(0)
+    outputs = dict.fromkeys(graph.tensors[index].name for index in graph.outputs)
+    for output, fused in zip(outputs, whole_run(name, backend)[0], strict=True):
+        np.testing.assert_array_equal(fused, every_tensor(name, backend)[output], strict=True)
 
 
 @pytest.mark.parametrize("accelerated", ["CpuAcc", "GpuAcc"])
 @pytest.mark.parametrize("name", INTEGER_MODELS)
 def test_accelerated_backends_give_the_bits_of_cpuref(name, accelerated):
-    kinds = [kind for kind, _ in cut_apart(name)[2]]
-    ours, theirs = (separate_layers(name, backend) for backend in (accelerated, "CpuRef"))
-    for kind, layer in zip(kinds, theirs, strict=True):
-        assert steps_apart(ours[layer], theirs[layer]) <= (kind in INEXACT), layer
-    # Fusion must not change them either, up to the first layer that may round differently.
-    if inexact := [position for position, kind in enumerate(kinds) if kind in INEXACT]:
-        if inexact[0] == 0:
+    """Up to the first layer that may round differently."""
+    ours, theirs = (every_tensor(name, backend) for backend in (accelerated, "CpuRef"))
+    for layer, kind in cut_apart(name)[2].items():
+        if kind == "CUSTOM":  # A detector's boxes are floats that come from an exponential.
+            np.testing.assert_allclose(ours[layer], theirs[layer], rtol=0, atol=5e-7)
+        elif steps := steps_apart(ours[layer], theirs[layer]):
+            assert steps == 1 and kind in INEXACT, layer
             return
-        last_exact = list(theirs)[inexact[0] - 1]
-        ours, theirs = (run_up_to(name, last_exact, x) for x in (accelerated, "CpuRef"))
-    else:
-        ours, theirs = (whole_run(name, backend)[0] for backend in (accelerated, "CpuRef"))
-    if "postprocess" in name:  # Its boxes are floats that come from an exponential.
-        (our_boxes, *ours), (their_boxes, *theirs) = ours, theirs
-        np.testing.assert_allclose(our_boxes, their_boxes, rtol=0, atol=5e-7)
-    for actual, expected in zip(ours, theirs, strict=True):
-        np.testing.assert_array_equal(actual, expected)
-
-
-@functools.cache
-def run_up_to(name, tensor, backend):
-    with load_on(backend, read(name), outputs=[tensor]) as model:
-        return list(model.run(sample(name)).values())
