@@ -25,3 +25,18 @@ def nearest(source: int, target: int, align_corners: bool, half_pixel: bool) -> 
     centres = (np.arange(target, dtype=np.float32) + np.float32(0.5 if half_pixel else 0)) * step
     indices = np.floor(centres.astype(np.float64) + (0.5 if align_corners else 0))
     return np.minimum(indices, source - 1).astype(np.int32)
+
+
+def evenly_spaced(first: float, step: float, count: int) -> NDArray[Any]:
+    """`count` terms, each rounded once."""
+    return first + np.arange(count) * step
+
+
+def frame_indices(count: int, length: int, stride: int) -> NDArray[Any]:
+    """[count, length]: the samples of each frame of a signal."""
+    return np.arange(count)[:, None] * stride + np.arange(length)
+
+
+def padded_indices(size: int, before: int, after: int, mode: str) -> NDArray[Any]:
+    """The element that each place of a padded axis repeats."""
+    return np.pad(np.arange(size), (before, after), mode)  # type: ignore[call-overload]

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..exceptions import InvalidArgumentException, LayerValidationException
 from ..layers.descriptor import Descriptor, require
 from .subgraph import Layer
-from .tensor import STRING, Quantization, Tensor, TensorInfo, alike, constant
+from .tensor import STRING, Quantization, Tensor, TensorInfo, alike, constant, is_narrow
 from .weights import View
 
 
@@ -161,6 +161,8 @@ def infer_outputs(
     _check_input_count(type(descriptor).infer, len(inputs))
     for position, info in enumerate(inputs):
         require(descriptor.takes_strings or info.dtype != STRING, "it takes no strings")
+        if is_narrow(info.dtype):
+            require(type(descriptor).__name__ == "Bitcast", f"only Bitcast takes {info}")
         if info.quantization and info.quantization.axis is not None:
             require(
                 position in descriptor.per_axis_inputs, f"input {position} is quantized per axis"

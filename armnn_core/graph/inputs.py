@@ -7,7 +7,7 @@ import numpy as np
 
 from ..exceptions import InvalidArgumentException
 from .containers import ContainerInfo, tensors_in
-from .tensor import STRING, Array, TensorInfo
+from .tensor import STRING, Array, DType, TensorInfo, is_narrow
 
 
 def as_tensors(name: str, info: TensorInfo, value: Any, *, any_shape: bool) -> list[Array]:
@@ -80,21 +80,27 @@ def _has_shape(array: Array, info: TensorInfo) -> bool:
     return array.ndim == len(info.shape)
 
 
+def _kind(dtype: DType) -> str:
+    """NumPy's letter, which the narrow dtypes lack."""
+    if not is_narrow(dtype):
+        return dtype.kind
+    return "f" if "float" in dtype.name else dtype.name[0]
+
+
 def _check_convertible(name: str, info: TensorInfo, array: Array, *, typed: bool) -> None:
     """Only the width may differ. Python integers, which have no dtype, also serve as floats."""
-    kinds = {"f": "f" if typed else "fiu", "i": "iu", "u": "iu"}.get(
-        info.dtype.kind, info.dtype.kind
-    )
-    if array.dtype.kind not in kinds and (typed or array.size):
+    kind = _kind(info.dtype)
+    kinds = {"f": "f" if typed else "fiu", "i": "iu", "u": "iu"}.get(kind, kind)
+    if _kind(array.dtype) not in kinds and (typed or array.size):
         advice = f"; model.inputs[{name!r}].quantize() converts real values" * bool(
             info.quantization
         )
         raise InvalidArgumentException(
             f'input "{name}" has dtype {array.dtype}; the model takes {info.dtype}{advice}'
         )
-    if info.dtype.kind in "iu" and array.size:
-        limits, low, high = np.iinfo(info.dtype), int(array.min()), int(array.max())
-        if low < limits.min or high > limits.max:
+    if kind in "iu" and array.size:
+        low, high = int(array.min()), int(array.max())
+        if np.array([low, high], array.dtype).astype(info.dtype).tolist() != [low, high]:
             raise InvalidArgumentException(
                 f'input "{name}" has {array.dtype} values from {low} to {high}; '
                 f"the model takes {info.dtype}"

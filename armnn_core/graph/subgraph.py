@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from .tensor import STRING, Tensor
+from .tensor import STRING, Tensor, is_narrow
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +34,8 @@ class Layer:
     def api_version(self) -> tuple[int, int]:
         """The oldest backend API that knows its type, its fields and its dtypes."""
         infos = [x.info for x in self.inputs + self.outputs]
-        has_strings = any(info.dtype == STRING for info in infos)
-        return max(self.descriptor.api_version(infos), (1, 2) if has_strings else (1, 0))
+        is_new = any(info.dtype == STRING or is_narrow(info.dtype) for info in infos)
+        return max(self.descriptor.api_version(infos), (1, 2) if is_new else (1, 0))
 
     def __repr__(self) -> str:
         return f'{self.type} "{self.name}"'

@@ -111,7 +111,7 @@ class TensorInfo:
                 continue
             if not holds(fits, problem := f"shape {sizes} has a negative dimension"):
                 raise InvalidArgumentException(problem)
-        if dtype not in DTYPES:
+        if dtype not in DTYPES and not is_narrow(dtype):
             raise InvalidArgumentException(f"tensors of dtype {dtype} are not supported")
         if quantization is not None:
             _check_quantization(sizes, dtype, quantization)
@@ -162,7 +162,13 @@ class TensorInfo:
 
     def __str__(self) -> str:
         sizes = ",".join([str(size) if type(size) is int else "?" for size in self.shape])
-        return f"{'quantized ' if self.quantization else ''}{_DTYPE_NAMES[self.dtype]}[{sizes}]"
+        name = _DTYPE_NAMES.get(self.dtype) or self.dtype.name
+        return f"{'quantized ' if self.quantization else ''}{name}[{sizes}]"
+
+
+def is_narrow(dtype: DType) -> bool:
+    """Whether it is one of `ml_dtypes`, such as bfloat16. No layer but Bitcast takes those."""
+    return dtype.type.__module__ == "ml_dtypes"
 
 
 def _as_size(size: Any) -> Any:

@@ -6,7 +6,7 @@ operands are computed in float32: dequantize, apply the formula, quantize.
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -302,3 +302,28 @@ class ConvertFp32ToFp16(Elementwise):
     def _check_values(self, *values: TensorInfo) -> TensorInfo:
         require(values[0].dtype == np.float32, f"it takes float32, not {values[0]}")
         return TensorInfo((), np.float16)
+
+
+@dataclass(frozen=True)
+class RoundToBfloat16(Elementwise):
+    """The nearest float32 that bfloat16 holds too. Ties go to even, and overflow to infinity."""
+
+    def formula(self, *operands: Term) -> Term:
+        """Veltkamp's splitting keeps the leading 8 bits. Its product must not overflow."""
+        x = operands[0]
+        is_large = abs(x) > 2.0**64
+        scaled = f.select(is_large, x * 2.0**-32, x)
+        spread = scaled * 2.0**16 + scaled
+        leading = spread - (spread - scaled)
+        subnormal = f.rint(x * 2.0**64 * 2.0**69) * 2.0**-69 * 2.0**-64
+        finite = f.select(
+            is_large, leading * 2.0**32, f.select(abs(x) < 2.0**-126, subnormal, leading)
+        )
+        return f.select(abs(x) < math.inf, finite, x)
+
+    def api_version(self, tensors: Sequence[TensorInfo]) -> tuple[int, int]:
+        return (1, 2)
+
+    def _check_values(self, *values: TensorInfo) -> TensorInfo:
+        require(values[0].dtype == np.float32, f"it takes float32, not {values[0]}")
+        return values[0]

@@ -103,7 +103,7 @@ def test_all_that_is_unsupported_is_in_one_message():
         node("ImageDecoder", "x", "a"),
         node("ImageDecoder", "a", "b"),
         node("ai.onnx.ml.Unheard", "x", "c"),
-        node("Cast", "x", "d", to=TensorProto.FLOAT8E5M2),
+        node("Cast", "x", "d", to=TensorProto.COMPLEX128),
         node("If", "flag", "e", then_branch=inner, else_branch=inner),
         node("acme.Untyped", "x", "g"),
     ]
@@ -111,7 +111,7 @@ def test_all_that_is_unsupported_is_in_one_message():
     for part in (
         'ImageDecoder (at "a" and 1 more)',
         "ai.onnx.ml.Unheard",
-        "float8e5m2 tensors",
+        "complex128 tensors",
         "MaxRoiPool",
         "acme.Untyped",
     ):

@@ -118,6 +118,11 @@ def assert_same(actual, expected, rtol=1e-4, atol=2e-5):
     elif isinstance(expected, list):
         for pair in zip(actual, expected, strict=True):
             assert_same(*pair, rtol, atol)
+    elif np.asarray(expected).dtype.type.__module__ == "ml_dtypes":
+        assert actual.dtype == expected.dtype
+        if expected.dtype.name == "bfloat16":  # As ONNX's own runner: two units of the last place.
+            rtol = max(rtol, 2**-6)
+        assert_same(actual.astype(np.float32), expected.astype(np.float32), rtol, atol)
     elif np.asarray(expected).dtype.kind in "fc":
         np.testing.assert_allclose(actual, expected, rtol, atol, strict=True)
     else:

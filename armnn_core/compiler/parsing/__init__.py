@@ -10,7 +10,7 @@ from ...graph.builder import infer_outputs
 from ...graph.scope import DependsOnData, Scope, holds, settled
 from ...graph.sizes import bounds, ceil_divide, equal, is_open, maximum, minimum, select
 from ...graph.substitution import Substitution, symbols_in
-from ...graph.tensor import DTYPES, STRING, Array, DType, Shape, constant, retyped
+from ...graph.tensor import DTYPES, STRING, Array, DType, Shape, constant, is_narrow, retyped
 from ...graph.values import Emitter, Value, concatenate, stack
 from ...layers.control import RandomKey
 from ...layers.descriptor import (
@@ -73,6 +73,7 @@ __all__ = [
     "equal",
     "holds",
     "infer_outputs",
+    "is_narrow",
     "is_open",
     "lazy_constant",
     "maximum",

@@ -14,7 +14,7 @@ from .steps import is_step_function
 _FIXED = frozenset(
     [
         *("Bitcast", "Cast", "ConvertFp16ToFp32", "ConvertFp32ToFp16", "Dequantize", "Quantize"),
-        *("Debug", "DetectionPostProcess", "StandIn"),
+        *("Debug", "DetectionPostProcess", "RoundToBfloat16", "StandIn"),
         *("NonMaxSuppression", "NonZero", "Random", "RoiAlign", "Unique"),
     ]
 )

@@ -19,11 +19,11 @@ from .matching import (
     unshifted,
     with_number,
 )
-from .rewriter import Rewriter, apply_rules, only_for
+from .rewriter import Rewriter, only_for, pattern_rewriter
 
 
 def recognise_patterns(graph: Subgraph) -> Subgraph:
-    return apply_rules(graph, _small_power, _layer_normalization, _gated_activation)
+    return pattern_rewriter(graph).apply([_small_power, _layer_normalization, _gated_activation])
 
 
 @only_for("Power")

@@ -16,7 +16,7 @@ from ... import layers
 from ...backend.sharing import derived_constant
 from ...graph.sizes import typical
 from ...graph.subgraph import Layer, Subgraph
-from ...graph.tensor import Array, Shape, Tensor
+from ...graph.tensor import Array, Shape, Tensor, is_narrow
 from .rewriter import Rewriter, apply_rules, only_for
 
 T = TypeVar("T")
@@ -85,7 +85,8 @@ def _into_matrix_product(rewriter: Rewriter, layer: Layer) -> Tensor | None:
 def _ignores_order(layer: Layer) -> bool:
     """Whether the layer does the same for any order of the axes of all its inputs."""
     if layer.type == "Bitcast":
-        return layer.inputs[0].shape == layer.output.shape
+        x, y = layer.inputs[0], layer.output
+        return x.shape == y.shape and not (is_narrow(x.dtype) or is_narrow(y.dtype))
     return isinstance(layer.descriptor, layers.Elementwise | layers.Merger)
 
 

@@ -24,6 +24,7 @@ class Rewriter(Builder):
         self.graph = graph
         self._producers: dict[Tensor, Layer] = {}
         self._inherited_uses: Counter[Tensor] = Counter()
+        self._offered: Layer | None = None
 
     def producer(self, tensor: Tensor, *layer_types: str) -> Layer | None:
         """The layer that computes `tensor`, if it has one of `layer_types` (or any, for none)."""
@@ -58,7 +59,7 @@ class Rewriter(Builder):
             if moved and not moved.keys().isdisjoint(layer.inputs):
                 inputs = tuple([moved.get(x, x) for x in layer.inputs])
                 layer = Layer(layer.name, layer.descriptor, inputs, layer.outputs)
-            self._name = layer.name
+            self._name, self._offered = layer.name, layer
             for rule in offered[type(layer.descriptor)]:
                 if results := rule(self, layer):
                     self._move(layer, results if isinstance(results, tuple) else (results,), moved)
@@ -86,6 +87,21 @@ class Rewriter(Builder):
     def uses(self, x: Tensor) -> int:
         """How many layers read `x`, and one more if it is an output."""
         return len(self.graph.users(x)) + self.graph.is_output(x) + self._inherited_uses[x]
+
+
+class _PastRoundings(Rewriter):
+    def producer(self, tensor: Tensor, *layer_types: str) -> Layer | None:
+        assert self._offered
+        readers = self.graph.users(self._offered.outputs[0])
+        is_rounded = readers and all(x.type == "RoundToBfloat16" for x in readers)
+        rounding = super().producer(tensor, "RoundToBfloat16") if is_rounded else None
+        return super().producer(rounding.inputs[0] if rounding else tensor, *layer_types)
+
+
+def pattern_rewriter(graph: Subgraph) -> Rewriter:
+    """A pattern whose result is rounded to bfloat16 rounds only once, as one of float16 does."""
+    has_roundings = any(layer.type == "RoundToBfloat16" for layer in graph.layers)
+    return _PastRoundings(graph) if has_roundings else Rewriter(graph)
 
 
 Rule: TypeAlias = Callable[[Rewriter, Layer], Tensor | tuple[Tensor, ...] | None]

@@ -16,7 +16,9 @@ from armnn_core.compiler.parsing.operators.site import Site
 
 from .containers import Item
 from .emitter import GraphEmitter
-from .graph import Graph, Node, Unsupported
+from .graph import Graph, Narrow, Node, Unsupported
+from .narrow_types import BY_NUMBER
+from .narrowed import constant_value
 from .tensors import element_type
 
 T = TypeVar("T")
@@ -90,12 +92,21 @@ class Call(Site):
         return values
 
     def dtype(self, name: str, default: DTypeLike | None = None) -> DType:
+        """For a narrow type, the dtype that holds it."""
         if default is not None and not self.integer(name, 0):
             return np.dtype(default)
+        if kind := BY_NUMBER.get(self.integer(name)):
+            return kind.held
         dtype = element_type(self.integer(name))
         if isinstance(dtype, Unsupported):
             raise self.unsupported(dtype.what)
         return dtype
+
+    def tensor(self, name: str, default: Array | None = None) -> Value:
+        if isinstance(narrow := self.node.attributes.get(name), Narrow):
+            self.read.add(name)
+            return constant_value(self.emitter, narrow)
+        return self.emitter.constant(self.attribute(name, np.ndarray, default))
 
     def once(self, function: Callable[..., T], *arguments: Hashable) -> T:
         """`function(call, *arguments)`, which the nodes that give the same arguments share."""

@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 
 from armnn_core import ContainerInfo, TensorInfo
-from armnn_core.compiler.parsing import STRING, Value, containers
+from armnn_core.compiler.parsing import STRING, Value, containers, is_narrow
 
 from .containers import ABSENT, Item, Listed, Mapped, Maybe, Packed, Zipped
 from .emitter import GraphEmitter
+from .narrow_types import NarrowType
+from .narrowed import from_array, kind_of, to_array
 
 
 def input_item(info: TensorInfo, tensors: Iterator[Value]) -> Item:
     """An input, from as many of the network's as `tensors_in` has made of it."""
     if not isinstance(info, ContainerInfo):
-        return next(tensors)
+        return from_array(next(tensors)) if is_narrow(info.dtype) else next(tensors)
     if info.kind == "map":
         return Mapped(next(tensors), next(tensors))
     if info.kind == "optional":
@@ -32,7 +34,9 @@ def input_item(info: TensorInfo, tensors: Iterator[Value]) -> Item:
     return Packed(values, shapes.reshape(shapes.shape[0], rank), pattern)
 
 
-def add_output(emitter: GraphEmitter, name: str, item: Item) -> None:
+def add_output(emitter: GraphEmitter, name: str, item: Item, declared: NarrowType | None) -> None:
+    if (kind := kind_of(item) or declared) and isinstance(item, Value) and item.dtype == kind.held:
+        item = to_array(item, kind)
     info, make, parts = _taken_apart(emitter, item)
     others = tuple(f"{name} (part {index})" for index in range(1, len(parts)))
     for part_name, part in zip((name, *others), parts):

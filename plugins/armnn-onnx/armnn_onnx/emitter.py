@@ -23,6 +23,8 @@ class GraphEmitter(Emitter):
         """Those of earlier nodes, for others that do the same."""
         self.draws: Counter[Hashable] = Counter()
         """How often each random node has been lowered."""
+        self.has_narrow_values = False
+        """Most models have none, and are spared the search for them."""
 
     def nested(self, lower: Callable[P, T]) -> Callable[P, T]:
         """`lower` for a body, whose tensors nothing outside may use."""

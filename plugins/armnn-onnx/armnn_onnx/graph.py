@@ -20,7 +20,7 @@ class Unsupported:
 
 @dataclass(frozen=True)
 class Narrow:
-    """A constant of one of `NARROW_TYPES`, as the file stores it."""
+    """A constant of a narrow type, as the file stores it."""
 
     type: str
     info: TensorInfo

@@ -17,8 +17,10 @@ from .call import Call, Rule
 from .containers import Item
 from .edges import add_output, input_item
 from .graph import DeclaredType, Function, Graph, Node, OnnxFile, Reference, Unsupported
+from .narrowed import constant_value
 from .operators import OPERATORS, random
-from .packed import PackingEmitter, constant_value
+from .packed import PackingEmitter
+from .result_types import TYPE_ATTRIBUTES, as_declared, declared_kind, declared_kinds, typed
 from .support import is_claimable
 
 # Folded nodes make no layer, so the walk itself needs a bound too.
@@ -51,12 +53,14 @@ class Lowering:
         values = (self._emitter.wrap(tensors[name]) for name in containers.tensors_in(inputs))
         items = [input_item(info, values) for info in inputs.values()]
         for name, item in zip(graph.outputs, self._graph(graph, items, _Scope())):
-            add_output(self._emitter, name, item)
+            add_output(self._emitter, name, item, declared_kind(graph, name))
 
     def _graph(self, graph: Graph, inputs: Sequence[Item | None], outer: _Scope) -> list[Item]:
         self._limits.check("max_nesting", outer.depth, "the nesting of functions and subgraphs")
         if len(inputs) != len(graph.inputs):
             raise ParseException(f"a subgraph has {len(graph.inputs)} inputs, not {len(inputs)}")
+        if self._emitter.has_narrow_values:
+            inputs = [as_declared(declared_kind(graph, x), y) for x, y in zip(graph.inputs, inputs)]
         scope = replace(outer, values=outer.values.new_child(dict(zip(graph.inputs, inputs))))
         for name, data in graph.constants.items():
             assert not isinstance(data, Unsupported)
@@ -67,6 +71,8 @@ class Lowering:
             results = self._node(_bound(node, scope), graph, scope)
             if any(name in graph.used for name in node.outputs[len(results) :]):
                 raise ParseException(f"{node} cannot have {len(node.outputs)} outputs")
+            if self._emitter.has_narrow_values:
+                results = list(map(as_declared, declared_kinds(graph, node), results))
             scope.values.update(zip(node.outputs, results))
             for name in graph.last_reads[node]:  # A folded value's memory goes with it.
                 scope.values.pop(name, None)
@@ -121,6 +127,8 @@ class Lowering:
         if not call.read.issuperset(node.attributes):
             _refuse_unread(call)
         results = [results] if isinstance(results, Item) else results
+        if self._emitter.has_narrow_values or not call.read.isdisjoint(TYPE_ATTRIBUTES):
+            results = typed(call, inputs, results)
         if key and not any(map(_is_large_constant, results)):
             self._emitter.results[key] = results
         return results

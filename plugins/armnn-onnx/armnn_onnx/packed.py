@@ -12,32 +12,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from armnn_core import Tensor, TensorInfo, layers
-from armnn_core.compiler.parsing import DType, Emitter, Value, nibble_blocks, per_block, widened
+from armnn_core.compiler.parsing import DType, Value, nibble_blocks, per_block
 from armnn_core.layers import Descriptor
 
-from .graph import Narrow
+from .narrowed import Narrowed, kind_of
 from .quantized import QuantizingEmitter
-
-
-def constant_value(emitter: Emitter, data: Tensor | Narrow) -> Value:
-    if isinstance(data, Tensor):
-        return emitter.wrap(data)
-    tensor = widened(data.type, data.stored, data.info, data.stored.name)
-    return emitter.wrap(tensor) if data.type == "bfloat16" else Nibbles(emitter, data, tensor)
-
-
-class Nibbles(Value):
-    """A constant of 4-bit integers, which layers see as 8-bit ones."""
-
-    def __init__(self, emitter: Emitter, narrow: Narrow, tensor: Tensor) -> None:
-        super().__init__(emitter, narrow.info)
-        self.narrow = narrow
-        self.limits = (-8, 7) if narrow.type == "int4" else (0, 15)
-        self._tensor = tensor
-
-    @property
-    def tensor(self) -> Tensor:
-        return self._tensor
 
 
 def zero_points_for(weights: Value, given: Value | int) -> Value:
@@ -70,20 +49,20 @@ class Blocked(NamedTuple):
         shape[axis] = -(-shape[axis] // block)
         if any(y.shape != tuple(shape) or not y.is_constant for y in (scales, zeros) if y):
             return None
-        if zeros and (zeros.dtype, type(zeros)) != (x.dtype, type(x)):
+        if zeros and (zeros.dtype, kind_of(zeros)) != (x.dtype, kind_of(x)):
             return None
         return cls(x, scales, zeros, axis % 2, block)
 
     @property
     def bits(self) -> int:
-        return 4 if isinstance(self.x, Nibbles) else 8
+        return 4 if isinstance(self.x, Narrowed) and self.x.stored else 8
 
     def operands(self) -> list[Value]:
         """The weights, scales and zero points of a block layer."""
         x, axis, block, offset = self.x, self.axis, self.block, 0
         rows, depth = x.shape[1 - axis], x.shape[axis]
-        if isinstance(x, Nibbles):
-            kind, stored, offset = x.narrow.type, x.narrow.stored, -x.limits[0]
+        if isinstance(x, Narrowed) and x.stored:
+            kind, stored, offset = x.kind.name, x.stored, -x.kind.limits[0]
             tensor = nibble_blocks(kind, stored, (rows, depth), block, transposed=not axis)
             weights = x.emitter.wrap(tensor)
         else:

@@ -12,7 +12,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from armnn_core import FileFormatException, Limits, ParseException, Tensor
-from armnn_core.compiler.parsing import Array, ParseOptions, constant
+from armnn_core.compiler.parsing import Array, ParseOptions, constant, is_narrow
 
 from .graph import (
     Declared,
@@ -150,6 +150,8 @@ def _declared_container(kind: Any, proto: Any) -> DeclaredContainer | Unsupporte
     key = element_type(proto.key_type) if kind == "map" else None
     if isinstance(content, Unsupported):
         return content
+    if isinstance(content, DeclaredType) and is_narrow(content.dtype):
+        return Unsupported(f"{kind}s of {content.dtype} tensors")
     if isinstance(key, Unsupported):
         return key
     if isinstance(content, DeclaredContainer) and (kind, content.kind) not in _NESTINGS:

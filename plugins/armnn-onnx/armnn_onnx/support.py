@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from armnn_core import UnsupportedOperatorException
+from armnn_core.compiler.parsing import is_narrow
 
 from .graph import DeclaredType, Graph, Narrow, Node, OnnxFile, Unsupported
 from .operators import NEVER_STAND_INS, OPERATORS
+from .result_types import TYPE_ATTRIBUTES
 from .tensors import element_type
 
 OPSETS = range(7, 30)
@@ -30,10 +32,6 @@ _SAVED_FOR_ONE_PROCESSOR = (
 )
 _STANDARD_DOMAINS = ("", "ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training")
 _KNOWN_DOMAINS = (*_STANDARD_DOMAINS, "com.microsoft")
-_TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
-_READERS = dict.fromkeys(
-    ("int4", "uint4"), ("Cast", "DequantizeLinear", "GatherBlockQuantized", "QuantizeLinear")
-)
 
 
 def check_support(file: OnnxFile) -> tuple[str, ...]:
@@ -75,7 +73,10 @@ def is_claimable(node: Node, graph: Graph) -> bool:
     if node.domain == "com.microsoft.nchwc":
         return False
     types = [graph.types.get(name) for name in node.outputs if name]
-    return all(isinstance(type_, DeclaredType) and type_.shape is not None for type_ in types)
+    return all(
+        isinstance(x, DeclaredType) and x.shape is not None and not is_narrow(x.dtype)
+        for x in types
+    )
 
 
 def _custom_nodes(file: OnnxFile) -> Iterator[Node]:
@@ -107,13 +108,10 @@ def _unsupported_features(node: Node, graph: Graph) -> Iterator[str]:
     stand_in = is_stand_in(node, graph)
     if not stand_in and (lack := _lack_of_rule(node)):
         yield lack
-    for weights in map(graph.constants.get, node.inputs):
-        if isinstance(weights, Narrow) and node.type not in _READERS.get(weights.type, [node.type]):
-            yield f"{weights.type} tensors in {node.operator}"
     for name, value in node.attributes.items():
-        if isinstance(value, Narrow):
-            yield f"{value.type} tensors"
-        if not stand_in and name in _TYPE_ATTRIBUTES and isinstance(value, int) and value:
+        if stand_in and isinstance(value, Narrow):
+            yield f"{value.type} tensors in {node.operator}"
+        if not stand_in and name in TYPE_ATTRIBUTES and isinstance(value, int) and value:
             value = element_type(value)
         if isinstance(value, Unsupported):
             yield value.what

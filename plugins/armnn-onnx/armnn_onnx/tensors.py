@@ -11,9 +11,10 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from armnn_core import Limits, ParseException, TensorInfo
-from armnn_core.compiler.parsing import NARROW_TYPES, STRING, Array, DType, constant, read_bytes
+from armnn_core.compiler.parsing import STRING, Array, DType, constant, read_bytes
 
 from .graph import Narrow, Unsupported
+from .narrow_types import BY_NUMBER
 from .wire import Span
 
 # By their numbers in the format.
@@ -38,17 +39,6 @@ DTYPES: dict[int, DType] = {
 _OTHER_TYPES = {
     14: "complex64",
     15: "complex128",
-    16: "bfloat16",
-    17: "float8e4m3fn",
-    18: "float8e4m3fnuz",
-    19: "float8e5m2",
-    20: "float8e5m2fnuz",
-    21: "uint4",
-    22: "int4",
-    23: "float4e2m1",
-    24: "float8e8m0",
-    25: "uint2",
-    26: "int2",
     27: "float6e2m3",
     28: "float6e3m2",
 }
@@ -66,6 +56,8 @@ _EXTERNAL = 1
 def element_type(number: int) -> DType | Unsupported:
     if number in DTYPES:
         return DTYPES[number]
+    if number in BY_NUMBER:
+        return BY_NUMBER[number].dtype
     return Unsupported(f"{_OTHER_TYPES.get(number, f'element type {number}')} tensors")
 
 
@@ -103,11 +95,10 @@ class TensorReader:
         self._whole_files: dict[Path, Array] = {}
 
     def weight(self, proto: Any) -> Array | Narrow | Unsupported:
-        """As `dense`, for a constant, which may have a type that no other tensor can."""
-        name, type_name = text(proto.name), _OTHER_TYPES.get(proto.data_type)
-        if type_name not in NARROW_TYPES:
+        """As `dense`, for a constant, which may have a narrow type."""
+        if proto.data_type not in BY_NUMBER:
             return self.dense(proto)
-        bits, dtype = NARROW_TYPES[type_name]
+        name, (type_name, bits, dtype) = text(proto.name), BY_NUMBER[proto.data_type]
         info = TensorInfo(self._checked_shape(name, proto.dims, np.dtype(dtype)), dtype)
         words = np.dtype(np.uint16 if bits == 16 else np.uint8)
         content = self._content(name, proto, info, -(-info.size * bits // 8), words)
@@ -117,6 +108,8 @@ class TensorReader:
         name, dtype = text(proto.name), element_type(proto.data_type)
         if isinstance(dtype, Unsupported):
             return dtype
+        if proto.data_type in BY_NUMBER:
+            return Unsupported(f"sparse tensors and lists of {dtype}")
         shape = self._checked_shape(name, proto.dims, dtype)
         info = TensorInfo(shape, dtype)
         if dtype == STRING:

@@ -70,6 +70,12 @@ def _within_float16(x: Array) -> Array:
     return np.where(np.isinf(x), x, np.clip(x, limits.min, limits.max))
 
 
+def _round_to_bfloat16(x: Array) -> Array:
+    bits = x.view(np.uint32)
+    rounded = (bits + np.uint32(0x7FFF) + (bits >> 16 & 1)) & np.uint32(0xFFFF0000)
+    return np.where(np.isnan(x), x, rounded.view(np.float32))
+
+
 _WITH_PARAMETERS: dict[str, Callable[..., Array]] = {
     "Activation": activate,
     "FakeQuantization": _fake_quantize,
@@ -118,6 +124,7 @@ _PLAIN: dict[str, Callable[..., Any]] = {
     "Cos": np.cos,
     "Select": np.where,
     "ConvertFp32ToFp16": _within_float16,
+    "RoundToBfloat16": _round_to_bfloat16,
     **dict.fromkeys(_CONVERSIONS, np.asarray),
 }
 

@@ -10,7 +10,8 @@ from armnn_core.compiler.parsing import Value
 from armnn_core.compiler.parsing.operators.products import mat_mul
 
 from ..call import Call, Rule
-from ..packed import Nibbles, zero_points_for
+from ..narrowed import Narrowed, unpacked
+from ..packed import zero_points_for
 from .quantization import dequantize_linear
 
 
@@ -20,14 +21,6 @@ class Blocks(NamedTuple):
     weights: Value
     scales: Value
     zero_points: Value
-
-
-def unpacked(x: Value, bits: int) -> Value:
-    """The values in the bytes along the last axis, low bits first."""
-    if bits == 8:
-        return x
-    shifts = x.emitter.constant(np.arange(0, 8, bits, dtype=np.uint8))
-    return (x.unsqueeze(-1).apply(layers.ShiftRight(), shifts) & (2**bits - 1)).flatten(x.rank - 1)
 
 
 def _by_rows(call: Call, what: str, x: Value, *shape: int) -> Value:
@@ -106,8 +99,10 @@ def _gathered(
 ) -> Value:
     bits, block = call.integer("bits", 4), call.integer("block_size", 128)
     axes = call.integer("gather_axis", 0), call.integer("quantize_axis", 1)
-    if isinstance(data, Nibbles):
-        blocked = call.with_attributes(axis=axes[1], block_size=block)
+    if isinstance(data, Narrowed):
+        axis = call.axis(axes[1], data.rank)
+        block = block or data.shape[axis]
+        blocked = call.with_attributes(axis=axis, block_size=block)
         real = dequantize_linear(blocked, data, scales, zero_points)
         return real.take(indices, call.axis(axes[0], data.rank))
     call.require_rank(data, 2)

@@ -6,12 +6,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from armnn_core import TensorInfo, layers
+from armnn_core import layers
 from armnn_core.compiler.parsing import DType, Value
 from armnn_core.compiler.parsing.operators.formulas import FORMULAS
 from armnn_core.layers import Descriptor
 
 from ..call import Call, Rule
+from ..narrow_types import BY_NUMBER, NarrowType
+from ..narrowed import as_type, from_codes, kind_of, to_codes
 from .widening import in_float32
 
 _UNARY = {
@@ -152,8 +154,11 @@ def is_inf(call: Call, x: Value) -> Value:
     return result
 
 
-def _cast(call: Call, x: Value, dtype: DType) -> Value:
-    call.ignore("saturate", "round_mode")
+def _cast(call: Call, x: Value, dtype: DType, kind: NarrowType | None) -> Value:
+    call.ignore("saturate", "round_mode")  # They are read where a narrow result is rounded.
+    if kind and dtype.kind != "f" and x.dtype.kind == "f":
+        lowest, highest = kind.limits  # The standard leaves the rest undefined. Its tests want 0.
+        x = ((x > lowest - 1) & (x < highest + 1)).select(x, 0)
     return x.cast(dtype)
 
 
@@ -172,10 +177,15 @@ def _gated(activation: Callable[[Call, Value], Value]) -> Rule:
 
 
 def bit_cast(call: Call, x: Value) -> Value:
-    dtype = call.dtype("to")
-    call.require(dtype.itemsize == x.dtype.itemsize, f"{x.dtype} and {dtype} differ in width")
-    stored = np.dtype(np.uint8) if dtype.kind == "b" else dtype
-    return x.apply(layers.Bitcast(TensorInfo(x.shape, stored))).cast(dtype)
+    dtype, source, target = call.dtype("to"), kind_of(x), BY_NUMBER.get(call.integer("to"))
+    widths = {
+        kind.bits if kind else 8 * y.itemsize for kind, y in ((source, x.dtype), (target, dtype))
+    }
+    call.require(len(widths) == 1, "its two types differ in width")
+    x = to_codes(x, source) if source else x
+    if target:
+        return from_codes(as_type(x, f"u{x.dtype.itemsize}"), target)
+    return as_type(x, "uint8" if dtype.kind == "b" else dtype).cast(dtype)
 
 
 def dropout(
@@ -196,8 +206,8 @@ RULES: dict[str, Rule] = {
     **{name: _formula(function) for name, function in FORMULAS.items()},
     "BitCast": bit_cast,
     "BitShift": bit_shift,
-    "Cast": lambda call, x: _cast(call, x, call.dtype("to")),
-    "CastLike": lambda call, x, target: _cast(call, x, target.dtype),
+    "Cast": lambda call, x: _cast(call, x, call.dtype("to"), BY_NUMBER.get(call.integer("to"))),
+    "CastLike": lambda call, x, target: _cast(call, x, target.dtype, kind_of(target)),
     "Celu": celu,
     "Clip": clip,
     "Dropout": dropout,

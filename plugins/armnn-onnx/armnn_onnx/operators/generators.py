@@ -7,15 +7,17 @@ import numpy as np
 
 from armnn_core import layers
 from armnn_core.backend import sizes
-from armnn_core.compiler.parsing import STRING, Array, Value
+from armnn_core.compiler.parsing import STRING, Value
+from armnn_core.formulas.indices import evenly_spaced
 
 from ..call import Call, Rule
+from ..narrowed import Narrowed
 
 
 def constant(call: Call) -> Value:
     for name in "value", "sparse_value":
         if call.has(name):
-            return call.emitter.constant(call.attribute(name, np.ndarray))
+            return call.tensor(name)
     kind: type[Any]
     for kind, dtype in (int, np.int64), (float, np.float32), (str, STRING):
         if call.has(name := "value_string" if kind is str else f"value_{kind.__name__}"):
@@ -26,10 +28,11 @@ def constant(call: Call) -> Value:
 
 
 def constant_of_shape(call: Call, shape: Value) -> Value:
-    value = call.attribute("value", np.ndarray, np.zeros(1, np.float32))
+    value = call.tensor("value", np.zeros(1, np.float32))
     wanted = call.sizes_in("shape", shape)
     call.require_size(wanted, value.dtype)
-    return call.constant(value).reshape().broadcast_to(wanted)
+    filled = value.reshape().broadcast_to(wanted)
+    return Narrowed(filled, value.kind) if isinstance(value, Narrowed) else filled
 
 
 def shape_of(call: Call, x: Value) -> Value:
@@ -48,7 +51,7 @@ def range_(call: Call, start: Value, limit: Value, delta: Value) -> Value:
             bounds = first.item(), first.item() + count
             return call.table(np.arange, *bounds, shape=[count], dtype=start.dtype)
         return call.table(
-            _range, first.item(), step.item(), count, shape=[count], dtype=start.dtype
+            evenly_spaced, first.item(), step.item(), count, shape=[count], dtype=start.dtype
         )
     base, stride = (
         x.reshape().widened() if x.dtype.kind == "f" else x.reshape() for x in (start, delta)
@@ -76,10 +79,6 @@ def _steps(call: Call, start: Value, limit: Value, delta: Value) -> int:
         span = start.cast(np.int64) - limit.cast(np.int64)
         count = -span.apply(layers.FloorDivision(), delta.cast(np.int64))
     return call.size_in("length", count, least=-(2**63))
-
-
-def _range(first: float, step: float, count: int) -> Array:
-    return first + np.arange(count) * step
 
 
 def eye_like(call: Call, x: Value) -> Value:

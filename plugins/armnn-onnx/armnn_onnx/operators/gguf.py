@@ -11,7 +11,7 @@ from armnn_core.backend import sizes
 from armnn_core.compiler.parsing import Value, concatenate
 
 from ..call import Call, Rule
-from .block_weights import unpacked
+from ..narrowed import unpacked
 
 _BLOCK = 32
 _IQ4_LEVELS = (-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113)

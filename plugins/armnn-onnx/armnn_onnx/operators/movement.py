@@ -3,11 +3,10 @@
 import itertools
 import math
 
-import numpy as np
-
 from armnn_core import layers
 from armnn_core.backend import sizes
-from armnn_core.compiler.parsing import Array, Value, broadcast_shapes, concatenate, settled
+from armnn_core.compiler.parsing import Value, broadcast_shapes, concatenate, settled
+from armnn_core.formulas.indices import padded_indices
 
 from ..call import Call, Rule
 
@@ -166,12 +165,8 @@ def _pad_with_copies(
     if mode == "edge" or all(settled(sizes.maximum(*pair) < n) is True for _, n, pair in padded):
         return x.apply(layers.Pad(padding, mode=mode))
     for axis, size, pair in padded:
-        x = x.take(call.table(_sources, size, *pair, mode, shape=[size + sum(pair)]), axis)
+        x = x.take(call.table(padded_indices, size, *pair, mode, shape=[size + sum(pair)]), axis)
     return x
-
-
-def _sources(size: int, before: int, after: int, mode: str) -> Array:
-    return np.pad(np.arange(size), (before, after), mode)  # type: ignore[call-overload]
 
 
 def center_crop_pad(call: Call, x: Value, shape: Value) -> Value:

@@ -19,8 +19,11 @@ from armnn_core.compiler.parsing.operators.convolution import convolve
 from armnn_core.compiler.parsing.operators.products import mat_mul
 
 from ..call import Call, Rule
-from ..packed import Blocked, Nibbles, Packed
+from ..narrow_types import BFLOAT16, BY_NUMBER, NarrowType
+from ..narrowed import kind_of, rounded
+from ..packed import Blocked, Packed
 from ..quantized import SUMS, Deferred, Dequantized, Storage, reinterpret, stored_as
+from ..result_types import result_kind
 from .convolution import conv, window_of
 
 
@@ -64,11 +67,13 @@ def _spread(call: Call, parameter: Value, x: Value, axis: int) -> Value:
 
 def dequantize(call: Call, x: Value, scale: Value, zero: Value | None, axis: int = 0) -> Value:
     """The real values of `x`, in float32."""
-    call.require(x.dtype.kind in "iu" and x.dtype.itemsize <= 4, f"it cannot dequantize {x.info}")
+    is_integer = x.dtype.kind in "iu" and x.dtype.itemsize <= 4
+    call.require(is_integer or kind_of(x), f"it cannot dequantize {x.info}")
     call.require(not zero or zero.dtype == x.dtype, f"the zero point must be {x.dtype}")
     scale = scale.cast(np.float32)
     blocked = call.integer("block_size", 0) > 0
-    if not blocked and x.dtype != np.uint32 and (quantization := _as_type(x, scale, zero, axis)):
+    has_type = is_integer and x.dtype != np.uint32 and not blocked
+    if has_type and (quantization := _as_type(x, scale, zero, axis)):
         return Dequantized(call.emitter, reinterpret(call.emitter, x.tensor, quantization))
     real = x.cast(np.float32)
     if zero:
@@ -83,21 +88,23 @@ def quantize(
     zero: Value | None,
     axis: int = 0,
     dtype: DTypeLike = np.uint8,
+    kind: NarrowType | None = None,
 ) -> Value:
     """`x` as plain integers of the zero point's dtype; without a zero point, of `dtype`."""
     target = zero.dtype if zero else np.dtype(dtype)
-    call.require(target.kind in "iu" and target.itemsize <= 2, f"it cannot quantize to {target}")
-    limits = zero.limits if isinstance(zero, Nibbles) else None
-    is_activation = x.dtype == np.float32 and not x.is_constant and not limits
+    kind = kind_of(zero) or kind
+    fits = kind or (target.kind in "iu" and target.itemsize <= 2)
+    call.require(fits, f"it cannot quantize to {target}")
+    is_activation = x.dtype == np.float32 and not x.is_constant and not kind and not kind_of(scale)
     if is_activation and (quantization := _as_type(x, scale, zero, axis)):
         stored = stored_as(x, Storage(target, quantization))
         return call.emitter.wrap(reinterpret(call.emitter, stored, None))
-    x = x.cast(scale.dtype)
-    scale = _spread(call, scale, x, axis)
-    zero = zero and _spread(call, zero, x, axis)
-    steps = (x / scale).round().cast(np.float32)
-    steps = steps + zero.cast(np.float32) if zero else steps
-    return (steps.clamp(*limits) if limits else steps).cast(target)
+    levels = x.cast(scale.dtype) / _spread(call, scale, x, axis)
+    levels = rounded(levels, BFLOAT16) if kind_of(scale) is BFLOAT16 else levels
+    levels = (levels if target.kind == "f" else levels.round()).cast(np.float32)
+    if zero and not (target.kind == "f" and zero.scalar == 0):  # It would change a zero's sign.
+        levels = levels + _spread(call, zero, x, axis).cast(np.float32)
+    return (levels.clamp(*kind.limits) if kind and target.kind != "f" else levels).cast(target)
 
 
 def dequantize_linear(call: Call, x: Value, scale: Value, zero: Value | None = None) -> Value:
@@ -114,8 +121,13 @@ def quantize_linear(call: Call, x: Value, scale: Value, zero: Value | None = Non
     precision = call.dtype("precision", scale.dtype if scale.dtype.kind == "f" else np.float64)
     dtype = call.dtype("output_dtype", np.uint8)
     call.ignore("saturate", "block_size")
+    x, scale = x.cast(precision), scale.cast(precision)
+    if BY_NUMBER.get(number := call.integer("precision", 0)) is BFLOAT16:
+        x, scale = rounded(x, BFLOAT16), rounded(scale, BFLOAT16)
+    elif number:
+        scale = call.emitter.wrap(scale.tensor)
     return quantize(
-        call, x.cast(precision), scale.cast(precision), zero, call.integer("axis", 1), dtype
+        call, x, scale, zero, call.integer("axis", 1), dtype, result_kind(call.node, ())
     )
 
 

@@ -14,7 +14,7 @@ from armnn_core.backend import sizes
 from armnn_core.compiler.parsing import DType, Value
 
 from ..call import Call
-from .block_weights import unpacked
+from ..narrowed import unpacked
 from .heads import repeated
 
 _NIBBLE_ZERO = 8

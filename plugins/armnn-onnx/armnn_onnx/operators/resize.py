@@ -9,9 +9,10 @@ import numpy as np
 from armnn_core import layers
 from armnn_core.backend import sizes
 from armnn_core.compiler.parsing import Value, settled
+from armnn_core.formulas import resampling
+from armnn_core.formulas.resampling import COORDINATES, ROUNDINGS, Axis, Sampler
 
 from ..call import Call, Rule
-from .coordinates import COORDINATES, ROUNDINGS, TIE_MARGIN, Axis, Sampler
 
 _Ratio = tuple[float, int]
 """A scale, as a numerator and a denominator that may be open."""
@@ -68,23 +69,13 @@ def _from_scales(
     call.require(len(factors) == len(sources), problem)
     targets = []
     for size, factor in zip(sources, factors):
-        call.require(sizes.computed(_is_scale, factor) > 0, problem)
+        call.require(sizes.computed(resampling.is_scale, factor) > 0, problem)
         if sizes.is_open(factor) or not sizes.is_open(size) or math.frexp(factor)[0] != 0.5:
-            targets.append(sizes.computed(_scaled, size, factor))
+            targets.append(sizes.computed(resampling.scaled_size, size, factor))
         else:  # A power of two is exact, and a plain product matches the sizes of other tensors.
             numerator, denominator = factor.as_integer_ratio()
             targets.append(size * numerator // denominator)
     return targets, [(factor, 1) for factor in factors]
-
-
-def _is_scale(factor: float) -> int:
-    return int(0 < factor < 2**31)
-
-
-def _scaled(size: int, factor: float) -> int:
-    if factor == 1 or not _is_scale(factor):
-        return size
-    return int(np.float32(factor) * np.float32(max(size, 0)))
 
 
 def _from_sizes(
@@ -95,17 +86,10 @@ def _from_sizes(
     policy = call.choice("keep_aspect_ratio_policy", ("stretch", "not_larger", "not_smaller"))
     if policy == "stretch":
         return list(wanted), list(zip(wanted, sources))
-    ratio = sizes.computed(_common_ratio, policy == "not_larger", *wanted, *sources)
-    return [sizes.computed(_rounded, size, *ratio) for size in sources], [ratio] * len(sources)
-
-
-def _common_ratio(smallest: bool, *numbers: int) -> tuple[int, int]:
-    ratios = [(m, n) if n else (1, 1) for m, n in zip(numbers, numbers[len(numbers) // 2 :])]
-    return (min if smallest else max)(ratios, key=lambda ratio: ratio[0] / ratio[1])
-
-
-def _rounded(size: int, numerator: int, denominator: int) -> int:
-    return int(numerator / denominator * size + 0.5 + TIE_MARGIN)
+    ratio = sizes.computed(resampling.common_ratio, policy == "not_larger", *wanted, *sources)
+    return [sizes.computed(resampling.rounded_size, size, *ratio) for size in sources], [
+        ratio
+    ] * len(sources)
 
 
 def _is_unchanged(axis: Axis) -> bool:

@@ -6,7 +6,8 @@ import numpy as np
 
 from armnn_core import layers
 from armnn_core.backend import sizes
-from armnn_core.compiler.parsing import Array, Value, concatenate
+from armnn_core.compiler.parsing import Value, concatenate
+from armnn_core.formulas.indices import frame_indices
 
 from ..call import Call, Rule
 from .widening import in_float32
@@ -57,14 +58,10 @@ def stft(
     fits = stride > 0 and (count > 0) & (count <= total)
     call.require(fits, f"frames of {count} in steps of {stride} do not fit {total} samples")
     shape = (total - count) // stride + 1, count
-    frames = x.take(call.table(_frames, *shape, stride, shape=shape, dtype=np.int32), 1)
+    frames = x.take(call.table(frame_indices, *shape, stride, shape=shape, dtype=np.int32), 1)
     frames = frames * window.along(2, 4) if window else frames
     spectra = _complex(call, frames).apply(layers.Fft())
     return spectra.window(2, 0, count // 2 + 1 if call.flag("onesided", True) else count)
-
-
-def _frames(count: int, length: int, stride: int) -> Array:
-    return np.arange(count)[:, None] * stride + np.arange(length)
 
 
 def _cosine_window(call: Call, size: Value, *coefficients: float) -> Value:

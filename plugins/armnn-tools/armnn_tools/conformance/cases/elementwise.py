@@ -30,7 +30,14 @@ _SPECIAL = [
     100,
     -200,
 ]
-_CONVERSIONS = ("Cast", "Quantize", "Dequantize", "ConvertFp16ToFp32", "ConvertFp32ToFp16")
+_CONVERSIONS = (
+    "Cast",
+    "Quantize",
+    "Dequantize",
+    "ConvertFp16ToFp32",
+    "ConvertFp32ToFp16",
+    "RoundToBfloat16",
+)
 _POSITIVE_OPERANDS = ("Sqrt", "Rsqrt", "Log", "Log1p", "Power")
 _OFTEN_QUANTIZED = (
     *("Addition", "Subtraction", "Multiplication", "Division", "Maximum", "Minimum", "Prelu"),
@@ -174,6 +181,7 @@ CASES += [
     ),
     *_conversions(layers.Cast(), ("int64", "float32"), ("int32", "uint8"), ("bool", "float32")),
     *_conversions(layers.Cast(), ("uint8", "float32"), ("int32", "int64"), ("int64", "int32")),
+    *_conversions(layers.RoundToBfloat16(), ("float32", "float32")),
     *_conversions(layers.ConvertFp32ToFp16(), ("float32", "float16")),
     *_conversions(layers.ConvertFp16ToFp32(), ("float16", "float32")),
 ]

@@ -1,12 +1,13 @@
-"""The tables of Resize: where each output index lies in the input. Sizes here are plain."""
+"""The tables of ONNX's Resize: where each output index lies in the input. Sizes here are plain."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from armnn_core.compiler.parsing import Array
+Array = NDArray[Any]
 
 # How near a coordinate must be to a tie to count as one. It is ONNX Runtime's margin.
 TIE_MARGIN = 1e-6
@@ -117,3 +118,22 @@ class Sampler:
         if not self.exact:
             return centres
         return np.where(np.abs(centres - np.rint(centres)) < TIE_MARGIN, np.rint(centres), centres)
+
+
+def is_scale(factor: float) -> int:
+    return int(0 < factor < 2**31)
+
+
+def scaled_size(size: int, factor: float) -> int:
+    if factor == 1 or not is_scale(factor):
+        return size
+    return int(np.float32(factor) * np.float32(max(size, 0)))
+
+
+def common_ratio(smallest: bool, *numbers: int) -> tuple[int, int]:
+    ratios = [(m, n) if n else (1, 1) for m, n in zip(numbers, numbers[len(numbers) // 2 :])]
+    return (min if smallest else max)(ratios, key=lambda ratio: ratio[0] / ratio[1])
+
+
+def rounded_size(size: int, numerator: int, denominator: int) -> int:
+    return int(numerator / denominator * size + 0.5 + TIE_MARGIN)
