@@ -1,12 +1,14 @@
 """Which float32 layers can store their tensors as float16, whose range ends at 65,504."""
 
+import math
 from collections import Counter
 
 import numpy as np
 
 from ... import layers
+from ...backend.sharing import derived_constant
 from ...graph.subgraph import Layer, Subgraph
-from ...graph.tensor import Array, Tensor
+from ...graph.tensor import Array, Tensor, TensorInfo
 from .matching import MOVING
 from .steps import is_step_function
 
@@ -30,6 +32,8 @@ _SHRINKING = frozenset(
 _SHRINKING_ACTIVATIONS = frozenset(["hard_sigmoid", "relu6", "sigmoid", "tanh"])
 # These depend on the absolute error of their inputs, which may be masks of -1e9, or positions.
 _DELICATE = frozenset(["Cos", "Exp", "LogSoftmax", "Sin", "Softmax"])
+_PRODUCTS = frozenset(["BatchMatMul", "Convolution2d", "DepthwiseConvolution", "FullyConnected"])
+_LEAST_LIFTED, _LEAST_NORMAL, _LARGEST = 2.0**-100, 2.0**-14, 65504.0
 
 
 def halvable_layers(graph: Subgraph) -> set[Layer]:
@@ -50,15 +54,45 @@ def _has_float16_version(layer: Layer) -> bool:
 
 
 def _constants_fit(layer: Layer) -> bool:
-    floats = (x for x in halvable_inputs(layer) if x.dtype == np.float32)
-    return all(_fits(x.data) for x in floats if x.data is not None)
+    """Whether float16 holds them: their largest magnitudes neither overflow nor fade away."""
+    floats = [x for x in halvable_inputs(layer) if x.dtype == np.float32 and x.is_constant]
+    if _has_weights(layer):  # What a faint bias loses, the output's own rounding would too.
+        lift, (weights, *bias) = lift_of(layer), floats
+        most = _LARGEST if lift == 1 else _LARGEST / 2 / lift
+        return _fits(_peak(weights) * lift) and all(_peak(x) <= most for x in bias)
+    return all(_fits(_peak(x)) for x in floats)
 
 
-def _fits(values: Array) -> bool:
-    """Whether float16 holds a constant: its largest magnitude neither overflows nor fades away."""
-    limits = np.finfo(np.float16)
-    peak = np.abs(values).max(initial=0, where=np.isfinite(values))
-    return bool(peak == 0 or limits.smallest_normal <= peak <= limits.max)
+def lift_of(layer: Layer) -> float:
+    """The least power of two that makes a product's faint weights normal numbers, or else 1.
+
+    Weights are faint when a small scale has been folded into them, such as ConvNeXt's 1e-6.
+    """
+    if _has_weights(layer) and _LEAST_LIFTED < (peak := _peak(layer.inputs[1])) < _LEAST_NORMAL:
+        return 2.0 ** math.ceil(math.log2(_LEAST_NORMAL / peak))
+    return 1.0
+
+
+def _has_weights(layer: Layer) -> bool:
+    if layer.type not in _PRODUCTS:
+        return False
+    x, *others = layer.inputs
+    return not x.is_constant and all(y.is_constant and y.dtype == np.float32 for y in others)
+
+
+def _fits(peak: float) -> bool:
+    return peak == 0 or _LEAST_NORMAL <= peak <= _LARGEST
+
+
+def _peak(x: Tensor) -> float:
+    """The largest finite magnitude in a constant."""
+
+    def find() -> Array:
+        values = np.asarray(x.data)
+        return np.asarray(np.abs(values).max(initial=0, where=np.isfinite(values)))
+
+    found = derived_constant(find, x, key="peak", info=TensorInfo((), x.dtype))
+    return float(np.asarray(found.data))
 
 
 def _inside_operators(graph: Subgraph) -> set[Layer]:

@@ -8,10 +8,10 @@ import numpy as np
 from ... import layers
 from ...backend.sharing import derived_constant
 from ...graph.subgraph import Layer, Subgraph
-from ...graph.tensor import Tensor, TensorInfo
+from ...graph.tensor import Tensor, TensorInfo, constant
 from ...runtime.placement import Placement
 from ..passes.dead_layers import remove_dead_layers
-from ..passes.float16 import halvable_inputs, halvable_layers
+from ..passes.float16 import halvable_inputs, halvable_layers, lift_of
 from .queries import Queries
 
 
@@ -54,6 +54,12 @@ def _in_half(layer: Layer, halves: dict[Tensor, Tensor], written: set[Tensor]) -
             )
         return halves.get(x, x)
 
+    if (lift := lift_of(layer)) != 1:
+        if halves.get(layer.inputs[0]) not in written:  # The input may be beyond float16's range.
+            return [layer]
+        product, scaling = _lifted(layer, lift)
+        return [*_in_half(product, halves, written), scaling]
+
     halved = halvable_inputs(layer)
     narrowing = [
         Layer(f"{x.name} to fp16", layers.ConvertFp32ToFp16(), (x,), (half(x),))
@@ -68,3 +74,19 @@ def _in_half(layer: Layer, halves: dict[Tensor, Tensor], written: set[Tensor]) -
         if half(x) is not x
     ]
     return [*narrowing, twin, *widening]
+
+
+def _lifted(layer: Layer, lift: float) -> tuple[Layer, Layer]:
+    """The product with `lift` times its constants, and the layer that takes that out again."""
+
+    def lifted(x: Tensor) -> Tensor:
+        return derived_constant(
+            lambda: np.asarray(x.data) * np.float32(lift), x, key=("lifted", lift), info=x.info
+        )
+
+    x, *constants = layer.inputs
+    sums, factor = Tensor(layer.output.name, layer.output.info), np.array(1 / lift, np.float32)
+    return (
+        replace(layer, inputs=(x, *map(lifted, constants)), outputs=(sums,)),
+        Layer(layer.name, layers.Multiplication(), (sums, constant(factor)), layer.outputs),
+    )
