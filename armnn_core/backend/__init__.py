@@ -22,6 +22,7 @@ from .support import ILayerSupport, Support
 
 if TYPE_CHECKING:
     from ..graph.formula import Term
+    from . import walks, winograd
     from .copies import StridedCopy, is_view, strided_copies
     from .functions import FunctionBackend
     from .fusion import fuse
@@ -30,18 +31,23 @@ if TYPE_CHECKING:
     from .programs import Program, lookup_table
     from .requantization import clamp_bounds, product_scales, sum_scales
     from .rewrites import rewrite
+    from .rule_sets import Expansion, Rule
     from .sharing import derived_constant, shared
+    from .windows import WindowAxis
 else:
     # A backend that only restores its workloads needs none of these, nor the layer types.
     __getattr__, __dir__ = on_first_use(
         globals(),
         {
+            "Expansion": ".rule_sets",
             "FunctionBackend": ".functions",
             "LayerSupportBase": ".layer_support",
             "MemoryPlan": ".planner",
             "Program": ".programs",
+            "Rule": ".rule_sets",
             "StridedCopy": ".copies",
             "Term": "..graph.formula",
+            "WindowAxis": ".windows",
             "clamp_bounds": ".requantization",
             "derived_constant": ".sharing",
             "fuse": ".fusion",
@@ -53,6 +59,8 @@ else:
             "shared": ".sharing",
             "strided_copies": ".copies",
             "sum_scales": ".requantization",
+            "walks": "",
+            "winograd": "",
         },
     )
 
@@ -62,6 +70,7 @@ __all__ = [
     "BackendOptions",
     "BackendVersion",
     "DiskCache",
+    "Expansion",
     "FunctionBackend",
     "IBackendInternal",
     "ILayerSupport",
@@ -71,12 +80,14 @@ __all__ = [
     "Option",
     "Program",
     "Rates",
+    "Rule",
     "Split",
     "StridedCopy",
     "Subgraph",
     "Support",
     "Term",
     "Timing",
+    "WindowAxis",
     "Workload",
     "cache_directory",
     "clamp_bounds",
@@ -91,4 +102,6 @@ __all__ = [
     "sizes",
     "strided_copies",
     "sum_scales",
+    "walks",
+    "winograd",
 ]

@@ -1,7 +1,6 @@
 """Data movement as strided copies, so that a backend needs one kernel for all of it."""
 
 import itertools
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from ..graph.sizes import equal, select
 from ..graph.subgraph import Layer
 from ..graph.tensor import Shape, Tensor, constant
 from ..layers.descriptor import with_size
+from .walks import merged, row_major
 
 
 @dataclass(frozen=True)
@@ -63,22 +63,15 @@ class _Region(NamedTuple):
 
 
 def _region(tensor: Tensor, begin: Sequence[int] = (), steps: Sequence[int] = ()) -> _Region:
-    strides = [math.prod(tensor.shape[axis + 1 :]) for axis in range(tensor.info.rank)]
+    strides = row_major(tensor.shape)
     offset = sum(index * stride for index, stride in zip(begin, strides))
     stepped = [stride * step for stride, step in zip(strides, steps)] if steps else strides
     return _Region(tensor, offset, tuple(stepped))
 
 
 def _copy(source: _Region, target: _Region, shape: Sequence[int]) -> StridedCopy:
-    axes: list[tuple[int, int, int]] = []
-    for size, read, write in zip(shape, source.strides, target.strides):
-        if size == 1:
-            continue
-        if axes and axes[-1][1:] == (size * read, size * write):
-            axes[-1] = (axes[-1][0] * size, read, write)
-        else:
-            axes.append((size, read, write))
-    sizes, reads, writes = zip(*axes or [(1, 1, 1)])
+    sizes, strides = zip(*merged(shape, source.strides, target.strides))
+    reads, writes = zip(*strides)
     return StridedCopy(
         source.tensor, target.tensor, sizes, source.offset, reads, target.offset, writes
     )
