@@ -50,6 +50,10 @@ class Case(NamedTuple):
 CASES = [
     Case("mobilenet_v2", 1),
     Case("mobilenet_v2", 32),
+    Case("efficientnet_b0", 1),
+    Case("efficientnet_b0", 1, "fp16"),
+    Case("convnext_tiny", 16),
+    Case("convnext_tiny", 16, "fp16"),
     Case("resnet50", 1),
     Case("resnet50", 32),
     Case("resnet50", 32, "fp16"),

@@ -7,8 +7,9 @@ from armnn_cl.runtime.device import DeviceClass
 from tests.cl.products import as_class
 from tests.support.backends import runtime_with
 
+# Each has settings of its own, which keep its entries in the store apart.
 DEVICES = {
-    "discrete": (DeviceClass.DISCRETE, {}),
+    "discrete": (DeviceClass.DISCRETE, {"device": ""}),
     "capped": (DeviceClass.MOBILE, {"max_work_group_size": 64, "max_local_memory": 16 * 1024}),
     "least": (DeviceClass.MOBILE, {"max_work_group_size": 16, "max_local_memory": 0}),
 }

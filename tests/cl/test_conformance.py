@@ -11,7 +11,7 @@ from tests.cl.runtimes import runtime_as
 
 LEFT_TO_OTHERS = (
     *("NonMaxSuppression/", "NonZero/", "Random/", "RoiAlign/", "Unique/"),
-    *("DetectionPostProcess/", "Fft/", "TopK/"),
+    *("DetectionPostProcess/", "Fft/", "TopK/", "TreeEnsemble/"),
     *("Convolution2d/float32/variable weights", "DepthwiseConvolution/float32/variable weights"),
 )
 # All cases of these share a few programs.

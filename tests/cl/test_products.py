@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from armnn_cl.compiler.builder import PlanBuilder
-from armnn_cl.compiler.lowering import refusal
 from armnn_cl.compiler.products import choice, convolution, separable, tuner
 from armnn_cl.compiler.products.dense import Direct, Staged
 from armnn_cl.compiler.products.depthwise import Depthwise
 from armnn_cl.compiler.products.winograd import Winograd
+from armnn_cl.compiler.rules import EXPANSION
 from armnn_cl.compiler.traits import traits_of
 from armnn_cl.options import Options
 from armnn_cl.runtime.device import DeviceClass, open_device
@@ -120,7 +120,7 @@ def test_each_tile_shape(device, traits, force, rank, types):
 
 @slow
 @pytest.mark.parametrize("types", ["float32", "int8"])
-@pytest.mark.parametrize("variant", choice.DEPTHWISE_SHAPES, ids=repr)
+@pytest.mark.parametrize("variant", [*choice.DEPTHWISE_SHAPES, *choice.LONG_ROWS], ids=repr)
 def test_each_depthwise_shape(device, traits, force, variant, types):
     force(variant)
     net = Products(types)
@@ -148,7 +148,7 @@ def test_depthwise_and_pointwise_share_a_launch(device, traits, types):
     y = net.convolution(net.add(layers.Activation("relu6"), x), 22)
     plan = net.check(device, as_class(traits, DeviceClass.DISCRETE), y)
     assert len(launches(plan)) == 1
-    assert plan.steps[0].layers == tuple(net.layers)
+    assert plan.steps[0].positions == tuple(range(len(net.layers)))
 
 
 def test_a_depthwise_output_that_is_needed_elsewhere_is_written(device, traits):
@@ -228,7 +228,10 @@ def test_convolutions_that_are_declined():
     many = np.broadcast_to(np.float32(1), (2**25, 1, 1, 1))
     net.add(layers.Convolution2d(groups=2**25), net.variable((1, 1, 1, 2**25)), many)
     reasons = "constants", "pixels apart", "cannot address weights"
-    assert all(reason in refusal(layer) for layer, reason in zip(net.layers, reasons, strict=True))
+    assert all(
+        reason in EXPANSION.refusal(layer)
+        for layer, reason in zip(net.layers, reasons, strict=True)
+    )
 
 
 def test_the_tuner_times_a_layer_once(device, traits, monkeypatch, tmp_path):

@@ -1,5 +1,6 @@
 """Plans as plain data: another process restores and runs them without the compiler."""
 
+import os
 import pickle
 import subprocess
 import sys
@@ -16,22 +17,20 @@ from armnn_core.backend import BackendOptions, Subgraph
 from tests.cl.runtimes import runtime_as
 from tests.cl.test_open_sizes import IMAGE, image_network, normal
 from tests.cl.test_workload import stack
+from tests.support.models import model_path
 from tests.support.open_sizes import load_open
 
-ELSEWHERE = """
-import pickle, sys
+RUN = """
+import hashlib, sys
 import numpy as np
-import armnn_cl
-from armnn_core.backend import BackendOptions
+import armnn_core as armnn
 
-saved, values, x, expected = pickle.load(sys.stdin.buffer)
-backend = armnn_cl.BackendFactory()
-backend.context = backend.create_backend_context(BackendOptions())
-workload = backend.restore(None, saved, BackendOptions()).clone()
-workload.resize(values)
-workload.run([x], outputs := [np.empty_like(y) for y in expected])
-assert all(map(np.array_equal, outputs, expected))
-assert not [name for name in sys.modules if name.startswith("armnn_cl.compiler")]
+model = armnn.load(sys.argv[1], backends=["GpuAcc"], state="auto")
+for tokens, length in ([5, 6, 7], 3), ([8], 4):
+    mask = np.ones((1, length), np.int64)
+    logits = model.run({"input_ids": np.array([tokens]), "attention_mask": mask})["logits"]
+    print(hashlib.sha256(logits).hexdigest())
+print(any(".compiler" in name or "armnn_core.layers" in name for name in sys.modules))
 """
 
 
@@ -45,15 +44,24 @@ def subgraph_of(network):
     return Subgraph(tuple(network.layers), *ends)
 
 
-def test_another_process_gets_the_same_bits_at_new_sizes(monkeypatch):
-    runs, resize = [], DeviceWorkload.resize
-    monkeypatch.setattr(DeviceWorkload, "resize", lambda *x: runs.append(x) or resize(*x))
-    model, x = load_open("GpuAcc", image_network, IMAGE), normal(2, 9, 7, 3)
+def test_a_second_process_gets_the_same_bits_without_a_compiler(backend, tmp_path):
+    command = [sys.executable, "-c", RUN, model_path("today/tiny_llama/genai_fp32/model.onnx")]
+    environment = os.environ | {"ARMNN_CACHE_DIR": str(tmp_path)}
+    first, second = (
+        subprocess.check_output(command, env=environment, text=True).split() for _ in range(2)
+    )
+    assert first[:2] == second[:2]
+    assert [first[2], second[2]] == ["True", "False"]
+
+
+def test_a_plan_with_open_sizes_names_nothing_of_the_compiler(monkeypatch):
+    workloads, resize = [], DeviceWorkload.resize
+    monkeypatch.setattr(DeviceWorkload, "resize", lambda *x: workloads.append(x[0]) or resize(*x))
+    model = load_open("GpuAcc", image_network, IMAGE)
     model.run(normal(1, 4, 4, 3))
-    saved = runs[0][0].save()
-    expected = list(model.run(x).values())
-    message = pickle.dumps((saved, runs[-1][1], x, expected), 5)
-    subprocess.run([sys.executable, "-c", ELSEWHERE], input=message, check=True, timeout=120)
+    pickled = pickle.dumps(workloads[0].save())
+    assert b"armnn_cl.runtime.size_functions" in pickled
+    assert b"armnn_cl.compiler" not in pickled
 
 
 def test_a_restored_workload_profiles_and_saves_again(backend):

@@ -55,9 +55,9 @@ class LayerSupport(ILayerSupport):
         self._device = device
 
     def is_layer_supported(self, layer: Layer) -> Support:
-        from .compiler.lowering import refusal, rounding_refusal
+        from .compiler.lowering import refusal
 
-        reason = refusal(layer) or rounding_refusal(layer, self._device)
+        reason = refusal(layer, self._device)
         return Support.no(reason) if reason else Support.yes()
 
 

@@ -14,15 +14,17 @@ from .records import Record
 from .traits import Traits
 
 T = TypeVar("T")
+Group = Sequence[Layer]
+"""A layer, and the elementwise chain after it."""
 
 # Each arena has its own copy of a constant up to this size, which saves launches an argument.
 _MOST_COPIED_BYTES = 4096
 
 
 class Step(NamedTuple):
-    """Layers that run together, and the launches that they became."""
+    """Layers that run together, by their positions in the subgraph, and their launches."""
 
-    layers: tuple[Layer, ...]
+    positions: tuple[int, ...]
     launches: list[Launch]
 
 

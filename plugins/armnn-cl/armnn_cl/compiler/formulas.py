@@ -77,12 +77,13 @@ class Formula(NamedTuple):
     values: dict[str, Value]
 
 
-def translate(plan: PlanBuilder, program: Program) -> Formula:
-    writer = _Writer(plan, program.terms[-1])
+def translate(plan: PlanBuilder, program: Program, prefix: str = "") -> Formula:
+    """The names of the function and its arguments begin with ``prefix``."""
+    writer = _Writer(plan, program.terms[-1], prefix)
     body = "".join(map(writer.statement, program.terms))
     inputs = "".join(f", {register_type(x.dtype)} x{i}" for i, x in enumerate(program.inputs))
     function = (
-        f"INLINE {register_type(program.output.dtype)} formula(PARAMETERS{inputs}) {{\n"
+        f"INLINE {register_type(program.output.dtype)} {prefix}formula(PARAMETERS{inputs}) {{\n"
         f"{body}    return t{len(program.terms) - 1};\n}}"
     )
     return Formula(f"{_PRIMITIVES}\n{function}", writer.reads, writer.values)
@@ -101,10 +102,10 @@ def zero_point_value(zero_point: int, dtype: np.dtype[Any]) -> np.generic:
 class _Writer:
     """Turns terms, in order, into statements, and collects the arguments that those name."""
 
-    def __init__(self, plan: PlanBuilder, result: Term) -> None:
+    def __init__(self, plan: PlanBuilder, result: Term, prefix: str) -> None:
         self.reads: dict[str, Buffer] = {}
         self.values: dict[str, Value] = {}
-        self._plan = plan
+        self._plan, self._prefix = plan, prefix
         self._result = result
         self._names: dict[Term, str] = {}
         self._approximate: set[Term] = set()
@@ -134,7 +135,7 @@ class _Writer:
                 zero_point = self._number(zero_point_value(term.value, dtype))
                 return f"QUANTIZED({C_TYPES[dtype]}, {operands[0]}, {zero_point})"
             case "lookup":
-                table = f"table{len(self.reads)}"
+                table = f"{self._prefix}table{len(self.reads)}"
                 self.reads[table] = self._plan.constant(term.value)
                 return f"{table}[{operands[0]} + {-np.iinfo(term.operands[0].dtype).min}]"
             case "divide" if dtype.kind == "f" and term not in self._approximate:
@@ -147,7 +148,7 @@ class _Writer:
         if len(self.values) == _MOST_LITERALS:
             bits = np.asarray(value).view(f"u{value.itemsize}")
             return f"as_{C_TYPES[value.dtype]}(({C_TYPES[bits.dtype]}){bits.item():#x}UL)"
-        name = f"literal{len(self.values)}"
+        name = f"{self._prefix}literal{len(self.values)}"
         self.values[name] = value
         return name
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import pyopencl as cl
 
-from armnn_core.backend import Layer, sizes
+from armnn_core.backend import sizes
 
 from ..runtime.device import DeviceClass
 from ..runtime.loaded import LoadedPlan
@@ -16,13 +16,7 @@ from .builder import Limit, PlanBuilder
 from .launch import MOST_ELEMENTS, Storage
 
 
-def link(
-    builder: PlanBuilder,
-    inputs: Sequence[Storage],
-    outputs: Sequence[Storage],
-    layers: Sequence[Layer] = (),
-) -> LoadedPlan:
-    """`layers` are those of the subgraph, among which the steps have theirs."""
+def link(builder: PlanBuilder, inputs: Sequence[Storage], outputs: Sequence[Storage]) -> LoadedPlan:
     launches = [launch for step in builder.steps for launch in step.launches]
     flag = builder.fault_flag.storage if builder.faults else Storage(0)
     uses = [launch.storages for launch in launches]
@@ -56,7 +50,6 @@ def link(
         *(Limit(x, MOST_ELEMENTS, "elements in a tensor") for x in indexed if sizes.is_open(x)),
     ]
     caches = tuple(i for i, x in enumerate(inputs) if x in builder.caches)
-    positions = {layer: position for position, layer in enumerate(layers)}
     plan = Plan(
         calls=tuple(calls),
         arguments=arguments,
@@ -70,13 +63,12 @@ def link(
         evaluate=ListEvaluator(
             [layout.size + builder.spare_bytes, *(limit.size for limit in limits)],
             layout.tables.numbers,
-            [size for i in caches for size in builder.caches[inputs[i]]],
+            [builder.caches[inputs[i]].before for i in caches],
+            [builder.caches[inputs[i]].after for i in caches],
             list(open_sizes),
         ),
         faults=tuple((message, sizes.Evaluator(shown)) for message, shown in builder.faults),
-        steps=tuple(
-            (tuple(positions[x] for x in step.layers), len(step.launches)) for step in builder.steps
-        ),
+        steps=tuple((step.positions, len(step.launches)) for step in builder.steps),
         is_discrete=builder.traits.device_class is DeviceClass.DISCRETE,
     )
     weights = tuple(filter(None, memories))

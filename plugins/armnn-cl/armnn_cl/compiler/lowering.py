@@ -1,40 +1,36 @@
 """From layers to launches: which layers GpuAcc takes, and in what groups they run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
-from armnn_core import InvalidArgumentException
-from armnn_core.backend import Layer, Subgraph, fuse, is_view, rewrite
+from armnn_core.backend import Layer, Subgraph, fuse, is_view
 
 from ..runtime.device import Device
 from ..runtime.loaded import LoadedPlan
 from .attention import bundles as attention
 from .binding import fitted
-from .builder import PlanBuilder, Step
-from .launch import C_TYPES, MOST_ELEMENTS, always
+from .builder import Bundle, PlanBuilder, Step
 from .linking import link
-from .products import rows, separable
-from .rules import RULES
+from .operators import elementwise
+from .products import excitation, rows, separable
+from .rules import EXPANSION, rule_of
 from .traits import Traits
 
-
-def refusal(layer: Layer) -> str | None:
-    """Why GpuAcc can run neither this layer nor the simpler ones that stand for it."""
-    if any(x.dtype == object for x in layer.inputs + layer.outputs):
-        return "GpuAcc has no kernels for strings"
-    reason = _direct_refusal(layer)
-    if reason is None:
-        return None
-    parts = rewrite(layer)
-    return reason if parts is None else next(filter(None, map(refusal, parts)), None)
+# Each finds layers of several groups that can share launches. The first to claim a layer keeps it.
+_BUNDLES = (
+    attention.bundles,
+    excitation.bundles,
+    separable.bundles,
+    rows.bundles,
+    elementwise.bundles,
+)
 
 
-def rounding_refusal(layer: Layer, device: Device) -> str | None:
-    """Why a layer would not give CpuRef's bits on a device."""
-    tensors = layer.inputs + layer.outputs
-    if not device.rounds_to_nearest and any(tensor.quantization for tensor in tensors):
+def refusal(layer: Layer, device: Device) -> str | None:
+    """Why GpuAcc cannot run a layer on a device."""
+    if not device.rounds_to_nearest and any(x.quantization for x in layer.inputs + layer.outputs):
         return "the device rounds floats towards zero, so quantized results could be a level off"
-    return None
+    return EXPANSION.refusal(layer)
 
 
 def plan_of(
@@ -46,66 +42,34 @@ def plan_of(
         lower(subgraph, builder := PlanBuilder(device, traits, tune=tune))
         inputs = [builder.buffer(tensor).storage for tensor in subgraph.inputs]
         outputs = [builder.buffer(tensor).storage for tensor in subgraph.outputs]
-        return link(builder, inputs, outputs, subgraph.layers)
+        return link(builder, inputs, outputs)
 
     return fitted(attempt, traits)
 
 
 def lower(subgraph: Subgraph, plan: PlanBuilder) -> None:
     """Add the launches of accepted layers to ``plan``."""
-    origins = {part: layer for layer in subgraph.layers for part in _runnable_parts(layer)}
-    parts = subgraph.with_layers(origins)
-    # Depthwise groups that wait to run with the layer that reads them.
-    feeds: dict[Layer, list[Layer]] = {}
-    groups = fuse(parts, partial(_can_join, parts))
-    bundles = [*attention.bundles(parts, groups), *rows.bundles(parts, groups, plan.traits)]
-    bundle_of = {layer: bundle for bundle in bundles for layer in bundle.layers}
-    for group in groups:
-        if bundle := bundle_of.get(group[0]):
-            if group[0] is bundle.anchor:
-                plan.steps.append(Step(tuple(dict.fromkeys(origins[x] for x in bundle.layers)), []))
-                bundle.lower(plan)
-            continue
-        if reader := separable.reader(parts, group, plan.traits):
-            feeds[reader] = group
-            continue
-        first = group[0]
-        feed = feeds.pop(first, [])
-        plan.steps.append(Step(tuple(dict.fromkeys(origins[part] for part in feed + group)), []))
-        if feed:
-            separable.lower(plan, feed, group)
-        elif is_view(first):
-            plan.alias(first.output, first.inputs[0])
-        elif any(tensor.info.size != 0 for tensor in group[-1].outputs):
-            RULES[first.type].lower(plan, *group)
+    origins = EXPANSION.origins(subgraph)
+    graph = subgraph.with_layers(origins)
+    groups = fuse(graph, partial(_fuses, graph))
+    bundles: dict[Layer, Bundle] = {}
+    for finder in _BUNDLES:
+        free = [group for group in groups if group[0] not in bundles]
+        for found in finder(graph, free, plan.traits):
+            if not any(layer in bundles for layer in found.layers):
+                bundles |= dict.fromkeys(found.layers, found)
+
+    for first, *chain in groups:
+        bundle = bundles.get(first) or Bundle((first, *chain), first, partial(_alone, first, chain))
+        if first is bundle.anchor:
+            plan.steps.append(Step(tuple(dict.fromkeys(origins[x] for x in bundle.layers)), []))
+            bundle.lower(plan)
 
 
-def _direct_refusal(layer: Layer) -> str | None:
-    if is_view(layer):
-        return None
-    if layer.type not in RULES:
-        return f"GpuAcc has no kernel for {layer.type}"
-    for tensor in (*layer.inputs, *layer.outputs):
-        if tensor.dtype not in C_TYPES:
-            return f"GpuAcc has no kernels for {tensor.dtype}"
-        if always(tensor.info.size > MOST_ELEMENTS):
-            return f"GpuAcc takes tensors of up to {MOST_ELEMENTS:,} elements, not {tensor.info}"
-    return RULES[layer.type].refusal(layer)
+def _alone(layer: Layer, chain: Sequence[Layer], plan: PlanBuilder) -> None:
+    if is_view(layer) or any(x.info.size != 0 for x in (layer, *chain)[-1].outputs):
+        rule_of(layer).lower(plan, layer, *chain)
 
 
-def _runnable_parts(layer: Layer) -> Iterator[Layer]:
-    reason = _direct_refusal(layer)
-    if reason is None:
-        yield layer
-        return
-    parts = rewrite(layer)
-    if parts is None:
-        raise InvalidArgumentException(f"{layer}: {reason}")
-    for part in parts:
-        yield from _runnable_parts(part)
-
-
-def _can_join(graph: Subgraph, layer: Layer, group: Sequence[Layer]) -> bool:
-    if is_view(layer) or rows.leaves_chain(graph, layer, group):
-        return False
-    return RULES[layer.type].can_join(layer, group)
+def _fuses(graph: Subgraph, layer: Layer, group: Sequence[Layer]) -> bool:
+    return not rows.leaves_chain(graph, layer, group) and rule_of(layer).fuses(layer, group)

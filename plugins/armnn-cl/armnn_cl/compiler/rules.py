@@ -1,12 +1,12 @@
 """The table of layer types that have kernels. Views and rewritable layers need no row."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from armnn_core import layers
-from armnn_core.backend import Layer
+from armnn_core.backend import Expansion, Layer, Rule, is_view
 
 from .attention import attend, heads
+from .launch import C_TYPES, MOST_ELEMENTS, always
 from .operators import (
     copies,
     elementwise,
@@ -20,17 +20,6 @@ from .operators.operands import reciprocal_refusal
 from .products import blocks, convolution, epilogue, matmul, rows
 
 
-class Rule(NamedTuple):
-    """How one layer type becomes launches."""
-
-    lower: Callable[..., None]
-    """``lower(plan, layer, *joined)`` adds the launches. Some output can have elements."""
-    refusal: Callable[[Layer], str | None] = lambda layer: None
-    """Why the kernels cannot run this layer, which is then rewritten or declined."""
-    can_join: Callable[[Layer, Sequence[Layer]], bool] = lambda layer, chain: False
-    """Whether the layer can take this elementwise chain, which follows it, into its launch."""
-
-
 def _takes_epilogue(layer: Layer, chain: Sequence[Layer]) -> bool:
     return not elementwise.is_per_axis(chain[0]) and epilogue.can_fuse(layer, chain)
 
@@ -38,16 +27,11 @@ def _takes_epilogue(layer: Layer, chain: Sequence[Layer]) -> bool:
 _CONVOLUTION = Rule(convolution.lower, convolution.refusal, _takes_epilogue)
 _MATMUL = Rule(matmul.lower, matmul.refusal, _takes_epilogue)
 _ELEMENTWISE = Rule(elementwise.lower, elementwise.refusal, elementwise.can_join)
-_ELEMENTWISE_TYPES = [
-    name
-    for name, member in vars(layers).items()
-    if isinstance(member, type) and layers.Elementwise in member.__mro__[1:]
-]
+_VIEW = Rule(lambda plan, layer: plan.alias(layer.output, layer.inputs[0]))
 
-RULES: dict[str, Rule] = {
+_RULES: dict[str, Rule] = {
     **dict.fromkeys(("Convolution2d", "DepthwiseConvolution"), _CONVOLUTION),
     **dict.fromkeys(("FullyConnected", "BatchMatMul"), _MATMUL),
-    **dict.fromkeys(_ELEMENTWISE_TYPES, _ELEMENTWISE),
     **dict.fromkeys(("Permute", "StridedSlice", "BroadcastTo"), Rule(copies.lower)),
     **dict.fromkeys(("Merger", "Splitter", "Pad"), Rule(copies.lower)),
     "Pooling2d": Rule(spatial.pooling, spatial.pooling_refusal),
@@ -70,3 +54,28 @@ RULES: dict[str, Rule] = {
     "Lstm": Rule(recurrences.lstm, recurrences.refusal),
     "Gru": Rule(recurrences.gru, recurrences.refusal),
 }
+
+
+def rule_of(layer: Layer) -> Rule:
+    if isinstance(layer.descriptor, layers.Elementwise):
+        return _ELEMENTWISE
+    return _VIEW if is_view(layer) else _RULES[layer.type]
+
+
+def _own_refusal(layer: Layer) -> str | None:
+    tensors = (*layer.inputs, *layer.outputs)
+    if any(x.dtype.hasobject for x in tensors):
+        return "GpuAcc has no kernels for strings"
+    if is_view(layer):
+        return None
+    if layer.type not in _RULES and not isinstance(layer.descriptor, layers.Elementwise):
+        return f"GpuAcc has no kernel for {layer.type}"
+    for tensor in tensors:
+        if tensor.dtype not in C_TYPES:
+            return f"GpuAcc has no kernels for {tensor.dtype}"
+        if always(tensor.info.size > MOST_ELEMENTS):
+            return f"GpuAcc takes tensors of up to {MOST_ELEMENTS:,} elements, not {tensor.info}"
+    return rule_of(layer).refusal(layer)
+
+
+EXPANSION = Expansion(_own_refusal)

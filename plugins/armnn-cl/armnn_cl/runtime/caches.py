@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Sequence
+from operator import call, is_
 
 import pyopencl as cl
 
@@ -13,37 +14,35 @@ from .plan import Extent, Sized
 class ResidentCaches:
     """The inputs that kernels append to, as the host does to its own arrays after each run.
 
-    The copy in the arena is current if the last run succeeded, had the same array in the same
-    place, and left as many positions as this one expects. After a reset, or for another session,
-    the array is another one.
+    The copies in the arena are current if the last run succeeded, had the same arrays in the same
+    places, and left as many positions as this one expects. After a reset, or for another session,
+    the arrays are others.
     """
 
     def __init__(self, queue: cl.CommandQueue, inputs: Sequence[int]) -> None:
         self._queue, self._inputs = queue, inputs
-        self._held: dict[int, tuple[weakref.ref[Array], Extent, int]] = {}
+        self._arrays: list[weakref.ref[Array]] = []
+        self._last: tuple[list[Extent], list[int]] | None = None
+        """The extents and the positions that the last run left."""
+        self._next: tuple[list[Extent], list[int]] | None = None
 
     def forget(self) -> None:
-        self._held = {}
+        self._last = None
 
     def refresh(self, arena: cl.Buffer, sized: Sized, arrays: Sequence[Array]) -> list[object]:
         """Start the uploads that a run needs. Keep the result until it ends."""
-        held, self._held = self._held, {}
-        pending: list[object] = []
-        for i, (before, _) in zip(self._inputs, sized.caches):
-            known, array, extent = held.get(i), arrays[i], sized.extents[i]
-            if extent.size and not (
-                known and known[0]() is array and known[1:] == (extent, before)
-            ):
-                pending.append(
-                    cl.enqueue_copy(
-                        self._queue, arena, array, dst_offset=extent.offset, is_blocking=False
-                    )
-                )
-        return pending
+        caches = [arrays[i] for i in self._inputs]
+        extents = [sized.extents[i] for i in self._inputs]
+        last, self._last, self._next = self._last, None, (extents, sized.filled)
+        if last == (extents, sized.held) and all(map(is_, caches, map(call, self._arrays))):
+            return []
+        self._arrays = list(map(weakref.ref, caches))
+        return [
+            cl.enqueue_copy(self._queue, arena, cache, dst_offset=offset, is_blocking=False)
+            for cache, (_, offset, size) in zip(caches, extents)
+            if size
+        ]
 
-    def confirm(self, sized: Sized, arrays: Sequence[Array]) -> None:
-        """Note that a run with these inputs has succeeded."""
-        self._held = {
-            i: (weakref.ref(arrays[i]), sized.extents[i], after)
-            for i, (_, after) in zip(self._inputs, sized.caches)
-        }
+    def confirm(self) -> None:
+        """Note that the run has succeeded."""
+        self._last = self._next

@@ -45,8 +45,10 @@ class Sized(NamedTuple):
     tables: bytes
     extents: list[Extent]
     """Those of the inputs, and then of the outputs."""
-    caches: list[tuple[int, int]]
-    """The positions in each of `Plan.caches` before the run, and after it."""
+    held: list[int]
+    """The positions in each of `Plan.caches` before the run."""
+    filled: list[int]
+    """The same after it."""
     changes: list[tuple[int, list[int], bytes]]
     """The number, the work items and the struct of each call that differs from before."""
     numbers: list[int]
@@ -117,8 +119,8 @@ class Plan:
     limits: tuple[tuple[int, str], ...]
     """For each size that kernels limit: the most that it may be, and what it counts."""
     evaluate: ListEvaluator
-    """Gives the arena's size and the limited ones, the tables, the caches' positions, and the open
-    sizes of `arguments` and `extents`."""
+    """Gives the arena's size and the limited ones, the tables, the caches' positions before and
+    after a run, and the open sizes of `arguments` and `extents`."""
     faults: tuple[tuple[str, sizes.Evaluator], ...]
     """For each value of the fault flag from 1: a message, and the sizes that end it."""
     steps: tuple[tuple[tuple[int, ...], int], ...]
@@ -127,13 +129,15 @@ class Plan:
     """Whether the device has its own memory."""
 
     def at(self, values: sizes.Values, before: Sized | None = None) -> Sized:
-        (arena_size, *limited), tables, positions, numbers = self.evaluate(values)
+        (arena_size, *limited), tables, held, filled, numbers = self.evaluate(values)
         for size, (most, unit) in zip(limited, self.limits):
             if size > most:
                 raise _too_large(f"it takes up to {most:,} {unit}, not {size:,}")
         earlier = before.numbers if before else None
-        extents = dict(enumerate(before.extents)) if before else {}
-        extents.update((i, Extent(*row)) for i, row in self.extents.changed(numbers, earlier))
+        count = self.input_count + self.output_count
+        extents = before.extents.copy() if before else [Extent(ARENA, 0, 0)] * count
+        for number, row in self.extents.changed(numbers, earlier):
+            extents[number] = Extent(*row)
         changes = []
         try:
             for number, row in self.arguments.changed(numbers, earlier):
@@ -143,8 +147,7 @@ class Plan:
             packed = struct.pack(self.table_format, *tables)
         except struct.error:
             raise _too_large("a size or a stride does not fit 32 bits") from None
-        caches = list(zip(positions[::2], positions[1::2]))
-        return Sized(arena_size, packed, list(extents.values()), caches, changes, numbers)
+        return Sized(arena_size, packed, extents, held, filled, changes, numbers)
 
 
 def _too_large(problem: str) -> RuntimeException:

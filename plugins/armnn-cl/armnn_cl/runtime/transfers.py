@@ -1,7 +1,7 @@
 """Copies between the caller's arrays and the device."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,12 +22,12 @@ from .reserves import Reserve
 
 Bytes = NDArray[np.uint8]
 
-# One core fills pinned memory several times more slowly than the bus drains it, so a large
-# array goes in pieces, a thread for each, and a piece is sent as soon as it is ready. More threads
-# than these lose as much in waking as they gain.
-_MOST_PIECES = 4
-_LEAST_PIECE_SIZE = 2 << 20
-_copiers = ThreadPoolExecutor(_MOST_PIECES - 1, "armnn-cl-copy")
+# One core fills pinned memory several times more slowly than the bus drains it, so threads share
+# a large array in pieces, and each sends its piece at once. More threads lose as much in waking as
+# they gain.
+_LARGE = 2 << 20
+_MOST_PIECES, _MOST_HELPERS, _BYTES_PER_HELPER = 8, 3, 4 << 20
+_helpers = ThreadPoolExecutor(_MOST_HELPERS, "armnn-cl-copy")
 
 
 class DeviceTensor:
@@ -120,10 +120,13 @@ class Uploads(_Transfers):
             )
             pending.append(copy)
 
+        def send_piece(span: _Span, piece: slice) -> None:
+            send(span.memory, span.offset + piece.start, span.staging[piece])
+
         for span in self._spans:
-            if span.staging.size > _LEAST_PIECE_SIZE:
-                for piece in _copied_pieces(span.staging, _bytes(arrays[span.parts[0][0]])):
-                    send(span.memory, span.offset + piece.start, span.staging[piece])
+            if span.staging.size > _LARGE:
+                array = arrays[span.parts[0][0]]
+                _copy_in_pieces(span.staging, _bytes(array), partial(send_piece, span))
                 continue
             for i, part in span.parts:
                 part[...] = arrays[i]
@@ -157,8 +160,8 @@ class Downloads(_Transfers):
     def collect(self, arrays: Sequence[Array]) -> None:
         """Complete the downloads once the queue has finished."""
         for span in self._spans:
-            if span.staging.size > _LEAST_PIECE_SIZE:
-                list(_copied_pieces(_bytes(arrays[span.parts[0][0]]), span.staging))
+            if span.staging.size > _LARGE:
+                _copy_in_pieces(_bytes(arrays[span.parts[0][0]]), span.staging)
                 continue
             for i, part in span.parts:
                 arrays[i][...] = part
@@ -173,7 +176,7 @@ def _spans(
     for i in numbers:
         memory, offset, size = extents[i]
         joins = spans and (memory, offset) == (spans[-1].memory, spans[-1].offset + start - first)
-        if not joins or start + size - first > _LEAST_PIECE_SIZE:
+        if not joins or start + size - first > _LARGE:
             spans.append(_Span(memory, offset, block, []))
             first = start
         spans[-1].staging = block[first : start + size]
@@ -182,22 +185,26 @@ def _spans(
     return spans
 
 
-def _copied_pieces(target: Bytes, source: Bytes) -> Iterator[slice]:
-    """Yield each piece once it is copied."""
+def _copy_in_pieces(
+    target: Bytes, source: Bytes, then: Callable[[slice], object] = lambda piece: None
+) -> None:
+    step = max(_LARGE // 2, _aligned(-(-source.size // _MOST_PIECES)))
+    pieces = iter([slice(at, at + step) for at in range(0, source.size, step)])
 
-    def copy(piece: slice) -> slice:
-        target[piece] = source[piece]
-        return piece
+    def work() -> None:
+        for piece in pieces:
+            target[piece] = source[piece]
+            then(piece)
 
-    step = max(_LEAST_PIECE_SIZE, -(-source.size // _MOST_PIECES))
-    first, *others = (slice(at, at + step) for at in range(0, source.size, step))
-    helped = [_copiers.submit(copy, piece) for piece in others]
+    count = min(source.size // _BYTES_PER_HELPER, _MOST_HELPERS)
+    helping = [_helpers.submit(work) for _ in range(count)]
     try:
-        yield copy(first)
-        for future in helped:
-            yield future.result()
+        work()
     finally:
-        wait(helped)
+        started = [future for future in helping if not future.cancel()]
+        wait(started)
+    for future in started:
+        future.result()
 
 
 def _pinned(device: Device, queue: cl.CommandQueue, size: int) -> Bytes:

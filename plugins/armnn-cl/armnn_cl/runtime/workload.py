@@ -18,7 +18,7 @@ from armnn_core import InvalidArgumentException, RuntimeException
 from armnn_core.backend import Array, Timing, Workload, sizes
 
 from .caches import ResidentCaches
-from .faults import abandon, driver_call
+from .faults import abandon, driver_call, is_forked
 from .launcher import Launcher
 from .loaded import LoadedPlan, SavedPlan
 from .plan import ARENA, Sized
@@ -118,6 +118,8 @@ class DeviceWorkload(Workload):
         return [*timings, Timing((download,), computed, done - computed)]
 
     def release_memory(self) -> None:
+        if is_forked():  # It is the parent's.
+            return
         with driver_call("running"):
             self._memories = []
             for holder in self._arena, self._uploads, self._downloads:
@@ -165,4 +167,4 @@ class DeviceWorkload(Workload):
         if fault[0]:
             message, shown = self._plan.faults[fault[0] - 1]
             raise InvalidArgumentException(f"{message} {', '.join(map(str, shown(self._values)))}")
-        self._caches.confirm(sized, inputs)
+        self._caches.confirm()

@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from armnn_core.backend import Layer, sizes
+from armnn_core.backend import Layer, sizes, walks
 
 from ...runtime.device import DeviceClass, DotProduct
 from ..builder import PlanBuilder
 from ..launch import Divisor, Launch, Specialized, Value
 from ..traits import Traits
-from .heads import stretched_strides
 
 _MOST_DEPTH = 1024  # A work item may have to hold a whole row of the output.
 _FEW_QUERIES = 4  # Up to here, reading the keys again for each query beats a tile of idle rows.
@@ -153,7 +152,7 @@ def _launch(plan: PlanBuilder, layer: Layer, kernel: _Kernel) -> Launch:
     if given.past_keys:
         reads["past"] = plan.changing(descriptor.past)
     if given.mask:
-        reads["mask_strides"] = plan.changing(*stretched_strides(given.mask.shape))
+        reads["mask_strides"] = plan.changing(*walks.broadcast(given.mask.shape)[:-1])
         values["mask_has_rows"] = Specialized(given.mask.shape[2] != 1)
     return Launch(
         kernel=kernel.name,

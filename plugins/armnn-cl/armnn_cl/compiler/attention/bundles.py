@@ -1,19 +1,20 @@
 """One launch for all that happens to an Attention's heads before it, and to its cache."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from armnn_core import Tensor, layers
 from armnn_core.backend import Layer, Subgraph
 
-from ..builder import Bundle, Cache, PlanBuilder
+from ..builder import Bundle, Cache, Group, PlanBuilder
+from ..traits import Traits
 from . import attend
 from .heads import Move, moving
 
 _SWAP = layers.Permute((0, 2, 1, 3))
 
 
-def bundles(graph: Subgraph, groups: list[list[Layer]]) -> Iterator[Bundle]:
+def bundles(graph: Subgraph, groups: Sequence[Group], traits: Traits) -> Iterator[Bundle]:
     alone = {group[0] for group in groups if len(group) == 1}
     for layer in graph.layers:
         if layer.type == "Attention":

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from armnn_core import Tensor
-from armnn_core.backend import Layer, sizes
+from armnn_core.backend import Layer, sizes, walks
 
 from ..builder import PlanBuilder
 from ..launch import Buffer, Divisor, Launch, Specialized, Value
-from ..operators.walks import c_strides
 
 
 class Move(NamedTuple):
@@ -39,7 +38,7 @@ def moving(plan: PlanBuilder, moves: Sequence[Move], attention: Layer | None = N
     values: dict[str, Value] = {}
     statements = []
     for n, (source, target, rotary, swaps, appends) in enumerate(moves):
-        steps = c_strides(_shape(target))
+        steps = walks.row_major(_shape(target))
         reads[f"source{n}"] = plan.buffer(rotary.inputs[0] if rotary else source)
         values[f"count{n}"] = source.info.size
         values |= {f"size{n}_{axis}": Divisor(_shape(source)[axis]) for axis in (1, 2, 3)}
@@ -48,7 +47,7 @@ def moving(plan: PlanBuilder, moves: Sequence[Move], attention: Layer | None = N
         if rotary:
             _, cos, sin = rotary.inputs
             reads |= {f"cos{n}": plan.buffer(cos), f"sin{n}": plan.buffer(sin)}
-            values |= {f"table{n}_{i}": x for i, x in enumerate(stretched_strides(_shape(cos)))}
+            values |= {f"table{n}_{i}": x for i, x in enumerate(walks.broadcast(_shape(cos))[:-1])}
             values[f"width{n}"] = cos.shape[-1]
             values[f"interleaved{n}"] = Specialized(rotary.descriptor.interleaved)
         read, write = "ROTATED" if rotary else "COPIED", "APPENDED" if appends else "ANEW"
@@ -72,11 +71,6 @@ def moving(plan: PlanBuilder, moves: Sequence[Move], attention: Layer | None = N
         values=values,
         defines=defines,
     )
-
-
-def stretched_strides(shape: Sequence[int]) -> list[int]:
-    """Those of all axes but the last, in a tensor that is broadcast where its size is 1."""
-    return [0 if size == 1 else stride for size, stride in zip(shape[:-1], c_strides(shape))]
 
 
 def append_to_cache(plan: PlanBuilder, layer: Layer) -> None:

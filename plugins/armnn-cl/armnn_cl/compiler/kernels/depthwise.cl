@@ -1,7 +1,7 @@
 // Depthwise convolution. A work item makes four channels of ITEM_ROWS by ITEM_COLUMNS pixels.
 // `weights` is [taps_y][taps_x][columns].
 //
-// Where the window is a constant and EACH_TAP unrolls it, loads of the same pixel are the same
+// Where the window is a constant and its loops are unrolled, loads of the same pixel are the same
 // expression, so the compiler makes each once.
 
 INLINE word4 load_pixel(PARAMETERS, int image, int y, int x, int column) {
@@ -27,7 +27,7 @@ KERNEL(depthwise) {
 
     sum4 sums[ITEM_ROWS * ITEM_COLUMNS];
     UNROLL for (int s = 0; s < ITEM_ROWS * ITEM_COLUMNS; ++s) sums[s] = 0;
-    EACH_TAP for (int tap_y = 0; tap_y < taps_y; ++tap_y) {
+    EACH_TAP_ROW for (int tap_y = 0; tap_y < taps_y; ++tap_y) {
         EACH_TAP for (int tap_x = 0; tap_x < taps_x; ++tap_x) {
             const word4 weight = to_word4(LOAD4(weights, (tap_y * taps_x + tap_x) * columns + column));
             UNROLL for (int s = 0; s < ITEM_ROWS * ITEM_COLUMNS; ++s) {

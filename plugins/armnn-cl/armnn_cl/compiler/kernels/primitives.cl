@@ -1,5 +1,7 @@
 // Scalar arithmetic that OpenCL lacks, or leaves to the device.
 
+#ifndef GREATER_OF  // Each formula of a program comes with this file.
+
 // Not fmax and fmin, which drop a NaN.
 #define GREATER_OF(a, b) ((a) > (b) || (a) != (a) ? (a) : (b))
 #define LESSER_OF(a, b) ((a) < (b) || (a) != (a) ? (a) : (b))
@@ -41,3 +43,4 @@ INLINE void add_compensated(float *sum, float *lost, float x) {
     *lost = isfinite(total) ? addend - (total - *sum) : 0.0f;
     *sum = total;
 }
+#endif

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.backend import Layer, StridedCopy, sizes, strided_copies
+from armnn_core.backend import Layer, StridedCopy, sizes, strided_copies, walks
 
 from ..builder import PlanBuilder, data_of
 from ..launch import Buffer, Divisor, Launch, Specialized
 from ..records import Record
 from ..traits import Traits
 from .operands import constant
-from .walks import WIDEST_WORD, Axis, walk_table, word_elements
+from .walk_tables import WIDEST_WORD, walk_table, word_elements
 
 _MOST_BUFFERS = 8
 _TILE = 32
@@ -24,7 +24,7 @@ _LEAST_TILED_SIDE = 12
 def lower(plan: PlanBuilder, layer: Layer) -> None:
     copies = strided_copies(layer)
     assert copies
-    if len(copies) == 1 and _suits_tiles(copies[0], plan.traits):
+    if len(copies) == 1 and suits_tiles(copies[0], plan.traits):
         plan.add(_transpose(plan, copies[0]))
     else:
         add(plan, copies)
@@ -58,18 +58,18 @@ def _copy(plan: PlanBuilder, copies: Sequence[StridedCopy]) -> Launch:
     targets = list(dict.fromkeys(copy.target for copy in copies))
     rank = max(len(copy.shape) for copy in copies)
 
-    items, pieces, walks = 0, [], []
+    items, pieces, rows = 0, [], []
     for copy in copies:
         buffers = sources.index(copy.source), targets.index(copy.target)
         pieces += [items, *buffers, copy.source_offset // word, copy.target_offset // word]
         *outer, last = _axes(copy)
-        outer = [Axis(size, read // word, write // word) for size, read, write in outer]
-        walks.append(walk_table([*outer, last._replace(size=last.size // word)], rank))
+        outer = [walks.Axis(size, (read // word, write // word)) for size, (read, write) in outer]
+        rows.append(walk_table([*outer, last._replace(size=last.size // word)], rank))
         items += math.prod(copy.shape) // word
 
     reads = _slots(plan, "source", [fills.get(source, source) for source in sources])
     writes = _slots(plan, "target", targets)
-    tables = {"pieces": Record.of_ints(pieces), "walks": Record.joined(walks)}
+    tables = {"pieces": Record.of_ints(pieces), "walks": Record.joined(rows)}
     return Launch(
         kernel="copy",
         files=("walk", "copy"),
@@ -87,11 +87,11 @@ def _copy(plan: PlanBuilder, copies: Sequence[StridedCopy]) -> Launch:
     )
 
 
-def _axes(copy: StridedCopy) -> list[Axis]:
-    return list(map(Axis, copy.shape, copy.source_strides, copy.target_strides))
+def _axes(copy: StridedCopy) -> list[walks.Axis]:
+    return list(map(walks.Axis, copy.shape, zip(copy.source_strides, copy.target_strides)))
 
 
-def _typical_size(axis: Axis) -> int:
+def _typical_size(axis: walks.Axis) -> int:
     return sizes.typical(axis.size)
 
 
@@ -107,9 +107,9 @@ def _repeated(value: Tensor) -> Tensor:
 def _word_multiples(copy: StridedCopy) -> list[int]:
     """The counts of elements that a word of this copy must divide."""
     *outer, last = _axes(copy)
-    if last.second_stride != 1 or (last.first_stride != 1 and not _is_fill(copy)):
+    if last.strides[1] != 1 or (last.strides[0] != 1 and not _is_fill(copy)):
         return [1]
-    strides = (stride for _, *both in outer for stride in both)
+    strides = (stride for axis in outer for stride in axis.strides)
     return [last.size, copy.source_offset, copy.target_offset, *strides]
 
 
@@ -120,23 +120,21 @@ def _slots(plan: PlanBuilder, name: str, tensors: Sequence[Tensor]) -> dict[str,
     return {f"{name}{number}": plan.buffer(x).view(np.uint8) for number, x in enumerate(slots)}
 
 
-def _suits_tiles(copy: StridedCopy, traits: Traits) -> bool:
+def suits_tiles(copy: StridedCopy, traits: Traits) -> bool:
     """Whether the source and the target are contiguous along two different, long axes."""
     *outer, last = _axes(copy)
     return (
         traits.specializes
         and traits.local_memory >= _TILE * (_TILE + 1) * copy.target.dtype.itemsize
-        and last.second_stride == 1
+        and last.strides[1] == 1
         and _typical_size(last) >= _LEAST_TILED_SIDE
-        and any(
-            axis.first_stride == 1 and _typical_size(axis) >= _LEAST_TILED_SIDE for axis in outer
-        )
+        and any(axis.strides[0] == 1 and _typical_size(axis) >= _LEAST_TILED_SIDE for axis in outer)
     )
 
 
 def _transpose(plan: PlanBuilder, copy: StridedCopy) -> Launch:
     *planes, rows = _axes(copy)
-    columns = max((axis for axis in planes if axis.first_stride == 1), key=_typical_size)
+    columns = max((axis for axis in planes if axis.strides[0] == 1), key=_typical_size)
     planes.remove(columns)
     row_tiles, column_tiles = (sizes.ceil_divide(axis.size, _TILE) for axis in (rows, columns))
     groups = math.prod(axis.size for axis in planes) * row_tiles * column_tiles
@@ -159,8 +157,8 @@ def _transpose(plan: PlanBuilder, copy: StridedCopy) -> Launch:
             "column_tiles": Divisor(column_tiles),
             "source_offset": copy.source_offset,
             "target_offset": copy.target_offset,
-            "source_pitch": rows.first_stride,
-            "target_pitch": columns.second_stride,
+            "source_pitch": rows.strides[0],
+            "target_pitch": columns.strides[1],
         },
         defines={"TILE": _TILE, "GROUP": group},
     )

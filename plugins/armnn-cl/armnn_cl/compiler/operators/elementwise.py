@@ -1,18 +1,18 @@
 """The rule for elementwise layers: a whole chain is one launch."""
 
-import math
-from collections.abc import Sequence
-from itertools import groupby
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from armnn_core import Tensor, TensorInfo, layers
-from armnn_core.backend import Layer, Program
+from armnn_core.backend import Layer, Program, Subgraph, is_view, sizes, strided_copies, walks
 
-from ..builder import PlanBuilder
+from ..builder import Bundle, Group, PlanBuilder
 from ..formulas import APPROXIMATE, translate
-from ..launch import Divisor, Launch
+from ..launch import Divisor, Launch, Value
+from ..traits import Traits
+from . import copies
 from .operands import (
     constant,
     derived_layer,
@@ -23,15 +23,9 @@ from .operands import (
 )
 
 _MOST_OPERANDS = 16
+_SMALL = 2**16  # Elements that take less time than a launch, in whatever order they are read.
 # Far outside any 32-bit range, and far inside that of int64.
 _FARTHEST_STEP = 2**40
-
-
-class _Axis(NamedTuple):
-    """Neighbouring axes of the output along which the same operands move."""
-
-    size: int
-    moves: tuple[bool, ...]
 
 
 def refusal(layer: Layer) -> str | None:
@@ -55,13 +49,47 @@ def can_join(layer: Layer, chain: Sequence[Layer]) -> bool:
     return len(operands) <= _MOST_OPERANDS and not any(map(is_per_axis, links))
 
 
+def bundles(graph: Subgraph, groups: Sequence[Group], traits: Traits) -> Iterator[Bundle]:
+    """A chain can store its result permuted, unless the Permute is worth a kernel with tiles."""
+    for group in groups if traits.specializes else ():
+        if not isinstance(group[0].descriptor, layers.Elementwise) or is_per_axis(group[0]):
+            continue
+        permute = graph.sole_user(result := group[-1].output)
+        while permute and is_view(permute):
+            permute = graph.sole_user(permute.output)
+        if not permute or permute.type != "Permute" or not (moves := strided_copies(permute)):
+            continue
+        if sizes.typical(result.info.size) > _SMALL and copies.suits_tiles(moves[0], traits):
+            continue
+        # The views between may only add or drop axes of 1.
+        own, viewed = (
+            {axis: size for axis, size in enumerate(x.shape) if size != 1}
+            for x in (result, permute.inputs[0])
+        )
+        if list(own.values()) == list(viewed.values()):
+            axes = dict(zip(viewed, own))
+            order = [axes[axis] for axis in permute.descriptor.order if axis in axes]
+            add = partial(_add, program=Program.of(group), output=permute.output, order=order)
+            yield Bundle((*group, permute), group[0], add)
+
+
 def lower(plan: PlanBuilder, *chain: Layer) -> None:
     program = Program.of(_per_axis_chain(plan, chain[0]) if is_per_axis(chain[0]) else chain)
-    formula = translate(plan, program)
-    axes = _merged_axes(program)
-    count, width = program.output.info.size, lanes(plan.traits, axes[-1].size)
-    loads, elements = _operand_loads(axes)
-    sizes = {f"size{number}": Divisor(axis.size) for number, axis in enumerate(axes) if number}
+    _add(plan, program, program.output, range(program.output.info.rank))
+
+
+def _add(plan: PlanBuilder, program: Program, output: Tensor, order: Sequence[int]) -> None:
+    """``output`` has the axes of the program's result in this ``order``."""
+    shape, formula = program.output.shape, translate(plan, program)
+    strides = [walks.broadcast(x.shape, shape) for x in program.inputs]
+    axes = walks.merged(
+        [shape[axis] for axis in order],
+        walks.row_major([shape[axis] for axis in order]),
+        *([own[axis] for axis in order] for own in strides),
+    )
+    is_adjacent = all(stride in (0, 1) for stride in axes[-1].strides)
+    count, width = output.info.size, lanes(plan.traits, axes[-1].size) if is_adjacent else 1
+    loads, elements, values = _operand_loads(axes)
     operands = {f"operand{number}": plan.buffer(x) for number, x in enumerate(program.inputs)}
     plan.add(
         Launch(
@@ -69,8 +97,8 @@ def lower(plan: PlanBuilder, *chain: Layer) -> None:
             files=("elements", "elementwise"),
             size=(count // width,),
             reads={**operands, **formula.reads},
-            writes={"output": plan.buffer(program.output)},
-            values={"count": count, **sizes, **formula.values},
+            writes={"output": plan.buffer(output)},
+            values={"count": count, **values, **formula.values},
             defines={
                 "LANES": width,
                 "LOAD_OPERANDS": " ".join(loads),
@@ -81,46 +109,29 @@ def lower(plan: PlanBuilder, *chain: Layer) -> None:
     )
 
 
-def _merged_axes(program: Program) -> list[_Axis]:
-    shape = program.output.shape
-    shapes = [(1,) * (len(shape) - x.info.rank) + x.shape for x in program.inputs]
-    axes = [
-        _Axis(size, tuple(own[axis] != 1 for own in shapes))
-        for axis, size in enumerate(shape)
-        if size != 1
-    ]
-    merged = [
-        _Axis(math.prod(axis.size for axis in alike), moves)
-        for moves, alike in groupby(axes, lambda axis: axis.moves)
-    ]
-    return merged or [_Axis(1, (True,) * len(shapes))]
+def _operand_loads(axes: Sequence[walks.Axis]) -> tuple[list[str], list[str], dict[str, Value]]:
+    """The statements that load all operands, how one lane then names each, and their arguments.
 
-
-def _operand_loads(axes: Sequence[_Axis]) -> tuple[list[str], list[str]]:
-    """The statements that load all operands, and how one lane then names each."""
+    The first stride of an axis is the output's.
+    """
     loads = ["int at0 = index;"]
     loads += [f"const int at{i} = peel(&at0, size{i});" for i in range(len(axes) - 1, 0, -1)]
+    values: dict[str, Value] = {f"size{i}": Divisor(x.size) for i, x in enumerate(axes) if i}
     elements = []
-    for number, moves in enumerate(zip(*(axis.moves for axis in axes))):
-        name, position = f"operand{number}", _position(moves)
-        if moves[-1]:
+    of_output, *of_operands = zip(*(axis.strides for axis in axes))
+    for number, strides in enumerate(of_operands):
+        name, position = f"operand{number}", "index"
+        if strides != of_output:
+            moving = [i for i, stride in enumerate(strides) if stride != 0]
+            values |= {f"{name}_stride{i}": strides[i] for i in moving}
+            position = " + ".join(f"at{i} * {name}_stride{i}" for i in moving) or "0"
+        if strides[-1] != 0:
             loads.append(f"{name}_value x{number}[LANES];")
             loads.append(f"LOAD_LANES(x{number}, {name}, {position});")
         else:
             loads.append(f"const {name}_value x{number} = LOAD({name}, {position});")
-        elements.append(f"x{number}[lane]" if moves[-1] else f"x{number}")
-    return loads, elements
-
-
-def _position(moves: Sequence[bool]) -> str:
-    """The index into an operand that has only some of the output's axes."""
-    if all(moves):
-        return "index"
-    position = "at0" if moves[0] else "0"
-    for axis in range(1, len(moves)):
-        if moves[axis]:
-            position = f"({position}) * size{axis}.value + at{axis}"
-    return position
+        elements.append(f"x{number}[lane]" if strides[-1] != 0 else f"x{number}")
+    return loads, elements, values
 
 
 def _per_axis_chain(plan: PlanBuilder, layer: Layer) -> list[Layer]:

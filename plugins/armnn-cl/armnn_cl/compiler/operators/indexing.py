@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from armnn_core.backend import Layer, StridedCopy, sizes
+from armnn_core.backend import Layer, StridedCopy, sizes, walks
 
 from ..builder import Fault, PlanBuilder
 from ..launch import Buffer, Divisor, Launch, Specialized, Value
@@ -14,7 +14,7 @@ from ..records import Record
 from . import copies
 from .lines import Lines
 from .operands import constant, scratch
-from .walks import Axis, c_strides, walk_table, word_elements
+from .walk_tables import walk_table, word_elements
 
 # One work item would take longer over more updates than the host takes over all of them.
 _MOST_TURNS = 2**16
@@ -29,7 +29,7 @@ _COMBINATIONS = {
 class _Addressing(NamedTuple):
     """How indexing.cl finds a layer's elements, or its words of several elements."""
 
-    walk: list[Axis]
+    walk: list[walks.Axis]
     """With strides in the indexed tensor, and in the indices."""
     bounds: list[tuple[int, int]]
     """The size and the stride of each indexed axis."""
@@ -108,48 +108,18 @@ def _combine(plan: PlanBuilder, layer: Layer) -> None:
 
 def _turns(layer: Layer) -> Lines:
     """A scatter's updates, with those that may go to one element along a line."""
-    x, indices, updates = layer.inputs
+    _, indices, updates = layer.inputs
     if layer.type == "ScatterElements":
         return Lines.along(updates.shape, layer.descriptor.axis)
-    return Lines(1, math.prod(indices.shape[:-1]), math.prod(x.shape[_depth(layer) :]))
-
-
-def _depth(layer: Layer) -> int:
-    """How many axes a GatherNd or a ScatterNd indexes. Ranks tell it, and are never open."""
-    x, indices = layer.inputs[:2]
-    slices = layer.output if layer.type == "GatherNd" else layer.inputs[2]
-    slice_rank = slices.info.rank - (indices.info.rank - 1)
-    return x.info.rank - getattr(layer.descriptor, "batch_dims", 0) - slice_rank
+    return Lines(1, math.prod(indices.shape[:-1]), walks.indexed(layer).run)
 
 
 def _addressing(layer: Layer, *, in_words: bool) -> _Addressing:
-    x, indices = layer.inputs[:2]
-    descriptor = layer.descriptor
-    if layer.type.endswith("Elements"):
-        strides = c_strides(x.shape)
-        bounds = [(x.shape[descriptor.axis], strides[descriptor.axis])]
-        strides[descriptor.axis] = 0
-        return _Addressing(
-            list(map(Axis, indices.shape, strides, c_strides(indices.shape))), bounds
-        )
-
-    batch_dims = getattr(descriptor, "batch_dims", 0)
-    if layer.type == "Gather":
-        first, depth, rows = descriptor.axis, 1, math.prod(indices.shape[batch_dims:])
-    else:
-        first, depth, rows = batch_dims, _depth(layer), math.prod(indices.shape[batch_dims:-1])
-    inner = math.prod(x.shape[first + depth :])
-    word = word_elements(x.dtype.itemsize, [inner]) if in_words else 1
-    batches, outer = math.prod(x.shape[:batch_dims]), math.prod(x.shape[batch_dims:first])
-    indexed = x.shape[first : first + depth]
-    batch_stride, outer_stride, *strides, _ = c_strides((batches, outer, *indexed, inner // word))
-    walk = [
-        Axis(batches, batch_stride, rows * depth),
-        Axis(outer, outer_stride, 0),
-        Axis(rows, 0, depth),
-        Axis(inner // word, 1, 0),
-    ]
-    return _Addressing(walk, list(zip(indexed, strides)), word)
+    x, (addressed, axes, run) = layer.inputs[0], walks.indexed(layer)
+    word = word_elements(x.dtype.itemsize, [run]) if in_words else 1
+    walk = [walks.Axis(size, (own // word, row * len(addressed))) for size, (row, own, _) in axes]
+    bounds = [(x.shape[axis], walks.row_major(x.shape)[axis] // word) for axis in addressed]
+    return _Addressing([*walk, walks.Axis(run // word, (1, 0))], bounds, word)
 
 
 def _indexed(

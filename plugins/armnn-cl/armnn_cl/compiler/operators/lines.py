@@ -1,10 +1,9 @@
 """How the lines along one axis of a tensor are shared out among work items, for lines.cl."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
-from armnn_core.backend import sizes
+from armnn_core.backend import sizes, walks
 
 from ...runtime.device import DeviceClass
 from ..launch import Buffer, Divisor, Launch, Value
@@ -26,7 +25,7 @@ class Lines(NamedTuple):
 
     @classmethod
     def along(cls, shape: Sequence[int], axis: int) -> Self:
-        return cls(math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]))
+        return cls(*walks.around(shape, axis))
 
     @property
     def number(self) -> int:

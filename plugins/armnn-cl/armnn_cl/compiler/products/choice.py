@@ -31,6 +31,8 @@ TILE_RATES: dict[Staged | TensorCores, float] = {
     TensorCores((128, 32), (32, 32)): 240,
 }
 DEPTHWISE_SHAPES = [Depthwise(*shape) for shape in [(2, 2), (1, 1), (1, 2), (1, 4), (4, 2)]]
+LONG_ROWS = Depthwise(1, 7), Depthwise(1, 8)
+_WIDE_WINDOW = 5
 _SPLITS = (1, 2, 3, 4, 6, 8, 16)
 _LEAST_SPLIT_DEPTH = 64
 _EPILOGUE_DEPTH = 32  # Starting and finishing a tile takes as long as summing this many words.
@@ -63,6 +65,11 @@ def depthwise_variants(problem: Problem, traits: Traits) -> Iterator[Variant]:
     busy = shapes[0].items(problem) >= _BUSY_ITEMS * traits.compute_units
     if traits.specializes and not (overlapping and busy):
         shapes.insert(0, shapes.pop(1))
+    if traits.specializes and overlapping and geometry.x.taps >= _WIDE_WINDOW:
+        # A long row of outputs loads each weight and each pixel once for many products.
+        long = min(LONG_ROWS, key=lambda shape: shape.items(problem) * shape.item_columns)
+        is_busy = long.items(problem) >= _BUSY_ITEMS // 4 * traits.compute_units
+        shapes.insert(0 if is_busy and traits.device_class is DeviceClass.DISCRETE else 1, long)
     return iter(shapes)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.backend import Array, Layer, shared, sizes
+from armnn_core.backend import Array, Layer, WindowAxis, shared, sizes
 
 from ..builder import PlanBuilder, data_of
 from ..launch import MOST_ELEMENTS, Buffer, Launch, Storage, always
@@ -15,7 +15,7 @@ from .choice import dense_variants, depthwise_variants
 from .dense import Staged, TensorCores
 from .epilogue import make_epilogue
 from .packing import Filter, can_pack, needs_wide_sums
-from .problem import Arithmetic, Axis, Geometry, Packer, Problem, Variant
+from .problem import Arithmetic, Geometry, Packer, Problem, Variant
 from .tuner import fastest
 from .winograd import Winograd
 
@@ -98,18 +98,10 @@ def geometry_of(layer: Layer) -> Geometry:
     x, weights = layer.inputs[:2]
     descriptor = layer.descriptor
     depthwise = layer.type == "DepthwiseConvolution"
-    y_axis, x_axis = map(
-        Axis,
-        x.shape[1:3],
-        layer.output.shape[1:3],
-        weights.shape[:2] if depthwise else weights.shape[1:3],
-        descriptor.strides,
-        descriptor.dilations,
-        (before for before, _ in descriptor.padding),
-    )
+    axes = WindowAxis.both_of(layer, weights.shape[:2] if depthwise else weights.shape[1:3])
     groups = 1 if depthwise else descriptor.groups
     channels = x.shape[3] if depthwise else weights.shape[3] * groups
-    return Geometry(x.shape[0], channels, layer.output.shape[3], y_axis, x_axis, groups)
+    return Geometry(x.shape[0], channels, layer.output.shape[3], *axes, groups)
 
 
 def problem_of(plan: PlanBuilder, layer: Layer, *chain: Layer) -> Problem:

@@ -125,10 +125,9 @@ def _tiled_launches(
     rows, columns = variant.tile
     tile = {"TILE_ROWS": rows, "TILE_COLUMNS": columns, "TILE_DEPTH": variant.depth}
     geometry, step = problem.geometry, variant.depth * problem.arithmetic.lanes
-    is_pointwise = geometry.y.is_pointwise and geometry.x.is_pointwise
     values: dict[str, Value] = {
         "split_depth": split_depth,
-        "fills_tiles": Specialized(is_pointwise and geometry.run % step == 0),
+        "fills_tiles": Specialized(geometry.has_one_tap and geometry.run % step == 0),
     }
     splits = ceil_div(words, split_depth)
     return _launches(problem, traits, kernel, variant, {**defines, **tile}, values, splits)
@@ -199,12 +198,12 @@ def _window_values(problem: Problem) -> dict[str, Value]:
         "depth": round_up(4 * geometry.vectors(arithmetic), DEPTH_MULTIPLE),
         "height": y.size,
         "row_length": x.size * channels,
-        "out_height": Divisor(y.out_size),
-        "out_width": Divisor(x.out_size),
+        "out_height": Divisor(y.outputs),
+        "out_width": Divisor(x.outputs),
         "step_y": y.stride,
         "step_x": x.stride * channels,
-        "pad_y": y.pad,
-        "pad_x": x.pad * channels,
+        "pad_y": y.before,
+        "pad_x": x.before * channels,
         "taps_y": y.taps,
         "taps_x": Divisor(geometry.runs_per_row),
         "tap_step_y": y.dilation,
@@ -212,7 +211,7 @@ def _window_values(problem: Problem) -> dict[str, Value]:
         "run": geometry.run,
         "run_vectors": Divisor(geometry.run_vectors(arithmetic)),
         "alignment": Specialized(aligned[0]),
-        "pointwise": Specialized(y.is_pointwise and x.is_pointwise),
+        "pointwise": Specialized(geometry.has_one_tap),
         "fills_tiles": Specialized(False),
         "padding": Specialized(0) if arithmetic.sum_dtype.kind == "f" else problem.input_zero_point,
     }

@@ -10,6 +10,9 @@ from .packing import pack_depthwise
 from .problem import Problem, ceil_div, unrolling
 
 MOST_UNROLLED_TAPS = 49
+_SHORT_ROW = (
+    4  # An item with more columns takes one row of the window at a time, to save registers.
+)
 
 
 @dataclass(frozen=True)
@@ -21,8 +24,8 @@ class Depthwise:
 
     def items(self, problem: Problem) -> int:
         geometry = problem.geometry
-        down = ceil_div(geometry.y.out_size, self.item_rows)
-        across = ceil_div(geometry.x.out_size, self.item_columns)
+        down = ceil_div(geometry.y.outputs, self.item_rows)
+        across = ceil_div(geometry.x.outputs, self.item_columns)
         return geometry.batch * down * across * ceil_div(geometry.out_channels, 4)
 
     def fits(self, problem: Problem, traits: Traits) -> bool:
@@ -39,11 +42,11 @@ class Depthwise:
         values: dict[str, Value] = {
             "items": self.items(problem),
             "quads": Divisor(ceil_div(geometry.out_channels, 4)),
-            "items_across": Divisor(ceil_div(x.out_size, self.item_columns)),
-            "items_down": Divisor(ceil_div(y.out_size, self.item_rows)),
+            "items_across": Divisor(ceil_div(x.outputs, self.item_columns)),
+            "items_down": Divisor(ceil_div(y.outputs, self.item_rows)),
             "channels": channels,
-            "out_height": y.out_size,
-            "out_width": x.out_size,
+            "out_height": y.outputs,
+            "out_width": x.outputs,
             "multiplier": Divisor(geometry.out_channels // channels),
             "vector_loads": Specialized(sizes.select(whole_quads, 1, 0)),
             **window_values(problem),
@@ -59,6 +62,7 @@ class Depthwise:
                 "ITEM_ROWS": self.item_rows,
                 "ITEM_COLUMNS": self.item_columns,
                 "EACH_TAP": unrolling(unrolled),
+                "EACH_TAP_ROW": unrolling(unrolled and self.item_columns <= _SHORT_ROW),
                 "EACH_SUM": unrolling(traits.specializes),
             },
         )
@@ -74,7 +78,7 @@ def window_values(problem: Problem) -> dict[str, Value]:
         "padding": problem.input_zero_point,
     }
     for name, axis in ("y", y), ("x", x):
-        values[f"pad_{name}"] = axis.pad
+        values[f"pad_{name}"] = axis.before
         values[f"taps_{name}"] = Specialized(axis.taps)
         values[f"stride_{name}"] = Specialized(axis.stride)
         values[f"dilation_{name}"] = Specialized(axis.dilation)

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from armnn_core import Tensor
-from armnn_core.backend import Array, Layer, sizes
+from armnn_core.backend import Array, Layer, sizes, walks
 
 from ..builder import PlanBuilder
 from ..launch import Divisor, Launch, Specialized
-from ..operators.walks import Axis, c_strides, merged, walk_table
+from ..operators.walk_tables import walk_table
 from . import convolution
 from .epilogue import make_epilogue
 from .packing import by_group, can_pack, needs_wide_sums
@@ -86,11 +85,14 @@ def _multiply_variables(
     def per_column(values: ArrayLike, dtype: DTypeLike) -> Array:
         return by_group(np.broadcast_to(values, tabled).astype(dtype), 1)
 
-    batches = merged(map(Axis, batch, *(_matrix_strides(x, batch) for x in (left, right))))
+    strides = (
+        walks.broadcast(x.shape, (*batch, *x.shape[-2:])) if batch else () for x in (left, right)
+    )
+    batches = walks.merged(batch, *strides)
     reads = {
         "left": plan.buffer(left),
         "right": plan.buffer(right),
-        "batches": plan.table(walk_table(batches, 1)),
+        "batches": plan.table(walk_table(batches)),
     }
     if right.quantization:
         reads["zero_points"] = plan.constant(per_column(right.quantization.zero_points, np.int32))
@@ -132,11 +134,3 @@ def _arithmetic(plan: PlanBuilder, layer: Layer) -> Arithmetic:
         left.dtype, left.shape[-1], convolution.largest_bias(plan, layer)
     )
     return Arithmetic.WIDE if wide else Arithmetic.INTEGER
-
-
-def _matrix_strides(operand: Tensor, batch: tuple[int, ...]) -> list[int]:
-    """How far the operand's matrix moves with a step along each axis of the output's batch."""
-    shape = (1,) * (len(batch) + 2 - operand.info.rank) + operand.shape
-    return [
-        0 if size == 1 else stride for size, stride in zip(shape[: len(batch)], c_strides(shape))
-    ]

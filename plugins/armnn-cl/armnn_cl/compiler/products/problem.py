@@ -7,10 +7,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from armnn_core.backend import Array, sizes
+from armnn_core.backend import Array, WindowAxis, sizes
 
-from ..launch import Buffer, Launch, Specialized, Value, always
+from ..launch import Buffer, Launch, Specialized, Value
 from ..traits import Traits
+
+_SINGLE = WindowAxis(1, 1)
 
 
 def ceil_div(count: int, size: int) -> int:
@@ -42,45 +44,30 @@ class Arithmetic(Enum):
         return np.dtype(np.int64 if self is Arithmetic.WIDE else np.int32)
 
 
-class Axis(NamedTuple):
-    """How a window moves along one spatial axis."""
-
-    size: int = 1
-    out_size: int = 1
-    taps: int = 1
-    stride: int = 1
-    dilation: int = 1
-    pad: int = 0
-
-    @property
-    def is_pointwise(self) -> bool:
-        """Whether each output reads one position, and never padding."""
-        inside = self.out_size == ceil_div(self.size, self.stride) or always(
-            (self.out_size - 1) * self.stride < self.size
-        )
-        return self.taps == 1 and self.pad == 0 and inside
-
-
 class Geometry(NamedTuple):
     """The sizes of a convolution of channels-last images. Those of the input may be open."""
 
     batch: int
     channels: int
     out_channels: int
-    y: Axis = Axis()
-    x: Axis = Axis()
+    y: WindowAxis = _SINGLE
+    x: WindowAxis = _SINGLE
     groups: int = 1
 
     def typical(self) -> "Geometry":
         """With plain numbers, to choose kernels by."""
-        y, x = (Axis(*map(sizes.typical, axis)) for axis in (self.y, self.x))
         batch, channels = sizes.typical(self.batch), sizes.typical(self.channels)
-        return self._replace(batch=batch, channels=channels, y=y, x=x)
+        return self._replace(batch=batch, channels=channels, y=self.y.typical, x=self.x.typical)
+
+    @property
+    def has_one_tap(self) -> bool:
+        """Whether each output reads one pixel, and never padding."""
+        return all(axis.taps == 1 and not axis.is_padded for axis in (self.y, self.x))
 
     @property
     def rows(self) -> int:
         """Output pixels: the rows of the product."""
-        return self.batch * self.y.out_size * self.x.out_size
+        return self.batch * self.y.outputs * self.x.outputs
 
     @property
     def columns(self) -> int:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from armnn_core import Tensor, layers
 from armnn_core.backend import Layer, Subgraph, sizes
 
-from ..builder import Bundle, PlanBuilder
+from ..builder import Bundle, Group, PlanBuilder
 from ..launch import Buffer, Launch, Specialized, Value, always
 from ..operators import normalizations
 from ..traits import Traits
@@ -23,9 +23,6 @@ from . import blocks, convolution, matmul, warp_groups
 from .dense import TensorCores
 from .packing import pack_dense
 from .problem import Arithmetic, Problem, ceil_div
-
-Group = Sequence[Layer]
-"""A product, and the elementwise chain after it."""
 
 _FEW_ROWS = 4  # Each row reads the weights again, mostly from the cache.
 _MOST_MATRICES = 3

@@ -1,12 +1,13 @@
 """A depthwise convolution and the 1x1 convolution after it, in one launch where launches count."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
-from armnn_core.backend import Layer, Subgraph
+from armnn_core.backend import Subgraph
 
 from ...runtime.device import DeviceClass
-from ..builder import PlanBuilder
+from ..builder import Bundle, Group, PlanBuilder
 from ..launch import Divisor, Launch
 from ..traits import Traits
 from . import convolution
@@ -65,19 +66,18 @@ class Fed:
         ]
 
 
-def reader(subgraph: Subgraph, group: Sequence[Layer], traits: Traits) -> Layer | None:
-    """The 1x1 convolution that alone reads a depthwise group's output, and may run with it."""
-    if traits.device_class is not DeviceClass.DISCRETE or group[0].type != "DepthwiseConvolution":
-        return None
-    user = subgraph.sole_user(group[-1].output)
-    if user is None or user.type != "Convolution2d":
-        return None
-    geometry = convolution.geometry_of(user)
-    plain = all(axis.is_pointwise and axis.stride == 1 for axis in (geometry.y, geometry.x))
-    return user if plain and geometry.groups == 1 else None
+def bundles(graph: Subgraph, groups: Sequence[Group], traits: Traits) -> Iterator[Bundle]:
+    """Depthwise groups, each with the 1x1 convolution that alone reads its output."""
+    group_of = {group[0]: group for group in groups}
+    for group in groups if traits.device_class is DeviceClass.DISCRETE else ():
+        user = group[0].type == "DepthwiseConvolution" and graph.sole_user(group[-1].output)
+        if user and user.type == "Convolution2d" and user in group_of:
+            geometry, reader = convolution.geometry_of(user), group_of[user]
+            if geometry.groups == 1 and geometry.y.is_pointwise and geometry.x.is_pointwise:
+                yield Bundle((*group, *reader), user, partial(_lower, group, reader))
 
 
-def lower(plan: PlanBuilder, depthwise: Sequence[Layer], pointwise: Sequence[Layer]) -> None:
+def _lower(depthwise: Group, pointwise: Group, plan: PlanBuilder) -> None:
     feed, problem = (convolution.problem_of(plan, *group) for group in (depthwise, pointwise))
     variants = list(dense_variants(problem, plan.traits))
     fed = [Fed(variant, feed) for variant in variants if isinstance(variant, Direct)]

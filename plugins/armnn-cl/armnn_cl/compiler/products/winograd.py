@@ -1,19 +1,13 @@
 """3x3 convolutions by Winograd's F(4x4, 3x3), with a quarter of the multiplications.
 
-The transforms spread the rounding error of a patch's largest values over all its outputs. Two
-more points, which are multiplied like the other 36, find the outputs to sum again directly:
-
-| Point | Of the input | Of the weights | Their product, summed over the channels |
-|---|---|---|---|
-| Magnitude | The least sum of abs(x) in a window | The least abs(w) | At most any sum of abs(w x) |
-| Energy | The sum of the points' squares | The mean square | The products' likely size, squared |
+The core's `winograd` explains the two further points that find the outputs to sum again directly.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from armnn_core.backend import Array
+from armnn_core.backend import Array, winograd
 
 from ..launch import MOST_ELEMENTS, Buffer, Divisor, Launch, Value
 from ..traits import Traits
@@ -22,19 +16,7 @@ from .packing import Filter, pack_dense
 from .problem import Arithmetic, Epilogue, Geometry, Problem, ceil_div, unrolling
 
 _POINTS = 38
-_TOLERANCE = 1e-4  # Of an output, as a share of the sum of abs(weight * input) and abs(bias).
 _LEAST_ENERGY = 2.0**-52  # Stands for smaller squares, so that a product of two cannot underflow.
-_ROOT = 2**0.5
-_FILTER_TRANSFORM = np.array(
-    [
-        [1, 0, 0],
-        [-2 / 3, -_ROOT / 3, -1 / 3],
-        [-2 / 3, _ROOT / 3, -1 / 3],
-        [_ROOT / 3, 2 / 3, 2 * _ROOT / 3],
-        [_ROOT / 3, -2 / 3, 2 * _ROOT / 3],
-        [0, 0, 1],
-    ]
-)
 
 
 @dataclass(frozen=True)
@@ -60,14 +42,14 @@ class Winograd:
             values |= {
                 "items": patches * channels // 4,
                 "quads": Divisor(channels // 4),
-                "patches_across": Divisor(ceil_div(x.out_size, 4)),
-                "patches_down": Divisor(ceil_div(y.out_size, 4)),
+                "patches_across": Divisor(ceil_div(x.outputs, 4)),
+                "patches_down": Divisor(ceil_div(y.outputs, 4)),
                 "height": y.size,
                 "width": x.size,
-                "out_height": y.out_size,
-                "out_width": x.out_size,
-                "pad_y": y.pad,
-                "pad_x": x.pad,
+                "out_height": y.outputs,
+                "out_width": x.outputs,
+                "pad_y": y.before,
+                "pad_x": x.before,
             }
             size = (patches * channels // 4,)
             return Launch(kernel=kernel, files=(kernel,), size=size, values=values, defines=defines)
@@ -119,39 +101,20 @@ def middle_problem(problem: Problem) -> Problem:
 
 
 def _middle_geometry(geometry: Geometry) -> Geometry:
-    patches = geometry.batch * ceil_div(geometry.y.out_size, 4) * ceil_div(geometry.x.out_size, 4)
+    patches = geometry.batch * ceil_div(geometry.y.outputs, 4) * ceil_div(geometry.x.outputs, 4)
     channels = _POINTS * geometry.channels, _POINTS * geometry.out_channels
     return Geometry(patches, *channels, groups=_POINTS)
 
 
 def _pack(filter: Filter, geometry: Geometry, arithmetic: Arithmetic) -> dict[str, Array]:
-    by_tap = filter.weights.transpose(1, 2, 0, 3).reshape(9, -1)
-    both_ways = np.kron(_FILTER_TRANSFORM, _FILTER_TRANSFORM).astype(np.float32)
-    by_point = np.empty((_POINTS, by_tap.shape[1]), np.float32)
-    with np.errstate(all="ignore"):
-        np.matmul(both_ways, by_tap, out=by_point[:36])
-        by_point[36] = np.abs(by_tap).min(axis=0)
-        by_point[37] = np.square(by_tap).mean(axis=0) + _LEAST_ENERGY * by_tap.any(axis=0)
-    transformed = Filter(by_point.reshape(-1, geometry.channels), None, filter.input_dtype)
-    return pack_dense(transformed, _middle_geometry(geometry), arithmetic)
+    points = winograd.points(filter.weights.reshape(-1, 9, geometry.channels), 4, _LEAST_ENERGY)
+    rows = points.swapaxes(0, 1).reshape(-1, geometry.channels)
+    return pack_dense(
+        Filter(rows, None, filter.input_dtype), _middle_geometry(geometry), arithmetic
+    )
 
 
 def _pack_risks(filter: Filter, geometry: Geometry, arithmetic: Arithmetic) -> dict[str, Array]:
-    """The squared error, in tolerances, for each unit of energy and of the products' squares.
-
-    Independent roundings add up as the root of their number, and twice that is six standard
-    deviations. But equal terms round alike, as in a convolution of ones, and then the errors add
-    up as their number. The 16 is for the transforms' own roundings.
-    """
-    roundings, unit = geometry.channels + 16, 2 * 2.0**-24 / _TOLERANCE
-    alike = roundings * _repeated_share(filter.weights.reshape(-1, 9, geometry.channels))
-    risks = np.stack([np.full_like(alike, roundings), roundings + alike**2]) * unit**2
-    return {"risks": risks.astype(np.float32)}
-
-
-def _repeated_share(taps: Array) -> Array:
-    """For each column, the share of channels whose 3x3 weights are a multiple of another's."""
-    probe = np.cos(np.arange(9, dtype=np.float32))  # Any numbers without a pattern would do.
-    with np.errstate(all="ignore"):  # Weights of 0 give NaN, which is close to nothing.
-        directions = np.sort(np.abs(probe @ taps) / np.abs(taps).max(axis=1))
-        return np.asarray((np.diff(directions) < 2.0**-16).sum(axis=1) / taps.shape[2])
+    """For each unit of energy, and of the products' squares."""
+    repeated = winograd.repeated_share(filter.weights.reshape(-1, 9, geometry.channels))
+    return {"risks": winograd.risk(geometry.channels, np.stack([0 * repeated, repeated]))}
