@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from armnn_core import BackendRegistry
+from tests.support import catalogue
 from tests.support.backends import BACKENDS, runtime_with
 from tests.support.models import ROOT
 
@@ -20,6 +21,14 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _only_listed_kernels():
+    with pytest.MonkeyPatch.context() as patch:
+        missing = catalogue.watch(patch)
+        yield
+    assert not missing, f"armnn_neon.catalogue must list {min(missing)}"
 
 
 @pytest.fixture(params=BACKENDS)

@@ -101,7 +101,7 @@ def forced(request):
 @settings(max_examples=60)
 @given(
     image=st.tuples(st.integers(1, 2), st.integers(3, 14), st.integers(3, 14)),
-    channels=st.sampled_from([(4, 4), (20, 76), (64, 32), (512, 32)]),
+    channels=st.sampled_from([(16, 4), (20, 76), (64, 32), (512, 32)]),
     padding=st.tuples(*[st.tuples(st.integers(0, 3), st.integers(0, 3))] * 2),
     of_input=distortions,
     of_weights=distortions,

@@ -1,6 +1,6 @@
 """Prints, as JSON, the innermost loops of common layers compiled for a processor of any family.
 
-python tests/neon/assembly.py TRIPLE PROCESSOR FEATURES
+python tests/neon/assembly.py TRIPLE PROCESSOR FEATURES KERNELS
 """
 
 import json
@@ -85,7 +85,7 @@ def compile_to_text(module, machine):
     return machine.emit_assembly(parsed)
 
 
-def main(triple, name, features):
+def main(triple, name, features, kernels):
     family = "arm" if triple.startswith("aarch64") else "x86"
     found = frozenset(re.findall(r"\+(\w+)", features))
     processor = target.Processor("linux", family, found, is_amd=name.startswith("znver"))
@@ -106,7 +106,12 @@ def main(triple, name, features):
     for label, network in ROWS.items():
         loops[label] = []
         with target.targeting(processor):
-            armnn.load(network(), backends=["CpuAcc"], threads=1)
+            armnn.load(
+                network(),
+                backends=["CpuAcc"],
+                threads=1,
+                backend_options={"CpuAcc": {"kernels": kernels}},
+            )
     json.dump(loops, sys.stdout)
 
 

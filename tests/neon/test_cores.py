@@ -100,7 +100,7 @@ def test_the_memory_limit_is_that_of_the_cgroup_or_one_above(machine, files, lim
     unlimited = {"sys/fs/cgroup/memory.max": "max", "sys/fs/cgroup/other/memory.max": 1}
     machine(version_2("/app.slice/web", {}) | unlimited | files)
     assert min(cores.memory_limits()) == limit
-    assert workers._affordable_workers() <= 0
+    assert workers.affordable_processes() <= 0
 
 
 @pytest.mark.parametrize(

@@ -43,8 +43,11 @@ LAYER_TESTS = [
     ],
     ids=["neon-dot", "neon-i8mm", "avx512-vnni", "neon", "avx2"],
 )
-def test_inner_loops_use_the_intended_instructions_and_do_not_spill(target, instructions):
-    listing = subprocess.check_output([sys.executable, HERE / "assembly.py", *target])
+@pytest.mark.parametrize(
+    "kernels", ["specialised", pytest.param("general", marks=pytest.mark.slow)]
+)
+def test_inner_loops_use_the_intended_instructions_and_do_not_spill(target, instructions, kernels):
+    listing = subprocess.check_output([sys.executable, HERE / "assembly.py", *target, kernels])
     for layer, loops in json.loads(listing).items():
         intended = ({"int4": instructions["int8"]} | instructions)[layer.split()[0]]
         # Only Winograd's transforms add floats, and their 36 values fit no register file.

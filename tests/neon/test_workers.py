@@ -33,4 +33,4 @@ def test_all_is_compiled_with_or_without_workers(executable, expected, monkeypat
 @pytest.mark.parametrize(("name", "value"), [("frozen", True), ("executable", "/usr/bin/uwsgi")])
 def test_another_program_is_not_started_again(name, value, monkeypatch):
     monkeypatch.setattr(sys, name, value, raising=False)
-    assert workers._affordable_workers() == 0
+    assert workers.affordable_processes() == 0

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from armnn_core import InvalidArgumentException
 from armnn_core.backend import BackendFault, IBackendInternal, ILayerSupport, Rates, Support
-from armnn_neon.options import DECLARED, Options
+from armnn_neon.options import DECLARED, KERNELS, Options
 from armnn_neon.runtime import target
 from armnn_neon.runtime.cores import thread_count
 from armnn_neon.runtime.workload import NativeWorkload
@@ -57,7 +58,14 @@ class CpuAccBackend(IBackendInternal, ILayerSupport):
     def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload | Support:
         from armnn_neon.lowering.rules import lower
 
-        schedule = lower(subgraph, thread_count(options.threads), Options(**options.settings))
+        settings = Options(**options.settings)
+        if settings.kernels not in KERNELS:
+            raise InvalidArgumentException(
+                f"CpuAcc's option kernels must be one of {KERNELS}, not {settings.kernels!r}"
+            )
+        if settings.kernels == "tiered" and getattr(options, "ahead_of_time", False):
+            settings = settings._replace(kernels="specialised")
+        schedule = lower(subgraph, thread_count(options.threads), settings)
         return NativeWorkload(schedule, subgraph)
 
     def restore(self, subgraph: Subgraph, saved: Any, options: BackendOptions) -> Workload | None:

@@ -4,8 +4,18 @@ from typing import NamedTuple
 
 from armnn_core.backend import Option
 
-DECLARED = {"winograd": Option(bool, True, "Let 3x3 convolutions use Winograd's algorithm")}
+KERNELS = ("tiered", "general", "specialised")
+DECLARED = {
+    "kernels": Option(
+        str,
+        "tiered",
+        'Start with general kernels and specialise them after a while ("tiered"), or use only '
+        '"general" or "specialised" ones',
+    ),
+    "winograd": Option(bool, True, "Let 3x3 convolutions use Winograd's algorithm"),
+}
 
 
 class Options(NamedTuple):
+    kernels: str = "tiered"
     winograd: bool = True

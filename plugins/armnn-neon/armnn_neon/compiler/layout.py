@@ -1,16 +1,18 @@
 """Lays out the memory of a plan's steps, and lists their numbers."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+import pickle
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from armnn_core.backend import plan_memory, sizes
-from armnn_neon.compiler.library import images_of
+from armnn_neon.compiler.library import cache_key, images_of
+from armnn_neon.kernels.arguments import Field
 from armnn_neon.kernels.buffers import FAULT_STORAGE, Buffer, Scratch, Storage
 from armnn_neon.kernels.dispatch import RUN, SERVE
-from armnn_neon.kernels.kernel import Field
 from armnn_neon.runtime.memory import ALIGNMENT, SLACK
 from armnn_neon.runtime.schedule import (
     ARENA,
@@ -21,6 +23,7 @@ from armnn_neon.runtime.schedule import (
     Repeat,
     Schedule,
     TableCall,
+    Upgrade,
     Words,
 )
 from armnn_neon.runtime.target import processor
@@ -37,6 +40,10 @@ class Step:
     label: object
     occupied: Sequence[Buffer]
     """What must have its own memory during this step."""
+    special: Variant | None
+    unit: object
+    """Steps of one unit are specialised together."""
+    is_general_only: bool
 
     @property
     def storages(self) -> list[Storage]:
@@ -84,6 +91,10 @@ def lay_out(
     segments[FAULT_STORAGE] = FAULTS
     arena = plan_memory(uses, {x: x.nbytes for x in ours if x not in segments})
 
+    routines = dict.fromkeys(x for step in steps for x in step.fields if type(x) is Variant)
+    functions = {x: i for i, x in enumerate(routines | dict.fromkeys(x.function for x in steps))}
+    first_routine = FIRST_TABLE + len(tables) + len(constants)
+
     position = _Numbers()
     numbers: list[int] = []
     pointers: list[tuple[int, int, int]] = []  # For each buffer: its field, segment and place.
@@ -91,7 +102,9 @@ def lay_out(
     for step in steps:
         scratch = _ScratchLayout()
         for field in step.fields:
-            if isinstance(field, Buffer):
+            if type(field) is int:
+                number = field
+            elif isinstance(field, Buffer):
                 storage, number = (buffer := field.resolved()).storage, buffer.offset
                 if storage in places:
                     pointers.append((len(numbers), NUMBER, places[storage]))
@@ -102,6 +115,9 @@ def lay_out(
                     number += arena.offsets[storage]
             elif isinstance(field, Scratch):
                 number = scratch[field]
+            elif isinstance(field, Variant):
+                pointers.append((len(numbers), first_routine + functions[field], -1))
+                number = 0
             else:
                 number = _bits(field) if isinstance(field, np.generic) else field
             numbers.append(number)
@@ -120,12 +136,15 @@ def lay_out(
         "arena_bytes": position[arena.size],
         "scratch_bytes": position[sizes.maximum(*scratch_sizes)],
     }
-    functions = {x: index for index, x in enumerate(dict.fromkeys(x.function for x in steps))}
+    keys = {x: cache_key(x) for x in dict.fromkeys(step.special for step in steps) if x}
     dispatch = [RUN, SERVE] if threads > 1 else [RUN]
     images = images_of([*functions, *dispatch], threads)
     return Schedule(
         processor=processor().name,
         images=tuple(images[: len(functions)]),
+        routines=len(routines),
+        upgrades=tuple(_upgrades(steps, keys)),
+        recipes={key: pickle.dumps(x) for x, key in keys.items()},
         dispatch=tuple(images[len(functions) :]),
         fixed=_words(position.fixed),
         open=sizes.Evaluator(reversed(position.open)),
@@ -140,6 +159,14 @@ def lay_out(
         kept=(*kept, *constants),
         **parts,
     )
+
+
+def _upgrades(steps: Sequence[Step], keys: Mapping[Variant, str]) -> Iterator[Upgrade]:
+    for _, unit in itertools.groupby(enumerate(steps), lambda pair: pair[1].unit):
+        members = dict(unit)
+        if special := {at: keys[x.special] for at, x in members.items() if x.special}:
+            needless = tuple(at for at, x in members.items() if x.is_general_only)
+            yield Upgrade(tuple(special), tuple(special.values()), needless)
 
 
 def _words(numbers: Sequence[Any]) -> Words:

@@ -1,18 +1,17 @@
-"""The native functions of this process: each is read from the cache or compiled, once."""
+"""The native functions of this process: each came with the package, or is cached or compiled."""
 
 import contextlib
-import hashlib
 import marshal
 import os
 import sys
 import threading
-from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
-from armnn_core.backend import BackendFault, DiskCache
+from armnn_core.backend import BackendFault
 from armnn_neon.compiler.machine_code import toolchain
+from armnn_neon.compiler.shipped import shipment
 from armnn_neon.runtime.images import Image
+from armnn_neon.runtime.specialising import KERNEL_CACHE, cached_image
 from armnn_neon.runtime.target import Processor, processor
 from armnn_neon.simd.tracing import Variant, trace
 
@@ -31,46 +30,55 @@ def images_of(variants: Sequence[Variant], cores: int = 1) -> list[Image]:
     if not all(identity in known for identity in identities.values()):
         with _lock:
             new = {y: x for x, y in identities.items() if y not in known}
-            codes = _codes(list(new.values()), cores)
-            known |= {identity: Image(*marshal.loads(codes[x])) for identity, x in new.items()}
+            images = _found(list(new.values()), cores)
+            known |= {identity: images[x] for identity, x in new.items()}
     return [known[identities[x]] for x in variants]
 
 
-def _codes(variants: Sequence[Variant], cores: int) -> dict[Variant, bytes]:
+def cache_key(variant: Variant) -> str:
+    target = processor()
+    return (
+        f"{variant.symbol} {target.system} {target.triple} {target.flags} {shipment(target).stamp}"
+    )
+
+
+def _found(variants: Sequence[Variant], cores: int) -> dict[Variant, Image]:
     """Look for the code by our sources, which is quick, then by its IR, which outlives edits."""
-    disk = DiskCache("cpuacc", f"image {toolchain()}")
-    source_keys = {x: f"{x.symbol} {processor().system} {_sources_digest()}" for x in variants}
-    codes = {x: code for x in variants if (code := disk.get(source_keys[x]))}
-    modules = {x: str(trace(x.body, x.symbol)) for x in variants if x not in codes}
-    codes |= {x: code for x, module in modules.items() if (code := disk.get(module))}
-    if missing := {module: x for x, module in modules.items() if x not in codes}:
+    shipped = shipment(processor()).images
+    images = {x: y for x in variants if (y := shipped.get(x.symbol) or cached_image(cache_key(x)))}
+    try:
+        modules = {str(trace(x.body, x.symbol)): x for x in variants if x not in images}
+        for module, image in _compiled(list(modules), cores) if modules else ():
+            images[modules[module]] = image
+            _keep(cache_key(modules[module]), image)
+    except Exception as error:
+        reason = f"Numba cannot compile a kernel: {type(error).__name__}: {error}"
+        raise BackendFault(reason) from error
+    return images
+
+
+def _compiled(modules: Sequence[str], cores: int) -> Iterator[tuple[str, Image]]:
+    keys = {module: f"{toolchain()} {module}" for module in modules}
+    cached = {module: image for module, key in keys.items() if (image := cached_image(key))}
+    yield from cached.items()
+    if missing := [module for module in modules if module not in cached]:
         from armnn_neon.compiler.workers import compile_all
 
         line = "CpuAcc: compiling kernels, once only ({} left)"
         try:
             _show_progress(line.format(len(missing)))
-            for module, image in compile_all(list(missing), cores):
-                code = marshal.dumps(tuple(image), 2)  # Later versions vary with reference counts.
-                disk.put(module, code)
-                codes[missing[module]] = code
-                _show_progress(line.format(len(variants) - len(codes)))
-        except Exception as error:
-            reason = f"Numba cannot compile a kernel: {type(error).__name__}: {error}"
-            raise BackendFault(reason) from error
+            for done, (module, image) in enumerate(compile_all(missing, cores), 1):
+                _keep(keys[module], image)
+                yield module, image
+                _show_progress(line.format(len(missing) - done))
         finally:
             _show_progress("")
-    for variant in modules:
-        disk.put(source_keys[variant], codes[variant])
-    return codes
 
 
-@cache
-def _sources_digest() -> str:
-    """A name for all that decides what a kernel traces to."""
-    package = Path(__file__).parent.parent
-    folders = (package / name for name in ("simd", "kernels", "compiler", "runtime"))
-    sources = (path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py")))
-    return hashlib.sha256(b"".join([sys.version.encode(), *sources])).hexdigest()
+def _keep(key: str, image: Image) -> None:
+    KERNEL_CACHE.put(
+        key, marshal.dumps(tuple(image), 2)
+    )  # Later versions vary with reference counts.
 
 
 def _show_progress(line: str) -> None:

@@ -16,8 +16,8 @@ from armnn_neon.kernels.kernel import Kernel
 from armnn_neon.kernels.transfer import copy_bytes
 from armnn_neon.runtime.formulas.tasks import split_evenly, task_count, threads_for
 from armnn_neon.runtime.memory import ALIGNMENT
-from armnn_neon.runtime.schedule import FAULT, Schedule
-from armnn_neon.simd import lanes_within
+from armnn_neon.runtime.records import FAULT
+from armnn_neon.runtime.schedule import Schedule
 
 _OUT_OF_RANGE = "index {index} is out of range for an axis of size {size}"
 
@@ -30,8 +30,11 @@ def cycles_of(count: int, each: float) -> int:
 class Plan:
     """Steps in the order in which they run. Each has ended before the next begins."""
 
-    def __init__(self, threads: int) -> None:
-        self.threads = threads
+    def __init__(self, threads: int, kernels: str = "tiered") -> None:
+        """`kernels` is the backend's option of that name."""
+        self.threads, self._kernels = threads, kernels
+        self._unit: object = None
+        self._is_general_only = False
         self.label: object = ()
         """What the steps added from now on are reported as."""
         self.kept: list[object] = []
@@ -60,11 +63,36 @@ class Plan:
     def add(self, kernel: Kernel, tasks: int, cycles: float, /, **arguments: object) -> None:
         """Call `kernel` for each of `tasks`, which together take one core about `cycles`."""
         if (tasks := sizes.select(self._condition, tasks, 0)) != 0:
-            function, fields = kernel.bind(arguments)
+            function, special, fields = kernel.bind(arguments)
+            if self._kernels == "specialised":
+                function = special or function
+            if self._kernels != "tiered" or self._is_general_only:
+                special = None
             threads = sizes.minimum(tasks, self.threads_for(cycles)) if self.threads > 1 else 1
             buffers = [field for field in fields if isinstance(field, Buffer)]
-            step = Step(function, fields, tasks, threads, kernel.exact, self.label, buffers)
-            self._steps.append(step)
+            tiers = special, self._unit or object(), self._is_general_only
+            self._steps.append(
+                Step(function, fields, tasks, threads, kernel.exact, self.label, buffers, *tiers)
+            )
+
+    @contextmanager
+    def specialised_together(self) -> Iterator[None]:
+        """The steps added in this block all keep their general kernels, or all change them."""
+        self._unit = object()
+        try:
+            yield
+        finally:
+            self._unit = None
+
+    @contextmanager
+    def general_only(self) -> Iterator[None]:
+        """The steps added in this block are needless once those of their unit are specialised."""
+        self._is_general_only = True
+        try:
+            with self.only_where(self._kernels != "specialised"):
+                yield
+        finally:
+            self._is_general_only = False
 
     @contextmanager
     def only_where(self, condition: bool) -> Iterator[None]:
@@ -77,23 +105,6 @@ class Plan:
             yield
         finally:
             self._condition = outer
-
-    def lane_counts(self, count: int, widest: int) -> Iterator[int]:
-        """The vector widths for a kernel that needs at least one whole vector of `count` elements.
-
-        That is one width, or for an open count a wide and a narrow one. The steps that the loop's
-        body adds for each run only where it suits.
-        """
-        if not sizes.is_open(count):
-            yield lanes_within(count, widest)
-            return
-        least = max(sizes.known_factor(count), int(max(sizes.bounds(count)[0], 0)))
-        if (narrow := lanes_within(least, widest)) * 2 >= widest:
-            yield narrow
-            return
-        for lanes, suits in (widest, count >= widest), (narrow, count < widest):
-            with self.only_where(suits):
-                yield lanes
 
     def table(
         self, function: Callable[..., NDArray[Any]], dtype: DTypeLike, *arguments: Any

@@ -6,22 +6,19 @@ start, dies or cannot be had at all costs only time.
 
 import contextlib
 import itertools
-import os
 import pickle
 import subprocess
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from armnn_neon.compiler import machine_code
-from armnn_neon.runtime.cores import memory_limits
 from armnn_neon.runtime.images import Image
+from armnn_neon.runtime.processes import affordable_processes, start_python
 from armnn_neon.runtime.target import host, processor
 
 _MODULES_PER_WORKER = 4  # A worker takes about as long to start as so many take to compile.
 _MOST_WORKERS = 7
-_MEMORY_PER_PROCESS = 2**29  # Several times what one needs: the model must fit too.
 
 
 def compile_all(modules: Sequence[str], cores: int) -> Iterator[tuple[str, Image]]:
@@ -32,7 +29,7 @@ def compile_all(modules: Sequence[str], cores: int) -> Iterator[tuple[str, Image
     wanted = min(cores - 1, len(modules) // _MODULES_PER_WORKER, _MOST_WORKERS)
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError, RuntimeError, ValueError):  # The system refuses more.
-            for _ in range(min(wanted, _affordable_workers())):
+            for _ in range(min(wanted, affordable_processes())):
                 stack.enter_context(_worker(waiting, codes))
         left = dict.fromkeys(modules)
         # At the end this repeats what workers are still at, rather than depend on them.
@@ -53,14 +50,7 @@ def _drain(waiting: list[str]) -> Iterator[str]:
 
 @contextlib.contextmanager
 def _worker(waiting: list[str], codes: dict[str, Image]) -> Iterator[None]:
-    process = subprocess.Popen(
-        [sys.executable, "-P", "-c", f"import {__name__} as workers; workers.serve()"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-    )
+    process = start_python(__name__)
     feeder = threading.Thread(target=_feed, args=(process, waiting, codes), daemon=True)
     try:
         feeder.start()
@@ -95,11 +85,3 @@ def serve() -> None:
 def _greeting() -> bytes:
     """A worker must compile just as this process would."""
     return f"{machine_code.toolchain()}\n".encode()
-
-
-def _affordable_workers() -> int:
-    """In a frozen or embedding program, `sys.executable` would start that program again."""
-    is_python = Path(sys.executable or "").name.lower().startswith("python")
-    if getattr(sys, "frozen", False) or not is_python:
-        return 0
-    return min(memory_limits(), default=sys.maxsize) // _MEMORY_PER_PROCESS - 1

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armnn_neon.kernels.attention_products import Chunk, InPlace, Packed, Rows, Tiles
-from armnn_neon.kernels.grid import Vectors
+from armnn_neon.kernels.attention_products import Chunk, InPlace, Packed, Rows, Tiles, head_vectors
 from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.kernels.online_softmax import Running, Scores, score_lanes
 from armnn_neon.kernels.programs import Stream
@@ -19,6 +18,7 @@ from armnn_neon.simd import (
     Operand,
     Pointer,
     Value,
+    Variable,
     at_least,
     at_most,
     clamp,
@@ -53,15 +53,22 @@ class Positions(NamedTuple):
     count: Any
 
 
+class Option(NamedTuple):
+    """An argument that is read only if it `applies`."""
+
+    applies: Any
+    value: Any
+
+
 class Sight(NamedTuple):
-    """What decides a score besides its query and key. What does not apply is None."""
+    """What decides a score besides its query and key."""
 
     scale: Any
-    softcap: Any
-    mask: Strided | None
-    kept: Strided | None
-    causal: bool
-    window: Any
+    softcap: Option
+    mask: Option
+    kept: Option
+    causal: Any
+    window: Option
 
 
 class Division(NamedTuple):
@@ -78,7 +85,7 @@ class Division(NamedTuple):
 class _Band:
     sequence: Value
     key_head: Value
-    group: int
+    group: Value
     first: Value
     rows: Value
 
@@ -92,14 +99,12 @@ class _Band:
 
     def visible(self, sight: Sight, row: Operand, past: Value, count: Value) -> tuple[Value, Value]:
         """The positions that a row sees, if there are `past` before the `count` new ones."""
-        if not sight.causal:
-            return constant(0), past + count
         stop = past + self.query(row) + 1
-        first = constant(0) if sight.window is None else at_least(stop - sight.window, 0)
-        return first, at_most(stop, past + count)
+        first = select(sight.window.applies, at_least(stop - sight.window.value, 0), 0)
+        return first, select(sight.causal, at_most(stop, past + count), past + count)
 
 
-def _band(index: Value, division: Division, group: int) -> _Band:
+def _band(index: Value, division: Division, group: Value) -> _Band:
     unit, first = index // division.bands, index % division.bands * division.band
     rows = at_most(division.rows - first, division.band)
     return _Band(unit // division.key_heads, unit % division.key_heads, group, first, rows)
@@ -112,25 +117,24 @@ def attend(
     queries: Strided,
     new: Positions,
     past: Positions | None,
-    lengths: Pointer | None,
+    lengths: Option,
     depths: tuple[Value, Value],
     sight: Sight,
     guard: Value,
     scaled: Pointer,
     products: Packed | InPlace,
     running: Running,
-    target: Strided | None,
+    target: Option,
+    group: Value,
     *,
-    group: int,
     tiles: Tiles,
 ) -> None:
     """Without a `target`, each task leaves its own part of `running` for `join_parts`."""
     band, height = _band(task // division.parts, division, group), tiles.scoring.rows
-    before = constant(0) if past is None else past.count
-    if lengths is not None:
-        before = clamp(lengths[band.sequence].to(np.int64), 0, before)
-    if target is None:
-        running = running.at(task * division.band)
+    cached = Variable(constant(0) if past is None else past.count)
+    with when(lengths.applies):
+        cached.value = clamp(lengths.value[band.sequence].to(np.int64), 0, cached.value)
+    before, running = cached.value, running.at(select(target.applies, 0, task * division.band))
     padded = (band.rows + height - 1) // height * height
     running.clear(padded)
     with when(depths[0] > 0):
@@ -152,9 +156,8 @@ def attend(
             place = _Place(position, before, new.count)
             _attend_tile(tiles, products, rows, inputs, chunk, place, sight, running.at(top))
 
-    for row in () if target is None else loop(band.rows, nonempty=True):
-        assert target is not None
-        running.at(row).finish(band.of(target, row), depths[1], tiles.along_values, guard)
+    for row in loop(select(target.applies, band.rows, 0)):
+        running.at(row).finish(band.of(target.value, row), depths[1], tiles.along_values, guard)
 
 
 def _chunks(
@@ -214,14 +217,13 @@ def _attend_tile(
         scores = Scores(space, pitch, first & -score_lanes(), stop)
         products.score(tiles, chunk, queries, scores)
         for row in loop(rows, nonempty=True):
-            if sight.softcap is not None:
-                scores.cap(row, sight.softcap)
-            if sight.kept is not None:
-                scores.clear_unless(row, band.of(sight.kept, row).at(place.position))
-            if sight.mask is not None:
-                scores.add(row, band.of(sight.mask, row).at(place.position))
-            lowest, end = columns(row)
-            scores.keep_only(row, None if sight.window is None else lowest, end)
+            with when(sight.softcap.applies):
+                scores.cap(row, sight.softcap.value)
+            with when(sight.kept.applies):
+                scores.clear_unless(row, band.of(sight.kept.value, row).at(place.position))
+            with when(sight.mask.applies):
+                scores.add(row, band.of(sight.mask.value, row).at(place.position))
+            scores.keep_only(row, *columns(row))
         factors = running.weigh(scores, rows, len(queries))
         products.weigh(tiles, chunk, scores, factors, running)
 
@@ -235,9 +237,7 @@ def join_parts(
     target: Strided,
     depth: Value,
     guard: Value,
-    *,
-    group: int,
-    vectors: Vectors,
+    group: Value,
 ) -> None:
     """Finish `count` bands, whose keys were divided among tasks."""
     for index in loop(count):
@@ -246,4 +246,4 @@ def join_parts(
             whole = running.at(index * division.parts * division.band + row)
             for part in loop(division.parts, start=1):
                 whole.absorb(whole.at(part * division.band))
-            whole.finish(band.of(target, row), depth, vectors, guard)
+            whole.finish(band.of(target, row), depth, head_vectors(), guard)

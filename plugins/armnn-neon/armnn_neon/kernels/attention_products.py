@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from armnn_neon.kernels.gemm import Depth, Lookahead, Tile, multiply, store_sums
-from armnn_neon.kernels.grid import Vectors
+from armnn_neon.kernels.grid import Vectors, ladder
 from armnn_neon.kernels.online_softmax import Running, Scores, floats
 from armnn_neon.kernels.programs import Stream
 from armnn_neon.simd import (
+    FLOAT_PRODUCT,
     Pointer,
     Value,
     Variable,
@@ -24,6 +25,12 @@ from armnn_neon.simd import (
 )
 from armnn_neon.simd.permutes import transposed
 
+# For each number of lanes, the rows and columns of the tile over packed keys. More columns would
+# be wasted on short sequences and on heads of 32.
+_PACKED_TILES = {4: (6, 16), 8: (6, 16), 16: (8, 32)}
+_PORTABLE_TILE = (6, 8)
+_PACKED_KEYS = 128
+_KEYS_IN_PLACE = 16  # Short turns keep the streams of both keys and values going.
 _LINE_BYTES = 64
 KEYS_AT_ONCE = 4
 """For dot products along the depth: four sums fold into one part of a register."""
@@ -66,6 +73,35 @@ class Tiles:
     along_queries: Vectors
     along_keys: Vectors
     along_values: Vectors
+
+
+def head_vectors() -> Vectors:
+    return ladder(4 * instruction_set().lanes, 8)
+
+
+def most_rows_in_place() -> int:
+    """A row holds a register of its query, and one of sums for each key."""
+    return (instruction_set().registers - 1) // (KEYS_AT_ONCE + 1)
+
+
+def packed_tiles() -> Tiles:
+    """Those of the general kernel over packed keys."""
+    target = instruction_set()
+    rows, columns = _PORTABLE_TILE if target.family == "any" else _PACKED_TILES[target.lanes]
+    unroll = FLOAT_PRODUCT.steps_per_load
+    scoring = Tile(FLOAT_PRODUCT, rows, columns, unroll, is_ragged=unroll > 1)
+    weighing = Tile(FLOAT_PRODUCT, rows, columns, 4)
+    keys = ladder(4)  # Squares of 4 are cheap to transpose.
+    return Tiles(scoring, weighing, _PACKED_KEYS, True, head_vectors(), keys, head_vectors())
+
+
+def tiles_in_place(rows: int, vectors: int) -> Tiles:
+    """Those of a general kernel that reads keys in place. Its heads are whole registers."""
+    tile, whole = (
+        Tile(FLOAT_PRODUCT, rows, vectors * instruction_set().lanes),
+        Vectors(instruction_set().lanes),
+    )
+    return Tiles(tile, tile, _KEYS_IN_PLACE, False, whole, whole, whole)
 
 
 class Packed(NamedTuple):

@@ -68,3 +68,7 @@ class Scratch:
 
     dtype: DTypeLike
     count: int
+
+
+NOTHING = Buffer.of(np.zeros(1024, np.uint8))
+"""Zeros, for the bias of a tile that has none, and for pointers that go unused."""

@@ -5,14 +5,14 @@ A tile is one vector of channels at a few neighbouring pixels of a row. Weights 
 stay below 2**24 and so are exact; other integer layers have int32 weights.
 """
 
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from armnn_neon.kernels.bands import Bands, Slide
-from armnn_neon.kernels.epilogue import Epilogue, store_tile
+from armnn_neon.kernels.epilogue import Ending, Epilogue
 from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.simd import (
     Pointer,
@@ -23,12 +23,17 @@ from armnn_neon.simd import (
     constant,
     covering,
     in_order,
+    instruction_set,
+    integer_product,
     loop,
     multiply_add,
     opaque,
     select_pointer,
     when,
 )
+
+MOST_STRIP_PIXELS = 8  # Enough to hide the latency of two multipliers.
+TAIL_PIXELS = MOST_STRIP_PIXELS // 2
 
 
 class Bias(NamedTuple):
@@ -68,6 +73,33 @@ class Strip:
         return dict(sorted(uses.items()))
 
 
+@dataclass(frozen=True)
+class AnyStrip:
+    """A tile whose window is known only at run time. It loads an input for each product."""
+
+    pixels: int
+    lanes: int
+
+
+def strips_for_any_width(
+    lanes: int, taps: int, stride: int, dilation: int = 1
+) -> tuple[Strip, Strip]:
+    """The usual tile, for at most SAME's padding, and the one that takes whatever is left."""
+    strip = Strip(MOST_STRIP_PIXELS, lanes, taps, stride, dilation, 0, 0)
+    same, tail = ((taps - 1) * dilation + 1) // 2, replace(strip, pixels=TAIL_PIXELS)
+    return replace(strip, left=same, right=same), replace(tail, left=tail.span, right=tail.span)
+
+
+def general_windows(dtype: np.dtype[Any]) -> list[tuple[int, int, int]]:
+    """The lanes, taps and stride of the common windows, which have general kernels of their own."""
+    lanes = instruction_set().lanes
+    has_dot_product = integer_product(bytes_suffice=True).group == 4
+    if dtype != np.float32 and (dtype.itemsize > 1 or has_dot_product):
+        return []
+    narrow = [(lanes // 2, 3, 1)] if lanes > 8 else []
+    return [(lanes, taps, stride) for taps in (3, 5) for stride in (1, 2)] + narrow
+
+
 @exact_kernel
 def depthwise(
     task: Value,
@@ -77,31 +109,37 @@ def depthwise(
     padding: Pointer,
     weights: Pointer,
     bias: Bias,
-    width: Value,
-    before: Value,
+    across: Slide,
     output_width: Value,
     whole_width: Value,
     channels: Value,
-    epilogue: Epilogue,
+    epilogue: Ending,
     *,
-    strip: Strip,
-    tail: Strip | None,
+    strip: Strip | None,
+    tail: Strip | AnyStrip | None,
 ) -> None:
     """Compute a task's output rows. `padding` is one vector of the input's zero.
 
     `strip` covers the first `whole_width` pixels, which are none or at least one tile. `tail`
     covers the rest, and may overhang the row.
     """
-    lanes, row_length = strip.lanes, width * channels
-    tap_row_size = strip.taps * lanes
+    some = strip or tail
+    assert some is not None
+    lanes, row_length = some.lanes, across.size * channels
+    tap_row_size = (some.taps if isinstance(some, Strip) else across.taps) * lanes
 
-    def compute(tile: Strip, number: Value, x: Value) -> None:
-        left = x * tile.stride - before
-        inside = {
-            column: (left + column).view(np.uint64) < width.view(np.uint64)
-            for column in tile.uses()
-            if not tile.left <= column < tile.span - tile.right
-        }
+    def compute(tile: Strip | AnyStrip, number: Value, x: Value) -> None:
+        if isinstance(tile, Strip):
+            left = x * tile.stride - across.before
+            inside = {
+                column: _is_inside(left + column, across)
+                for column in tile.uses()
+                if not tile.left <= column < tile.span - tile.right
+            }
+            add_tap_row = partial(_add_tap_row, tile, inside)
+        else:
+            left = across.start(x)
+            add_tap_row = partial(_add_any_tap_row, across, left)
         corner, output = row + left * channels, (number * output_width + x) * channels
         block = Variable(weights + first * tap_row_size)
         for channel in covering(channels, lanes):
@@ -114,21 +152,23 @@ def depthwise(
             for tap_row in loop(stop - first):
                 taps = block.value + tap_row * tap_row_size
                 inputs = corner + channel + tap_row * (down.dilation * row_length)
-                _add_tap_row(tile, sums, inputs, channels, inside, padding, taps)
+                add_tap_row(sums, inputs, channels, padding, taps)
             block.value += down.taps * tap_row_size
-            if tile is strip:
-                store_tile(epilogue, [[total.value] for total in sums], output, channels, channel)
+            if tile is strip or not isinstance(epilogue, Epilogue):
+                last = None if tile is strip else ((number + 1) * output_width - 1) * channels
+                epilogue.store([[total.value] for total in sums], output, channels, channel, last)
                 continue
             for pixel, total in enumerate(sums):
                 with when(x + pixel < output_width):
-                    store_tile(epilogue, [[total.value]], output + pixel * channels, 0, channel)
+                    epilogue.store([[total.value]], output + pixel * channels, 0, channel)
 
     for number, image, y in bands.walk(task):
         top = down.start(y)
         first, stop = _tap_rows(down, top)
         row = source + (image * down.size + top + first * down.dilation) * row_length
-        for x in loop(whole_width, step=strip.pixels, nonempty=tail is None):
-            compute(strip, number, at_most(x, whole_width - strip.pixels))
+        if strip:
+            for x in loop(whole_width, step=strip.pixels, nonempty=tail is None):
+                compute(strip, number, at_most(x, whole_width - strip.pixels))
         if tail:
             for x in loop(output_width, start=whole_width, step=tail.pixels):
                 compute(tail, number, x)
@@ -146,10 +186,10 @@ def _tap_rows(down: Slide, top: Value) -> tuple[Value, Value]:
 
 def _add_tap_row(
     strip: Strip,
+    inside: dict[int, Value],
     sums: list[Variable[Value]],
     inputs: Pointer,
     channels: Value,
-    inside: dict[int, Value],
     padding: Pointer,
     taps: Pointer,
 ) -> None:
@@ -158,8 +198,36 @@ def _add_tap_row(
     for column, uses in strip.uses().items():
         inputs, previous = opaque(inputs + (column - previous) * channels), column
         address = select_pointer(inside[column], inputs, padding) if column in inside else inputs
-        value = address.load(strip.lanes)
-        if value.dtype != taps.dtype:
-            value = value.to(np.int32).to(taps.dtype)
+        value = _as_summed(address.load(strip.lanes), taps.dtype)
         for pixel, tap in uses:
             sums[pixel].value = in_order(multiply_add(value, weight(tap), sums[pixel].value))
+
+
+def _add_any_tap_row(
+    across: Slide,
+    left: Value,
+    sums: list[Variable[Value]],
+    inputs: Pointer,
+    channels: Value,
+    padding: Pointer,
+    taps: Pointer,
+) -> None:
+    lanes = sums[0].value.lanes
+    for tap in loop(across.taps, nonempty=True):
+        weight = (taps + tap * lanes).load(lanes)
+        for pixel, total in enumerate(sums):
+            column = tap * across.dilation + pixel * across.stride
+            address = select_pointer(
+                _is_inside(left + column, across), inputs + column * channels, padding
+            )
+            total.value = multiply_add(
+                _as_summed(address.load(lanes), taps.dtype), weight, total.value
+            )
+
+
+def _is_inside(column: Value, across: Slide) -> Value:
+    return column.view(np.uint64) < across.size.view(np.uint64)
+
+
+def _as_summed(value: Value, dtype: np.dtype[Any]) -> Value:
+    return value if value.dtype == dtype else value.to(np.int32).to(dtype)

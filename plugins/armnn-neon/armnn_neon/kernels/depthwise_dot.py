@@ -8,15 +8,17 @@ Weights are [block of channels][stack][part][tap column][lane][row of the stack]
 nine bits are the sum of two parts.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from armnn_neon.kernels.bands import Bands, Slide
-from armnn_neon.kernels.epilogue import Epilogue, store_tile
+from armnn_neon.kernels.epilogue import Ending
 from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.simd import (
+    Operand,
     Pointer,
     Product,
     Value,
@@ -49,6 +51,19 @@ class Window:
         return -(-self.height // 4)
 
 
+@dataclass(frozen=True)
+class AnyWindow:
+    """The general kernel's tile. It learns the window as it runs, unless it has a `width`."""
+
+    product: Product
+    width: int | None
+    pixels: int
+    lanes: int
+
+
+GENERAL_PIXELS = (8, 4, 1)
+
+
 class Strides(NamedTuple):
     """Distances in elements. A vector may span `fold` neighbouring pixels of few channels."""
 
@@ -73,6 +88,9 @@ def depthwise_dot(
     down: Slide,
     across: Slide,
     piece_width: Value,
+    shortest: Value,
+    parts: Value,
+    flip: Value,
     source: Pointer,
     padding: Pointer,
     stacked: Pointer,
@@ -81,53 +99,68 @@ def depthwise_dot(
     bias: Pointer,
     output_width: Value,
     channels: Value,
-    epilogue: Epilogue,
+    epilogue: Ending,
     *,
-    window: Window,
+    window: Window | AnyWindow,
 ) -> None:
-    """Compute a task's output rows, in pieces of `piece_width` pixels, which are whole tiles.
+    """Compute a task's output rows, in pieces of `piece_width` pixels, or at least `shortest`.
 
     A piece's run fills at least four registers. `padding` is the longest run of the zero point.
+    Stored bytes become the product's inputs by a `flip` of their highest bit, or of none.
     """
     vector_span, tile = channels * strides.fold, strides.fold * window.pixels
     row_length = across.size * channels
     for number, image, y in bands.walk(task):
         for start in loop(output_width, step=piece_width, nonempty=True):
-            first, end = at_most(start, output_width - tile), start + piece_width
+            first, end = at_most(start, output_width - shortest), start + piece_width
             pixels, left = at_most(end, output_width) - first, across.start(first)
-            right = across.start(first + pixels - 1) + (window.width - 1) * across.dilation + 1
+            right = across.start(first + pixels - 1) + (across.taps - 1) * across.dilation + 1
             low, high = at_least(left, 0), at_most(right, across.size)
             piece = _Piece(*(count * channels for count in (low - left, high - low, right - high)))
             corner = source + image * down.size * row_length + low * channels
-            inputs = [
-                select_pointer((row >= 0) & (row < down.size), corner + row * row_length, padding)
-                for row in (down.start(y) + tap * down.dilation for tap in range(window.height))
-            ]
-            for stack in range(window.stacks):
-                target = stacked + stack * strides.stack
-                _stack(inputs[4 * stack : 4 * stack + 4], piece, padding, target, window.product)
+            for stack, taps in _stacks(window, down):
+                inputs = []
+                for tap in taps:
+                    row = down.start(y) + tap * down.dilation
+                    exists = (row >= 0) & (row < down.size) & (down.taps > tap)
+                    inputs.append(select_pointer(exists, corner + row * row_length, padding))
+                _stack(inputs, piece, padding, stacked + stack * strides.stack, flip)
             for x in covering(pixels, tile):
                 output = (number * output_width + first + x) * channels
                 block = Variable(weights)
                 for channel in covering(vector_span, window.lanes):
                     corner = stacked + x * strides.pixel + channel
-                    sums = _sums(
-                        window, corner, strides, block, (bias + channel).load(window.lanes)
-                    )
-                    store_tile(epilogue, [[total] for total in sums], output, vector_span, channel)
+                    initial = (bias + channel).load(window.lanes)
+                    sums = [Variable(initial) for _ in range(window.pixels)]
+                    for stack, _ in _stacks(window, down):
+                        for _ in (
+                            range(window.parts)
+                            if isinstance(window, Window)
+                            else loop(parts, nonempty=True)
+                        ):
+                            _add_stack(
+                                window, sums, corner + stack * strides.stack, strides, across, block
+                            )
+                    epilogue.store([[total.value] for total in sums], output, vector_span, channel)
+
+
+def _stacks(window: Window | AnyWindow, down: Slide) -> Iterator[tuple[Operand, Sequence[Operand]]]:
+    """Loop over the stacks, each with its tap rows."""
+    if isinstance(window, Window):
+        for stack in range(window.stacks):
+            yield stack, range(4 * stack, min(4 * stack + 4, window.height))
+    else:
+        for number in loop((down.taps + 3) >> 2, nonempty=True):
+            yield number, [4 * number + tap for tap in range(4)]
 
 
 def _stack(
-    inputs: list[Pointer],
-    piece: _Piece,
-    padding: Pointer,
-    target: Pointer,
-    product: Product,
+    inputs: list[Pointer], piece: _Piece, padding: Pointer, target: Pointer, flip: Value
 ) -> None:
     lanes = instruction_set().lanes
 
     def operand(stored: Value) -> Value:
-        return stored if stored.dtype == product.input else (stored ^ 0x80).view(product.input)
+        return stored ^ flip
 
     def pad(start: Value | int, count: Value) -> None:
         for index in loop(count, step=lanes):
@@ -141,19 +174,22 @@ def _stack(
     pad(piece.left + piece.run, piece.right)
 
 
-def _sums(
-    window: Window, corner: Pointer, strides: Strides, block: Variable[Pointer], bias: Value
-) -> list[Value]:
-    """The sums of a tile. `block` moves on to the weights of the next."""
-    product, size = window.product, 4 * window.lanes
-    sums = [bias] * window.pixels
-    for stack, _ in np.ndindex(window.stacks, window.parts):
-        taps = [(block.value + tap * size).load(size) for tap in range(window.width)]
-        block.value += window.width * size
-        inputs = corner + stack * strides.stack
-        for pixel in range(window.pixels):
+def _add_stack(
+    window: Window | AnyWindow,
+    sums: list[Variable[Value]],
+    corner: Pointer,
+    strides: Strides,
+    across: Slide,
+    block: Variable[Pointer],
+) -> None:
+    """Add one part of one stack's products to a tile. `block` moves on to the next weights."""
+    product, size, width = window.product, 4 * window.lanes, window.width or 1
+    for first in [0] if window.width else loop(across.taps, nonempty=True):
+        taps = [(block.value + tap * size).load(size) for tap in range(width)]
+        block.value += width * size
+        inputs = corner + strides.tap_column * first if window.width is None else corner
+        for total in sums:
             for tap, weights in enumerate(taps):
                 column = (inputs + tap * strides.tap_column).load(window.lanes).view(product.input)
-                sums[pixel] = in_order(product.accumulate(sums[pixel], column, weights))
+                total.value = in_order(product.accumulate(total.value, column, weights))
             inputs = opaque(inputs + strides.fold * strides.pixel)
-    return sums

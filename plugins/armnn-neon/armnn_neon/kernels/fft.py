@@ -9,6 +9,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.kernels.programs import Stream
 from armnn_neon.simd import (
@@ -79,12 +81,13 @@ def fft(
     passes: Passes,
     chirp: Chirp,
     buffers: tuple[Pointer, Pointer],
+    inverse: Value,
     *,
-    inverse: bool,
     lanes: int,
 ) -> None:
     """Transform a task's `band` of rows. The inverse is the same with the two parts swapped."""
-    parts, is_convolved = (1, 0) if inverse else (0, 1), passes.size > length
+    parts, is_convolved = [x.to(np.int64) for x in (inverse, ~inverse)], passes.size > length
+    divisor = select(inverse, length, 1).to(source.dtype)
     zero, end = constant(0, source.dtype, lanes), at_most(task * band + band, rows)
     for first in loop(end, start=task * band, step=lanes, nonempty=True):
         current, other = map(Variable, buffers)
@@ -110,7 +113,7 @@ def fft(
             for point in loop(2 * length, step=2, nonempty=True):
                 for ours, theirs in enumerate(parts):
                     value = current.value[(point + ours) * lanes + lane]
-                    row.write(point + theirs, value / length.to(value.dtype) if inverse else value)
+                    row.write(point + theirs, value / divisor)
 
 
 def _multiply(

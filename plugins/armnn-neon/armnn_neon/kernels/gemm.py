@@ -6,7 +6,7 @@ Packed weights come in blocks of `tile.columns` columns, each laid out as
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -46,6 +46,8 @@ class Tile:
     """How far the last of the unrolled steps moves back, to end where a float segment does."""
     wide: bool = False
     """Whether sums can outgrow int32, and so are carried in float64, which holds them exactly."""
+    is_ragged: bool = False
+    """Whether a segment may end in fewer than `unroll` steps, which are then taken one by one."""
 
     @property
     def vectors(self) -> int:
@@ -71,6 +73,8 @@ class Depth(NamedTuple):
     stride: Any = None
     """How far apart the weights of consecutive elements lie, unless they are packed."""
     may_be_empty: bool = False
+    overlap: Any = None
+    """`Tile.overlap`, for a tile that is not unrolled."""
 
 
 class Lookahead(NamedTuple):
@@ -177,11 +181,20 @@ class _Loops:
 
     def accumulate(self, sums: _Accumulators, first: Value, end: Value) -> None:
         """Add the products of the elements from `first` to `end` of each row."""
-        tile, nonempty = self.tile, not self.depth.may_be_empty
-        for position in loop(end, start=first, step=tile.iteration, nonempty=nonempty):
+        tile, nonempty, overlap = self.tile, not self.depth.may_be_empty, self.depth.overlap
+        stop = end - (end - first) % tile.iteration if tile.is_ragged else end
+        nonempty = nonempty and not tile.is_ragged
+        for position in loop(stop, start=first, step=tile.iteration, nonempty=nonempty):
             self.ahead()
+            at = position if overlap is None else at_most(position, end - overlap - tile.iteration)
             iterate = self._hold_inputs if tile.product.holds_inputs else self._hold_weights
-            iterate(sums, [row + position for row in self.inputs])
+            iterate(sums, [row + at for row in self.inputs])
+        if tile.is_ragged:
+            single, depth = (
+                replace(tile, unroll=1, is_ragged=False),
+                self.depth._replace(may_be_empty=True),
+            )
+            replace(self, tile=single, depth=depth).accumulate(sums, stop, end)
 
     def accumulate_widely(self, sums: _Accumulators, first: Value, end: Value) -> None:
         """The same for float64 sums, in runs that are short enough for int32."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from armnn_neon.kernels.grid import Vectors
+from armnn_neon.kernels.grid import Vectors, ladder
 from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.kernels.programs import Stream
 from armnn_neon.kernels.reduction import combine_row, task_rows
@@ -18,12 +18,17 @@ from armnn_neon.simd import (
     covering,
     elementwise,
     fold_lanes,
+    instruction_set,
     multiply_add,
 )
 from armnn_neon.simd.transcendental import exp_of_nonpositive, log
 
 Reader = Callable[[Value], Value]
 """Gives the vector of a row that starts at a position."""
+
+
+def row_vectors() -> Vectors:
+    return ladder(2 * instruction_set().lanes, 2)
 
 
 @exact_kernel
@@ -84,17 +89,18 @@ def normalize(
     """Layer normalization."""
     for lanes in vectors.widths(count):
         for row in task_rows(task, rows, band):
-            standard = standardized(source.at(row * count).reader(lanes), count, lanes, epsilon)
+            read = source.at(row * count).reader(lanes)
+            mean, factor = moments(read, count, lanes, epsilon)
             for start in covering(count, lanes):
                 scale, shift = gamma.read(start, lanes), beta.read(start, lanes)
-                target.write(row * count + start, multiply_add(standard(start), scale, shift))
+                standard = (read(start) - mean) * factor
+                target.write(row * count + start, multiply_add(standard, scale, shift))
 
 
-def standardized(read: Reader, count: Value, lanes: int, epsilon: Value | float) -> Reader:
-    """The same row with mean 0 and variance 1."""
+def moments(read: Reader, count: Value, lanes: int, epsilon: Value | float) -> tuple[Value, Value]:
+    """A row's mean, and the factor that gives it the variance 1."""
     mean = combine_row("add", constant(0, np.float32), count, lanes, read) / count.to(np.float32)
-    scale = _inverse_rms(lambda start: read(start) - mean, count, lanes, epsilon)
-    return lambda start: (read(start) - mean) * scale
+    return mean, _inverse_rms(lambda start: read(start) - mean, count, lanes, epsilon)
 
 
 @exact_kernel

@@ -90,10 +90,10 @@ class Scores(NamedTuple):
                 place.store(select(kept.read(column, lanes), place.load(lanes), floats(0, lanes)))
                 first.value = column + lanes
 
-    def keep_only(self, index: Value, first: Value | None, stop: Value) -> None:
+    def keep_only(self, index: Value, first: Value, stop: Value) -> None:
         """Hide the other columns, up to the end of the last vector."""
         row, lanes = self.row(index), score_lanes()
-        for column in () if first is None else loop(first, start=self.first):
+        for column in loop(first, start=self.first):
             row[column] = -math.inf
         for column in loop(self.stop + (-self.stop & lanes - 1), start=stop, step=lanes):
             (row + column).store(floats(-math.inf, lanes))

@@ -2,9 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from armnn_neon.kernels.gemm import Tile
 from armnn_neon.kernels.kernel import exact_kernel
-from armnn_neon.simd import Pointer, Value, Variable, at_most, covering, loop, opaque, select
+from armnn_neon.simd import Pointer, Value, Variable, at_most, covering, loop, select
 
 
 class Strided(NamedTuple):
@@ -24,22 +23,23 @@ def pack_quantized(
     zero_points: Pointer,
     target: Pointer,
     packed_size: Value,
+    columns: Value,
+    pitch: Value,
     *,
-    tile: Tile,
+    group: int,
 ) -> None:
-    """Pack one matrix, less the zero point of each column."""
-    group, depth = tile.product.group, source.depth
+    """Pack one matrix, less each column's zero point, in blocks of `columns` padded to `pitch`."""
+    depth = source.depth
     elements = source.data + matrix * depth * source.columns
     block = Variable(target + matrix * packed_size)
-    for first in covering(source.columns, tile.columns):
+    for first in covering(source.columns, columns):
         for position in loop(depth, step=group):
             for member in range(group):
                 row = elements + at_most(position + member, depth - 1) * source.depth_stride
-                element = row + first * source.column_stride
-                for column in range(tile.columns):
+                for column in loop(columns, nonempty=True):
+                    element = row + (first + column) * source.column_stride
                     value = element.load().to(target.dtype) - zero_points[first + column]
                     if member:
                         value = select(position + member < depth, value, 0)
                     block.value[column * group + member] = value
-                    element = opaque(element + source.column_stride)
-            block.value += tile.padded_columns * group
+            block.value += pitch * group

@@ -4,18 +4,18 @@ A single row meets the words as they come from memory. For more rows, a panel is
 into the thread's scratch memory, where tiles of rows read it.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain, count
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from armnn_neon.kernels.epilogue import Tap
 from armnn_neon.kernels.gemm import Depth, Tile, multiply, store_sums
 from armnn_neon.kernels.kernel import exact_kernel
+from armnn_neon.kernels.panel_outputs import Output, PlainOutput
 from armnn_neon.kernels.panels import Panels, Span, panel_columns
-from armnn_neon.kernels.programs import Code, evaluate
+from armnn_neon.kernels.stored import Floats
 from armnn_neon.simd import (
     FLOAT_PRODUCT,
     Pointer,
@@ -27,14 +27,12 @@ from armnn_neon.simd import (
     covering,
     in_order,
     instruction_set,
-    lanes_within,
     loop,
     multiply_add,
     prefetch,
     stack_array,
 )
-from armnn_neon.simd.conversions import as_float32, cast
-from armnn_neon.simd.packed import PackedProduct, Sums
+from armnn_neon.simd.packed import PackedProduct, Sums, packed_product
 
 # A single row reads so many panels in turn, far apart. A core's prefetchers then keep more reads in
 # flight: on Zen 3 four streams arrive 1.4 times as fast as one.
@@ -54,14 +52,13 @@ class Method:
     product: PackedProduct | None
 
 
-class Output(NamedTuple):
-    """Sums gain the bias, become `dtype`, go through any program, and are stored."""
-
-    target: Any
-    dtype: np.dtype[Any]
-    bias: Any
-    code: Code | None
-    taps: Sequence[Tap]
+def methods(bits: int, *, may_round: bool) -> tuple[Method, Method]:
+    """For one row, and for tiles. Integer products keep each sum twice: for a span, and in all."""
+    target = instruction_set()
+    if may_round and (product := packed_product(bits, 1)):
+        rows = 3 if target.registers == 16 else 4 if target.family == "arm" else 6
+        return Method(1, product), Method(rows, packed_product(bits, rows))
+    return Method(1, None), Method(6 if target.registers == 16 else 8, None)
 
 
 class Tasks(NamedTuple):
@@ -85,13 +82,12 @@ def panel_product(
     rows: Value,
     weights: Panels,
     unpacked: Pointer | None,
-    output: Output,
+    output: Output | PlainOutput,
     *,
     single: Method | None,
     tiled: Method | None,
-    width: int,
 ) -> None:
-    """`inputs` are records of spans, and `width` is the columns of a panel that are not padding."""
+    """`inputs` are records of spans."""
     first_row, first_panel = task // tasks.across * tasks.rows, task % tasks.across * tasks.panels
     own_rows = _Range(first_row, at_most(tasks.rows, rows - first_row))
     left = (weights.columns - 1) // panel_columns() + 1 - first_panel
@@ -104,7 +100,8 @@ def panel_product(
             assert single
             results = _by_rows(single.product, inputs, own_rows, weights, panels)
         for sums, row, panel in results:
-            _finish(output, sums, row, weights.columns, weights.first_column(panel), width)
+            column = weights.first_column(panel)
+            output.store(sums, row * weights.columns + column, column)
 
 
 def _by_rows(
@@ -143,7 +140,7 @@ def _by_tiles(
     weights: Panels,
     panels: _Range,
     unpacked: Pointer,
-    output: Output,
+    output: Output | PlainOutput,
 ) -> Iterator[tuple[Pointer, Value, Value]]:
     """Loop over the sums of each row and panel."""
     width = panel_columns()
@@ -155,9 +152,7 @@ def _by_tiles(
             first = rows.first + offset
             starts = [inputs + (first + i) * weights.span_count for i in range(method.rows)]
             for row in loop(first + method.rows, start=first, nonempty=True):
-                _prefetch_output(
-                    output, row * weights.columns + weights.first_column(panel) + width - 1
-                )
+                output.prefetch(row * weights.columns + weights.first_column(panel) + width - 1)
             if method.product:
                 sums = _rounded_tile(starts, weights, panel, method.product, unpacked, ahead)
             else:
@@ -251,8 +246,8 @@ def _prefetch_span(span: Span) -> None:
     nbytes = span.format.words * panel_columns() * span.words.dtype.itemsize
     for line in range(0, nbytes, _LINE_BYTES):
         prefetch(span.words.view(np.uint8) + (_AHEAD_BYTES + line))
-    if span.scales:
-        prefetch(span.scales.view(np.uint8) + 2 * _LINE_BYTES)
+    if isinstance(span.scales, Floats):
+        prefetch(span.scales.halves.view(np.uint8) + 2 * _LINE_BYTES)
 
 
 def _line_by_line(weights: Panels, panel: Value) -> Callable[[], None]:
@@ -265,32 +260,3 @@ def _line_by_line(weights: Panels, panel: Value) -> Callable[[], None]:
         done.value = at_most(done.value + _LINE_BYTES, nbytes)
 
     return advance
-
-
-def _prefetch_output(output: Output, offset: Value) -> None:
-    streams = [x.data for x in output.taps if x.data and not (x.per_column or x.single)]
-    for stream in output.target, *streams:
-        prefetch(stream + offset)
-
-
-def _finish(
-    output: Output, sums: Pointer, row: Value, stride: Value, first_column: Value, width: int
-) -> None:
-    """The sums come from the stack, so that a long program is not compiled for each of a tile's."""
-    lanes = lanes_within(width)
-    for start in covering(constant(width), lanes):
-        value, column = (sums + start).load(lanes), first_column + start
-        if output.bias is not None:
-            value += as_float32((output.bias + column).load(lanes))
-        value, offset = cast(value, output.dtype), row * stride + column
-        if output.code is not None:
-            operands = [
-                value
-                if tap.data is None
-                else tap.data.load()
-                if tap.single
-                else (tap.data + (column if tap.per_column else offset)).load(lanes)
-                for tap in output.taps
-            ]
-            value = evaluate(output.code, operands).splat(lanes)
-        (output.target + offset).store(value)

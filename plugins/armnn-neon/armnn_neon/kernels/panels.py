@@ -15,6 +15,7 @@ import numpy as np
 
 from armnn_neon.kernels.faults import Check
 from armnn_neon.kernels.kernel import exact_kernel
+from armnn_neon.kernels.stored import Floats, Indices
 from armnn_neon.simd import (
     Pointer,
     Value,
@@ -54,7 +55,7 @@ class Span(NamedTuple):
     """A span of a panel. The lists have a register for each half of the columns."""
 
     words: Pointer
-    scales: Pointer | None
+    scales: Floats | Pointer | None
     zero_points: Pointer | Value | None
     format: Format
 
@@ -68,7 +69,9 @@ class Span(NamedTuple):
         lanes = instruction_set().lanes
         if self.scales is None:
             return constant(1, np.float32, lanes)
-        return as_float32((self.scales + half * lanes).load(lanes))
+        if isinstance(self.scales, Floats):
+            return self.scales.read(half * lanes, lanes)
+        return (self.scales + half * lanes).load(lanes)
 
     def zero_point(self, half: int) -> Value:
         """As int32."""
@@ -93,7 +96,7 @@ class Panels(NamedTuple):
 
     words: Any
     scales: Any
-    """float32, float16, or bfloat16 as uint16."""
+
     zero_points: Any
     """An int32 if they are all the same."""
     columns: Any
@@ -133,13 +136,15 @@ class Panels(NamedTuple):
 
 
 def _moved(operand: Any, offset: Value) -> Any:
+    if isinstance(operand, Floats):
+        return operand.at(offset)
     return operand + offset if isinstance(operand, Pointer) else operand
 
 
 @exact_kernel
 def gather_rows(
     task: Value,
-    indices: Pointer,
+    indices: Indices,
     count: Value,
     chunk: Value,
     weights: Panels,
@@ -150,7 +155,7 @@ def gather_rows(
 ) -> None:
     """The real values of the columns that `indices` name. One out of range is reported."""
     for row in loop(at_most((task + 1) * chunk, count), start=task * chunk):
-        given = indices[row].to(np.int64)
+        given = indices.read(row)
         index = select(given < 0, given + weights.columns, given)
         outside = (index < 0) | (index >= weights.columns)
         check.report(outside, given, weights.columns)
@@ -165,7 +170,7 @@ def gather_rows(
             continue
         for block in loop(weights.blocks):
             entry = (panel * weights.blocks + block) * panel_columns() + column
-            scale, zero = as_float32(weights.scales[entry]), weights.zero_points
+            scale, zero = weights.scales.read(entry), weights.zero_points
             zero = zero[entry].to(np.int32) if isinstance(zero, Pointer) else zero
             source, first = (
                 words + block * (weights.panel_words // weights.blocks),

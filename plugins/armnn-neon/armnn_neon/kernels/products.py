@@ -8,13 +8,11 @@ do not divide into tiles, the last tile repeats the last row.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from armnn_neon.kernels.epilogue import Epilogue, prefetch_tile, store_tile
 from armnn_neon.kernels.gemm import (
     Block,
     Depth,
@@ -26,16 +24,18 @@ from armnn_neon.kernels.gemm import (
     store_sums,
 )
 from armnn_neon.kernels.kernel import exact_kernel
-from armnn_neon.kernels.staging import Staging, stage
 from armnn_neon.simd import (
     Pointer,
     Value,
+    Variable,
     at_most,
     branch,
     constant,
     lane_numbers,
     loop,
+    select,
     select_pointer,
+    when,
 )
 
 
@@ -47,8 +47,11 @@ class Shares(NamedTuple):
     splits: Any
     band_unit: Any
     """Bands start at multiples of so many output rows."""
-    pairs: Any = None
-    """A `PAIR` for each image. Without them it has the input image of its number, and matrix 0."""
+    block_unit: Any
+    """And splits at multiples of so many blocks."""
+    pairs: Any
+    is_paired: Any
+    """Whether each image has a `PAIR`, or else the input image of its number and matrix 0."""
 
 
 class Windows(NamedTuple):
@@ -68,16 +71,18 @@ class Windows(NamedTuple):
     step: Any
     """From one window to the next in a row."""
     starts: Any
-    """Memory for where each window of a task starts, unless `width` is always 1."""
-    staging: Staging | None
+    """Memory for where each window of a task starts."""
+    stage: Any
+    """The subroutine that copies a task's rows to `window`, unless they are read as they lie."""
+    window: Any
 
 
 class RowSums(NamedTuple):
-    """Makes up for `factor`, which was taken from every weight to make it fit a byte."""
+    """Makes up for a number that was taken from every weight to make it fit a byte."""
 
-    factor: Any
-    ones: Any
-    """One packed register of columns of ones."""
+    applies: Any
+    compute: Any
+    """The subroutine that writes, to `memory`, what each row lacks."""
     memory: Any
 
 
@@ -86,12 +91,14 @@ class Matrices(NamedTuple):
 
     weights: Any
     size: Any
-    depth: Depth
+    depth: Any
     columns: Any
     blocks: Any
     block_count: Any
     block_size: Any
     bias: Any
+    bias_step: Any
+    """1, or 0 if every block has the same bias."""
     row_sums: RowSums | None
 
 
@@ -101,38 +108,38 @@ class Operands(NamedTuple):
     shares: Shares
     left: Windows
     right: Matrices
-    epilogue: Epilogue
+    epilogue: Any
 
 
 class Task:
     """Finds one task's rows and blocks, and gets the rows ready to be multiplied."""
 
-    def __init__(self, index: Value, operands: Operands, tile: Tile, block_unit: int = 1) -> None:
+    def __init__(self, index: Value, operands: Operands) -> None:
         shares, left, right, _ = self._operands = operands
         band, index = index % shares.bands, index // shares.bands
         image, split = index % shares.images, index // shares.images
         top, bottom = _share(left.height, shares.band_unit, band, shares.bands)
         self.first_block, self.end_block = _share(
-            right.block_count, block_unit, split, shares.splits
+            right.block_count, shares.block_unit, split, shares.splits
         )
         self.rows = (bottom - top) * left.width
         self._first_row = (image * left.height + top) * left.width
-        self._weights: Pointer = right.weights
-        if shares.pairs is not None:
+        source, weights = Variable(image), Variable(right.weights)
+        with when(shares.is_paired):
             pair = (shares.pairs + image).record()
-            image, self._weights = pair.image, right.weights + pair.matrix * right.size
-        self._source = _band(left, image, top, bottom - top)
-        if left.starts is not None:
-            _list_starts(left, bottom - top)
+            source.value, weights.value = pair.image, right.weights + pair.matrix * right.size
+        self._weights: Pointer = weights.value
+        self._source = _band(left, source.value, top, bottom - top)
+        _list_starts(left, bottom - top)
         if right.row_sums is not None:
-            self._sum_rows(replace(tile, columns=1), right.row_sums)
+            right.row_sums.compute.call(self._source.address, self.rows)
 
     def block(self, number: Value) -> SimpleNamespace:
         """The fields of a `BLOCK`, with its `weights` and `bias` as pointers."""
         right = self._operands.right
         block: SimpleNamespace = (right.blocks + number).record()
         block.weights = self._weights + block.weights
-        block.bias = None if right.bias is None else right.bias + block.column
+        block.bias = right.bias + block.column * right.bias_step
         return block
 
     def blocks(self, count: int) -> Iterator[list[SimpleNamespace]]:
@@ -164,35 +171,51 @@ class Task:
 
     def inputs(self, row: Value, count: int) -> list[Pointer]:
         """Where `count` rows start."""
-        left = self._operands.left
-        rows = [row, *(at_most(row + i, self.rows - 1) for i in range(1, count))]
-        if left.starts is None:
-            return [self._source + x * (left.stride * left.pitch) for x in rows]
-        return [self._source + left.starts[x] for x in rows]
+        return _inputs(self._source, self._operands.left.starts, row, count, self.rows)
 
     def prefetch(self, tile: Tile, row: Value, column: Value) -> None:
         """Start to fetch what `finish` will touch."""
         columns = self._operands.right.columns
         first = (self._first_row + row) * columns + column
-        prefetch_tile(self._operands.epilogue, first, columns, tile.rows, tile.columns)
+        self._operands.epilogue.prefetch(first, columns, tile.rows, tile.columns)
 
     def finish(self, sums: Sums, row: Value, column: Value) -> None:
         """Store the outputs of a tile."""
         right = self._operands.right
         if right.row_sums is not None:
-            totals = right.row_sums.memory
-            rows = [at_most(row + i, self.rows - 1) for i in range(len(sums))]
-            sums = [[x + totals[i] for x in values] for i, values in zip(rows, sums)]
+            held = [list(map(Variable, values)) for values in sums]
+            with when(right.row_sums.applies):
+                for i, totals in enumerate(held):
+                    lacking = right.row_sums.memory[at_most(row + i, self.rows - 1)]
+                    for total in totals:
+                        total.value += lacking
+            sums = [[total.value for total in totals] for totals in held]
         first, last = ((self._first_row + x) * right.columns for x in (row, self.rows - 1))
-        store_tile(self._operands.epilogue, sums, first, right.columns, column, last)
+        self._operands.epilogue.store(sums, first, right.columns, column, last)
 
-    def _sum_rows(self, tile: Tile, row_sums: RowSums) -> None:
-        depth = self._operands.right.depth
-        for _, row in self.tiles([tile]):
-            inputs = self.inputs(row, tile.rows)
-            sums = multiply(tile, inputs, constant(0), depth, row_sums.ones, None)
-            for i, (total,) in enumerate(sums):
-                row_sums.memory[row + i] = total * row_sums.factor
+
+def _inputs(source: Pointer, starts: Pointer, row: Value, count: int, rows: Value) -> list[Pointer]:
+    return [source + starts[at_most(row + i, rows - 1) if i else row] for i in range(count)]
+
+
+@exact_kernel
+def sum_rows(
+    given: Value,
+    starts: Pointer,
+    depth: Depth,
+    ones: Pointer,
+    factor: Value,
+    memory: Pointer,
+    *,
+    tile: Tile,
+) -> None:
+    """A subroutine that is given a task's source and rows. `ones` are one packed register."""
+    words = Pointer.at(given, np.int64)
+    source, rows = Pointer.at(words[0], tile.product.input), words[1]
+    for row in loop(rows, step=tile.rows, nonempty=True):
+        inputs = _inputs(source, starts, row, tile.rows, rows)
+        for i, (total,) in enumerate(multiply(tile, inputs, constant(0), depth, ones, None)):
+            memory[row + i] = total[0] * factor
 
 
 def _share(count: Value, unit: Value | int, part: Value, parts: Value) -> tuple[Value, Value]:
@@ -203,23 +226,27 @@ def _share(count: Value, unit: Value | int, part: Value, parts: Value) -> tuple[
 
 def _band(left: Windows, image: Value, top: Value, height: Value) -> Pointer:
     """The input rows, `left.pitch` apart, for `height` rows of windows from `top` on."""
-    source: Pointer = left.images + image * left.image_height * left.row_length
     first = top * left.stride - left.before
-    if left.staging is None:
-        return source + first * left.row_length
-    count = (height - 1) * left.stride + left.span
-    stage(left.staging, source, left.image_height, left.row_length, first, count)
-    window: Pointer = left.staging.window
-    return window
+    left.stage.call(image, first, (height - 1) * left.stride + left.span)
+    lying = left.images + (image * left.image_height + first) * left.row_length
+    return select_pointer(left.stage.count > 0, left.window, lying)
 
 
 def _list_starts(left: Windows, height: Value) -> None:
     """Each row may write a few too many, which the next overwrites."""
-    steps = lane_numbers(4).to(np.int64) * left.step
-    for y in loop(height, nonempty=True):
-        for x in loop(left.width, step=steps.lanes, nonempty=True):
-            start = y * left.stride * left.pitch + x * left.step
-            (left.starts + y * left.width + x).store(steps + start)
+    is_column, down = left.width.equals(1), left.stride * left.pitch  # A column is one long row.
+    width, step = select(is_column, height, left.width), select(is_column, down, left.step)
+    steps = lane_numbers(4).to(np.int64) * step
+    for y in loop(select(is_column, 1, height), nonempty=True):
+        for x in loop(width, step=steps.lanes, nonempty=True):
+            (left.starts + y * width + x).store(steps + (y * down + x * step))
+
+
+class Slices(NamedTuple):
+    """Parts of a segment, of at most `length` elements. Between them, the sums lie in `waiting`."""
+
+    length: Any
+    waiting: Any
 
 
 @exact_kernel
@@ -228,12 +255,16 @@ def gemm(
     operands: Operands,
     lookahead: Lookahead,
     blocks_at_once: Value,
+    slices: Slices | None,
     *,
     tiles: Sequence[Tile],
     prefetch_output: bool,
 ) -> None:
     """Take all the rows through `blocks_at_once` blocks, which stay in the cache, then go on."""
-    task, right = Task(index, operands, tiles[0]), operands.right
+    task, right = Task(index, operands), operands.right
+    if slices is not None:
+        _by_slices(task, right.depth, lookahead, slices, tiles)
+        return
     for first in loop(task.end_block, start=task.first_block, step=blocks_at_once, nonempty=True):
         end = at_most(first + blocks_at_once, task.end_block)
         ahead = lookahead.start(task.block(end - 1).weights + right.block_size)
@@ -243,34 +274,23 @@ def gemm(
                 block = task.block(number)
                 if prefetch_output:
                     task.prefetch(tile, row, block.column)
-                bias = None if block.bias is None else [block.bias] * tile.rows
+                bias = [block.bias] * tile.rows
                 sums = multiply(tile, inputs, block.source, right.depth, block.weights, bias, ahead)
                 task.finish(sums, row, block.column)
 
 
-@exact_kernel
-def sliced_gemm(
-    index: Value,
-    operands: Operands,
-    lookahead: Lookahead,
-    slice_length: Value,
-    waiting: Pointer,
-    *,
-    tiles: Sequence[Tile],
+def _by_slices(
+    task: Task, depth: Depth, lookahead: Lookahead, slices: Slices, tiles: Sequence[Tile]
 ) -> None:
-    """For blocks that outgrow the cache: take all the rows through one slice of a block at a time.
-
-    A slice is part of one segment. Between slices, the sums lie in `waiting`. There must be a bias.
-    """
-    task, depth = Task(index, operands, tiles[0]), operands.right.depth
+    """For blocks that outgrow the cache: take all the rows through one slice at a time."""
     width, whole = tiles[0].padded_columns, depth.count * depth.length
     for number in loop(task.end_block, start=task.first_block, nonempty=True):
         block = task.block(number)
-        for done, offset, length in _slices(depth, slice_length):
+        for done, offset, length in _slices(depth, slices.length):
             weights = block.weights + done * width
             ahead = lookahead.start(weights + length * width)
             for tile, row in task.tiles(tiles):
-                kept = [waiting + (row + i) * width for i in range(tile.rows)]
+                kept = [slices.waiting + (row + i) * width for i in range(tile.rows)]
                 initial = [select_pointer(done > 0, x, block.bias) for x in kept]
                 inputs, start = task.inputs(row, tile.rows), block.source + offset
                 sums = multiply(tile, inputs, start, Depth(length), weights, initial, ahead)
@@ -293,10 +313,10 @@ def _slices(depth: Depth, most: Value) -> Iterator[tuple[Value, Value, Value]]:
 @exact_kernel
 def gemv(index: Value, operands: Operands, *, tile: Tile, side_by_side: int) -> None:
     """One row. It meets several blocks of one group at once, to have sums enough in flight."""
-    task, row = Task(index, operands, tile, side_by_side), constant(0)
+    task, row = Task(index, operands), constant(0)
     inputs = task.inputs(row, 1)
     for blocks in task.blocks(side_by_side):
-        factors = [Block(x.weights, None if x.bias is None else [x.bias]) for x in blocks]
+        factors = [Block(x.weights, [x.bias]) for x in blocks]
         results = multiply_blocks(tile, inputs, blocks[0].source, operands.right.depth, factors)
         for block, sums in zip(blocks, results):
             task.finish(sums, row, block.column)

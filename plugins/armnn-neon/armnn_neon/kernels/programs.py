@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from armnn_neon.simd import (
     Operand,
@@ -43,6 +44,17 @@ class Code(NamedTuple):
     instructions: tuple[Instruction, ...]
     constants: tuple[Any, ...]
 
+    @classmethod
+    def casting(cls, source: DTypeLike, target: DTypeLike) -> "Code":
+        """The program that converts its input, or leaves it as it is."""
+        first, last = Instruction("input", np.dtype(source), (), 0), np.dtype(target)
+        return cls(
+            (first,) if first.dtype == last else (first, Instruction("cast", last, (0,))), ()
+        )
+
+    def apply(self, value: Value) -> Value:
+        return evaluate(self, [value])
+
 
 class Stream(NamedTuple):
     """A tensor, and the program that its elements go through on their way from or to it."""
@@ -74,16 +86,24 @@ def evaluate(code: Code, inputs: Sequence[Value]) -> Value:
     for step in code.instructions:
         lanes = max((results[position].lanes for position in step.operands), default=1)
         operands = [results[position].splat(lanes) for position in step.operands]
-        if step.primitive == "cast":
-            results.append(cast(operands[0], step.dtype))
-        elif step.argument is None:
-            results.append(PRIMITIVES[step.primitive](*operands))
-        elif step.primitive == "input":
+        if step.primitive == "input":
+            assert step.argument is not None
             results.append(inputs[step.argument])
         else:
-            constant = code.constants[step.argument]
-            results.append(_WITH_CONSTANT[step.primitive](step.dtype, constant, *operands))
+            constant = None if step.argument is None else code.constants[step.argument]
+            results.append(compute(step.primitive, step.dtype, operands, constant))
     return results[-1]
+
+
+def compute(
+    primitive: str, dtype: np.dtype[Any], operands: Sequence[Value], constant: Any
+) -> Value:
+    """The result, of `dtype`, of one instruction."""
+    if primitive == "cast":
+        return operands[0] if operands[0].dtype == dtype else cast(operands[0], dtype)
+    if primitive in WITH_CONSTANT:
+        return WITH_CONSTANT[primitive](dtype, constant, *operands)
+    return PRIMITIVES[primitive](*operands)
 
 
 def _keeping_nan(bound: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
@@ -166,7 +186,7 @@ PRIMITIVES: dict[str, Callable[..., Value]] = {
     **{name: partial(elementwise, name) for name in ("floor", "rint", "sqrt")},
     **{name: _transcendental(name) for name in ("exp", "log", "tanh", "erf", "sin", "cos")},
 }
-_WITH_CONSTANT: dict[str, Callable[..., Value]] = {
+WITH_CONSTANT: dict[str, Callable[..., Value]] = {
     "literal": lambda dtype, value: value,
     "dequantize": _dequantize,
     "quantize": partial(_quantize, moderate=False),

@@ -4,17 +4,16 @@ import math
 
 import numpy as np
 
-from armnn_neon.kernels.grid import Grid, Vectors
+from armnn_neon.kernels.grid import Grid, ladder
 from armnn_neon.kernels.kernel import exact_kernel
-from armnn_neon.simd import Pointer, Value, elementwise, lane_numbers
+from armnn_neon.simd import Pointer, Value, elementwise, instruction_set, lane_numbers
 from armnn_neon.simd.transcendental import cos, log
 
 
 @exact_kernel
-def draw(
-    task: Value, grid: Grid, key: Pointer, target: Pointer, *, vectors: Vectors, normal: bool
-) -> None:
+def draw(task: Value, grid: Grid, key: Pointer, target: Pointer, *, normal: bool) -> None:
     """The grid has one row."""
+    vectors = ladder(instruction_set().lanes, 16)
     first, count = grid.span(task, vectors.lanes)
     for start, lanes in vectors.blocks(count):
         steps = lane_numbers(lanes).to(np.uint64) + (first + start + 1).to(np.uint64)

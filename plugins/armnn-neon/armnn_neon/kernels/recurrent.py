@@ -8,22 +8,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armnn_neon.kernels.grid import Vectors
+from armnn_neon.kernels.grid import Vectors, ladder
 from armnn_neon.kernels.kernel import exact_kernel
-from armnn_neon.kernels.normalization import Reader, standardized
-from armnn_neon.kernels.programs import Code, Stream, evaluate
+from armnn_neon.kernels.normalization import Reader, moments
+from armnn_neon.kernels.programs import Stream
 from armnn_neon.kernels.reduction import task_rows
 from armnn_neon.simd import (
     Pointer,
     Value,
     Variable,
+    at_least,
     at_most,
+    branch,
+    clamp,
     constant,
     covering,
     instruction_set,
     loop,
     multiply_add,
     select,
+    transcendental,
     when,
 )
 
@@ -40,7 +44,7 @@ class Sequences(NamedTuple):
     band: Any
     steps: Any
     pitch: Any
-    reverse: bool
+    reverse: Any
 
     def count_of(self, task: Value) -> Value:
         return at_most(self.band, self.total - task * self.band)
@@ -52,7 +56,7 @@ class Sequences(NamedTuple):
 
     def times(self, task: Value, step: Value) -> Iterator[tuple[Value, Value]]:
         """As `rows`, with the position of this step among all the times of the batch."""
-        time = self.steps - 1 - step if self.reverse else step
+        time = select(self.reverse, self.steps - 1 - step, step)
         for sequence, offset in self.rows(task):
             yield sequence * self.steps + time, offset
 
@@ -61,8 +65,8 @@ class Matrix(NamedTuple):
     """Weights as [panel, depth, lane], with the last panel padded, and the place for a product."""
 
     data: Any
-    """None if an earlier step has written the product."""
     panels: Any
+    """0 if an earlier step has written the product."""
     depth: Any
     sums: Any
 
@@ -71,11 +75,9 @@ class Matrix(NamedTuple):
 
         Every other step takes the panels backwards, to begin with those that the cache still has.
         """
-        if self.data is None:
-            return
         width, count = PANEL_REGISTERS * instruction_set().lanes, batch.count_of(task)
         grouped = count - count % SEQUENCES_AT_ONCE
-        for number in loop(self.panels, nonempty=True):
+        for number in loop(self.panels):
             panel = select((step & 1).equals(0), number, self.panels - 1 - number)
             weights = self.data + panel * self.depth * width
             for size, start, stop in (SEQUENCES_AT_ONCE, 0, grouped), (1, grouped, count):
@@ -124,14 +126,19 @@ def _multiply_panel(
 class State(NamedTuple):
     """The hidden or the cell state."""
 
-    initial: Stream
-    final: Stream
-    rounding: Code
-    """From a new value to the one that the state's tensor can hold."""
+    initial: Any
+    final: Any
+    limit: Any
+    rounding: Any
+    """From a new value within the limit to the one that the state's tensor can hold."""
     size: Any
-    vectors: Vectors
+    vectors: Any
     scratch: tuple[Any, Any]
     """The real values, before even steps and before odd ones."""
+
+    def held(self, value: Value) -> Value:
+        rounded: Value = self.rounding.apply(clamp(value, -self.limit, self.limit))
+        return rounded
 
     def before(self, step: Value) -> Pointer:
         even, odd = (x.address for x in self.scratch)
@@ -150,44 +157,80 @@ class State(NamedTuple):
                 self.final.write(sequence * self.size + start, values)
 
 
-class LstmGates(NamedTuple):
-    """What turns products into gates. The options are None where the layer has none."""
+def state_vectors() -> Vectors:
+    return ladder(instruction_set().lanes)
 
-    names: str
-    """A letter for each gate."""
-    sigmoid: Code
-    activation: Code
+
+def _sigmoid(x: Value) -> Value:
+    return 1 / (1 + transcendental.exp(-x))
+
+
+class Activation(NamedTuple):
+    """tanh, the sigmoid, or else a clamp."""
+
+    is_tanh: Any
+    is_sigmoid: Any
+    low: Any
+    high: Any
+
+    def apply(self, x: Value) -> Value:
+        result = Variable(clamp(x, self.low, self.high))
+        for applies, function in (self.is_tanh, transcendental.tanh), (self.is_sigmoid, _sigmoid):
+            with when(applies):
+                result.value = function(x)
+        return result.value
+
+
+class LstmGates(NamedTuple):
+    """What turns products into the input, forget, cell and output gates."""
+
+    is_coupled: Any
+    """Whether there is no input gate."""
+    activation: Activation
+    has_peepholes: Any
     peepholes: Any
+    has_norms: Any
     norms: Any
     bias: Any
     """What is added after a normalization."""
+
+    def position(self, name: str, names: str = "ifco") -> Value:
+        """A missing input gate has that of the forget gate."""
+        return at_least(names.index(name) - self.is_coupled.to(np.int64), 0)
 
     def reader(
         self, name: str, products: Sequence[Pointer], memory: Pointer, cells: Value, lanes: int
     ) -> Reader:
         """One gate of one sequence, from the products of its input and its hidden state."""
-        offset = self.names.index(name) * cells
+        offset = self.position(name) * cells
 
         def total(start: Value) -> Value:
             given, recalled = ((x + offset + start).load(lanes) for x in products)
-            if self.peepholes is None or name == "c":
-                return given + recalled
-            weights = self.peepholes + self.names.replace("c", "").index(name) * cells + start
-            return multiply_add((memory + start).load(lanes), weights.load(lanes), given + recalled)
+            value = Variable(given + recalled)
+            if name != "c":
+                with when(self.has_peepholes):
+                    weights = (self.peepholes + self.position(name, "ifo") * cells + start).load(
+                        lanes
+                    )
+                    value.value = multiply_add((memory + start).load(lanes), weights, value.value)
+            return value.value
 
-        function = self.activation if name == "c" else self.sigmoid
-        if self.norms is None:
-            return lambda start: evaluate(function, [total(start)])
-        standard = standardized(total, cells, lanes, _LAYER_NORM_EPSILON)
+        mean, factor = (Variable(constant(0, np.float32)) for _ in range(2))
+        with when(self.has_norms):
+            mean.value, factor.value = moments(total, cells, lanes, _LAYER_NORM_EPSILON)
 
-        def normalized(start: Value) -> Value:
-            scale, shift = ((x + offset + start).load(lanes) for x in (self.norms, self.bias))
-            return evaluate(function, [multiply_add(standard(start), scale, shift)])
+        def gate(start: Value) -> Value:
+            value = Variable(total(start))
+            with when(self.has_norms):
+                scale, shift = ((x + offset + start).load(lanes) for x in (self.norms, self.bias))
+                value.value = multiply_add((value.value - mean.value) * factor.value, scale, shift)
+            return self.activation.apply(value.value) if name == "c" else _sigmoid(value.value)
 
-        return normalized
+        return gate
 
 
 class Projection(NamedTuple):
+    applies: Any
     weights: Matrix
     bias: Any
     scratch: Any
@@ -204,10 +247,10 @@ def lstm(
     cell: State,
     weights: Matrix,
     gates: LstmGates,
-    projection: Projection | None,
+    projection: Projection,
 ) -> None:
     def emit(step: Value, time: Value, row: Value, start: Value, values: Value) -> None:
-        values = evaluate(hidden.rounding, [values])
+        values = hidden.held(values)
         (hidden.before(step + 1) + row + start).store(values)
         target.write(time * hidden.size + start, values)
 
@@ -216,13 +259,14 @@ def lstm(
     for step in loop(batch.steps):
         weights.multiply(task, step, batch, hidden.before(step))
         for time, row in batch.times(task, step):
-            products = inputs + time * len(gates.names) * cell.size, weights.sums + row
+            products = inputs + time * (gates.position("o") + 1) * cell.size, weights.sums + row
             for start, output in _advance(gates, products, cell, step, row):
-                if projection is None:
-                    emit(step, time, row, start, output)
-                else:
-                    (projection.scratch + row + start).store(output)
-        if projection is not None:
+                for is_projected in branch(projection.applies):
+                    if is_projected:
+                        (projection.scratch + row + start).store(output)
+                    else:
+                        emit(step, time, row, start, output)
+        with when(projection.applies):
             projection.weights.multiply(task, step, batch, projection.scratch)
             for time, row in batch.times(task, step):
                 for start, lanes in hidden.vectors.blocks(hidden.size):
@@ -239,15 +283,15 @@ def _advance(
     """Write one sequence's next cell state, then loop over the vectors of the cells' outputs."""
     old, new = cell.before(step) + row, cell.before(step + 1) + row
     for lanes in cell.vectors.widths(cell.size):
-        early = {x: gates.reader(x, products, old, cell.size, lanes) for x in gates.names[:-1]}
+        early = {x: gates.reader(x, products, old, cell.size, lanes) for x in "ifc"}
         for start in covering(cell.size, lanes):
             keep = early["f"](start)
-            admit = early["i"](start) if "i" in early else 1 - keep
+            admit = select(gates.is_coupled, 1 - keep, early["i"](start))
             memory = keep * (old + start).load(lanes) + admit * early["c"](start)
-            (new + start).store(evaluate(cell.rounding, [memory]))
+            (new + start).store(cell.held(memory))
         output = gates.reader("o", products, new, cell.size, lanes)
         for start in covering(cell.size, lanes):
-            yield start, output(start) * evaluate(gates.activation, [(new + start).load(lanes)])
+            yield start, output(start) * gates.activation.apply((new + start).load(lanes))
 
 
 @exact_kernel
@@ -260,8 +304,6 @@ def gru(
     gates: Matrix,
     candidate: Matrix,
     bias: Pointer,
-    sigmoid: Code,
-    tanh: Code,
     *,
     linear_before_reset: bool,
 ) -> None:
@@ -271,7 +313,7 @@ def gru(
     def gate(number: int, time: Value, row: Value, start: Value, lanes: int) -> Value:
         terms = inputs + time * 3 * cells, gates.sums + row, bias
         given, recalled, shift = ((x + number * cells + start).load(lanes) for x in terms)
-        return evaluate(sigmoid, [given + recalled + shift])
+        return _sigmoid(given + recalled + shift)
 
     hidden.load(task, batch)
     for step in loop(batch.steps):
@@ -291,7 +333,7 @@ def gru(
                 recalled += shift
                 if linear_before_reset:
                     recalled *= gate(1, time, row, start, lanes)
-                fresh = evaluate(tanh, [given + recalled])
+                fresh = transcendental.tanh(given + recalled)
                 state = multiply_add(gate(0, time, row, start, lanes), state - fresh, fresh)
                 (new + row + start).store(state)
                 target.write(time * cells + start, state)

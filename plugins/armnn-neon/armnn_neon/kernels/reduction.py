@@ -1,20 +1,22 @@
 """Reductions of the middle axis of [outer, count, inner]."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
-from armnn_neon.kernels.grid import Grid, Vectors
+from armnn_neon.kernels.grid import Grid, Vectors, ladder
 from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.kernels.programs import PRIMITIVES, Stream
+from armnn_neon.kernels.stored import Indices
 from armnn_neon.simd import (
-    Pointer,
     Value,
     Variable,
     at_most,
     branch,
     constant,
     fold_lanes,
+    instruction_set,
     lane_numbers,
     loop,
     select,
@@ -23,6 +25,19 @@ from armnn_neon.simd.permutes import first_true
 
 # Adding in blocks keeps the rounding error of a long sum near that of a short one.
 _BLOCK = 512
+
+
+BYTES_OR_FLOATS = (np.float32, np.uint8, np.int8)
+"""What general kernels compare without the interpreter."""
+
+
+def partial_vectors(dtype: np.dtype[Any]) -> Vectors:
+    """Up to four registers of partial results, so that one's latency hides behind the others."""
+    return ladder(4 * instruction_set().lanes * min(4, dtype.itemsize) // dtype.itemsize)
+
+
+def search_vectors(dtype: np.dtype[Any]) -> Vectors:
+    return ladder(min(4 * instruction_set().lanes // dtype.itemsize, 32))
 
 
 def task_rows(task: Value, rows: Value, band: Value) -> Iterator[Value]:
@@ -76,7 +91,6 @@ def reduce_rows(
 def reduce_columns(
     task: Value,
     grid: Grid,
-    strides: Sequence[Sequence[Value]],
     source: Stream,
     target: Stream,
     identity: Value,
@@ -87,7 +101,7 @@ def reduce_columns(
 ) -> None:
     combine = PRIMITIVES[primitive]
     first, width = grid.span(task, vectors.lanes)
-    for read, written in grid.rows(task, *strides):
+    for read, written in grid.rows(task, 2):
         for start, lanes in vectors.blocks(width):
             total = Variable(identity.splat(lanes))
             for top in loop(count, step=_BLOCK):
@@ -103,31 +117,30 @@ def reduce_columns(
 def accumulate(
     task: Value,
     grid: Grid,
-    strides: Sequence[Sequence[Value]],
     source: Stream,
     target: Stream,
     count: Value,
     step: Value,
+    exclusive: Value,
     *,
     vectors: Vectors,
-    exclusive: bool,
 ) -> None:
     """Running sums of `count` lines, which lie `step` apart."""
     first, width = grid.span(task, vectors.lanes)
-    for (row,) in grid.rows(task, *strides):
+    for (row,) in grid.rows(task, 1):
         for start, lanes in vectors.blocks(width):
             total = Variable(constant(0, source.dtype, lanes))
             for line in loop(count, nonempty=True):
                 offset, before = row + first + start + line * step, total.value
                 total.value = before + source.read(offset, lanes)
-                target.write(offset, before if exclusive else total.value)
+                target.write(offset, select(exclusive, before, total.value))
 
 
 @exact_kernel
 def find_in_rows(
     task: Value,
     source: Stream,
-    target: Pointer,
+    target: Indices,
     rows: Value,
     band: Value,
     count: Value,
@@ -139,7 +152,7 @@ def find_in_rows(
     for fitted in vectors.fitted(count):
         for row in task_rows(task, rows, band):
             position = _find(source.at(row * count), count, PRIMITIVES[primitive], fitted)
-            target[row] = position.to(target.dtype)
+            target.write(row, position)
 
 
 def _find(line: Stream, count: Value, combine: Callable[..., Value], vectors: Vectors) -> Value:
@@ -159,7 +172,7 @@ def _find(line: Stream, count: Value, combine: Callable[..., Value], vectors: Ve
 def find_in_short_byte_rows(
     task: Value,
     source: Stream,
-    target: Pointer,
+    target: Indices,
     rows: Value,
     band: Value,
     count: Value,
@@ -168,24 +181,24 @@ def find_in_short_byte_rows(
     vectors: Vectors,
 ) -> None:
     """As `find_in_rows`, in one pass: the least of keys that hold a rank above a position."""
-    lanes = vectors.lanes
     flipped = (0x80 if source.dtype.kind == "i" else 0) ^ (0xFF if primitive == "maximum" else 0)
-    for row in task_rows(task, rows, band):
-        least = Variable(constant(0xFFFF, np.uint16, lanes))
-        for start in vectors.starts(count):
-            stored = source.read(row * count + start, lanes).to(np.uint16)
-            positions = lane_numbers(lanes).to(np.uint16) + start.to(np.uint16)
-            least.value = at_most(least.value, stored << 8 ^ (positions | flipped << 8))
-        target[row] = (fold_lanes(least.value, at_most) & 0xFF).to(target.dtype)
+    for fitted in vectors.fitted(count):
+        lanes = fitted.lanes
+        for row in task_rows(task, rows, band):
+            least = Variable(constant(0xFFFF, np.uint16, lanes))
+            for start in fitted.starts(count):
+                stored = source.read(row * count + start, lanes).to(np.uint16)
+                positions = lane_numbers(lanes).to(np.uint16) + start.to(np.uint16)
+                least.value = at_most(least.value, stored << 8 ^ (positions | flipped << 8))
+            target.write(row, fold_lanes(least.value, at_most) & 0xFF)
 
 
 @exact_kernel
 def find_in_columns(
     task: Value,
     grid: Grid,
-    strides: Sequence[Sequence[Value]],
     source: Stream,
-    target: Pointer,
+    target: Indices,
     count: Value,
     *,
     primitive: str,
@@ -193,7 +206,7 @@ def find_in_columns(
 ) -> None:
     """As `find_in_rows`, down each column."""
     first, width = grid.span(task, vectors.lanes)
-    for read, written in grid.rows(task, *strides):
+    for read, written in grid.rows(task, 2):
         for start, lanes in vectors.blocks(width):
             top = source.at(read + first + start)
             best, position = Variable(top.read(0, lanes)), Variable(constant(0, np.int32, lanes))
@@ -203,4 +216,4 @@ def find_in_columns(
                 stays = beaten | held.differs(held)
                 best.value = select(stays, held, values)
                 position.value = select(stays, position.value, line.to(np.int32))
-            (target + written + first + start).store(position.value.to(target.dtype))
+            target.write(written + first + start, position.value)

@@ -6,18 +6,19 @@ import numpy as np
 
 from armnn_neon.kernels.bands import Bands
 from armnn_neon.kernels.faults import Check
+from armnn_neon.kernels.grid import ladder
 from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.kernels.programs import PRIMITIVES, Stream
+from armnn_neon.kernels.stored import Indices
 from armnn_neon.simd import (
-    Pointer,
     Value,
     Variable,
     at_least,
     at_most,
     clamp,
     constant,
-    covering,
     elementwise,
+    instruction_set,
     loop,
     multiply_add,
     select,
@@ -76,7 +77,7 @@ def roi_align(
     source: Stream,
     batch: Value,
     regions: Stream,
-    images: Pointer,
+    images: Indices,
     target: Stream,
     down: Side,
     across: Side,
@@ -85,7 +86,6 @@ def roi_align(
     region_check: Check,
     *,
     is_max: bool,
-    lanes: int,
 ) -> None:
     """A region that is reported as a fault has no samples."""
     channels = across.pitch
@@ -103,7 +103,7 @@ def roi_align(
         return _Span(side, first, step, count.to(np.int64))
 
     for row, region, y in bands.walk(task):
-        image = images[region].to(np.int64)
+        image = images.read(region)
         is_known = (image >= 0) & (image < batch)
         index_check.report(~is_known, image, batch)
         pixels = source.at(image * down.pixels * down.pitch)
@@ -112,7 +112,7 @@ def roi_align(
         vertical.locate(y)
         for x in loop(across.cells, nonempty=True):
             horizontal.locate(x)
-            for channel in covering(channels, lanes):
+            for channel, lanes in ladder(8 * instruction_set().lanes).blocks(channels):
                 initial = constant(-np.inf if is_max else 0, np.float32)
                 total = Variable(select(count > 0, initial, 0).splat(lanes))
                 for i in loop(2 * vertical.samples):

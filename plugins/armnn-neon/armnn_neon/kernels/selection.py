@@ -1,10 +1,8 @@
 """Kernels that pick elements by their values: the best, those that are not 0, the distinct."""
 
-import math
-from collections.abc import Sequence
-
 import numpy as np
 
+from armnn_neon.kernels.arguments import Words
 from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.kernels.reduction import task_rows
 from armnn_neon.kernels.sorting import Entries, read_keys
@@ -15,6 +13,7 @@ from armnn_neon.simd import (
     at_least,
     at_most,
     constant,
+    instruction_set,
     loop,
     select,
     when,
@@ -37,16 +36,14 @@ def top_k(
     count: Value,
     inner: Value,
     k: Value,
-    *,
-    lanes: int,
-    largest: bool,
+    largest: Value,
 ) -> None:
-    """Along the middle axis of [outer, count, inner]. Several `lanes` need an `inner` of 1."""
+    """Along the middle axis of [outer, count, inner]."""
     stored = f"u{source.dtype.itemsize}"
     for row in task_rows(task, rows, band):
         outer, column = row // inner * inner, row % inner
         line = source + outer * count + column
-        _sort_best(line, inner, count, entries, room, k, lanes, largest)
+        _sort_best(line, inner, count, entries, room, k, largest)
         for rank in loop(k):
             position, offset = entries.positions[rank], outer * k + rank * inner + column
             indices[offset] = position
@@ -60,17 +57,17 @@ def _sort_best(
     entries: Entries,
     room: Value,
     k: Value,
-    lanes: int,
-    largest: bool,
+    largest: Value,
 ) -> None:
     """Candidates gather until they fill `room`, and are then sorted and cut to the best `k`.
 
     Later ones must beat the last of those, which soon lets whole vectors pass at one comparison.
     """
 
+    lanes, flip = instruction_set().lanes, -largest.to(entries.keys.dtype)
+
     def keys(position: Value, lanes: int = 1) -> Value:
-        found = read_keys(line + position * step, lanes)
-        return ~found if largest else found
+        return read_keys(line + position * step, lanes) ^ flip
 
     position, held = Variable(constant(0)), Variable(constant(0))
     with while_(lambda: position.value < count):
@@ -79,9 +76,8 @@ def _sort_best(
         with while_(lambda: (position.value < count) & (held.value < room)):
             start, stop = position.value, at_most(position.value + lanes, count)
             promising = Variable(constant(True, bool))
-            if lanes > 1:
-                with when((stop - start).equals(lanes) & ~takes_all):
-                    promising.value = any_true(keys(start, lanes) < bar)
+            with when((stop - start).equals(lanes) & step.equals(1) & ~takes_all):
+                promising.value = any_true(keys(start, lanes) < bar)
             with when(promising.value):
                 for index in loop(stop, start=start, nonempty=True):
                     key, last = keys(index), held.value
@@ -98,20 +94,29 @@ def _clear(array: Pointer, start: Value, stop: Value) -> None:
 
 @exact_kernel
 def non_zero(
-    task: Value, source: Pointer, target: Pointer, total: Pointer, shape: Sequence[Value]
+    task: Value,
+    source: Pointer,
+    target: Pointer,
+    total: Pointer,
+    coordinates: Pointer,
+    shape: Words,
 ) -> None:
     """Each element's coordinates are written, and then kept or overwritten, with no branch."""
-    *outer, width = shape or [constant(1)]
-    found, rows = Variable(constant(0)), math.prod(outer, start=constant(1))
-    for row in loop(select(width > 0, rows, 0)):
-        coordinates = [row][: len(outer)]
-        for size in outer[:0:-1]:
-            coordinates[:1] = coordinates[0] // size, coordinates[0] % size
-        for column in loop(width, nonempty=True):
-            for axis, index in enumerate([*coordinates, column][: len(shape)]):
-                target[found.value * len(shape) + axis] = index
-            found.value += source[row * width + column].to(bool).to(np.int64)
-    _clear(target, found.value * len(shape), rows * width * len(shape))
+    rank, rows, width = shape.count, Variable(constant(1)), Variable(constant(1))
+    for axis in loop(rank):
+        rows.value, width.value = rows.value * width.value, shape[axis]
+    found = Variable(constant(0))
+    for row in loop(select(width.value > 0, rows.value, 0)):
+        rest = Variable(row)
+        for done in loop(rank - 1):
+            axis = rank - 2 - done
+            coordinates[axis], rest.value = rest.value % shape[axis], rest.value // shape[axis]
+        for column in loop(width.value, nonempty=True):
+            for axis in loop(rank):
+                index = select(axis.equals(rank - 1), column, coordinates[axis])
+                target[found.value * rank + axis] = index
+            found.value += source[row * width.value + column].to(bool).to(np.int64)
+    _clear(target, found.value * rank, rows.value * width.value * rank)
     total[0] = found.value.to(np.int32)
 
 
@@ -126,8 +131,7 @@ def unique(
     entries: Entries,
     rows: Value,
     width: Value,
-    *,
-    in_order_of_value: bool,
+    in_order_of_value: Value,
 ) -> None:
     """Stable sorts by each column, from the last, bring equal rows together."""
 
@@ -147,7 +151,7 @@ def unique(
             is_new.value |= key(rank, column).differs(key(at_least(rank - 1, 0), column))
         groups.value += is_new.value.to(np.int32)
         inverse[entries.positions[rank]] = groups.value - 1
-    if not in_order_of_value:
+    with when(~in_order_of_value):
         _renumber_as_met(inverse, rows, entries.positions)
     for array in firsts, counts:
         _clear(array, constant(0), rows)

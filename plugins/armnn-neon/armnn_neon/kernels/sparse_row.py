@@ -15,8 +15,8 @@ from armnn_neon.simd import Pointer, Value, Variable, constant, instruction_set,
 def sparse_row(
     index: Value, operands: Operands, positions: Pointer, *, tile: Tile, side_by_side: int
 ) -> None:
-    """As `gemv`, for one segment, a bias and finite weights."""
-    task, row = Task(index, operands, tile, side_by_side), constant(0)
+    """As `gemv`, for one segment and finite weights."""
+    task, row = Task(index, operands), constant(0)
     (source,) = task.inputs(row, 1)
     count = Variable(constant(0))
     for position in loop(operands.right.depth.length):

@@ -11,9 +11,9 @@ from armnn_neon.simd import (
     Pointer,
     Value,
     Variable,
+    at_least,
     at_most,
     constant,
-    covering,
     loop,
     when,
 )
@@ -41,27 +41,28 @@ def pool(
     source: Stream,
     target: Stream,
     identity: Value,
-    factors: Pointer | None,
+    factors: Pointer,
     down: Windows,
     across: Windows,
     bands: Bands,
     image_size: Value,
     factor_rows: Value,
+    factor_pitch: Value,
     channels: Value,
     *,
     primitive: str,
-    lanes: int,
+    vectors: Vectors,
     unrolled: tuple[int | None, int | None],
 ) -> None:
-    """`factors` holds a second input of the target's program for each pixel of `factor_rows`."""
-    combine = PRIMITIVES[primitive]
+    """For sums, `factors` has the target's second input for each pixel of `factor_rows`."""
+    combine, last = PRIMITIVES[primitive], at_least(factor_rows * factor_pitch - 1, 0)
     for row, image, y in bands.walk(task):
-        vertical, first_factor = (down.table + y).record(), row % factor_rows * across.length
+        vertical, first_factor = (down.table + y).record(), row % factor_rows * factor_pitch
         inputs = source.at(image * image_size)
         for column in loop(across.length, nonempty=True):
             horizontal = (across.table + column).record()
-            factor = [] if factors is None else [factors[first_factor + column]]
-            for start in covering(channels, lanes):
+            factor = [factors[at_most(first_factor + column, last)]] if primitive == "add" else []
+            for start, lanes in vectors.blocks(channels):
                 total = Variable(identity.splat(lanes))
                 with when((vertical.cells > 0) & (horizontal.cells > 0)):
                     for line in _cells(vertical, down.step, unrolled[0]):
@@ -86,16 +87,16 @@ def resize(
     channels: Value,
     *,
     pixel: Vectors,
-    lanes: int,
+    vectors: Vectors,
 ) -> None:
     """Stretch input rows into two `lines` of scratch, and blend those while they serve."""
 
     def stretch(offset: Value, line: Pointer) -> None:
         for column in loop(width, nonempty=True):
             blend = (across + column).record()
-            for start in pixel.starts(channels):
-                low = source.read(offset + blend.low + start, pixel.lanes)
-                high = source.read(offset + blend.high + start, pixel.lanes)
+            for start, lanes in pixel.blocks(channels):
+                low = source.read(offset + blend.low + start, lanes)
+                high = source.read(offset + blend.high + start, lanes)
                 (line + column * channels + start).store(low + (high - low) * blend.weight)
 
     held = [Variable(constant(-1)) for _ in lines]
@@ -111,6 +112,6 @@ def resize(
             with when(content.value.differs(offset)):
                 stretch(offset, line.value)
                 content.value = offset
-        for start in covering(length, lanes):
+        for start, lanes in vectors.blocks(length):
             low, high = ((line.value + start).load(lanes) for line in (upper, lower))
             target.write(row * length + start, low + (high - low) * blend.weight)

@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.simd import (
     Pointer,
     Value,
@@ -22,22 +25,21 @@ class Staging(NamedTuple):
     """How input rows become the rows of `window`. Lengths count elements."""
 
     window: Any
-    shift: Any = None
-    """Added to each converted element."""
-    fill: Any = None
-    """The value of padding, if there is any."""
-    left: Any = 0
-    right: Any = 0
+    shift: Any
+    """Added to each converted integer."""
+    fill: Any
+    """The value of padding."""
+    left: Any
+    right: Any
 
 
+@exact_kernel
 def stage(
-    staging: Staging, image: Pointer, height: Value, row_length: Value, top: Value, count: Value
+    given: Value, staging: Staging, images: Pointer, height: Value, row_length: Value
 ) -> None:
-    """Write `count` rows of an image, from `top` on. Those outside the image are padding."""
-    source = image + at_least(top, 0) * row_length
-    if staging.fill is None:
-        _convert(staging, source, staging.window, count * row_length)
-        return
+    """A subroutine that is given an image, a top row and a count. Rows outside it are padding."""
+    image, top, count = (Pointer.at(given, np.int64)[index] for index in range(3))
+    source = images + (image * height + at_least(top, 0)) * row_length
     cursor: Variable[Pointer] = Variable(staging.window)
 
     def pad(elements: Value) -> None:

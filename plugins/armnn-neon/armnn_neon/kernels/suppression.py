@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from armnn_neon.kernels.grid import ladder
 from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.kernels.programs import PRIMITIVES
 from armnn_neon.simd import (
@@ -123,7 +124,8 @@ def suppress(
     count: Value,
     classes: Value,
     iou_threshold: Pointer,
-    score_threshold: Pointer | None,
+    score_threshold: Pointer,
+    has_threshold: Value,
     keys: Pointer,
     kept: Kept,
     chosen: Pointer,
@@ -132,7 +134,7 @@ def suppress(
     ranking, row = _Ranking(keys), chosen + task * (kept.most + 1)
     for index in loop(count):
         score = scores[task * count + index]
-        passes = score.equals(score) if score_threshold is None else score > score_threshold[0]
+        passes = select(has_threshold, score > score_threshold[0], score.equals(score))
         ranking.add(index, score, only_if=passes)
 
     def box_at(index: Value) -> list[Value]:
@@ -217,8 +219,6 @@ def detect(
     kept: Kept,
     keys: tuple[Pointer, Pointer],
     found: Pointer | None,
-    *,
-    lanes: int,
 ) -> None:
     """Suppress by each box's best class, or class by class if there is room for what is `found`."""
     values = scores.values.at(image * boxes.count * scores.pitch)
@@ -231,10 +231,13 @@ def detect(
         return values.read(box * scores.pitch + label, lanes)
 
     def best_score(box: Value) -> Value:
-        best = Variable(constant(-np.inf, np.float32, lanes))
-        for label in covering(scores.classes, lanes):
-            best.value = PRIMITIVES["maximum"](best.value, score(box, label, lanes))
-        return fold_lanes(best.value, PRIMITIVES["maximum"])
+        result = Variable(constant(0, np.float32))
+        for lanes in ladder(4 * instruction_set().lanes).widths(scores.classes):
+            best = Variable(constant(-np.inf, np.float32, lanes))
+            for label in covering(scores.classes, lanes):
+                best.value = PRIMITIVES["maximum"](best.value, score(box, label, lanes))
+            result.value = fold_lanes(best.value, PRIMITIVES["maximum"])
+        return result.value
 
     def survivors(score_of: Callable[[Value], Value]) -> Iterator[tuple[Value, Value]]:
         ranking = _Ranking(keys[0])

@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armnn_neon.kernels.epilogue import Epilogue, store_tile
+from armnn_neon.kernels.epilogue import Ending
 from armnn_neon.kernels.gemm import Depth, Lookahead, Tile, multiply, store_sums
 from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.kernels.winograd_transforms import TRANSFORMS
@@ -30,6 +30,7 @@ from armnn_neon.simd import (
     Pointer,
     Value,
     Variable,
+    at_least,
     at_most,
     branch,
     constant,
@@ -53,6 +54,8 @@ from armnn_neon.simd.permutes import any_true, first_true
 LEAST_ENERGY = 2.0**-52
 """Stands for smaller squares of inputs and of weights, so that their product cannot underflow."""
 
+WIDEST_TILE = 4
+"""In registers. Each width is another general kernel."""
 RUN_CHANNELS = 64
 """So many channels are summed apart, so that the error does not grow with the depth."""
 
@@ -92,6 +95,8 @@ class Tasks(NamedTuple):
     patches: Any
     passes: Any
     splits: Any
+    tile_rows: Any
+    block_columns: Any
 
 
 class Risk(NamedTuple):
@@ -131,26 +136,31 @@ def winograd(
     lookahead: Lookahead,
     risk: Risk,
     bias: Pointer,
-    epilogue: Epilogue,
+    epilogue: Ending,
+    run: Value,
     *,
     tile: Tile,
     size: int,
-    lanes: int,
     is_deep: bool,
 ) -> None:
-    """Compute a task's patches of `size` by `size` pixels, for its blocks of columns."""
-    depth, points = inputs.channels, point_count(size)
-    tiles = (tasks.patches + tile.rows - 1) // tile.rows
-    blocks = (outputs.channels + tile.columns - 1) // tile.columns
+    """Compute a task's patches of `size` by `size` pixels, for its blocks of columns.
+
+    The channels fill a register, and are summed in parts of a `run`.
+    """
+    depth, points, lanes = inputs.channels, point_count(size), instruction_set().lanes
+    rows, columns = tasks.tile_rows, tasks.block_columns
+    tiles, blocks = (tasks.patches + rows - 1) // rows, (outputs.channels + columns - 1) // columns
     first_tile, end_tile = _share(tiles, index % tasks.passes, tasks.passes)
     first_block, end_block = _share(blocks, index // tasks.passes, tasks.splits)
-    first = first_tile * tile.rows
-    count = at_most(end_tile * tile.rows, tasks.patches) - first
+    first = first_tile * rows
+    count = at_most(end_tile * rows, tasks.patches) - first
     for row in loop(count):
         patch = _locate(first + row, inputs, padding, outputs, size)
         target = transformed._replace(memory=transformed.memory + row * depth)
         _transform_input(patch, inputs, target, lanes)
-    for row in loop((end_tile - first_tile) * tile.rows, start=count):  # They fill the last tile.
+    for row in loop(
+        (count + tile.rows - 1) // tile.rows * tile.rows, start=count
+    ):  # They fill the last tile.
         for point in loop(points, nonempty=True):
             spare = transformed.memory + point * transformed.stride + row * depth
             for channel in covering(depth, lanes):
@@ -161,15 +171,18 @@ def winograd(
             packed = weights + (block * points + point) * depth * tile.padded_columns
             left = transformed.memory + point * transformed.stride
             result = products.memory + point * products.stride
-            _multiply_point(tile, left, count, depth, packed, lookahead, result, is_deep)
-        width = min(tile.columns, instruction_set().lanes)
-        first_column = at_most(block * tile.columns, outputs.channels - tile.columns)
+            _multiply_point(
+                tile, left, count, depth, packed, lookahead, result, run if is_deep else None
+            )
+        width = min(tile.columns, lanes)
+        exists = lane_numbers(width) < columns.to(np.int32)
+        first_column = at_most(block * columns, outputs.channels - columns)
         for row in loop(count):
             patch = _locate(first + row, inputs, padding, outputs, size)
-            for start in covering(constant(tile.columns), width):
+            for start in covering(at_least(columns, width), width):
                 own = products._replace(memory=products.memory + row * tile.padded_columns + start)
                 column = first_column + start
-                _transform_output(patch, own, direct, risk, bias, column, outputs, epilogue, width)
+                _transform_output(patch, own, direct, risk, bias, column, outputs, epilogue, exists)
 
 
 def _multiply_point(
@@ -180,15 +193,14 @@ def _multiply_point(
     weights: Pointer,
     lookahead: Lookahead,
     result: Pointer,
-    is_deep: bool,
+    run: Value | None,
 ) -> None:
     """The products of one point for `count` patches, in whole tiles."""
     ahead = lookahead.start(weights + depth * tile.padded_columns)
-    run = RUN_CHANNELS // tile.unroll * tile.unroll
     for row in loop(count, step=tile.rows, nonempty=True):
-        rows = [left + (row + i) * depth for i in range(tile.rows)]
+        rows = [opaque(left + (row + i) * depth) for i in range(tile.rows)]
         kept = [result + (row + i) * tile.padded_columns for i in range(tile.rows)]
-        if not is_deep:
+        if run is None:
             store_sums(multiply(tile, rows, constant(0), Depth(depth), weights, None, ahead), kept)
             continue
         for start in loop(depth, step=run, nonempty=True):
@@ -306,11 +318,11 @@ def _transform_output(
     bias: Pointer,
     column: Value,
     outputs: Images,
-    epilogue: Epilogue,
-    lanes: int,
+    epilogue: Ending,
+    exists: Value,
 ) -> None:
-    """Along the rows of a patch, and then down its columns."""
-    size, side = patch.size, patch.size + 2
+    """Along the rows of a patch, and then down its columns. Not each lane's column `exists`."""
+    size, side, lanes = patch.size, patch.size + 2, exists.lanes
     transform = TRANSFORMS[size].output
     halfway = stack_array(np.float32, side * size * lanes)
     point, squares = sums.memory, constant(0, np.float32, lanes)
@@ -327,7 +339,7 @@ def _transform_output(
     squares *= (risk.of_products + column).load(lanes)
     needed = elementwise("sqrt", multiply_add(energy, risk.of_energy, squares))
     needed -= elementwise("fabs", offsets)
-    doubtful = ~(magnitude - needed >= 0)  # An infinity or a NaN in the patch makes this true.
+    doubtful = exists & ~(magnitude - needed >= 0)  # So also for an infinity or a NaN.
     any_doubtful = any_true(doubtful)
     for x in loop(patch.width, nonempty=True):
         pixels = [Variable(value) for value in transform(*_row(halfway, x, side, lanes))]
@@ -348,7 +360,7 @@ def _transform_output(
         for i, pixel in enumerate(pixels):
             with when(patch.height > i):
                 first = (patch.first_pixel + i * outputs.width + x) * outputs.channels
-                store_tile(epilogue, [[pixel.value + offsets]], first, 0, column)
+                epilogue.store([[pixel.value + offsets]], first, 0, column)
 
 
 def _row(memory: Pointer, row: Value, length: int, lanes: int) -> list[Value]:

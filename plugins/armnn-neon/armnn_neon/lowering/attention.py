@@ -1,19 +1,37 @@
 """Attention and AppendToCache."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from armnn_core import Tensor
 from armnn_core.backend import Layer, sizes
-from armnn_neon.kernels.attention import Division, Positions, Sight, Strided, attend, join_parts
-from armnn_neon.kernels.attention_products import KEYS_AT_ONCE, InPlace, Packed, Tiles
-from armnn_neon.kernels.buffers import Buffer, Scratch
+from armnn_neon.kernels.arguments import Anywhere, Known, Tiered
+from armnn_neon.kernels.attention import (
+    Division,
+    Option,
+    Positions,
+    Sight,
+    Strided,
+    attend,
+    join_parts,
+)
+from armnn_neon.kernels.attention_products import (
+    InPlace,
+    Packed,
+    Tiles,
+    most_rows_in_place,
+    packed_tiles,
+    tiles_in_place,
+)
+from armnn_neon.kernels.buffers import NOTHING, Buffer, Scratch
 from armnn_neon.kernels.caches import append_to_cache
 from armnn_neon.kernels.gemm import Tile
 from armnn_neon.kernels.online_softmax import Running
-from armnn_neon.kernels.programs import Stream
+from armnn_neon.kernels.programs import Code, Stream
+from armnn_neon.kernels.stored import Floats
 from armnn_neon.lowering.axes import broadcast_strides
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.normalization import single_precision_refusal
@@ -22,12 +40,6 @@ from armnn_neon.lowering.vectors import looping_vectors
 from armnn_neon.runtime.formulas.tasks import key_parts, query_bands
 from armnn_neon.simd import FLOAT_PRODUCT, instruction_set
 
-# For each number of lanes, the rows and columns of the tile over packed keys. More columns would
-# be wasted on short sequences and on heads of 32.
-_PACKED_TILES = {4: (6, 16), 8: (6, 16), 16: (8, 32)}
-_PORTABLE_TILE = (6, 8)
-_PACKED_KEYS = 128
-_KEYS_IN_PLACE = 16  # Short turns keep the streams of both keys and values going.
 _FEW_QUERIES = 3  # Up to so many, packing the keys would take longer than the products.
 _SOFTMAX_DEPTH = 24  # A score's exponential costs as much as so many more multiply-adds.
 
@@ -36,9 +48,13 @@ def _may_be_ragged(depth: int, lanes: int) -> bool:
     return sizes.is_open(depth) or not depth or depth % lanes != 0
 
 
-def _strided(stream: Stream, x: Tensor, *, heads_first: bool) -> Strided:
+def _strided(stream: object, x: Tensor, *, heads_first: bool) -> Strided:
     sequence, outer, inner, _ = broadcast_strides(x.shape)
     return Strided(stream, sequence, *((outer, inner) if heads_first else (inner, outer)))
+
+
+def _option(given: object, value: object) -> Option:
+    return Option(Known(given is not None), value)
 
 
 class _Attention:
@@ -62,21 +78,28 @@ class _Attention:
         if descriptor.window:
             self.seen = sizes.minimum(self.seen, descriptor.window)
         keys, values = (read(x, descriptor.heads_first) for x in (given.keys, given.values))
+        mask = Floats.of(context.buffer(given.mask) if given.mask else NOTHING.view(FLOAT))
+        kept = Stream(
+            context.buffer(given.kept) if given.kept else NOTHING.view(bool),
+            Code.casting(bool, bool),
+        )
+        window = descriptor.window if descriptor.causal else None
+        lengths = context.buffer(given.lengths) if given.lengths else NOTHING.view(np.int32)
         self.arguments: dict[str, Any] = {
             "queries": read(given.queries, heads_first=False),
             "new": Positions(keys, values, length),
-            "past": past,
-            "lengths": given.lengths and context.buffer(given.lengths),
+            "past": past or Tiered(Positions(keys, values, 0), None),
+            "lengths": _option(given.lengths, lengths),
             "depths": self.depths,
-            "group": self.group,
+            "group": Known(self.group),
             "guard": descriptor.GUARDS.index(descriptor.guard),
             "sight": Sight(
                 float(descriptor.scale),
-                descriptor.softcap and float(descriptor.softcap),
-                given.mask and read(given.mask),
-                given.kept and read(given.kept),
-                bool(descriptor.causal),
-                descriptor.window and int(descriptor.window),
+                _option(descriptor.softcap, float(descriptor.softcap or 0)),
+                _option(given.mask, _strided(mask, given.mask or layer.output, heads_first=True)),
+                _option(given.kept, _strided(kept, given.kept or layer.output, heads_first=True)),
+                Known(bool(descriptor.causal)),
+                _option(window, int(window or 0)),
             ),
         }
 
@@ -91,20 +114,20 @@ class _Attention:
                 with self.plan.only_where(suits):
                     add()
 
-    def _tiles(self, scoring: Tile, weighing: Tile, keys: int) -> Tiles:
+    def _tiered(self, general: Tiles, scoring: Tile, weighing: Tile) -> Tiered:
         along = [looping_vectors(x, 4 * instruction_set().lanes, 8) for x in self.depths]
-        along.insert(1, looping_vectors(self.depths[0], 4))  # Squares of 4 are cheap to transpose.
-        return Tiles(scoring, weighing, keys, sizes.bounds(self.depths[0])[0] <= 0, *along)
+        along.insert(1, looping_vectors(self.depths[0], general.along_keys.lanes))
+        may_lack_depth = sizes.bounds(self.depths[0])[0] <= 0
+        return Tiered(general, Tiles(scoring, weighing, general.keys, may_lack_depth, *along))
 
     def _running(self, make: Any, rows: int, pitch: int) -> Running:
         counts = rows, rows * instruction_set().lanes, rows * pitch
-        return Running._make([*(make(FLOAT, count) for count in counts), pitch])
+        return Running._make([*(Anywhere(make(FLOAT, count)) for count in counts), pitch])
 
     def _add_packed(self) -> None:
         target, (depth, width) = instruction_set(), self.depths
-        shape = _PORTABLE_TILE if target.family == "any" else _PACKED_TILES[target.lanes]
-        scoring = Tile(FLOAT_PRODUCT, *shape, math.gcd(sizes.known_factor(depth), 4))
-        tiles = self._tiles(scoring, Tile(FLOAT_PRODUCT, *shape, 4), _PACKED_KEYS)
+        tiles, unroll = packed_tiles(), math.gcd(sizes.known_factor(depth), 4)
+        scoring = replace(tiles.weighing, unroll=unroll)
         work = (self.rows + scoring.rows) * (self.seen + scoring.columns)
         cycles = self.units * work * (depth + width + _SOFTMAX_DEPTH) // (2 * target.lanes)
         band, bands = sizes.computed(
@@ -119,19 +142,17 @@ class _Attention:
             scaled=Scratch(FLOAT, band * depth),
             products=Packed(*(Scratch(FLOAT, tiles.keys * x) for x in (depth, pitch))),
             running=self._running(Scratch, band, pitch),
-            target=self.target,
-            tiles=tiles,
+            target=Option(Known(True), self.target),
+            tiles=self._tiered(tiles, scoring, tiles.weighing),
             **self.arguments,
         )
 
     def _add_in_place(self) -> None:
         target, (depth, width), plan = instruction_set(), self.depths, self.plan
-        # A row holds a register of its query, and one of sums for each key.
-        most_rows = (target.registers - 1) // (KEYS_AT_ONCE + 1)
-        height = -(-self.group // -(-self.group // most_rows))
+        height = -(-self.group // -(-self.group // most_rows_in_place()))
         vectors = next(x for x in (8, 4) if height * (x + 1) < target.registers)
         tile = Tile(FLOAT_PRODUCT, height, math.gcd(width, vectors * target.lanes))
-        tiles = self._tiles(tile, tile, _KEYS_IN_PLACE)
+        tiles = self._tiered(tiles_in_place(height, 4 if tile.vectors >= 4 else 1), tile, tile)
         band = sizes.ceil_divide(self.rows, height) * height
         cycles = self.units * (self.seen + 8) * (depth + width) * (self.rows + 4) // 16
         shared = plan.threads > 1
@@ -149,15 +170,14 @@ class _Attention:
             scaled=Scratch(FLOAT, band * depth),
             products=InPlace(),
             running=running,
-            target=None if shared else self.target,
+            target=Option(Known(not shared), self.target),
             tiles=tiles,
             **self.arguments,
         )
         if shared:
             ends = {"running": running, "target": self.target, "depth": width}
-            ends["guard"] = self.arguments["guard"]
-            variant = {"group": self.group, "vectors": tiles.along_values}
-            plan.add(join_parts, 1, 0, division=division, count=self.units, **ends, **variant)
+            ends |= {"guard": self.arguments["guard"], "group": self.group}
+            plan.add(join_parts, 1, 0, division=division, count=self.units, **ends)
 
 
 def _lower_append(context: Context, layer: Layer) -> None:
@@ -180,5 +200,12 @@ def _lower_append(context: Context, layer: Layer) -> None:
     )
 
 
-RULE = Rule(lambda context, layer: _Attention(context, layer).add(), single_precision_refusal)
+def _refusal(layer: Layer) -> str | None:
+    given = layer.descriptor.named(layer.inputs)
+    if given.past_keys and given.past_keys.dtype != given.keys.dtype:
+        return "its past and its new positions must have one dtype"
+    return single_precision_refusal(layer)
+
+
+RULE = Rule(lambda context, layer: _Attention(context, layer).add(), _refusal)
 APPEND_TO_CACHE = Rule(_lower_append)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from armnn_core.backend import sizes
 from armnn_neon.compiler.plan import Plan
+from armnn_neon.kernels.arguments import Listed
 from armnn_neon.kernels.grid import Grid
 from armnn_neon.runtime.formulas.tasks import cut_grid
 from armnn_neon.simd import instruction_set
@@ -19,11 +20,10 @@ class Axis(NamedTuple):
 
 
 class Tasks(NamedTuple):
-    """A grid, how many tasks it makes, and each tensor's strides between its rows."""
+    """A grid, and how many tasks it makes."""
 
     grid: Grid
     total: int
-    strides: list[tuple[int, ...]]
 
 
 def register_bytes() -> int:
@@ -69,8 +69,8 @@ def divide(plan: Plan, rows: Sequence[Axis], columns: int, cycles: float, unit: 
         total, band, parts, part = sizes.computed(
             cut_grid, plan.threads, count, columns, cycles, unit
         )
-    grid = Grid(tuple(axis.size for axis in rows), columns, band, parts, part)
-    return Tasks(grid, total, list(zip(*(axis.strides for axis in rows))))
+    axes = Listed(x for axis in reversed(rows) for x in (axis.size, *axis.strides))
+    return Tasks(Grid(axes, count, columns, band, parts, part), total)
 
 
 def divide_axes(plan: Plan, axes: Sequence[Axis], cycles: float, unit: int) -> Tasks:

@@ -8,8 +8,17 @@ from numpy.typing import DTypeLike
 
 from armnn_core.backend import Layer, sizes
 from armnn_neon.compiler.plan import Plan, cycles_of
+from armnn_neon.kernels.arguments import Tiered
 from armnn_neon.kernels.buffers import Buffer
-from armnn_neon.kernels.depthwise import Bias, Strip, depthwise
+from armnn_neon.kernels.depthwise import (
+    TAIL_PIXELS,
+    AnyStrip,
+    Bias,
+    Strip,
+    depthwise,
+    general_windows,
+    strips_for_any_width,
+)
 from armnn_neon.kernels.epilogue import Epilogue
 from armnn_neon.kernels.packing import Strided
 from armnn_neon.lowering import operands
@@ -18,16 +27,15 @@ from armnn_neon.lowering.constant_weights import add_constant_product
 from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.depthwise_dot import add_stacked
 from armnn_neon.lowering.depthwise_weights import Taps
-from armnn_neon.lowering.epilogues import product_rule
+from armnn_neon.lowering.epilogues import product_rule, tiered_epilogue
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.movement import add_copy
-from armnn_neon.lowering.tiles import MOST_STRIP_PIXELS, strip_pixels
+from armnn_neon.lowering.tiles import strip_pixels
 from armnn_neon.lowering.variable_weights import add_variable_convolution, pack_floats
 from armnn_neon.runtime.formulas.windows import Axis
 from armnn_neon.simd import instruction_set, lanes_within
 
 _MOST_UNROLLED_TAPS = 128
-_TAIL_PIXELS = MOST_STRIP_PIXELS // 2
 
 
 def _lower(context: Context, layer: Layer, epilogue: Epilogue) -> None:
@@ -69,7 +77,12 @@ def _add_strips(
     plan = context.plan
     x, output, channels = taps.layer.inputs[0], taps.layer.output, geometry.channels
     vertical, horizontal, lanes = geometry.vertical, geometry.horizontal, lanes_within(channels)
-    strip, tail, whole_width = _strips(horizontal, lanes)
+    lanes = 1 if lanes == 2 else lanes  # Too rare to have general kernels.
+    general: tuple[object, ...] = (None, AnyStrip(TAIL_PIXELS, lanes), 0)
+    is_common = (lanes, horizontal.taps, horizontal.stride) in general_windows(x.dtype)
+    if is_common and horizontal.dilation == 1 and dtype == np.float32:
+        general = _for_any_width(horizontal, *strips_for_any_width(lanes, *horizontal[2:5]))
+    strip, tail, whole_width = map(Tiered, general, _strips(horizontal, lanes))
     cycles = cycles_of(output.info.size, (vertical.taps * horizontal.taps * 0.6 + 1) / lanes)
     tasks, bands = cut_into_bands(plan, geometry.batch, vertical.outputs, cycles)
     plan.add(
@@ -82,12 +95,11 @@ def _add_strips(
         padding=np.full(lanes, operands.zero_point(x), x.dtype),
         weights=_weights(context, taps, geometry, lanes, dtype),
         bias=_bias(plan, taps, dtype),
-        width=horizontal.size,
-        before=horizontal.before,
+        across=slide(horizontal),
         output_width=horizontal.outputs,
         whole_width=whole_width,
         channels=channels,
-        epilogue=epilogue,
+        epilogue=tiered_epilogue(epilogue),
         strip=strip,
         tail=tail,
     )
@@ -102,14 +114,17 @@ def _strips(axis: Axis, lanes: int) -> tuple[Strip, Strip | None, int]:
     if not sizes.is_open(*axis):
         pixels = strip_pixels(axis.outputs, axis.taps, axis.stride)
         return Strip(pixels, *window, axis.before, axis.after), None, axis.outputs
-    same = axis.span(1) // 2
-    left = same if sizes.is_open(axis.before) else axis.before
-    right = max(left, same) if sizes.is_open(axis.after) else axis.after
-    strip, beyond = Strip(MOST_STRIP_PIXELS, *window, left, right), axis.span(_TAIL_PIXELS)
+    strip, tail = strips_for_any_width(*window)
+    left = strip.left if sizes.is_open(axis.before) else axis.before
+    right = max(left, strip.right) if sizes.is_open(axis.after) else axis.after
+    return _for_any_width(axis, replace(strip, left=left, right=right), tail)
+
+
+def _for_any_width(axis: Axis, strip: Strip, tail: Strip) -> tuple[Strip, Strip, int]:
     rest = axis.outputs % strip.pixels
-    whole = axis.outputs - sizes.select(rest <= _TAIL_PIXELS, rest, 0)
-    fits = (axis.outputs >= strip.pixels) & (axis.before <= left) & (axis.after <= right)
-    return strip, Strip(_TAIL_PIXELS, *window, beyond, beyond), sizes.select(fits, whole, 0)
+    whole = axis.outputs - sizes.select(rest <= tail.pixels, rest, 0)
+    is_covered = (axis.before <= strip.left) & (axis.after <= strip.right)
+    return strip, tail, sizes.select((axis.outputs >= strip.pixels) & is_covered, whole, 0)
 
 
 def _weights(
@@ -129,12 +144,14 @@ def _weights(
     ).view(dtype)
 
 
-def _bias(plan: Plan, taps: Taps, dtype: DTypeLike) -> Bias:
-    bias, zero = operands.bias_of(taps.layer), operands.zero_point(taps.layer.inputs[0])
-    if not zero:
+def _bias(plan: Plan, taps: Taps, dtype: DTypeLike) -> Bias | Tiered:
+    x, bias = taps.layer.inputs[0], operands.bias_of(taps.layer)
+    if not x.quantization:
         return Bias(bias.astype(dtype))
+    zero = operands.zero_point(x)
     above = zero * np.pad(taps.summary(plan).totals, ((1, 0), (0, 0))).cumsum(axis=0)
-    return Bias((bias + above).astype(dtype), (-above).astype(dtype))
+    both = Bias(Buffer.of((bias + above).astype(dtype)), Buffer.of((-above).astype(dtype)))
+    return both if zero else Tiered(both, Bias(both.first))
 
 
 RULE = product_rule(_lower, operands.refusal)

@@ -4,15 +4,22 @@ import numpy as np
 
 from armnn_core.backend import Array, sizes
 from armnn_neon.compiler.plan import Plan, cycles_of
+from armnn_neon.kernels.arguments import Known, Tiered
 from armnn_neon.kernels.buffers import Buffer, Scratch
-from armnn_neon.kernels.depthwise_dot import Strides, Window, depthwise_dot
+from armnn_neon.kernels.depthwise import MOST_STRIP_PIXELS
+from armnn_neon.kernels.depthwise_dot import (
+    GENERAL_PIXELS,
+    AnyWindow,
+    Strides,
+    Window,
+    depthwise_dot,
+)
 from armnn_neon.kernels.epilogue import Epilogue
 from armnn_neon.lowering import operands
 from armnn_neon.lowering.bands import cut_into_bands, slide
 from armnn_neon.lowering.depthwise_weights import Taps
-from armnn_neon.lowering.epilogues import repeat_columns
+from armnn_neon.lowering.epilogues import repeat_columns, tiered_epilogue
 from armnn_neon.lowering.geometry import Geometry
-from armnn_neon.lowering.tiles import MOST_STRIP_PIXELS
 from armnn_neon.runtime.formulas.windows import most_tiles, row_piece_width
 from armnn_neon.simd import instruction_set, integer_product, lanes_within
 
@@ -53,6 +60,8 @@ def add_stacked(
     bias = operands.bias_of(layer) - (zero + shift) * summary.totals.sum(axis=0)
     cycles = cycles_of(layer.output.info.size, (products / 2 + 3) / window.lanes)
     tasks, bands = cut_into_bands(plan, geometry.batch, vertical.outputs, cycles)
+    pixels = next(count for count in GENERAL_PIXELS if count <= window.pixels)
+    general = AnyWindow(product, 3 if window.width == 3 else None, pixels, window.lanes)
     plan.add(
         depthwise_dot,
         sizes.select(piece_width > 0, tasks, 0),
@@ -61,16 +70,19 @@ def add_stacked(
         down=slide(vertical),
         across=slide(horizontal),
         piece_width=piece_width,
-        source=source,
-        padding=np.full(stack, zero, x.dtype),
+        shortest=tile,
+        parts=window.parts,
+        flip=Known(np.uint8(abs(shift))),
+        source=source.view(np.uint8),
+        padding=np.full(stack, zero, x.dtype).view(np.uint8),
         stacked=Scratch(np.int32, window.stacks * stack),
         strides=Strides(horizontal.dilation * channels, horizontal.stride * channels, stack, fold),
         weights=_pack(taps, window, fold),
         bias=np.tile(bias.astype(np.int32), fold),
         output_width=horizontal.outputs,
         channels=channels,
-        epilogue=repeat_columns(epilogue, fold),
-        window=window,
+        epilogue=tiered_epilogue(repeat_columns(epilogue, fold)),
+        window=Tiered(general, window),
     )
     return sizes.equal(piece_width, 0)
 

@@ -8,11 +8,13 @@ from armnn_core.backend import Layer, sizes
 from armnn_neon.kernels import suppression
 from armnn_neon.kernels.buffers import Buffer, Scratch
 from armnn_neon.kernels.regions import TAP, Sampling, Side, roi_align
+from armnn_neon.kernels.stored import Indices
 from armnn_neon.kernels.suppression import BOX_FIELDS, Anchored, Detections, Kept, Scores
 from armnn_neon.lowering.bands import cut_into_bands
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.programs import FLOAT, real_source, real_target
-from armnn_neon.simd import instruction_set, lanes_within
+from armnn_neon.lowering.scripts import streams
+from armnn_neon.simd import instruction_set
 
 _CYCLES_PER_BOX = 20
 _USUAL_TAPS = 16  # Of a cell with two samples along each axis.
@@ -27,25 +29,22 @@ def _lower_roi_align(context: Context, layer: Layer) -> None:
     shift, least_extent = (0.5, -math.inf) if descriptor.half_pixel else (0, 1)
     sampling = descriptor.scale, shift, least_extent, descriptor.samples, most
     too_large = "region {index} is not finite, or needs more than {size} samples along a cell"
-    for lanes in plan.lane_counts(channels, 8 * register):
-        plan.add(
-            roi_align,
-            tasks,
-            cycles,
-            bands=bands,
-            source=real_source(context, x),
-            batch=batch,
-            regions=real_source(context, regions),
-            images=context.buffer(images),
-            target=real_target(context, layer.output),
-            down=Side(height, width * channels, cells[0], Scratch(TAP, 2 * most)),
-            across=Side(width, channels, cells[1], Scratch(TAP, 2 * most)),
-            sampling=Sampling(*map(np.float32, sampling)),
-            index_check=plan.check(str(layer)),
-            region_check=plan.check(str(layer), too_large),
-            is_max=descriptor.function == "max",
-            lanes=lanes,
-        )
+    sources = {"source": real_source(context, x), "regions": real_source(context, regions)}
+    plan.add(
+        roi_align,
+        tasks,
+        cycles,
+        bands=bands,
+        batch=batch,
+        images=Indices.of(context.buffer(images)),
+        **streams(real_target(context, layer.output), **sources),
+        down=Side(height, width * channels, cells[0], Scratch(TAP, 2 * most)),
+        across=Side(width, channels, cells[1], Scratch(TAP, 2 * most)),
+        sampling=Sampling(*map(np.float32, sampling)),
+        index_check=plan.check(str(layer)),
+        region_check=plan.check(str(layer), too_large),
+        is_max=descriptor.function == "max",
+    )
 
 
 def _kept(most: int, threshold: float, apart: float) -> Kept:
@@ -67,7 +66,8 @@ def _lower_suppression(context: Context, layer: Layer) -> None:
         count=count,
         classes=classes,
         iou_threshold=iou_threshold,
-        score_threshold=score_threshold[0] if score_threshold else None,
+        score_threshold=score_threshold[0] if score_threshold else iou_threshold,
+        has_threshold=np.bool_(bool(score_threshold)),
         keys=Scratch(np.int64, count),
         kept=_kept(most, 0, -math.inf),
         chosen=chosen,
@@ -90,21 +90,25 @@ def _lower_post_process(context: Context, layer: Layer) -> None:
     per_box = 1 if is_regular else min(descriptor.max_classes_per_detection, classes)
     outputs = map(context.buffer, layer.outputs)
     threshold = np.float32(descriptor.score_threshold)
+    read = streams(encodings=encodings, anchors=anchors, scores=scores.at(pitch - classes))
     context.plan.add(
         suppression.detect,
         images,
         images * count * (classes + _CYCLES_PER_BOX),
         boxes=Anchored(
-            encodings, anchors, count, coordinates, [*map(np.float32, descriptor.scales)]
+            read["encodings"],
+            read["anchors"],
+            count,
+            coordinates,
+            [*map(np.float32, descriptor.scales)],
         ),
-        scores=Scores(scores.at(pitch - classes), classes, pitch, threshold),
+        scores=Scores(read["scores"], classes, pitch, threshold),
         detections=Detections._make(
             (*outputs, layer.outputs[1].shape[1], descriptor.max_detections, per_box)
         ),
         kept=_kept(most, descriptor.iou_threshold, 0),
         keys=[Scratch(np.int64, n) for n in (count, classes * (most if is_regular else 1))],
         found=Scratch(np.int64, classes * most) if is_regular else None,
-        lanes=lanes_within(classes),
     )
 
 

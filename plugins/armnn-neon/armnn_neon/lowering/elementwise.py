@@ -8,12 +8,15 @@ import numpy as np
 from armnn_core import Tensor, TensorInfo
 from armnn_core.backend import Layer, Program, Term, sizes
 from armnn_neon.compiler.plan import cycles_of
-from armnn_neon.kernels.buffers import Buffer
-from armnn_neon.kernels.elementwise import map_elements
+from armnn_neon.kernels.arguments import Listed, Tiered
+from armnn_neon.kernels.buffers import Buffer, Scratch
+from armnn_neon.kernels.elementwise import Compiled, Scripted, map_elements
+from armnn_neon.kernels.interpreter import TARGET
 from armnn_neon.kernels.programs import Code, Stream
 from armnn_neon.lowering.axes import Axis, divide_axes, merged_axes, register_bytes, row_major
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.programs import FLOAT, encode, encode_term, given, to_real
+from armnn_neon.lowering.scripts import Access, script
 from armnn_neon.lowering.vectors import looping_vectors
 from armnn_neon.simd import instruction_set
 
@@ -25,6 +28,7 @@ _CYCLES = {
     "literal": 0,
 }
 _SHORT_ROW, _LENGTHENED_ROW = 64, 1024
+_JOINED_ROW = 256  # The interpreter would spend more time between shorter rows than in them.
 
 
 def lower(context: Context, *layers: Layer) -> None:
@@ -80,27 +84,55 @@ def _convert_per_axis(context: Context, layer: Layer) -> None:
     _add_map(context, encode_term(result.cast(output.dtype)), [x, *parameters], output)
 
 
-def _add_map(context: Context, code: Code, inputs: Sequence[Tensor], output: Tensor) -> None:
+def finish_sums(context: Context, program: Program, code: Code, sums: Tensor) -> None:
+    """Add the step that a product's general kernel leaves its program to.
+
+    That kernel stores its sums in the program's output. The specialised one needs no such step.
+    """
+    with context.plan.general_only():
+        _add_map(context, code, program.inputs, program.output, in_place=sums)
+
+
+def _add_map(
+    context: Context,
+    code: Code,
+    inputs: Sequence[Tensor],
+    output: Tensor,
+    in_place: Tensor | None = None,
+) -> None:
     strides = [_broadcast_strides(x.shape, output.shape) for x in (output, *inputs)]
     axes = merged_axes(output.shape, *strides)
-    buffers = [context.buffer(x) for x in (output, *inputs)]
+    buffers = [context.buffer(output if x is in_place else x) for x in (output, *inputs)]
     narrowest = min(step.dtype.itemsize for step in code.instructions)
     each = cycles_per_element(code)
     for piece, (target, *sources) in _with_long_rows(axes, buffers, inputs):
-        vectors = looping_vectors(piece[-1].size, register_bytes() // min(narrowest, 2))
+        columns, steps = piece[-1]
+        joins_rows = len(piece) > 1 and not sizes.is_open(columns) and columns < _JOINED_ROW
         cycles = cycles_of(math.prod(axis.size for axis in piece), each)
-        tasks = divide_axes(context.plan, piece, cycles, 64)
-        context.plan.add(
-            map_elements,
-            tasks.total,
-            cycles,
-            grid=tasks.grid,
-            strides=tasks.strides,
-            sources=sources,
-            target=Stream(target, code),
-            vectors=vectors,
-            varying=[stride != 0 for stride in piece[-1].strides[1:]],
-        )
+        tasks = divide_axes(context.plan, piece, cycles, _JOINED_ROW if joins_rows else 64)
+        program: object = _scripted(code, piece, [target, *sources], joins_rows=joins_rows)
+        if in_place is None:
+            vectors = looping_vectors(columns, register_bytes() // min(narrowest, 2))
+            varying = [step != 0 for step in steps[1:]]
+            program = Tiered(program, Compiled(sources, Stream(target, code), vectors, varying))
+        context.plan.add(map_elements, tasks.total, cycles, grid=tasks.grid, program=program)
+
+
+def _scripted(
+    code: Code, axes: Sequence[Axis], buffers: Sequence[Buffer], *, joins_rows: bool
+) -> Scripted:
+    columns, steps = axes[-1]
+    accesses: list[Access] = ["scalar" if step == 0 else "whole" for step in steps[1:]]
+    spreads = []
+    for index, (stride, step) in enumerate(
+        zip(axes[-2].strides[1:], steps[1:]) if joins_rows else ()
+    ):
+        if stride != columns * step:
+            accesses[index] = "spread"
+            spreads.append((columns, stride, step))
+    tensors = Listed(y for x, step in zip(buffers, steps) for y in (x, x.dtype.itemsize, step))
+    places = Scratch(np.int64, TARGET + len(buffers))
+    return Scripted(tensors, script(code, accesses, spreads), np.bool_(joins_rows), places)
 
 
 def _broadcast_strides(shape: Sequence[int], full: Sequence[int]) -> list[int]:

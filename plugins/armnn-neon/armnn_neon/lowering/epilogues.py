@@ -7,18 +7,27 @@ import numpy as np
 from armnn_core import Tensor
 from armnn_core.backend import Array, Layer, Program, Term, clamp_bounds, product_scales, sizes
 from armnn_neon.compiler.plan import Plan
-from armnn_neon.kernels.buffers import Buffer
-from armnn_neon.kernels.epilogue import Epilogue, Tap
+from armnn_neon.kernels.arguments import Tiered
+from armnn_neon.kernels.buffers import NOTHING, Buffer
+from armnn_neon.kernels.epilogue import Clamping, Epilogue, Requantizing, Tap
 from armnn_neon.lowering import elementwise
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.operands import zero_point
-from armnn_neon.lowering.programs import encode
+from armnn_neon.lowering.programs import FLOAT, encode
 from armnn_neon.runtime.formulas.products import repeated_value
 
 # A program is unrolled for each register of a tile, so only short ones are worth it.
 _CHEAP = {"add", "subtract", "multiply", "divide", "maximum", "minimum", "less", "select", "negate"}
 _CHEAP_ON_INTEGERS = {"add", "subtract", "multiply"}
 _MOST_OPERATIONS = 12
+_CLAMP = [
+    ("input", ()),
+    ("literal", ()),
+    ("at_least", (0, 1)),
+    ("literal", ()),
+    ("at_most", (2, 3)),
+]
+_UNBOUNDED = np.float32(-np.inf), np.float32(np.inf)
 
 
 def product_rule(
@@ -27,12 +36,47 @@ def product_rule(
     """The rule for a product whose steps end in an epilogue."""
 
     def lower(context: Context, layer: Layer, *fused: Layer) -> None:
-        epilogue, rest = _split(context, layer, fused)
-        add_steps(context, layer, epilogue)
+        epilogue, program, rest = _split(context, layer, fused)
+        with context.plan.specialised_together():
+            add_steps(context, layer, epilogue)
+            if program and epilogue.code and not _bounds(epilogue):
+                elementwise.finish_sums(context, program, epilogue.code, layer.output)
         if rest:
             elementwise.lower(context, *rest)
 
     return Rule(lower, refusal, lambda layer, group: elementwise.RULE.fuses(group[0], group))
+
+
+def tiered_epilogue(epilogue: Epilogue, width: int | None = None) -> Tiered:
+    """The argument for tiles that have `width` columns and some padding, or else no padding."""
+    target, scales = epilogue.target, epilogue.scales
+    if (epilogue.sum_dtype or target.dtype) == FLOAT:
+        bounds = _bounds(epilogue) or _UNBOUNDED
+        return Tiered(Clamping(target.view(FLOAT), *bounds, width), epilogue)
+    limits = np.iinfo(np.int32 if scales is None else target.dtype)
+    if isinstance(scales, np.ndarray):
+        epilogue = epilogue._replace(scales=(scales := Buffer.of(scales)))
+    shift = 128 if target.dtype == np.uint8 else 0
+    levels = (
+        epilogue.zero_point or 0,
+        limits.min if epilogue.low is None else epilogue.low,
+        limits.max if epilogue.high is None else epilogue.high,
+    )
+    zero, low, high = (np.int32(level - shift) for level in levels)
+    ends = target.view(np.int8), target.dtype.itemsize, scales or NOTHING.view(FLOAT)
+    general = Requantizing(*ends, zero, low, high, np.int8(-shift), width)
+    return Tiered(general, epilogue)
+
+
+def _bounds(epilogue: Epilogue) -> tuple[np.float32, np.float32] | None:
+    """Those of a program that only clamps float sums, as a general kernel can itself."""
+    if epilogue.code is None or epilogue.sum_dtype != FLOAT:
+        return None
+    steps = [(x.primitive, x.operands) for x in epilogue.code.instructions]
+    if len(steps) not in (3, 5) or steps != _CLAMP[: len(steps)]:
+        return None
+    low, high, *_ = *epilogue.code.constants, _UNBOUNDED[1]
+    return low, high
 
 
 def repeat_columns(epilogue: Epilogue, count: int) -> Epilogue:
@@ -48,19 +92,25 @@ def per_column(plan: Plan, values: Array, columns: int) -> Array | Buffer:
     return np.broadcast_to(values, columns)
 
 
-def _split(context: Context, layer: Layer, fused: Sequence[Layer]) -> tuple[Epilogue, list[Layer]]:
-    """An epilogue, and the layers that are left for a step of their own."""
+def _split(
+    context: Context, layer: Layer, fused: Sequence[Layer]
+) -> tuple[Epilogue, Program | None, list[Layer]]:
+    """An epilogue, its program, and the layers that are left for a step of their own."""
     result = layer.output
     user = context.subgraph.sole_user(result)
     bounds = clamp_bounds(user) if user and user in fused else None
     clamp = [user] if user and bounds else []
     if result.quantization:
         output = clamp[0].output if clamp else result
-        return _requantization(context, layer, output, bounds), [x for x in fused if x not in clamp]
+        return (
+            _requantization(context, layer, output, bounds),
+            None,
+            [x for x in fused if x not in clamp],
+        )
     for taken in fused, clamp:
-        if taken and (epilogue := _program(context, layer, Program.of(taken))):
-            return epilogue, [x for x in fused if x not in taken]
-    return Epilogue(context.buffer(result)), list(fused)
+        if taken and (epilogue := _program(context, layer, program := Program.of(taken))):
+            return epilogue, program, [x for x in fused if x not in taken]
+    return Epilogue(context.buffer(result)), None, list(fused)
 
 
 def _requantization(

@@ -8,13 +8,16 @@ import numpy as np
 
 from armnn_core import Tensor
 from armnn_core.backend import Layer, Term, sizes
+from armnn_neon.kernels.arguments import Listed, Tiered
 from armnn_neon.kernels.buffers import Buffer
-from armnn_neon.kernels.indexing import Addressed, gather, locate, scatter
+from armnn_neon.kernels.indexing import gather, locate, scatter
+from armnn_neon.kernels.stored import Indices
 from armnn_neon.lowering.axes import Axis, divide_axes, register_bytes, row_major
 from armnn_neon.lowering.context import Context, Rule
-from armnn_neon.lowering.programs import given, stream
-from armnn_neon.lowering.reduction import PRIMITIVES, comparand
-from armnn_neon.lowering.vectors import covering_vectors
+from armnn_neon.lowering.programs import FLOAT, given, stream
+from armnn_neon.lowering.reduction import PRIMITIVES
+from armnn_neon.lowering.scripts import interpreted
+from armnn_neon.lowering.vectors import tiered_vectors
 
 
 class _Walk(NamedTuple):
@@ -66,8 +69,8 @@ def _add_offsets(context: Context, layer: Layer, walk: _Walk) -> Buffer:
     x, indices = layer.inputs[:2]
     count = indices.info.size // len(walk.addressed)
     offsets, check = Buffer.empty(np.int64, count), context.plan.check(str(layer))
-    axes = [Addressed(x.shape[axis], row_major(x.shape)[axis]) for axis in walk.addressed]
-    ends = {"indices": context.buffer(indices), "offsets": offsets}
+    axes = Listed(n for axis in walk.addressed for n in (x.shape[axis], row_major(x.shape)[axis]))
+    ends = {"indices": Indices.of(context.buffer(indices)), "offsets": offsets}
     context.plan.add(locate, 1, 0, **ends, count=count, axes=axes, check=check)
     return offsets
 
@@ -82,26 +85,27 @@ def _lower_gather(context: Context, layer: Layer) -> None:
         sizes.select(layer.inputs[0].info.size > 0, tasks.total, 0),  # Else `locate` has failed.
         cycles,
         grid=tasks.grid,
-        strides=tasks.strides,
         offsets=offsets,
         table=context.buffer(layer.inputs[0]).view(f"u{itemsize}"),
         picked=context.buffer(output).view(f"u{itemsize}"),
         step=walk.axes[-1].strides[1],
         run=walk.run,
-        vectors=covering_vectors(walk.run, 2 * register_bytes() // itemsize),
+        vectors=tiered_vectors(walk.run, 2 * register_bytes() // itemsize),
     )
 
 
 def _updated(layer: Layer) -> Term:
     """The new value of an element, from its old one and an update."""
     output, reduction = layer.output, layer.descriptor.reduction
-    old, update = comparand(output), given(output.dtype, 1)
+    old, update = given(output.dtype), given(output.dtype, 1)
     if reduction == "none":
         return update
     if output.dtype == bool:
         return old | update if reduction in ("sum", "max") else old & update
-    operands = (old, update.cast(old.dtype))
-    return Term(PRIMITIVES[reduction], operands, old.dtype).cast(output.dtype)
+    dtype = FLOAT if output.dtype == np.float16 else output.dtype
+    return Term(PRIMITIVES[reduction], (old.cast(dtype), update.cast(dtype)), dtype).cast(
+        output.dtype
+    )
 
 
 def _lower_scatter(context: Context, layer: Layer) -> None:
@@ -117,10 +121,9 @@ def _lower_scatter(context: Context, layer: Layer) -> None:
         in_order.total,
         0,
         grid=in_order.grid,
-        strides=in_order.strides,
         offsets=offsets,
-        table=stream(context, layer.output, _updated(layer)),
-        picked=context.buffer(updates),
+        table=interpreted(stream(context, layer.output, _updated(layer))),
+        picked=Tiered(context.buffer(updates).view(np.uint8), context.buffer(updates)),
         step=walk.axes[-1].strides[1],
         run=walk.run,
     )

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from armnn_core.backend import Layer, sizes, strided_copies
 from armnn_neon.compiler.plan import Plan, cycles_of
 from armnn_neon.kernels import movement
+from armnn_neon.kernels.arguments import Known, Tiered
 from armnn_neon.kernels.buffers import Buffer
+from armnn_neon.kernels.grid import ladder
 from armnn_neon.kernels.kernel import Kernel
 from armnn_neon.lowering.axes import Axis, divide_axes, merged_axes, register_bytes
 from armnn_neon.lowering.context import Context, Rule
-from armnn_neon.lowering.vectors import covering_vectors, looping_vectors, shortest
+from armnn_neon.lowering.vectors import shortest, tiered_vectors
 from armnn_neon.simd import lanes_within
 from armnn_neon.simd.permutes import PART_BYTES
 
@@ -70,21 +72,18 @@ class _Copy:
     def add(self, kernel: Kernel, axes: list[Axis], cycles: int, **arguments: object) -> None:
         tasks = divide_axes(self.plan, axes, cycles, 2 * register_bytes())
         ends = {"source": self.source, "target": self.target}
-        self.plan.add(
-            kernel, tasks.total, cycles, grid=tasks.grid, strides=tasks.strides, **ends, **arguments
-        )
+        self.plan.add(kernel, tasks.total, cycles, grid=tasks.grid, **ends, **arguments)
 
     def runs(self, axes: list[Axis]) -> None:
         size, (step, _) = axes[-1]
         cycles = _count(axes[:-1]) + _count(axes) * self.source.dtype.itemsize // 16
-        vectors = covering_vectors(size, self.lanes)
+        vectors = tiered_vectors(size, self.lanes, 2)
         self.add(movement.copy_runs, axes, cycles, vectors=vectors, step=step)
 
     def elements(self, axes: list[Axis]) -> None:
         steps = axes[-1].strides
-        lanes = self.lanes if sizes.is_open(*steps) else 1
         cycles = cycles_of(_count(axes), 1.5)
-        self.add(movement.copy_elements, axes, cycles, steps=steps, lanes=lanes)
+        self.add(movement.copy_elements, axes, cycles, steps=steps)
 
     def matrices(self, outer: list[Axis], down: Axis, along: Axis) -> None:
         """Transpose matrices whose source rows run `along`, and whose target rows run `down`."""
@@ -96,7 +95,7 @@ class _Copy:
             (movement.deinterleave, along, down, *pitches),
         ):
             if few.size == packed_pitch and few.size in range(_MOST_WAYS + 1):
-                vectors = looping_vectors(many.size, self.lanes)
+                vectors = ladder(self.lanes)
                 self.add(
                     kernel, [*outer, many], cycles, pitch=pitch, vectors=vectors, ways=few.size
                 )
@@ -110,8 +109,18 @@ class _Copy:
         short, narrow = _is_below(down.size, side * squares), _is_below(along.size, side)
         fits = sizes.equal(sizes.select(short | narrow, 1, 0), 0)
         with self.plan.only_where(fits):
-            tile = {"side": side, "squares": squares, "tall": tall, "breadth": shorter.size}
-            self.add(movement.transpose, [*outer, longer], cycles, pitches=pitches, **tile)
+            fitting = (x for x in movement.transposed_tiles(itemsize) if x[0] <= side)
+            general = next(x for x in fitting if math.prod(x) <= side * squares)
+            self.add(
+                movement.transpose,
+                [*outer, longer],
+                cycles,
+                pitches=pitches,
+                breadth=shorter.size,
+                tall=Known(tall),
+                side=Tiered(general[0], side),
+                squares=Tiered(general[1], squares),
+            )
         if short is not False:
             with self.plan.only_where(short):
                 self.elements([*outer, down, along])

@@ -11,7 +11,7 @@ from armnn_core.backend import Array, sizes
 from armnn_neon.compiler.pages import weight_bytes
 from armnn_neon.kernels.buffers import Buffer, Storage
 from armnn_neon.kernels.gemm import Tile
-from armnn_neon.lowering.tiles import float_products
+from armnn_neon.kernels.tiles import float_products
 from armnn_neon.runtime.formulas.products import block_starts
 from armnn_neon.simd import Product, instruction_set, integer_product, matrix_product
 

@@ -7,17 +7,21 @@ import numpy as np
 
 from armnn_core import Tensor
 from armnn_core.backend import Layer, Program, sizes
-from armnn_neon.kernels.buffers import Buffer, Scratch
+from armnn_neon.kernels.arguments import Known, Tiered
+from armnn_neon.kernels.buffers import NOTHING, Buffer, Scratch
 from armnn_neon.kernels.epilogue import Tap
+from armnn_neon.kernels.grid import Vectors
 from armnn_neon.kernels.panel_inputs import prepare_rows, span_record
-from armnn_neon.kernels.panel_product import Method, Output, Tasks, panel_product
+from armnn_neon.kernels.panel_outputs import Output, PlainOutput
+from armnn_neon.kernels.panel_product import Tasks, methods, panel_product
 from armnn_neon.kernels.panels import Panels, gather_rows, panel_columns
+from armnn_neon.kernels.stored import Floats, Indices
 from armnn_neon.lowering import elementwise
 from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.programs import encode
 from armnn_neon.runtime.formulas.products import ROWS_PER_TASK, cut_panels
-from armnn_neon.simd import instruction_set
-from armnn_neon.simd.packed import PackedProduct, packed_product
+from armnn_neon.simd import instruction_set, lanes_within
+from armnn_neon.simd.packed import PackedProduct
 
 
 def add_product(
@@ -30,10 +34,12 @@ def add_product(
 ) -> None:
     """Add the steps of a product and of the elementwise layers that follow it."""
     may_round = getattr(layer.descriptor, "may_round", False)
-    single, tiled = _methods(panels.format.bits, may_round=may_round)
+    single, tiled = methods(panels.format.bits, may_round=may_round)
     x = layer.inputs[0]
     inputs = _prepared(context, x, panels, block_size, single.product)
-    output, rest = _output(context, layer.output, bias, fused)
+    output, program = _output(
+        context, layer.output, bias, fused, min(panel_columns(), panels.columns)
+    )
     rows, width = math.prod(x.shape[:-1]), panel_columns()
     depth = panels.span_count * panels.format.span
     weights = depth * panels.columns
@@ -44,35 +50,45 @@ def add_product(
     last = None if sizes.is_open(rows) else (rows - 1) % ROWS_PER_TASK + 1
     has_tiles = last is None or rows >= tiled.rows
     unpacked = Scratch(np.uint32 if tiled.product else np.float32, depth * width)
-    context.plan.add(
-        panel_product,
-        tasks,
-        cycles,
-        tasks=Tasks(ROWS_PER_TASK, chunk, across),
-        inputs=inputs,
-        rows=rows,
-        weights=panels,
-        unpacked=unpacked if has_tiles else None,
-        output=output,
-        single=single if last is None or last < tiled.rows else None,
-        tiled=tiled if has_tiles else None,
-        width=min(width, panels.columns),
-    )
-    if rest:
-        elementwise.lower(context, *rest)
+    with context.plan.specialised_together():
+        context.plan.add(
+            panel_product,
+            tasks,
+            cycles,
+            tasks=Tasks(ROWS_PER_TASK, chunk, across),
+            inputs=inputs,
+            rows=rows,
+            weights=panels._replace(spans=Tiered(panels.spans or 1, panels.spans)),
+            unpacked=unpacked,
+            output=output,
+            single=Tiered(single, single if last is None or last < tiled.rows else None),
+            tiled=Tiered(tiled, tiled if has_tiles else None),
+        )
+        if program:
+            elementwise.finish_sums(context, program, output.special.code, layer.output)
+    if fused and not program:
+        elementwise.lower(context, *fused)
 
 
 def _output(
-    context: Context, sums: Tensor, bias: Sequence[Tensor], fused: Sequence[Layer]
-) -> tuple[Output, Sequence[Layer]]:
-    """What becomes of the sums, and the layers that are left for a step of their own."""
+    context: Context, sums: Tensor, bias: Sequence[Tensor], fused: Sequence[Layer], width: int
+) -> tuple[Tiered, Program | None]:
+    """What becomes of the sums, and the program of the `fused` layers if that is part of it."""
     biases = context.buffer(bias[0]) if bias else None
-    if fused:
-        program = Program.of(fused)
-        if None not in (taps := [_tap(context, x, sums) for x in program.inputs]):
-            target = context.buffer(program.output)
-            return Output(target, sums.dtype, biases, encode(program), list(filter(None, taps))), ()
-    return Output(context.buffer(sums), sums.dtype, biases, None, ()), fused
+    program = Program.of(fused) if fused else None
+    taps = [_tap(context, x, sums) for x in program.inputs] if program else []
+    if program and (None in taps or program.output.dtype.itemsize != sums.dtype.itemsize):
+        program, taps = None, []
+    target, code = (
+        context.buffer(program.output if program else sums),
+        encode(program) if program else None,
+    )
+    vectors = Vectors(lanes_within(width))
+    special = Output(
+        target, sums.dtype, biases, code, list(filter(None, taps)), Known(width), vectors
+    )
+    given = Floats.of(target.view(sums.dtype)), np.bool_(bool(bias)), Floats.of(biases or NOTHING)
+    return Tiered(PlainOutput(*given, width), special), program
 
 
 def _tap(context: Context, x: Tensor, sums: Tensor) -> Tap | None:
@@ -82,15 +98,6 @@ def _tap(context: Context, x: Tensor, sums: Tensor) -> Tap | None:
         return Tap(context.buffer(x), single=True)
     is_row = x.shape[-1:] == sums.shape[-1:] == (x.info.size,)
     return Tap(context.buffer(x), per_column=True) if is_row else None
-
-
-def _methods(bits: int, *, may_round: bool) -> tuple[Method, Method]:
-    """For one row, and for tiles. Integer products keep each sum twice: for a span, and in all."""
-    target = instruction_set()
-    if may_round and (product := packed_product(bits, 1)):
-        rows = 3 if target.registers == 16 else 4 if target.family == "arm" else 6
-        return Method(1, product), Method(rows, packed_product(bits, rows))
-    return Method(1, None), Method(6 if target.registers == 16 else 8, None)
 
 
 def _prepared(
@@ -136,10 +143,10 @@ def add_gather(
         gather_rows,
         tasks,
         cycles,
-        indices=context.buffer(indices),
+        indices=Indices.of(context.buffer(indices)),
         count=count,
         chunk=chunk,
-        weights=panels,
+        weights=panels._replace(spans=panels.spans or 1),
         block_size=block_size,
         depth=layer.output.shape[-1],
         target=context.buffer(layer.output),

@@ -11,6 +11,7 @@ from armnn_core.backend import Array, shared
 from armnn_neon.compiler.pages import weight_bytes
 from armnn_neon.kernels.buffers import Buffer, Storage
 from armnn_neon.kernels.panels import Format, Panels, panel_columns
+from armnn_neon.kernels.stored import Floats
 from armnn_neon.simd import instruction_set
 from armnn_neon.simd.conversions import converts_float16
 
@@ -54,7 +55,9 @@ def block_panels(bits: int, weights: Tensor, scales: Tensor, zero_points: Tensor
     words = _words(weights, spans * span * bits // 8)
     several = spans if spans > 1 else None
     zeros = _zero_points(zero_points)
-    return Panels(words, _scales(scales), zeros, columns, blocks, several, Format(bits, span))
+    return Panels(
+        words, Floats.of(_scales(scales)), zeros, columns, blocks, several, Format(bits, span)
+    )
 
 
 def float_panels(weights: Tensor, stored: np.dtype[Any]) -> Panels:

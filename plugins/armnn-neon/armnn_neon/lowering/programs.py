@@ -81,7 +81,7 @@ def _constant(term: Term) -> object:
     if term.primitive == "literal":
         return term.value
     if term.primitive == "lookup":  # Kernels index by the bits, so negative numbers come last.
-        return arrange_table(np.roll(term.value, np.iinfo(term.operands[0].dtype).min))
+        return Buffer.of(arrange_table(np.roll(term.value, np.iinfo(term.operands[0].dtype).min)))
     stored = term.dtype if term.primitive == "quantize" else term.operands[0].dtype
     return np.int32(term.value) if stored.itemsize < 4 else np.int64(term.value)
 

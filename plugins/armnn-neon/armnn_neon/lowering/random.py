@@ -4,8 +4,6 @@ from armnn_core.backend import Layer
 from armnn_neon.kernels.random import draw
 from armnn_neon.lowering.axes import Axis, divide_axes
 from armnn_neon.lowering.context import Context, Rule
-from armnn_neon.lowering.vectors import looping_vectors
-from armnn_neon.simd import instruction_set
 
 
 def _lower(context: Context, layer: Layer) -> None:
@@ -19,7 +17,6 @@ def _lower(context: Context, layer: Layer) -> None:
         grid=tasks.grid,
         key=context.buffer(layer.inputs[0]),
         target=context.buffer(layer.output),
-        vectors=looping_vectors(count, instruction_set().lanes, 16),
         normal=normal,
     )
 

@@ -6,16 +6,26 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from armnn_core import Tensor, TensorInfo, layers
-from armnn_core.backend import Array, Layer, Term, derived_constant, sizes
+from armnn_core.backend import Array, Layer, derived_constant, sizes
 from armnn_neon.kernels import recurrent
-from armnn_neon.kernels.buffers import Buffer, Scratch, Storage
+from armnn_neon.kernels.arguments import Anywhere, Known, Tiered
+from armnn_neon.kernels.buffers import NOTHING, Buffer, Scratch, Storage
 from armnn_neon.kernels.kernel import Kernel
-from armnn_neon.kernels.programs import Code, Stream
-from armnn_neon.kernels.recurrent import LstmGates, Matrix, Projection, Sequences, State
+from armnn_neon.kernels.programs import Stream
+from armnn_neon.kernels.recurrent import (
+    Activation,
+    LstmGates,
+    Matrix,
+    Projection,
+    Sequences,
+    State,
+    state_vectors,
+)
 from armnn_neon.lowering import programs
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.programs import FLOAT, encode_term, given
 from armnn_neon.lowering.recurrent_weights import packed_matrices, panel_width
+from armnn_neon.lowering.scripts import interpreted, is_plain, script
 from armnn_neon.lowering.vectors import looping_vectors
 from armnn_neon.simd import instruction_set
 
@@ -69,8 +79,26 @@ def _real_values(x: Tensor) -> Array:
     return x.info.dequantize(np.asarray(x.data)).astype(FLOAT)
 
 
-def _activation(function: str) -> Code:
-    return encode_term(layers.Activation(function).formula(given(FLOAT)))
+def _activation(function: str) -> Activation:
+    bounds = {"relu": (0, np.inf), "relu6": (0, 6)}.get(function, (-np.inf, np.inf))
+    return Activation(
+        Known(function == "tanh"), Known(function == "sigmoid"), *map(np.float32, bounds)
+    )
+
+
+def _with_streams(target: Stream, states: Mapping[str, State]) -> dict[str, object]:
+    """General kernels convert all of these through the interpreter, unless none needs it."""
+    ends = [target, *(x for state in states.values() for x in (state.initial, state.final))]
+    if all(map(is_plain, ends)) and all(len(x.rounding.instructions) == 1 for x in states.values()):
+        return {"target": target, **states}
+    return {"target": interpreted(target)} | {
+        name: state._replace(
+            initial=interpreted(state.initial, FLOAT),
+            final=interpreted(state.final),
+            rounding=Tiered(script(state.rounding), state.rounding),
+        )
+        for name, state in states.items()
+    }
 
 
 class _Step:
@@ -86,30 +114,33 @@ class _Step:
         )
         longest = sizes.maximum(gate_cells, layer.output.shape[2])
         pitch = sizes.ceil_divide(longest, panel_width()) * panel_width()
-        self._batch = Sequences(total, band, steps, pitch, layer.descriptor.of.reverse)
+        self._batch = Sequences(total, band, steps, pitch, np.bool_(layer.descriptor.of.reverse))
 
     def scratch(self) -> Scratch:
         return Scratch(FLOAT, self._batch.band * self._batch.pitch)
 
     def state(self, position: int, clip: float = 0) -> State:
         initial, final = self._layer.inputs[position], self._layer.outputs[position]
-        value: Term = given(FLOAT)
-        if clip > 0:
-            value = layers.Activation("clamp", -clip, clip).formula(value)
+        value, vectors = given(FLOAT), state_vectors()
+        if not getattr(
+            self._layer.descriptor.of, "layer_norm", False
+        ):  # Its sums follow the width.
+            vectors = looping_vectors(final.shape[1], 2 * instruction_set().lanes)
         return State(
             initial=programs.real_source(self._context, initial),
             final=programs.real_target(self._context, final),
+            limit=np.float32(clip if clip > 0 else np.inf),
             rounding=encode_term(
                 programs.to_real(final.info, programs.from_real(value, final.info))
             ),
             size=final.shape[1],
-            vectors=looping_vectors(final.shape[1], 2 * instruction_set().lanes),
+            vectors=Tiered(state_vectors(), vectors),
             scratch=(self.scratch(), self.scratch()),
         )
 
     def matrices(self, weights: Tensor, *heights: int) -> list[Matrix]:
         packed = packed_matrices(self._context, weights, heights or weights.shape[:1])
-        return [matrix._replace(sums=self.scratch()) for matrix in packed]
+        return [matrix._replace(sums=Anywhere(self.scratch())) for matrix in packed]
 
     def add(
         self,
@@ -129,8 +160,8 @@ class _Step:
                 with plan.only_where(is_single):
                     self._add_by_times(kernel, inputs, target, states, of_hidden, others)
             tasks = sizes.select(is_single, 0, tasks)
-        ends = {"batch": batch, "inputs": inputs, "target": target}
-        plan.add(kernel, tasks, self._cycles, **ends, **states, **of_hidden, **others)
+        ends = {"batch": batch, "inputs": inputs, **_with_streams(target, states)}
+        plan.add(kernel, tasks, self._cycles, **ends, **of_hidden, **others)
 
     def _add_by_times(
         self,
@@ -145,7 +176,9 @@ class _Step:
         plan, batch = self._context.plan, self._batch
         held = {name: programs.temporary(FLOAT, x.size) for name, x in states.items()}
         sums = {name: Buffer.empty(FLOAT, batch.pitch) for name in of_hidden}
-        done = {name: x._replace(data=None, sums=sums[name]) for name, x in of_hidden.items()}
+        done = {
+            name: x._replace(panels=0, sums=Anywhere(sums[name])) for name, x in of_hidden.items()
+        }
         first, direction = (batch.steps - 1, -1) if batch.reverse else (0, 1)
         windows: dict[Storage, int] = {}
 
@@ -163,9 +196,9 @@ class _Step:
                 )
                 for name, state in states.items()
             }
-            single = Sequences(1, 1, steps, batch.pitch, reverse=False)
-            ends = {"batch": single, "inputs": inputs, "target": target}
-            plan.add(kernel, 1, 0, **ends, **own, **done, **others)
+            single = Sequences(1, 1, steps, batch.pitch, reverse=np.False_)
+            ends = {"batch": single, "inputs": inputs, **_with_streams(target, own)}
+            plan.add(kernel, 1, 0, **ends, **done, **others)
 
         add(0, inputs, target, "final")
         with plan.repeated(sizes.select(sizes.equal(batch.total, 1), batch.steps, 0), 1, windows):
@@ -189,18 +222,24 @@ def _lower_lstm(context: Context, layer: Layer) -> None:
     descriptor, step = layer.descriptor.of, _Step(context, layer)
     weights, bias, *rest = layer.inputs[3:]
     options = descriptor.options(rest)
+
+    def buffer(name: str) -> Buffer:
+        return context.buffer(options[name]) if name in options else NOTHING.view(FLOAT)
+
     gates = LstmGates(
-        names="fco" if descriptor.cifg else "ifco",
-        sigmoid=_activation("sigmoid"),
+        is_coupled=Known(bool(descriptor.cifg)),
         activation=_activation(descriptor.activation),
-        peepholes=context.buffer(options["peephole"]) if descriptor.peephole else None,
-        norms=context.buffer(options["layer_norm"]) if descriptor.layer_norm else None,
-        bias=context.buffer(bias) if descriptor.layer_norm else None,
+        has_peepholes=Known(bool(descriptor.peephole)),
+        peepholes=buffer("peephole"),
+        has_norms=Known(bool(descriptor.layer_norm)),
+        norms=buffer("layer_norm"),
+        bias=context.buffer(bias) if descriptor.layer_norm else NOTHING.view(FLOAT),
     )
-    projection = None
+    matrix = Matrix(NOTHING.view(FLOAT), 0, 0, Anywhere(NOTHING.view(FLOAT)))
     if descriptor.projection:
         (matrix,) = step.matrices(options["projection"])
-        projection = Projection(matrix, context.buffer(options["projection_bias"]), step.scratch())
+    is_projected = Known(bool(descriptor.projection))
+    projection = Projection(is_projected, matrix, buffer("projection_bias"), step.scratch())
     states = {
         "hidden": step.state(1, descriptor.projection_clip if descriptor.projection else 0),
         "cell": step.state(2, descriptor.cell_clip),
@@ -213,7 +252,7 @@ def _lower_gru(context: Context, layer: Layer) -> None:
     weights, _, bias = layer.inputs[2:]
     step, cells = _Step(context, layer), weights.shape[1]
     matrices = dict(zip(("gates", "candidate"), step.matrices(weights, 2 * cells, cells)))
-    linear_before_reset = layer.descriptor.of.linear_before_reset
+    linear_before_reset = bool(layer.descriptor.of.linear_before_reset)
     of_reset_state = {} if linear_before_reset else {"candidate": matrices.pop("candidate")}
     step.add(
         recurrent.gru,
@@ -221,8 +260,6 @@ def _lower_gru(context: Context, layer: Layer) -> None:
         matrices,
         **of_reset_state,
         bias=context.buffer(bias),
-        sigmoid=_activation("sigmoid"),
-        tanh=_activation("tanh"),
         linear_before_reset=linear_before_reset,
     )
 

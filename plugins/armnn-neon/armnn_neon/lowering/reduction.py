@@ -13,24 +13,30 @@ from armnn_core.backend import Layer, Term, sizes, sum_scales
 from armnn_neon.compiler.plan import Plan
 from armnn_neon.kernels import reduction
 from armnn_neon.kernels.programs import Stream
+from armnn_neon.kernels.reduction import BYTES_OR_FLOATS, partial_vectors, search_vectors
+from armnn_neon.kernels.stored import Indices
 from armnn_neon.lowering import programs
-from armnn_neon.lowering.axes import Axis, around, divide, register_bytes
+from armnn_neon.lowering.axes import Axis, around, divide
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.operands import zero_point
 from armnn_neon.lowering.programs import FLOAT, given, stream
-from armnn_neon.lowering.vectors import covering_vectors, looping_vectors
-from armnn_neon.simd import instruction_set, lanes_within
+from armnn_neon.lowering.scripts import is_plain, streams
+from armnn_neon.lowering.vectors import tiered_vectors
+from armnn_neon.simd import instruction_set
 
 PRIMITIVES = {"sum": "add", "product": "multiply", "max": "maximum", "min": "minimum"}
 _MOST_LINES_AT_ONCE, _FAR_APART = 16, 512
+# So that the rarer dtypes need no kernels of their own.
+_COMPARED_AS = {"bool": "u1", "int16": "i4", "uint16": "i4", "uint32": "i8", "float16": "f4"}
 
 
-def identity(function: str, dtype: np.dtype[Any]) -> np.generic:
-    """The result of reducing nothing."""
+def identity(function: str, stored: np.dtype[Any], held: np.dtype[Any]) -> np.generic:
+    """The result of reducing no `stored` values, in the dtype that they are `held` in."""
+    dtype = stored if function in ("max", "min") else held
     lowest, highest = (False, True) if dtype.kind == "b" else (-math.inf, math.inf)
     if dtype.kind in "iu":
         lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
-    return dtype.type({"sum": 0, "product": 1, "max": lowest, "min": highest}[function])
+    return held.type({"sum": 0, "product": 1, "max": lowest, "min": highest}[function])
 
 
 def summand(x: Tensor, count: int) -> Term:
@@ -44,36 +50,35 @@ def summand(x: Tensor, count: int) -> Term:
 
 def comparand(x: Tensor) -> Term:
     """A stored value in a dtype that can be compared."""
-    return given(x.dtype).cast(FLOAT if x.dtype == np.float16 else x.dtype)
+    return given(x.dtype).cast(_COMPARED_AS.get(x.dtype.name, x.dtype))
 
 
-def partial_lanes(dtype: np.dtype[Any]) -> int:
-    """Up to four registers of partial results, so that one's latency hides behind the others."""
-    return min(4 * register_bytes() // dtype.itemsize, register_bytes())
-
-
-def column_lanes(columns: int, dtype: np.dtype[Any]) -> int:
-    """As many of those as a fixed number of columns fills."""
-    return lanes_within(columns, partial_lanes(dtype))
+def _arithmetic(real: Term) -> Term:
+    """Integers wrap, so the low bits of their sums and products are those of int64's."""
+    return real if real.dtype.kind == "f" else real.cast(np.int64)
 
 
 def add_reduction(
-    plan: Plan, function: str, source: Stream, target: Stream, shape: tuple[int, int, int]
+    plan: Plan,
+    function: str,
+    stored: np.dtype[Any],
+    source: Stream,
+    target: Stream,
+    shape: tuple[int, int, int],
 ) -> None:
     """Add the step that reduces the middle one of three axes."""
     outer, count, inner = shape
     cycles = outer * (count + 8) * inner // instruction_set().lanes
-    neutral, primitive = identity(function, source.dtype), PRIMITIVES[function]
-    common = {"source": source, "target": target, "identity": neutral, "count": count}
-    widest = partial_lanes(source.dtype)
+    neutral, primitive = identity(function, stored, source.dtype), PRIMITIVES[function]
+    common = {"identity": neutral, "count": count, "vectors": partial_vectors(source.dtype)}
+    common |= streams(target, source=source)
     if inner == 1:
         tasks, band = plan.split(outer, cycles)
-        rows = {"rows": outer, "band": band, "vectors": looping_vectors(count, widest)}
+        rows = {"rows": outer, "band": band}
         plan.add(reduction.reduce_rows, tasks, cycles, primitive=primitive, **common, **rows)
         return
-    grid, tasks, strides = divide(plan, [Axis(outer, (count * inner, inner))], inner, cycles, 64)
-    layout = {"grid": grid, "strides": strides, "vectors": looping_vectors(inner, widest)}
-    plan.add(reduction.reduce_columns, tasks, cycles, primitive=primitive, **common, **layout)
+    grid, tasks = divide(plan, [Axis(outer, (count * inner, inner))], inner, cycles, 64)
+    plan.add(reduction.reduce_columns, tasks, cycles, primitive=primitive, grid=grid, **common)
 
 
 def _passes(shape: Sequence[int], axes: Sequence[int]) -> list[tuple[int, int, int]]:
@@ -105,7 +110,7 @@ def _ends(layer: Layer, function: str) -> tuple[Term, Term]:
     """What the stored values become before they are combined, and the results afterwards."""
     x, output = layer.inputs[0], layer.output
     if function == "product":
-        first = programs.to_real(x.info)
+        first = _arithmetic(programs.to_real(x.info))
         return first, programs.from_real(given(first.dtype), output.info)
     if function != "sum":
         return comparand(x), given(comparand(x).dtype).cast(output.dtype)
@@ -133,39 +138,50 @@ def _lower(context: Context, layer: Layer) -> None:
     *early, final = _passes(layer.inputs[0].shape, layer.descriptor.axes)
     for outer, count, inner in early:
         partial = programs.temporary(first.dtype, outer * inner)
-        add_reduction(context.plan, function, source, partial, (outer, count, inner))
+        add_reduction(
+            context.plan, function, layer.output.dtype, source, partial, (outer, count, inner)
+        )
         source = partial
-    add_reduction(context.plan, function, source, stream(context, layer.output, last), final)
+    add_reduction(
+        context.plan,
+        function,
+        layer.output.dtype,
+        source,
+        stream(context, layer.output, last),
+        final,
+    )
 
 
 def _lower_arg_min_max(context: Context, layer: Layer) -> None:
     x, plan = layer.inputs[0], context.plan
     outer, count, inner = around(x.shape, layer.descriptor.axis)
     source = stream(context, x, comparand(x))
-    widest = min(register_bytes() // source.dtype.itemsize, 32)
-    cycles = 2 * x.info.size // widest + (12 * outer if inner == 1 else 0)
+    vectors = search_vectors(source.dtype)
+    cycles = 2 * x.info.size // vectors.lanes + (12 * outer if inner == 1 else 0)
     common = {
-        "source": source,
-        "target": context.buffer(layer.output),
+        **streams(source=source, plain=BYTES_OR_FLOATS),
+        "target": Indices.of(context.buffer(layer.output)),
         "count": count,
         "primitive": PRIMITIVES[layer.descriptor.function],
     }
     if inner == 1:
         tasks, band = plan.split(outer, cycles)
-        rows = {"rows": outer, "band": band, "vectors": covering_vectors(count, widest)}
-        in_bytes = x.dtype.itemsize == 1 and not sizes.is_open(count) and count <= 256
-        kernel = reduction.find_in_short_byte_rows if in_bytes else reduction.find_in_rows
-        plan.add(kernel, tasks, cycles, **common, **rows)
+        kernel, widths = reduction.find_in_rows, tiered_vectors(count, vectors.lanes)
+        if is_plain(source, (np.uint8, np.int8)) and not sizes.is_open(count) and count <= 256:
+            kernel, widths = reduction.find_in_short_byte_rows, tiered_vectors(count, 32, 2)
+        plan.add(kernel, tasks, cycles, **common, rows=outer, band=band, vectors=widths)
         return
-    grid, tasks, strides = divide(plan, [Axis(outer, (count * inner, inner))], inner, cycles, 64)
-    layout = {"grid": grid, "strides": strides, "vectors": looping_vectors(inner, widest)}
-    plan.add(reduction.find_in_columns, tasks, cycles, **common, **layout)
+    grid, tasks = divide(plan, [Axis(outer, (count * inner, inner))], inner, cycles, 64)
+    plan.add(reduction.find_in_columns, tasks, cycles, **common, grid=grid, vectors=vectors)
 
 
 def _lower_cumulative_sum(context: Context, layer: Layer) -> None:
     x, descriptor = layer.inputs[0], layer.descriptor
     outer, count, inner = around(x.shape, descriptor.axis)
-    vectors = looping_vectors(inner, partial_lanes(programs.real_dtype(x.info)))
+    first = _arithmetic(programs.to_real(x.info))
+    last = programs.from_real(given(first.dtype), layer.output.info)
+    source, target = stream(context, x, first), stream(context, layer.output, last)
+    vectors = partial_vectors(first.dtype)
     cycles = 4 * outer * count * sizes.ceil_divide(inner, vectors.lanes)
     tasks = divide(context.plan, [Axis(outer, (count * inner,))], inner, cycles, 64)
     start, step = ((count - 1) * inner, -inner) if descriptor.reverse else (0, inner)
@@ -174,13 +190,11 @@ def _lower_cumulative_sum(context: Context, layer: Layer) -> None:
         tasks.total,
         cycles,
         grid=tasks.grid,
-        strides=tasks.strides,
-        source=programs.real_source(context, x).at(start),
-        target=programs.real_target(context, layer.output).at(start),
+        **streams(target.at(start), source=source.at(start)),
         count=count,
         step=step,
         vectors=vectors,
-        exclusive=descriptor.exclusive,
+        exclusive=np.bool_(descriptor.exclusive),
     )
 
 

@@ -6,7 +6,7 @@ from armnn_neon.lowering.axes import broadcast_strides, divide, merged_axes, row
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.normalization import single_precision_refusal
 from armnn_neon.lowering.programs import real_source, real_target
-from armnn_neon.lowering.vectors import looping_vectors
+from armnn_neon.lowering.scripts import streams
 from armnn_neon.simd import instruction_set
 
 
@@ -16,21 +16,16 @@ def _lower(context: Context, layer: Layer) -> None:
     rows = merged_axes(x.shape[:-1], row_major(x.shape), broadcast_strides(cos.shape))
     cycles, rest = 2 * x.info.size // lanes, x.shape[-1] - width
     tasks = divide(context.plan, rows, 1, cycles, 1)
+    sources = {x: real_source(context, y) for x, y in zip(("source", "cos", "sin"), layer.inputs)}
     context.plan.add(
         rotate,
         tasks.total,
         cycles,
         grid=tasks.grid,
-        strides=tasks.strides,
-        **{
-            name: real_source(context, y) for name, y in zip(("source", "cos", "sin"), layer.inputs)
-        },
-        target=real_target(context, layer.output),
+        **streams(real_target(context, layer.output), **sources),
         width=width,
         rest=rest,
-        interleaved=interleaved,
-        turning=looping_vectors(width if interleaved else width // 2, lanes),
-        staying=None if rest == 0 else looping_vectors(rest, lanes),
+        interleaved=bool(interleaved),
     )
 
 

@@ -71,7 +71,7 @@ def lower(subgraph: Subgraph, threads: int, options: Options) -> Schedule:
     """The steps that compute a subgraph of accepted layers."""
     origins = {x: at for at, layer in enumerate(subgraph.layers) for x in _rewritten([layer])}
     subgraph = subgraph.with_layers(origins)
-    context = Context(subgraph, Plan(threads), options)
+    context = Context(subgraph, Plan(threads, options.kernels), options)
     groups = fuse(subgraph, lambda layer, group: _rule(layer).fuses(layer, group))
     for stretch, images in batches.stretches(groups, threads):
         if images is not None:

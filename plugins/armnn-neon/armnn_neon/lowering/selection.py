@@ -7,6 +7,7 @@ import numpy as np
 from armnn_core import Tensor
 from armnn_core.backend import Layer, sizes
 from armnn_neon.kernels import selection
+from armnn_neon.kernels.arguments import Listed
 from armnn_neon.kernels.buffers import Scratch
 from armnn_neon.kernels.sorting import Entries, key_dtype
 from armnn_neon.lowering.axes import around
@@ -36,23 +37,29 @@ def _lower_top_k(context: Context, layer: Layer) -> None:
         source=context.buffer(x),
         values=context.buffer(values),
         indices=context.buffer(indices),
-        entries=entries_for(x, room + lanes),
+        entries=entries_for(x, room + instruction_set().lanes),
         room=room,
         rows=outer * inner,
         band=band,
         count=count,
         inner=inner,
         k=k,
-        lanes=lanes,
-        largest=layer.descriptor.largest,
+        largest=np.bool_(layer.descriptor.largest),
     )
 
 
 def _lower_non_zero(context: Context, layer: Layer) -> None:
     source, target, total = map(context.buffer, (*layer.inputs, *layer.outputs))
-    shape = layer.inputs[0].shape
+    shape = Listed(layer.inputs[0].shape)
     context.plan.add(
-        selection.non_zero, 1, 0, source=source, target=target, total=total, shape=shape
+        selection.non_zero,
+        1,
+        0,
+        source=source,
+        target=target,
+        total=total,
+        coordinates=Scratch(np.int64, len(shape.fields)),
+        shape=shape,
     )
 
 
@@ -67,7 +74,7 @@ def _lower_unique(context: Context, layer: Layer) -> None:
         entries=entries_for(x, x.shape[0]),
         rows=x.shape[0],
         width=math.prod(x.shape[1:]),
-        in_order_of_value=layer.descriptor.sorted,
+        in_order_of_value=np.bool_(layer.descriptor.sorted),
     )
 
 

@@ -7,9 +7,11 @@ import numpy as np
 
 from armnn_core.backend import Layer, Term, sizes
 from armnn_neon.compiler.plan import Plan
-from armnn_neon.kernels.buffers import Buffer, Scratch
-from armnn_neon.kernels.grid import Vectors
+from armnn_neon.kernels.arguments import Tiered
+from armnn_neon.kernels.buffers import NOTHING, Buffer, Scratch
+from armnn_neon.kernels.grid import ladder
 from armnn_neon.kernels.programs import Stream
+from armnn_neon.kernels.reduction import BYTES_OR_FLOATS, partial_vectors
 from armnn_neon.kernels.spatial import Windows, pool, resize
 from armnn_neon.lowering import programs, reduction
 from armnn_neon.lowering.axes import register_bytes, row_major
@@ -19,16 +21,11 @@ from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.movement import add_copy
 from armnn_neon.lowering.normalization import single_precision_refusal
 from armnn_neon.lowering.programs import FLOAT, given, stream
-from armnn_neon.lowering.vectors import covering_vectors
-from armnn_neon.runtime.formulas.windows import (
-    BLEND,
-    WINDOW,
-    Axis,
-    blend_table,
-    factor_table,
-    window_table,
-)
-from armnn_neon.simd import instruction_set
+from armnn_neon.lowering.scripts import streams
+from armnn_neon.lowering.vectors import looping_vectors, tiered_vectors
+from armnn_neon.runtime.formulas.windows import Axis, blend_table, factor_table, window_table
+from armnn_neon.runtime.records import BLEND, WINDOW
+from armnn_neon.simd import instruction_set, lanes_within
 
 _MOST_UNROLLED = 3
 _SINGLE = Axis(1, 1)
@@ -77,30 +74,30 @@ def _add_pool(
     sides = tuple(int(sizes.bounds(_longest(axis))[1]) for axis in axes)
     unrolls = function == "max" and 0 < min(sides) <= max(sides) <= _MOST_UNROLLED
     elements = geometry.batch * down.length * across.length * channels
-    widest = min(4 * register_bytes() // source.dtype.itemsize, register_bytes())
+    widest = partial_vectors(source.dtype).lanes
+    work = elements * (math.prod(map(_longest, axes)) + 4)
+    cycles = work // lanes_within(sizes.typical(channels))
+    tasks, bands = cut_into_bands(plan, geometry.batch, down.length, cycles)
+    unused = NOTHING.view(np.float64 if source.dtype == np.float64 else FLOAT)
     with plan.only_where(channels > 0):
-        for lanes in plan.lane_counts(channels, widest):
-            work = elements * (math.prod(map(_longest, axes)) + 4)
-            cycles = work // min(lanes, instruction_set().lanes)
-            tasks, bands = cut_into_bands(plan, geometry.batch, down.length, cycles)
-            plan.add(
-                pool,
-                tasks,
-                cycles,
-                source=source,
-                target=target,
-                identity=reduction.identity(function, source.dtype),
-                factors=factors,
-                down=down,
-                across=across,
-                bands=bands,
-                image_size=vertical.size * horizontal.size * channels,
-                factor_rows=layer.output.shape[1],
-                channels=channels,
-                primitive=reduction.PRIMITIVES[function],
-                lanes=lanes,
-                unrolled=sides if unrolls else (None, None),
-            )
+        plan.add(
+            pool,
+            tasks,
+            cycles,
+            **streams(target, source=source, plain=BYTES_OR_FLOATS),
+            identity=reduction.identity(function, layer.output.dtype, source.dtype),
+            factors=factors or unused,
+            down=down,
+            across=across,
+            bands=bands,
+            image_size=vertical.size * horizontal.size * channels,
+            factor_rows=layer.output.shape[1],
+            factor_pitch=across.length if factors else 0,
+            channels=channels,
+            primitive=reduction.PRIMITIVES[function],
+            vectors=Tiered(ladder(widest), looping_vectors(channels, widest)),
+            unrolled=Tiered((None, None), sides if unrolls else (None, None)),
+        )
 
 
 def _lower_pooling(context: Context, layer: Layer) -> None:
@@ -162,27 +159,23 @@ def _lower_resize(context: Context, layer: Layer) -> None:
         plan.table(blend_table, BLEND, *convention, x.shape[i], output.shape[i], pitches[i])
         for i in (1, 2)
     )
-    for pixel_lanes in plan.lane_counts(channels, register):
-        is_fixed = not sizes.is_open(channels)
-        pixel = covering_vectors(channels, register) if is_fixed else Vectors(pixel_lanes)
-        widest = register_bytes() // min(output.dtype.itemsize, 2)
-        for lanes in plan.lane_counts(width * channels, widest):
-            plan.add(
-                resize,
-                tasks,
-                cycles,
-                source=programs.real_source(context, x),
-                target=programs.real_target(context, output),
-                down=down,
-                across=across,
-                lines=[Scratch(FLOAT, width * channels) for _ in range(2)],
-                bands=bands,
-                image_size=pitches[0],
-                width=width,
-                channels=channels,
-                pixel=pixel,
-                lanes=lanes,
-            )
+    widest = register_bytes() // min(output.dtype.itemsize, 2)
+    source, target = programs.real_source(context, x), programs.real_target(context, output)
+    plan.add(
+        resize,
+        tasks,
+        cycles,
+        **streams(target, source=source),
+        down=down,
+        across=across,
+        lines=[Scratch(FLOAT, width * channels) for _ in range(2)],
+        bands=bands,
+        image_size=pitches[0],
+        width=width,
+        channels=channels,
+        pixel=tiered_vectors(channels, register),
+        vectors=Tiered(ladder(register_bytes()), looping_vectors(width * channels, widest)),
+    )
 
 
 POOLING = Rule(_lower_pooling, _pooling_refusal)

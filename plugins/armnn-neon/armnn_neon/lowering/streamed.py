@@ -12,9 +12,11 @@ import numpy as np
 
 from armnn_core import Tensor
 from armnn_core.backend import Layer, shared, sizes
+from armnn_neon.kernels.arguments import Listed
 from armnn_neon.kernels.buffers import Buffer
-from armnn_neon.kernels.indexing import Addressed, gather_columns, locate
+from armnn_neon.kernels.indexing import gather_columns, locate
 from armnn_neon.kernels.panels import Panels
+from armnn_neon.kernels.stored import Indices
 from armnn_neon.lowering import indexing, matmul, ties
 from armnn_neon.lowering.constant_weights import packed_weights
 from armnn_neon.lowering.context import Context, Rule
@@ -88,8 +90,8 @@ def _add_integer_gather(context: Context, layer: Layer, product: Layer) -> None:
     (columns, depth), count = table.shape, indices.info.size
     rows = Geometry.of_matrices(1, math.prod(product.inputs[0].shape[:-1]), depth)
     packed = packed_weights(context, product, rows)
-    numbers, axes = Buffer.empty(np.int64, count), [Addressed(columns, 1)]
-    ends = {"indices": context.buffer(indices), "offsets": numbers}
+    numbers, axes = Buffer.empty(np.int64, count), Listed([columns, 1])
+    ends = {"indices": Indices.of(context.buffer(indices)), "offsets": numbers}
     plan.add(locate, 1, 0, **ends, count=count, axes=axes, check=plan.check(str(layer)))
     plan.add(
         gather_columns,
@@ -97,11 +99,15 @@ def _add_integer_gather(context: Context, layer: Layer, product: Layer) -> None:
         2 * layer.output.info.size,
         numbers=numbers,
         weights=packed.buffer,
-        zeros=packed.zeros,
+        zeros=np.zeros(columns, np.int16)
+        if packed.zeros is None
+        else packed.zeros.astype(np.int16),
         columns=columns,
         depth=depth,
-        target=context.buffer(layer.output),
-        tile=packed.tile,
+        target=context.buffer(layer.output).view(np.uint8),
+        width=packed.tile.columns,
+        step=packed.tile.padded_columns * packed.tile.product.group,
+        group=packed.tile.product.group,
     )
 
 

@@ -1,4 +1,4 @@
-"""Products that have no kernel, in terms of layers that do."""
+"""Layers that have no kernel, in terms of layers that do."""
 
 from dataclasses import replace
 
@@ -12,6 +12,8 @@ _PRODUCTS = {"BatchMatMul", "Convolution2d", "DepthwiseConvolution", "FullyConne
 
 def substitute(layer: Layer) -> list[Layer] | None:
     """Other layers that write the same outputs, or None. They may need substitutes in turn."""
+    if layer.type == "Attention" and layer.output.dtype == np.float16:
+        return _in_float32(layer)
     if layer.type not in _PRODUCTS:
         return rewrite(layer)
     x, weights, *bias = layer.inputs
@@ -33,6 +35,8 @@ def substitute(layer: Layer) -> list[Layer] | None:
 
 def _in_float32(layer: Layer) -> list[Layer]:
     def widened(x: Tensor) -> Tensor:
+        if x.dtype != np.float16:
+            return x
         info = TensorInfo(x.shape, np.float32)
         if not x.is_constant:
             return Tensor(x.name, info)
@@ -44,5 +48,9 @@ def _in_float32(layer: Layer) -> list[Layer]:
         return Layer(layer.name, layers.Cast(), (source,), (target,))
 
     inputs, output = tuple(map(widened, layer.inputs)), widened(layer.output)
-    casts = [cast(x, wide) for x, wide in zip(layer.inputs, inputs) if not x.is_constant]
+    casts = [
+        cast(x, wide)
+        for x, wide in zip(layer.inputs, inputs)
+        if wide is not x and not x.is_constant
+    ]
     return [*casts, replace(layer, inputs=inputs, outputs=(output,)), cast(output, layer.output)]

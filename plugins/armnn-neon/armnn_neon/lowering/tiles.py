@@ -6,28 +6,14 @@ from dataclasses import replace
 from functools import lru_cache
 
 from armnn_core.backend import sizes
+from armnn_neon.kernels.depthwise import MOST_STRIP_PIXELS
 from armnn_neon.kernels.gemm import Tile
+from armnn_neon.kernels.tiles import most_side_by_side, shapes
 from armnn_neon.runtime.formulas.products import TileCosts
-from armnn_neon.simd import FLOAT_PRODUCT, Product, instruction_set
+from armnn_neon.simd import Product, instruction_set
 
-# For each number of registers, the tiles of a matrix product as (rows, registers in a row).
-_GEMM_TILES = {
-    16: ((6, 2), (5, 2), (4, 3), (3, 3), (8, 1), (4, 2), (2, 4), (1, 8)),
-    32: ((6, 4), (5, 4), (8, 3), (7, 3), (8, 2), (8, 1), (4, 4), (2, 8), (1, 8)),
-}
-_PAIRED_TILES = ((4, 6), (6, 3))  # Also these, where rows are multiplied two at a time.
-
-MOST_STRIP_PIXELS = 8  # In a depthwise tile: enough to hide the latency of two multipliers.
 _MOST_UNROLLED_STEPS = 12
 _USUAL_DEPTH = 256
-_MOST_SUMS_IN_ONE_ROW = 12
-_MOST_STREAMS = 4  # Main memory gives no more to more.
-
-
-def float_products() -> list[Product]:
-    """The products of floats, with each size of group."""
-    groups = (1 << power for power in range(instruction_set().lanes.bit_length()))
-    return [replace(FLOAT_PRODUCT, group=group) for group in groups]
 
 
 def choose_tile(
@@ -48,7 +34,7 @@ def _fastest(
 @lru_cache(maxsize=1024)
 def with_best_height(tile: Tile, rows: int) -> Tile:
     """The fastest tile for `rows` among those that read the same blocks of weights as `tile`."""
-    heights = [height for height, width in _shapes(tile.product) if width >= tile.vectors]
+    heights = [height for height, width in shapes(tile.product) if width >= tile.vectors]
     tiles = [replace(tile, rows=min(height, rows)) for height in heights]
     return min(tiles, key=lambda x: gemm_cycles(x, rows, x.columns, _USUAL_DEPTH))
 
@@ -63,17 +49,9 @@ def shortened(tile: Tile) -> list[Tile]:
 
 def blocks_side_by_side(tile: Tile, blocks: int) -> int:
     """How many of `blocks` one row should meet at once: 9 are 3 times 3, and not 4, 4 and 1."""
-    most = max(1, min(_MOST_STREAMS, _MOST_SUMS_IN_ONE_ROW // tile.vectors))
+    most = most_side_by_side(tile)
     count = sizes.typical(blocks)
     return sizes.ceil_divide(count, sizes.ceil_divide(count, most))
-
-
-def _shapes(product: Product) -> Iterator[tuple[int, int]]:
-    """The rows, and registers in a row, of the tiles that fit in the register file."""
-    registers = instruction_set().registers
-    for height, width in _GEMM_TILES[registers] + (_PAIRED_TILES if product.rows == 2 else ()):
-        if height == 1 or product.registers(height, width) <= registers:
-            yield height, width
 
 
 def _tiles(product: Product, rows: int, columns: int, length: int) -> Iterator[Tile]:
@@ -85,7 +63,7 @@ def _tiles(product: Product, rows: int, columns: int, length: int) -> Iterator[T
         unroll, overlap = steps, -length % product.group
         if not 2 <= steps <= _MOST_UNROLLED_STEPS:
             return
-    for height, width in _shapes(product):
+    for height, width in shapes(product):
         shape = min(height, rows), min(width * product.columns, columns)
         yield Tile(product, *shape, unroll, overlap)
 

@@ -21,7 +21,8 @@ from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.movement import add_copy
 from armnn_neon.lowering.rows import row_ranges, rows_to_tile
 from armnn_neon.lowering.tiles import choose_tile
-from armnn_neon.runtime.formulas.products import PAIR, pair_table
+from armnn_neon.runtime.formulas.products import pair_table
+from armnn_neon.runtime.records import PAIR
 from armnn_neon.simd import FLOAT_PRODUCT, Product, instruction_set, integer_product
 
 _IN_PLACE_BYTES = 64 * 1024  # A matrix up to this size stays in the cache however it is laid out.
@@ -78,7 +79,8 @@ def _is_read_in_place(geometry: Geometry, right: Strided, tile: Tile) -> bool:
     if tile.columns == 1:
         return True
     is_small = 4 * sizes.typical(right.depth * right.columns) <= _IN_PLACE_BYTES
-    return right.column_stride == 1 and (geometry.pixels == 1 or is_small)
+    fills_registers = tile.columns == tile.padded_columns
+    return fills_registers and right.column_stride == 1 and (geometry.pixels == 1 or is_small)
 
 
 def add_variable_convolution(
@@ -114,7 +116,9 @@ def _packed(plan: Plan, b: Tensor, right: Strided, tile: Tile) -> Buffer:
         zero_points=per_column(plan, np.array(b.quantization.zero_points, np.int16), columns),
         target=target,
         packed_size=size,
-        tile=tile,
+        columns=tile.columns,
+        pitch=tile.padded_columns,
+        group=tile.product.group,
     )
     return target
 

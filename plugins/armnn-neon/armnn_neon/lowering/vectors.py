@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from armnn_core.backend import sizes
-from armnn_neon.kernels.grid import Vectors
+from armnn_neon.kernels.arguments import Tiered
+from armnn_neon.kernels.grid import Vectors, ladder
 from armnn_neon.simd import lanes_within
 
 
@@ -13,16 +14,18 @@ def shortest(length: int) -> int:
 
 
 def covering_vectors(length: int, widest: int, ratio: int = 4) -> Vectors:
-    """Each width of an open length is another copy of the code, so they are `ratio` apart."""
-    if not sizes.is_open(length):
-        lanes = lanes_within(length, widest)
-        return Vectors(lanes, -(-length // lanes) if length <= 2 * lanes else None)
-    widths, narrowest = [widest], lanes_within(shortest(length), widest)
-    while widths[-1] > narrowest:
-        widths.append(max(widths[-1] // ratio, narrowest))
-    return Vectors(widest, narrower=tuple(widths[1:]))
+    """No more widths than the length can need, for a specialised kernel."""
+    if sizes.is_open(length):
+        return ladder(widest, ratio, lanes_within(shortest(length), widest))
+    lanes = lanes_within(length, widest)
+    return Vectors(lanes, -(-length // lanes) if length <= 2 * lanes else None)
 
 
 def looping_vectors(length: int, widest: int, ratio: int = 4) -> Vectors:
     """As `covering_vectors`, for a body so long that it should be compiled only once."""
     return replace(covering_vectors(length, widest, ratio), count=None)
+
+
+def tiered_vectors(length: int, widest: int, ratio: int = 4) -> Tiered:
+    """For a kernel whose results do not depend on the width of its vectors."""
+    return Tiered(ladder(widest, ratio), covering_vectors(length, widest, ratio))

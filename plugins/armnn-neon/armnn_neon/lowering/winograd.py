@@ -9,12 +9,15 @@ from armnn_core import Tensor
 from armnn_core.backend import Array, Layer, shared, sizes
 from armnn_neon.compiler.pages import weight_bytes
 from armnn_neon.compiler.plan import Plan, cycles_of
+from armnn_neon.kernels.arguments import Known, Tiered
 from armnn_neon.kernels.buffers import Buffer, Scratch, Storage
 from armnn_neon.kernels.epilogue import Epilogue
 from armnn_neon.kernels.gemm import Tile
+from armnn_neon.kernels.tiles import float_products, general_tile
 from armnn_neon.kernels.winograd import (
     LEAST_ENERGY,
     RUN_CHANNELS,
+    WIDEST_TILE,
     Images,
     Padding,
     Points,
@@ -26,9 +29,10 @@ from armnn_neon.kernels.winograd import (
 from armnn_neon.kernels.winograd_transforms import TRANSFORMS
 from armnn_neon.lowering import operands
 from armnn_neon.lowering.context import Context
+from armnn_neon.lowering.epilogues import tiered_epilogue
 from armnn_neon.lowering.gemm import lookahead
 from armnn_neon.lowering.geometry import Geometry
-from armnn_neon.lowering.tiles import choose_tile, float_products, gemm_cycles
+from armnn_neon.lowering.tiles import choose_tile, gemm_cycles
 from armnn_neon.runtime.formulas.products import block_starts, cut_patches
 from armnn_neon.runtime.target import processor
 from armnn_neon.simd import FLOAT_PRODUCT, instruction_set, lanes_within
@@ -55,6 +59,8 @@ def best_layout(plan: Plan, layer: Layer, geometry: Geometry) -> Layout | None:
     """The fastest way to use Winograd's algorithm, if it applies and beats the direct product."""
     usual, axes = geometry.typical, (geometry.vertical, geometry.horizontal)
     if layer.output.dtype != _FLOAT or geometry.groups > 1:
+        return None
+    if geometry.channels < instruction_set().lanes:
         return None
     if any((axis.taps, axis.stride, axis.dilation) != (3, 1, 1) for axis in axes):
         return None
@@ -90,6 +96,8 @@ def _layout(geometry: Geometry, columns: int, size: int) -> Layout:
     depth, points = geometry.channels, point_count(size)
     patches = _patches(geometry, size)
     tile = choose_tile([FLOAT_PRODUCT], patches, columns, depth)
+    if tile.vectors > WIDEST_TILE:  # Then half of that many columns serve about as well.
+        tile = choose_tile([FLOAT_PRODUCT], patches, -(-tile.columns // 2), depth)
     # Weights that do not stay in the cache are worth more patches to a pass.
     room = max(_TRANSFORMED_BYTES // (4 * points * depth), min(columns // 2, 64), tile.rows)
     lanes = instruction_set().lanes
@@ -129,26 +137,28 @@ def add_winograd(
     passes, splits = sizes.computed(
         cut_patches, patches, layout.at_once, tile.rows, blocks, threads
     )
+    general = general_tile(FLOAT_PRODUCT, tile.vectors)
+    room = -(-layout.at_once // general.rows) * general.rows
     plan.add(
         winograd,
         passes * splits,
         cycles,
-        tasks=Tasks(patches, passes, splits),
+        tasks=Tasks(patches, passes, splits, Known(tile.rows), Known(tile.columns)),
         inputs=Images(vertical.size, horizontal.size, depth, context.buffer(layer.inputs[0])),
         padding=Padding(vertical.before, horizontal.before, np.zeros((size + 2) * depth, _FLOAT)),
         outputs=Images(vertical.outputs, horizontal.outputs, columns),
-        transformed=_points(size, layout.at_once * depth),
-        products=_points(size, layout.at_once * tile.padded_columns),
+        transformed=_points(size, room * depth),
+        products=_points(size, room * tile.padded_columns),
         weights=Buffer(points, _FLOAT),
         direct_weights=direct_weights,
         lookahead=lookahead(tile, layout.usually_at_once, _FLOAT, points.nbytes),
         risk=_risk(weights, taps),
         bias=operands.bias_of(layer),
-        epilogue=epilogue,
-        tile=tile,
+        epilogue=tiered_epilogue(epilogue, tile.columns),
+        run=Known(RUN_CHANNELS // tile.unroll * tile.unroll),
+        tile=Tiered(general, tile),
         size=size,
-        lanes=lanes_within(depth),
-        is_deep=depth > RUN_CHANNELS,
+        is_deep=Tiered(True, depth > RUN_CHANNELS),
     )
 
 

@@ -1,4 +1,4 @@
-"""The records that the runtime fills and the native code of `kernels/dispatch.py` reads."""
+"""The records that the runtime fills and native code reads."""
 
 import numpy as np
 
@@ -20,6 +20,21 @@ RUN = words(
 )
 """`stop` points to a word that ends the run when it is set. `data_offset` is where a NumPy array
 keeps the address of its data. The last three are Python objects."""
+
+FAULT = np.dtype([("found", np.int64), ("index", np.int64), ("size", np.int64)])
+"""A run's first index that was out of range: which check found it, from 1, and in what size."""
+
+BLOCK = np.dtype([("column", np.int64), ("source", np.int64), ("weights", np.int64)])
+"""A block's first column, and where its group's channels and its weights start."""
+
+PAIR = np.dtype([("image", np.int64), ("matrix", np.int64)])
+"""The operands of one output image."""
+
+WINDOW = np.dtype([("first", np.int64), ("cells", np.int64)])
+"""Along one axis: the offset of a window's first cell in the image, and how many are in it."""
+
+BLEND = np.dtype([("low", np.int64), ("high", np.int64), ("weight", np.float32)], align=True)
+"""Along one axis: the offsets of the two inputs of an output, and the weight of the second."""
 
 MAX_THREADS = 256
 MAX_TEAMS = 64

@@ -27,13 +27,14 @@ def native_run(
     bindings: NDArray[np.void],
     stop: Words,
     memory: object,
+    most_threads: int,
 ) -> Run:
     """The function that runs `steps`. It keeps `memory`, all that they point to, alive.
 
     `dispatch` has the addresses of `Schedule.dispatch`. The function raises `InterruptedError`
     if another thread sets `stop` while it runs.
     """
-    if (threads := int(steps["threads"].max(initial=1))) > 1:
+    if (threads := min(int(steps["threads"].max(initial=1)), most_threads)) > 1:
         POOL.prepare(threads, dispatch[1])
     tables = steps.ctypes.data, len(steps), bindings.ctypes.data, len(bindings)
     # NumPy's C API puts the address of an array's data right after the object's header.

@@ -1,6 +1,6 @@
 """A finished plan, as immutable data. It has segments and offsets in place of addresses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,15 +12,12 @@ from armnn_neon.runtime.images import Image
 
 Words = NDArray[np.int64]
 
-# What a field's number is an offset into. Tables follow these, and then the constants.
+# What a field's number is an offset into. Tables follow these, then constants, then routines.
 NUMBER, ARENA, FAULTS = range(3)
 FIRST_TABLE = 3
 
 ZERO = 0
 """The position of 0 among a schedule's numbers."""
-
-FAULT = np.dtype([("found", np.int64), ("index", np.int64), ("size", np.int64)])
-"""A run's first index that was out of range: which check found it, from 1, and in what size."""
 
 
 class TableCall(NamedTuple):
@@ -41,6 +38,15 @@ class Repeat(NamedTuple):
     """For each of their fields, what is added to it for each item."""
 
 
+class Upgrade(NamedTuple):
+    """Steps that change to specialised kernels together, and those that are then `needless`."""
+
+    steps: tuple[int, ...]
+    keys: tuple[str, ...]
+    """For each of the steps, the key of its specialised kernel in the cache."""
+    needless: tuple[int, ...]
+
+
 @dataclass(frozen=True)
 class Schedule:
     """Every quantity is a position among the numbers, which `numbers` gives for a call's sizes."""
@@ -48,6 +54,8 @@ class Schedule:
     processor: str
     """The name of the one that it was made for."""
     images: tuple[Image, ...]
+    routines: int
+    """So many of the images, from the first, have their addresses in fields."""
     dispatch: tuple[Image, ...]
     """The function that runs the steps and, for several threads, that of a worker."""
     fixed: Words
@@ -73,6 +81,9 @@ class Schedule:
     most_threads: int
     checks: tuple[tuple[str, str], ...]
     """For each check, its layer and the format of its message."""
+    upgrades: tuple[Upgrade, ...]
+    recipes: Mapping[str, bytes]
+    """For each key of the upgrades, the pickled variant. Only the compiler opens it."""
     kept: tuple[object, ...]
     """What later programs can share only while it lives."""
 

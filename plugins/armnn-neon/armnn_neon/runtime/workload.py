@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
 from itertools import groupby
 from time import perf_counter
@@ -14,9 +15,10 @@ from armnn_core.backend import BackendFault, Timing, Workload
 from armnn_neon.runtime import images
 from armnn_neon.runtime.arena import Arena
 from armnn_neon.runtime.memory import aligned_bytes, aligned_copy
-from armnn_neon.runtime.records import MAX_TASKS
+from armnn_neon.runtime.records import FAULT, MAX_TASKS
 from armnn_neon.runtime.runner import Run, native_run
-from armnn_neon.runtime.schedule import ARENA, FAULT, FAULTS, FIRST_TABLE, Schedule, Words
+from armnn_neon.runtime.schedule import ARENA, FAULTS, FIRST_TABLE, Schedule, Words
+from armnn_neon.runtime.specialising import COMPILER, Specialiser
 from armnn_neon.runtime.step_tables import SCRATCH, StepTables
 
 if TYPE_CHECKING:
@@ -30,27 +32,36 @@ _SMALL_BYTES = 4096  # The core aligns only larger arrays when it restores them.
 class NativeWorkload(Workload):
     """`resize` writes a call's sizes and addresses into the records that the kernels read."""
 
-    def __init__(self, schedule: Schedule, subgraph: Subgraph) -> None:
+    def __init__(self, schedule: Schedule | Specialiser, subgraph: Subgraph) -> None:
         """Only `profile` looks at the subgraph, which a stored model reads when it is asked."""
-        self._schedule, self._subgraph = schedule, subgraph
+        self._specialiser = schedule if isinstance(schedule, Specialiser) else Specialiser(schedule)
+        self._is_final = self._specialiser.is_done
+        self._subgraph, schedule = subgraph, self._specialiser.schedule
         try:
-            addresses = images.load([*schedule.images, *schedule.dispatch])
+            self._adopt(schedule)
+            self._dispatch = images.load(schedule.dispatch)
         except OSError as error:
             raise BackendFault(str(error)) from error
-        self._addresses = np.array(addresses[: len(schedule.images)], np.int64)
-        self._dispatch = addresses[len(schedule.images) :]
         self._fault = np.zeros(1, FAULT).view(np.int64)
         self._stop = np.zeros(1, np.int64)
         first_constant = FIRST_TABLE + len(schedule.tables)
-        self._bases = np.zeros(first_constant + len(schedule.constants) + 1, np.int64)
+        fixed = [
+            *(x.ctypes.data for x in schedule.constants),
+            *self._addresses[: schedule.routines],
+        ]
+        self._bases = np.zeros(first_constant + len(fixed) + 1, np.int64)
         self._bases[FAULTS] = self._fault.ctypes.data
-        self._bases[first_constant:SCRATCH] = [x.ctypes.data for x in schedule.constants]
-        self._task_counts = set(schedule.tasks.tolist())
-        """The positions of the distinct ones, which are few: a model's blocks repeat."""
-        self._thread_counts = set(schedule.threads.tolist())
+        self._bases[first_constant:SCRATCH] = fixed
         self.release_memory()
         if not schedule.open.symbols:
             self.resize({})
+
+    def _adopt(self, schedule: Schedule) -> None:
+        self._addresses = np.array(images.load(schedule.images), np.int64)
+        self._schedule = schedule
+        self._task_counts = set(schedule.tasks.tolist())
+        """The positions of the distinct ones, which are few: a model's blocks repeat."""
+        self._thread_counts = set(schedule.threads.tolist())
 
     def release_memory(self) -> None:
         self._run: Run = _unsized
@@ -73,20 +84,42 @@ class NativeWorkload(Workload):
         return replace(self._schedule, kept=())
 
     def clone(self) -> Workload:
-        return NativeWorkload(self._schedule, self._subgraph)
+        return NativeWorkload(self._specialiser, self._subgraph)
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
-        self._run(inputs, outputs)
+        if self._is_final and not COMPILER.is_busy:
+            self._run(inputs, outputs)
+        else:
+            self._run_while_specialising(inputs, outputs)
+
+    def _run_while_specialising(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+        if not self._is_final and self._specialiser.is_done and self._run is not _unsized:
+            self._is_final = True
+            with contextlib.suppress(OSError):  # It may no longer make memory executable.
+                self._adopt(self._specialiser.schedule)
+            self._native = None
+            self._set_sizes(self._numbers)
+        start, spare = perf_counter(), self._schedule.most_threads - 1
+        if not COMPILER.is_busy or self._run is _unsized:
+            self._run(inputs, outputs)
+        elif spare:
+            self._run_on(spare)(inputs, outputs)
+        else:
+            with COMPILER.sharing_its_core():
+                self._run(inputs, outputs)
+        if not self._is_final:
+            self._specialiser.count(perf_counter() - start)
 
     def interrupt(self) -> None:
         self._stop[0] = 1
 
     def resize(self, values: sizes.Values) -> None:
-        schedule = self._schedule
-        if self._run is not _unsized and not schedule.open.symbols:
-            return
-        self._run = _unsized  # The earlier function holds the earlier arena.
-        numbers = schedule.numbers(values)
+        if self._run is _unsized or self._schedule.open.symbols:
+            self._run = _unsized  # The earlier function holds the earlier arena.
+            self._set_sizes(self._schedule.numbers(values))
+
+    def _set_sizes(self, numbers: Words) -> None:
+        schedule, self._numbers = self._schedule, numbers
         if (tasks := max(map(numbers.item, self._task_counts), default=0)) > MAX_TASKS:
             raise ValueError(f"a step of {tasks} tasks is more than the pool can count")
         self._reserve(ARENA, numbers.item(schedule.arena_bytes))
@@ -100,10 +133,14 @@ class NativeWorkload(Workload):
             self._native.update(numbers)
         else:
             self._native.fill(numbers, self._bases)
-        threads = max([1, *map(numbers.item, self._thread_counts)])
-        if threads not in self._runs:
-            self._runs[threads] = self._runner(self._native, slice(None))
-        self._run = self._runs[threads]
+        self._threads = max([1, *map(numbers.item, self._thread_counts)])
+        self._run = self._run_on(self._threads)
+
+    def _run_on(self, most_threads: int) -> Run:
+        assert self._native is not None
+        if (threads := min(most_threads, self._threads)) not in self._runs:
+            self._runs[threads] = self._runner(self._native, slice(None), threads)
+        return self._runs[threads]
 
     def profile(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Sequence[Timing]:
         assert self._native is not None
@@ -112,7 +149,7 @@ class NativeWorkload(Workload):
             span = slice(end, end := end + len(list(steps)))
             if self._native.steps["tasks"][span].any():
                 layers = tuple(self._subgraph.layers[position] for position in label)
-                parts.append((layers, self._runner(self._native, span)))
+                parts.append((layers, self._runner(self._native, span, self._threads)))
         marks = [perf_counter()]
         for _, run in parts:
             run(inputs, outputs)
@@ -124,12 +161,14 @@ class NativeWorkload(Workload):
 
     def close(self) -> None:
         self.release_memory()
-        del self._schedule, self._subgraph
+        del self._schedule, self._specialiser, self._subgraph
 
-    def _runner(self, tables: StepTables, steps: slice) -> Run:
+    def _runner(self, tables: StepTables, steps: slice, threads: int) -> Run:
         arenas = [arena.memory for arena in self._arenas.values()]
         memory = (self._schedule, self._fault, *arenas, *self._tables.values())
-        run = native_run(self._dispatch, tables.steps[steps], tables.bindings, self._stop, memory)
+        run = native_run(
+            self._dispatch, tables.steps[steps], tables.bindings, self._stop, memory, threads
+        )
         checks, fault = self._schedule.checks, self._fault
 
         def checked(inputs: Sequence[Array], outputs: Sequence[Array]) -> None:

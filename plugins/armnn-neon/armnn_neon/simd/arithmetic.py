@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
-from llvmlite import ir
 
 from armnn_neon.runtime.target import instruction_set
+from armnn_neon.simd import ir
 from armnn_neon.simd.control import loop
 from armnn_neon.simd.values import (
     Operand,

@@ -1,12 +1,14 @@
 """Loops, branches and variables that exist when the kernel runs."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Generic, TypeVar
 
-from llvmlite import ir
 from numpy.typing import DTypeLike
 
+from armnn_neon.simd import ir
 from armnn_neon.simd.values import Operand, Pointer, Value, as_index, builder
 
 Held = TypeVar("Held", Value, Pointer)

@@ -241,18 +241,20 @@ def quantize(
     high: Operand,
     *,
     fit_int32: bool = False,
+    flip: Value | None = None,
 ) -> list[Value]:
     """`clip(round_half_even(value) + zero_point, low, high)` as 8-bit or 16-bit integers.
 
     The values are float32 without NaN, of at most one register each. Bytes are cheapest in fours,
-    and if the values are known to `fit_int32`.
+    and if the values are known to `fit_int32`. The bits of `flip` are inverted in each result.
     """
     kind = np.dtype(dtype)
     zero_point, low, high = (x.to(_INT32) for x in alike(zero_point, low, high))
     floor, ceiling = ((bound - zero_point).to(np.float32) for bound in (low, high))
     family, lanes = instruction_set().family, instruction_set().lanes
     if family == "any" or kind.itemsize > 1:
-        return [(round_to_int32(clamp(x, floor, ceiling)) + zero_point).to(kind) for x in values]
+        whole = [(round_to_int32(clamp(x, floor, ceiling)) + zero_point).to(kind) for x in values]
+        return whole if flip is None else [x ^ flip for x in whole]
     # What is too negative converts to the least int32, and the saturating packs keep it least.
     # Arm's conversion saturates at the top too.
     fit_int32 = fit_int32 or family == "arm"
@@ -264,6 +266,7 @@ def quantize(
         four = (rounded[first : first + 4] * 4)[:4]
         packed = at_least(pack(four, kind, zero_point), low.to(kind))
         packed = at_most(packed, high.to(kind)) if fit_int32 else packed
+        packed = packed if flip is None else packed ^ flip
         for position, value in enumerate(values[first : first + 4]):
             results.append(packed[position * lanes : position * lanes + value.lanes])
     return results

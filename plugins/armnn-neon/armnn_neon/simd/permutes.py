@@ -6,13 +6,30 @@ from operator import xor
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numpy.typing import NDArray
 
 from armnn_neon.runtime.target import instruction_set, processor
-from armnn_neon.simd.arithmetic import concatenate, elementwise, select, widened
-from armnn_neon.simd.control import loop, stack_array
-from armnn_neon.simd.values import BOOL, INDEX, Pointer, Value, builder, call_symbol
+from armnn_neon.simd import ir
+from armnn_neon.simd.arithmetic import (
+    at_most,
+    concatenate,
+    elementwise,
+    opaque,
+    select,
+    type_suffix,
+    widened,
+)
+from armnn_neon.simd.control import branch, loop, stack_array
+from armnn_neon.simd.values import (
+    BOOL,
+    INDEX,
+    Pointer,
+    Value,
+    builder,
+    call_symbol,
+    constant,
+    llvm_type,
+)
 
 PART_BYTES = 16
 """Wider registers are made of parts of this size, and moves within a part are the cheap ones."""
@@ -25,14 +42,17 @@ def pieces(value: Value, lanes: int) -> list[Value]:
 
 def arrange_table(values: NDArray[Any]) -> NDArray[Any]:
     """The results for the indices 0, 1, 2, ... in the form that `look_up` reads."""
-    if _byte_lookup(values.dtype, len(values)) is not _look_up_by_shuffles:
+    if instruction_set().family != "x86" or _byte_lookup(values.dtype, len(values)) is None:
         return values
     rows = values.reshape(2, 8, PART_BYTES)
-    return np.concatenate([rows[:, :1], rows[:, 1:] ^ rows[:, :-1]], axis=1).ravel()
+    differences = np.concatenate([rows[:, :1], rows[:, 1:] ^ rows[:, :-1]], axis=1)
+    return np.concatenate([values, differences.ravel()])  # For `_look_up_by_shuffles`.
 
 
 def look_up(table: Pointer, indices: Value) -> Value:
     """The entries of an arranged table that has one for each value of unsigned `indices`."""
+    if indices.lanes == 1:
+        return table[indices]
     method = _byte_lookup(table.dtype, 256**indices.dtype.itemsize)
     if method is None:
         positions, results = (stack_array(x.dtype, indices.lanes) for x in (indices, table))
@@ -87,7 +107,7 @@ def _look_up_by_shuffles(table: Pointer, indices: Value) -> Value:
     name = "x86.avx512.pshuf.b.512" if indices.lanes == 64 else "x86.avx2.pshuf.b"
 
     def row(start: int) -> Value:
-        return widened((table + start).load(PART_BYTES), indices.lanes)
+        return widened((table + 256 + start).load(PART_BYTES), indices.lanes)
 
     starts = range(0, 128, PART_BYTES)
     low, high = (
@@ -121,3 +141,31 @@ def first_true(conditions: Value) -> Value:
     mask = builder().bitcast(conditions.ir, ir.IntType(conditions.lanes))
     bits = Value(builder().zext(mask, ir.IntType(64)), INDEX) | 1 << 32
     return elementwise("ctpop", ~bits & bits - 1)
+
+
+def has_masks() -> bool:
+    """Whether `store_first` is one instruction."""
+    return instruction_set().lanes == 16
+
+
+def store_first(target: Pointer, value: Value, count: Value) -> None:
+    """Write the first `count` lanes of a value, or all if it has no more."""
+    if has_masks() and value.lanes > 1:
+        lanes = 1 << (value.lanes - 1).bit_length()
+        bits = (
+            constant(-1).view(np.uint64) >> (64 - at_most(count, value.lanes)).view(np.uint64)
+        ).ir
+        mask = builder().bitcast(builder().trunc(bits, ir.IntType(lanes)), llvm_type(BOOL, lanes))
+        whole = widened(value, lanes)
+        name = f"llvm.masked.store.{type_suffix(whole)}.p0"
+        call_symbol(name, ir.VoidType(), [whole.ir, target.ir, ir.IntType(32)(1), mask])
+        return
+    for is_whole in branch(count >= value.lanes):
+        if is_whole:
+            target.store(value)
+            continue
+        held = stack_array(value.dtype, value.lanes)
+        held.store(value)
+        for lane in loop(count):
+            held_lane = held + opaque(lane)  # Or LLVM would call memcpy.
+            target[lane] = held_lane.load()

@@ -1,8 +1,7 @@
 """Atomic operations on 64-bit integers, and calls out of a kernel."""
 
-from llvmlite import ir
-
 from armnn_neon.runtime.target import instruction_set
+from armnn_neon.simd import ir
 from armnn_neon.simd.values import (
     BOOL,
     INDEX,
@@ -15,17 +14,15 @@ from armnn_neon.simd.values import (
     llvm_type,
 )
 
-_WORD = llvm_type(INDEX)
-
 
 def atomic_load(pointer: Pointer) -> Value:
     """Read a word, and see all that its writer wrote before it."""
-    return Value(builder().load_atomic(pointer.ir, "acquire", 8, typ=_WORD), INDEX)
+    return Value(builder().load_atomic(pointer.ir, "acquire", 8, typ=llvm_type(INDEX)), INDEX)
 
 
 def atomic_store(pointer: Pointer, value: Operand) -> None:
     """Write a word after all earlier writes."""
-    typed = builder().inttoptr(pointer.address.ir, _WORD.as_pointer())
+    typed = builder().inttoptr(pointer.address.ir, llvm_type(INDEX).as_pointer())
     builder().store_atomic(as_index(value).ir, typed, "release", 8)
 
 
@@ -53,7 +50,7 @@ def call(function: str | Value, *arguments: Operand) -> Value:
     """Call a C function, by name or address, whose arguments and result fit in 64-bit words."""
     words = [as_index(argument).ir for argument in arguments]
     if isinstance(function, str):
-        return Value(call_symbol(function, _WORD, words), INDEX)
-    signature = ir.FunctionType(_WORD, [_WORD] * len(words))
+        return Value(call_symbol(function, llvm_type(INDEX), words), INDEX)
+    signature = ir.FunctionType(llvm_type(INDEX), [llvm_type(INDEX)] * len(words))
     callee = builder().inttoptr(function.ir, signature.as_pointer())
     return Value(builder().call(callee, words), INDEX)

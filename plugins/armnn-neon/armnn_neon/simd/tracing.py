@@ -1,18 +1,16 @@
 """From a Python function over SIMD operations to LLVM's IR."""
 
+from __future__ import annotations
+
 import hashlib
 from collections.abc import Callable
 from typing import NamedTuple
 
-from llvmlite import ir
-
+from armnn_neon.simd import ir
 from armnn_neon.simd.values import BUILDER, INDEX, Value, llvm_type
 
 Body = Callable[[Value, Value, Value], Value | None]
 """Every native function takes three 64-bit words, and returns one or nothing."""
-
-_WORD = llvm_type(INDEX)
-_SIGNATURE = ir.FunctionType(_WORD, [_WORD] * 3)
 
 
 class Variant(NamedTuple):
@@ -33,8 +31,8 @@ class Variant(NamedTuple):
 
 def trace(body: Body, symbol: str) -> ir.Module:
     """Run `body`, and collect its operations as a C function."""
-    module = ir.Module()
-    function = ir.Function(module, _SIGNATURE, symbol)
+    module, word = ir.Module(), llvm_type(INDEX)
+    function = ir.Function(module, ir.FunctionType(word, [word] * 3), symbol)
     function.attributes.add("noinline")
     function.attributes.add("nounwind")
     entry, start = function.append_basic_block(), function.append_basic_block()
@@ -45,5 +43,5 @@ def trace(body: Body, symbol: str) -> ir.Module:
         result = body(*(Value(argument, INDEX) for argument in function.args))
     finally:
         BUILDER.reset(token)
-    builder.ret(_WORD(0) if result is None else result.ir)
+    builder.ret(word(0) if result is None else result.ir)
     return module

@@ -13,19 +13,16 @@ from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
-from llvmlite import ir
 from numpy.typing import DTypeLike
 
 from armnn_neon.runtime.target import instruction_set
+from armnn_neon.simd import ir
 
 BUILDER: ContextVar[ir.IRBuilder] = ContextVar("builder")
-ADDRESS = ir.PointerType()
 INDEX = np.dtype(np.int64)
 BOOL = np.dtype(np.bool_)
 
 Operand: TypeAlias = "Value | int | float"
-
-_FLOATS = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
 
 
 def builder() -> ir.IRBuilder:
@@ -36,7 +33,7 @@ def builder() -> ir.IRBuilder:
 def llvm_type(dtype: np.dtype[Any], lanes: int = 1) -> ir.Type:
     """The type of a register. One lane is a scalar."""
     if dtype.kind == "f":
-        element = _FLOATS[dtype.itemsize]
+        element = {2: ir.HalfType, 4: ir.FloatType, 8: ir.DoubleType}[dtype.itemsize]()
     else:
         element = ir.IntType(1 if dtype == BOOL else 8 * dtype.itemsize)
     return element if lanes == 1 else ir.VectorType(element, lanes)
@@ -205,7 +202,7 @@ class Pointer:
     @classmethod
     def at(cls, address: Value, dtype: DTypeLike) -> Pointer:
         """The pointer that an integer holds."""
-        return cls(builder().inttoptr(address.ir, ADDRESS), dtype)
+        return cls(builder().inttoptr(address.ir, ir.PointerType()), dtype)
 
     @property
     def address(self) -> Value:

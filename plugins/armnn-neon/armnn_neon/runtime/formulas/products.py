@@ -7,12 +7,9 @@ import numpy as np
 
 from armnn_core.backend import Array
 from armnn_neon.runtime.formulas.tasks import task_count, threads_for
+from armnn_neon.runtime.records import BLOCK, PAIR
 from armnn_neon.runtime.target import processor
 
-BLOCK = np.dtype([("column", np.int64), ("source", np.int64), ("weights", np.int64)])
-"""A block's first column, and where its group's channels and its weights start."""
-PAIR = np.dtype([("image", np.int64), ("matrix", np.int64)])
-"""The operands of one output image."""
 # A task's input should stay in the second-level cache. But each task reads all its weights, so
 # where those are larger than that, it needs enough rows to hide the reading.
 _BAND_BYTES = 96 * 1024

@@ -5,12 +5,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from armnn_core.backend import Array, sizes
+from armnn_neon.runtime.records import BLEND, WINDOW
 
 _PIECE_BYTES = 14 * 1024
-WINDOW = np.dtype([("first", np.int64), ("cells", np.int64)])
-"""Along one axis: the offset of a window's first cell in the image, and how many are in it."""
-BLEND = np.dtype([("low", np.int64), ("high", np.int64), ("weight", np.float32)], align=True)
-"""Along one axis: the offsets of the two inputs of an output, and the weight of the second."""
 
 
 class Axis(NamedTuple):

@@ -1,0 +1,65 @@
+"""Compiles the general kernels for a platform: `python -m armnn_neon.compiler.shipping`.
+
+The package's build hook runs this, where the core is not installed.
+"""
+
+import argparse
+import multiprocessing
+import pickle
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from pathlib import Path
+
+from armnn_neon.catalogue import general_variants
+from armnn_neon.compiler import shipped
+from armnn_neon.compiler.machine_code import image_of
+from armnn_neon.runtime.cores import thread_count
+from armnn_neon.runtime.images import Image
+from armnn_neon.runtime.processes import affordable_processes
+from armnn_neon.runtime.target import INSTRUCTION_SETS, Processor, targeting
+from armnn_neon.simd.tracing import Variant, trace
+
+
+def processors(system: str, machine: str) -> Iterator[Processor]:
+    """One for each instruction set of a platform."""
+    for chosen in INSTRUCTION_SETS:
+        target = Processor.of(system, machine, chosen.name)
+        if target.instruction_set == chosen:
+            yield target
+
+
+@cache
+def _listed(target: Processor) -> Mapping[str, Variant]:
+    with targeting(target):
+        return general_variants()
+
+
+def own_symbols(target: Processor) -> list[str]:
+    """Those of a processor's general kernels that it does not share with a simpler one."""
+    _, *simpler = shipped.lineage(target)
+    return [x for x in _listed(target) if not any(x in _listed(other) for other in simpler)]
+
+
+def _compiled(target: Processor, symbol: str) -> Image:
+    with targeting(target):
+        return image_of(str(trace(_listed(target)[symbol].body, symbol)))
+
+
+def build(folder: Path, targets: list[Processor]) -> None:
+    """Write the file of each target."""
+    count = max(1, min(thread_count(None), affordable_processes()))
+    with ProcessPoolExecutor(count, multiprocessing.get_context("spawn")) as pool:
+        jobs = {x: {y: pool.submit(_compiled, x, y) for y in own_symbols(x)} for x in targets}
+        for target, images in jobs.items():
+            content = shipped.sources_digest(), {x: job.result() for x, job in images.items()}
+            (folder / shipped.file_name(target)).write_bytes(pickle.dumps(content, protocol=5))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("system", choices=("linux", "darwin", "win32"))
+    parser.add_argument("machine", choices=("x86_64", "aarch64"))
+    arguments = parser.parse_args()
+    build(arguments.folder, list(processors(arguments.system, arguments.machine)))
