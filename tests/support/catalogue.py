@@ -7,7 +7,6 @@ from armnn_neon.compiler import plan
 from armnn_neon.runtime.target import processor
 from armnn_neon.simd.tracing import Variant
 
-
 _OF_TESTS = ("'tests.", "SpelledOut")  # Their own kernels, and their own instruction.
 
 
