@@ -197,8 +197,9 @@ def estimates(session):
 
 @nox.session
 def applications(session):
-    """Run four applications on ONNX Runtime and on armnn-compat; compare results and times."""
-    apps = "rapidocr", "fastembed", "faster-whisper", "piper-tts", "onnxruntime"
+    """Run eight applications on ONNX Runtime and on armnn-compat; compare results and times."""
+    apps = ["rapidocr", "fastembed", "faster-whisper", "piper-tts", "insightface", "onnxruntime"]
+    apps += ["sentence-transformers[onnx]", "optimum-onnx[onnxruntime]"]
     install(session, *apps, plugins=["ref", "neon", "onnx", "tflite", "compat"], group=None)
     session.run("python", "benchmarks/applications.py", *session.posargs)
 

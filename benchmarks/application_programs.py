@@ -1,9 +1,10 @@
-"""Four applications, called as their users call them. Nothing here knows of Arm NN.
+"""Applications, called as their users call them. Nothing here knows of Arm NN.
 
 python benchmarks/application_programs.py NAME SEED RESULTS.npz [MODEL_FOLDER]
 """
 
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -75,11 +76,70 @@ def piper(random, folder):
             yield chunk.audio_float_array
 
 
+def sentence_transformers(random, folder):
+    """Fifty queries one at a time, and then two hundred documents in batches."""
+    from sentence_transformers import SentenceTransformer
+
+    model = SentenceTransformer(folder, backend="onnx", model_kwargs={"file_name": "model.onnx"})
+    for _ in range(50):
+        yield model.encode(sentence(random, 4, 20))
+    yield model.encode([sentence(random, 4, 90) for _ in range(200)])
+
+
+def optimum(random, folder):
+    """Three prompts, each continued greedily for 32 tokens."""
+    from optimum.onnxruntime import ORTModelForCausalLM
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    model = ORTModelForCausalLM.from_pretrained(folder)
+    settings = {"min_new_tokens": 32, "max_new_tokens": 32, "pad_token_id": tokenizer.eos_token_id}
+    for _ in range(3):
+        prompt = tokenizer(sentence(random, 4, 30), return_tensors="pt")
+        yield model(**prompt).logits.numpy()[0, -1]
+        yield model.generate(**prompt, do_sample=False, **settings).numpy()
+
+
+def insightface(random, folder):
+    """Four parts of a photograph, with the boxes, points and embeddings of three faces in each."""
+    from insightface.app import FaceAnalysis
+    from insightface.data import get_image
+
+    application, photograph = FaceAnalysis(folder), get_image("t1")
+    application.prepare(ctx_id=-1, det_size=(640, 640))
+    for top, left in random.integers(0, 200, (4, 2)):
+        faces = application.get(photograph[top:, left:], max_num=3)
+        assert faces
+        for face in faces:
+            yield from (face.bbox, face.kps, face.embedding)
+
+
+def quantize_dynamic(random, folder):
+    """ONNX Runtime's own tool quantizes a sentence encoder, which then embeds twenty sentences."""
+    import onnxruntime
+    from onnxruntime import quantization
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(f"{folder}/tokenizer.json")
+    tokenizer.no_padding()
+    with tempfile.TemporaryDirectory() as scratch:
+        quantization.quantize_dynamic(f"{folder}/onnx/model.onnx", f"{scratch}/model.onnx")
+        session = onnxruntime.InferenceSession(f"{scratch}/model.onnx")
+    for _ in range(20):
+        ids = np.array([tokenizer.encode(sentence(random, 4, 90)).ids])
+        feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+        yield session.run(None, feed)[0].mean(axis=1)
+
+
 PROGRAMS = {
     "rapidocr": rapidocr,
     "fastembed": fastembed,
     "faster-whisper": faster_whisper,
     "piper-tts": piper,
+    "sentence-transformers": sentence_transformers,
+    "optimum": optimum,
+    "insightface": insightface,
+    "quantize_dynamic": quantize_dynamic,
 }
 
 if __name__ == "__main__":

@@ -14,27 +14,14 @@ from pathlib import Path
 from time import perf_counter
 
 import numpy as np
+from application_models import model_folder
 from application_programs import PROGRAMS
-from huggingface_hub import hf_hub_download
 
 SCRIPT = Path(__file__).with_name("application_programs.py")
 SIDES = {"onnxruntime": [], "armnn": ["-m", "armnn_compat"]}
-VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-TOKENIZER = "config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"
-DOWNLOADS = {
-    "fastembed": ("Xenova/all-MiniLM-L6-v2", ["onnx/model.onnx", *TOKENIZER]),
-    "piper-tts": ("rhasspy/piper-voices", [VOICE, f"{VOICE}.json"]),
-}
 WARM_UP_SEED, SEED = 0, 1
-MAX_ERROR = 1e-4
-
-
-def model_folder(name):
-    """As a list of arguments, which is empty for an application that carries its model."""
-    if name not in DOWNLOADS:
-        return []
-    repository, files = DOWNLOADS[name]
-    return [hf_hub_download(repository, file).removesuffix(file) for file in files][-1:]
+# The bounds of docs/architecture.md, for float and for quantized models.
+MAX_ERROR, MAX_QUANTIZED_ERROR = 1e-4, 0.05
 
 
 def run(side, arguments, seed, cache):
@@ -102,7 +89,7 @@ def main():
             f"| {name} | {ours:.2f} | {theirs:.2f} | {ours / theirs:.2f} | {found:.1e} |",
             flush=True,
         )
-        if not found <= MAX_ERROR:
+        if not found <= (MAX_QUANTIZED_ERROR if name == "quantize_dynamic" else MAX_ERROR):
             wrong.append(name)
     if wrong:
         sys.exit(f"failed, or gave other results: {', '.join(wrong)}")

@@ -313,3 +313,19 @@ def test_operators_are_listed(litert):
     first, second = litert.Interpreter(model_content=scale_and_negate())._get_ops_details()
     assert (first["op_name"], first["inputs"].tolist()) == ("MUL", [0, 1])
     assert (second["index"], second["result_types"]) == (1, [np.float32])
+
+
+def test_an_lstm_s_state_can_be_saved_and_restored(litert):
+    interpreter = litert.Interpreter(str(model_path("mnist_lstm_float.tflite")))
+    interpreter.allocate_tensors()
+    (lstm,) = (x for x in interpreter._get_ops_details() if x["op_name"].endswith("LSTM"))
+    x = np.random.default_rng(0).random((1, 28, 28), np.float32) / 4
+    first = run(interpreter, x)
+    saved = {index: interpreter.get_tensor(index) for index in lstm["inputs"][18:20]}
+    second = run(interpreter, x)
+    interpreter.reset_all_variables()
+    for index, values in saved.items():
+        assert not interpreter.get_tensor(index).any()
+        interpreter.set_tensor(index, values)
+    assert not np.allclose(first, second, atol=1e-4)
+    np.testing.assert_array_equal(run(interpreter, x), second)

@@ -2,13 +2,15 @@
 
 import importlib
 import queue
+import threading
 
 import numpy as np
 import onnx
 import pytest
 
+from tests.compat.differential import typed
 from tests.support.models import model_names, model_path
-from tests.support.onnx_models import declared, distance, model_of, node, one_node, random
+from tests.support.onnx_models import declared, distance, graph_of, model_of, node, one_node, random
 
 X = random(2, 4, 3)
 
@@ -302,3 +304,81 @@ def test_a_subclass_has_the_private_attributes_and_room_for_its_own(ort):
     assert session._provider_options == {"CPUExecutionProvider": {}}
     assert (session._model_path, session._inputs_meta[0].name) == (None, "x")
     assert_same(session._sess.run(["sum"], {"x": X}, None), SUM)
+
+
+def test_strings_sequences_maps_and_optionals(ort):
+    floats = onnx.helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, [2])
+    inputs = [
+        onnx.helper.make_tensor_value_info("words", onnx.TensorProto.STRING, [None]),
+        onnx.helper.make_value_info("items", onnx.helper.make_sequence_type_proto(floats)),
+        onnx.helper.make_value_info("maybe", onnx.helper.make_optional_type_proto(floats)),
+        declared("scores", [None, 2]),
+    ]
+    nodes = [
+        node("StringConcat", "words,words", "twice"),
+        node("SequenceErase", "items", "fewer"),
+        node("OptionalHasElement", "maybe", "has"),
+        node("ai.onnx.ml.ZipMap", "scores", "zipped", classlabels_int64s=[3, 4]),
+    ]
+    model = model_of(nodes, inputs, "twice,fewer,has,zipped")
+    session = ort.InferenceSession(model.SerializeToString())
+    assert [(x.type, x.shape) for x in session.get_inputs()[:3] + session.get_outputs()] == [
+        ("tensor(string)", [None]),
+        ("seq(tensor(float))", []),
+        ("optional(tensor(float))", [2]),
+        ("tensor(string)", [None]),
+        ("seq(tensor(float))", []),
+        ("tensor(bool)", []),
+        ("seq(map(int64,tensor(float)))", []),
+    ]
+    x = np.float32([1, 2])
+    for words, more in (
+        (["é"], {}),
+        (np.array(["é"]), {"maybe": x}),
+        (np.array(["é"], "O"), {"maybe": None}),
+    ):
+        found = session.run(None, {"words": words, "items": [x, -x], "scores": x[None], **more})
+        has = np.array(more.get("maybe") is not None)
+        assert typed(found) == typed([np.array(["éé"], object), [x], has, [{3: 1.0, 4: 2.0}]])
+
+
+def test_a_description_is_not_changed_through_what_it_gave(session):
+    session.get_inputs()[0].shape[0] = 1
+    session.get_modelmeta().custom_metadata_map["mine"] = ""
+    assert session.get_inputs()[0].shape == ["batch", None, 3]
+    assert session.get_modelmeta().custom_metadata_map == {}
+
+
+def test_bfloat16_goes_in_and_out_as_values(ort):
+    kind = onnx.TensorProto.BFLOAT16
+    inputs = [onnx.helper.make_tensor_value_info("x", kind, [2])]
+    nodes = [
+        node("Cast", "x", "wide", to=1),
+        node("Neg", "wide", "z"),
+        node("Cast", "z", "y", to=kind),
+    ]
+    session = ort.InferenceSession(model_of(nodes, inputs).SerializeToString())
+    assert {x.type for x in session.get_inputs() + session.get_outputs()} == {"tensor(bfloat16)"}
+    bits, result, binding = np.uint16([0x3F80, 0xC000]), np.zeros(2, "u2"), session.io_binding()
+    binding.bind_ortvalue_input("x", ort.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, kind))
+    binding.bind_output("y", "cpu", 0, kind, [2], result.ctypes.data)
+    session.run_with_iobinding(binding)
+    assert result.tolist() == [0xBF80, 0x4000]
+    assert [(x.data_type(), x.element_type()) for x in binding.get_outputs()] == [
+        ("tensor(bfloat16)", kind)
+    ]
+
+
+def test_terminate_stops_a_run_that_has_begun(ort, errors):
+    carried = [declared("i", [], "i8"), declared("go", [], "?"), declared("a", [1])]
+    nodes = [node("Identity", "go", "on"), node("Neg", "a", "b")]
+    body = graph_of(nodes, carried, [declared("on", [], "?"), declared("b", [1])])
+    feed = {"count": np.array(2), "x": np.float32([1])}
+    model = model_of([node("Loop", "count,,x", "y", body=body)], feed)
+    session, options = ort.InferenceSession(model.SerializeToString()), ort.RunOptions()
+    assert_same(session.run(None, feed, options), feed["x"])
+    threading.Timer(0.05, setattr, (options, "terminate", True)).start()
+    with pytest.raises(errors.Fail):
+        session.run(None, feed | {"count": np.array(2**62)}, options)
+    options.terminate = False
+    assert_same(session.run(None, feed, options), feed["x"])

@@ -8,8 +8,17 @@ import pytest
 
 from armnn_compat import litert, onnxruntime
 from armnn_compat.onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as Refusal
+from armnn_core.backend import FunctionBackend
 from tests.support.litert import Operator, computed, fed, write_model
-from tests.support.onnx_models import one_node
+from tests.support.onnx_models import (
+    declared,
+    distance,
+    model_of,
+    node,
+    one_node,
+    onnx_runtime,
+    random,
+)
 from tests.support.plugins import plugin_source
 
 X = np.float32([1, 2])
@@ -104,3 +113,82 @@ def test_options_that_would_change_results_are_refused():
         options.register_custom_ops_library("mine.so")
     with pytest.raises(ValueError, match="custom operators"):
         litert.InterpreterWithCustomOps(["RegisterMine"], model_content=b"x")
+
+
+def test_a_bound_output_is_the_array_that_the_backend_fills(register):
+    filled = []
+
+    class Noting(FunctionBackend):
+        def compile(self, *arguments):
+            workload = super().compile(*arguments)
+            run = workload.run
+            workload.run = lambda inputs, outputs: (filled.extend(outputs), run(inputs, outputs))
+            return workload
+
+    register(Noting("Noting", {"Negate": lambda layer, x: -x}))
+    model, feed = one_node("Neg", X)
+    providers = [("ArmNNExecutionProvider", {"backends": "Noting"})]
+    session, y = onnxruntime.InferenceSession(model, providers=providers), np.zeros_like(X)
+    binding = session.io_binding()
+    binding.bind_cpu_input(*feed.popitem())
+    binding.bind_output("y", "cpu", 0, np.float32, y.shape, y.ctypes.data)
+    session.run_with_iobinding(binding)
+    assert (y.tolist(), [x.ctypes.data for x in filled]) == ([-1, -2], [y.ctypes.data])
+
+
+def test_a_file_that_is_overwritten_is_not_taken_for_the_model(tmp_path):
+    path = tmp_path / "model.tflite"
+    path.write_bytes(write_model(Operator("NEG", [fed(X)], [computed(shape=(2,))]))[0])
+    interpreter = litert.Interpreter(path)
+    path.write_bytes(write_model(Operator("ADD", [fed(X), X], [computed(shape=(2,))]))[0])
+    with pytest.raises(RuntimeError, match="overwritten"):
+        interpreter.allocate_tensors()
+
+
+TOOLS = """
+import numpy as np, onnx, onnxruntime
+import onnxruntime.backend, onnxruntime.datasets, onnxruntime.tools.onnx_model_utils
+from ai_edge_litert import compiled_model, hardware_accelerator, schema_py_generated
+from onnxruntime import quantization
+from onnxruntime.capi._pybind_state import quantize_matmul_4bits
+from tensorflow.lite import Interpreter
+
+assert hardware_accelerator.HardwareAccelerator is compiled_model.HardwareAccelerator
+x = np.random.default_rng(0).standard_normal((4, 64), np.float32)
+expected, = onnxruntime.backend.run(onnx.load("float.onnx"), x)
+
+class Samples(quantization.CalibrationDataReader):
+    feeds = iter([{"x0": x}])
+    def get_next(self):
+        return next(self.feeds, None)
+
+quantization.quantize_dynamic("float.onnx", "dynamic.onnx")
+quantization.quantize_static("float.onnx", "static.onnx", Samples())
+packed, scales = np.zeros((1, 1, 16), "u1"), np.zeros(1, "f")
+quantize_matmul_4bits(packed, np.full((32, 1), -4, "f"), scales, np.zeros(1, "u1"), 32, 1, 32, True)
+assert abs(scales) == 0.5
+for name in "dynamic", "static":
+    session = onnxruntime.InferenceSession(f"{name}.onnx")
+    np.save(name, session.run(None, {"x0": x})[0])
+np.savez("float", x=x, y=expected)
+for kind in type(session), onnxruntime.backend.backend.InferenceSession, Interpreter:
+    print(kind.__module__.partition(".")[0])
+"""
+
+
+def test_the_real_packages_tools_run_on_our_engine(tmp_path):
+    """A stand-in for TensorFlow finds its interpreter as TensorFlow does."""
+    weights = random(64, 16)
+    nodes, outputs = [node("MatMul", "x0,w", "y")], [declared("y", [4, 16])]
+    model = model_of(nodes, [declared("x0", [4, 64])], outputs, {"w": weights})
+    (tmp_path / "float.onnx").write_bytes(model.SerializeToString())
+    (folder := tmp_path / "tensorflow" / "lite").joinpath("python").mkdir(parents=True)
+    (folder.parent / "__init__.py").touch()
+    (folder / "__init__.py").write_text("from .python.interpreter import Interpreter")
+    done = python("-m", "armnn_compat", "--compute", "CpuRef", "-c", TOOLS, folder=tmp_path)
+    assert done.stdout.split()[-3:] == ["armnn_compat"] * 3, done.stderr
+    x, y = np.load(tmp_path / "float.npz").values()
+    assert distance(y, x @ weights) <= 1e-4
+    for name in "dynamic", "static":
+        (expected,) = onnx_runtime((tmp_path / f"{name}.onnx").read_bytes())({"x0": x})
+        assert distance(np.load(tmp_path / f"{name}.npy"), expected) <= 0.01

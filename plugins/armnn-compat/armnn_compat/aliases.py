@@ -9,7 +9,9 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
+from functools import partial
 from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -62,7 +64,16 @@ def alias(name: str, package: str) -> None:
         if f"{loaded}.".startswith(f"{package}."):
             sys.modules[name + loaded.removeprefix(package)] = module
     ours.__path__ = list(dict.fromkeys([*ours.__path__, *real_folders(name)]))
+    vars(ours)["__getattr__"] = partial(_submodule, ours)
     _add_finder()
+
+
+def _submodule(ours: ModuleType, attribute: str) -> ModuleType:
+    """`from onnxruntime import tools` would else import them again, under our package's name."""
+    for name in (x for x in _VERSIONS if sys.modules.get(x) is ours):
+        if attribute.isidentifier() and attribute[0] != "_" and find_spec(f"{name}.{attribute}"):
+            return importlib.import_module(f"{name}.{attribute}")
+    raise AttributeError(f"module {ours.__name__!r} has no attribute {attribute!r}")
 
 
 def real_folders(name: str) -> Sequence[str]:

@@ -8,6 +8,8 @@ from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 
+from armnn_core.store.records import recall
+
 Array: TypeAlias = np.ndarray[Any, Any]
 Shape: TypeAlias = tuple[int, ...]
 File: TypeAlias = Path | bytes
@@ -17,11 +19,12 @@ def opened(file: File) -> BinaryIO:
     return io.BytesIO(file) if isinstance(file, bytes) else file.open("rb")
 
 
-def described(file: File, function: str, *arguments: object) -> Any:
+def described(file: File, function: str, *arguments: object, parser: str) -> Any:
     """What `function(file, *arguments)` gives, from the store if it is there.
 
-    The function is named as "module:name" inside this package, so that its module and the parser
-    behind it are imported only when the store has no answer.
+    The function is named as "module:name" inside this package, so that its module and the package
+    `parser` are imported only when the store has no answer. The store writes the result in another
+    thread, so it must not be changed.
     """
     module, name = function.split(":")
 
@@ -29,4 +32,4 @@ def described(file: File, function: str, *arguments: object) -> Any:
         describe: Callable[..., Any] = getattr(import_module(f"armnn_compat.{module}"), name)
         return describe(file, *arguments)
 
-    return make()
+    return recall(file, (function, arguments), make, packages=("armnn_compat", parser))

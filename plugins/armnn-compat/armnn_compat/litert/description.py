@@ -1,6 +1,7 @@
 """What a file says of its subgraphs and signatures, as plain data."""
 
 import builtins
+from copy import deepcopy
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -57,7 +58,7 @@ class Tensor(NamedTuple):
                 "quantized_dimension": self.quantized_axis if len(scales) else 0,
                 "block_size": 0,
             },
-            "sparsity_parameters": self.sparsity.copy(),
+            "sparsity_parameters": deepcopy(self.sparsity) if self.sparsity else {},
         }
 
 

@@ -4,7 +4,7 @@ The first one takes the sizes that a program has chosen as fixed, since most pro
 An axis that changes again becomes open.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -39,6 +39,23 @@ class Loaded:
 
     def run(self, arrays: Sequence[Array]) -> dict[str, Array]:
         return self.prepare(arrays).run(*arrays)
+
+    def state(
+        self, arrays: Sequence[Array], first: Callable[[str, Shape], Array]
+    ) -> dict[str, Array]:
+        """Copies of the variable tensors that results depend on, by their keys.
+
+        Until a run has sized them, a trial does so, and `first` gives their values.
+        """
+        if known := (model := self.prepare(arrays)).state:
+            return known
+        with model.session() as trial:
+            trial.run(*arrays)
+            return {key: first(key, array.shape) for key, array in trial.state.items()}
+
+    def set_state(self, values: dict[str, Array]) -> None:
+        assert self._model
+        self._model.state = values
 
     def reset_state(self) -> None:
         if self._model:

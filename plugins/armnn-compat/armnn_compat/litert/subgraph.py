@@ -123,8 +123,11 @@ class Subgraph:
 
     def write(self, index: int, value: Any) -> None:
         tensor, array = self.tensor(index), np.asarray(value)
-        if index not in self._shapes and (index not in self._results or tensor.is_constant):
-            raise ValueError(f'only inputs can be set, and "{tensor.name}" is none')
+        is_result = index in self._results and not tensor.is_constant
+        if not (index in self._shapes or is_result or tensor.is_variable):
+            raise ValueError(
+                f'only inputs and variables can be set, and "{tensor.name}" is neither'
+            )
         if tensor.type == "STRING" and array.dtype.kind in "SUO":
             array = _decoded(array)
         buffer = self._value(index)
@@ -134,6 +137,8 @@ class Subgraph:
                 f"not {array.dtype} of shape {array.shape}"
             )
         buffer[...] = array
+        if tensor.is_variable and tensor.key in (state := self._variable_tensors()):
+            self._loaded.set_state(state | {tensor.key: array})
 
     def read(self, index: int) -> Any:
         """A copy. LiteRT gives a NumPy scalar for a tensor of rank 0, and strings as bytes."""
@@ -143,6 +148,8 @@ class Subgraph:
     def lend(self, index: int) -> Any:
         if not (array := self._value(index)).ndim or array.dtype.hasobject:
             return self.read(index)
+        if self.tensor(index).is_variable and index not in self._values:
+            array.flags.writeable = False  # It is a copy, so only `write` can change the tensor.
         loan = _Loan(array)
         self._loans.add(loan)
         return np.asarray(loan)
@@ -183,7 +190,9 @@ class Subgraph:
     def _value(self, index: int) -> Array:
         if self._allocated and index in self._values:
             return self._values[index]
-        if (tensor := self.tensor(index)).is_constant:
+        if (tensor := self.tensor(index)).is_variable and self._allocated:
+            return self._variable_tensors().get(tensor.key, self._first_value(index, tensor.shape))
+        if tensor.is_constant:
             try:
                 return self._constants(index)
             except ArmnnException as error:
@@ -196,6 +205,21 @@ class Subgraph:
             )
         self._values = self._blank_results() | self._values
         return self._values[index]
+
+    def _variable_tensors(self) -> dict[str, Array]:
+        indices = {x.key: index for index, x in enumerate(self.graph.tensors)}
+        try:
+            return self._loaded.state(
+                self._inputs(), lambda key, shape: self._first_value(indices[key], shape)
+            )
+        except ArmnnException as error:
+            raise RuntimeError(str(error)) from error
+
+    def _first_value(self, index: int, shape: Shape) -> Array:
+        """That of a variable tensor: the file's, or else the number that stands for 0."""
+        if (tensor := self.tensor(index)).is_constant and shape == tensor.shape:
+            return self._constants(index).copy()
+        return np.full(shape, tensor.details(index, shape)["quantization"][1], tensor.scalar_type)
 
     def _blank_results(self) -> dict[int, Array]:
         """Zeros in the shapes that the first `invoke` will give."""

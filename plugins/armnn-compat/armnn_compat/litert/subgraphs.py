@@ -42,7 +42,9 @@ class Subgraphs:
     def describe(self, function: str, *arguments: int) -> Any:
         """With a function of the module `reading`."""
         try:
-            return described(self.file, f"litert.reading:{function}", *arguments)
+            return described(
+                self.file, f"litert.reading:{function}", *arguments, parser="armnn_tflite"
+            )
         except ParseException as error:
             raise ValueError(str(error)) from error
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..files import Array
 from .devices import require_host
-from .element_types import dtype_of, type_name
+from .element_types import dtype_of
 from .errors import Fail, InvalidArgument
 from .options import RunOptions
 from .values import OrtValue
@@ -94,28 +94,18 @@ class IOBinding:
             raise ValueError("the binding was made by another session, or before set_providers")
         if not self._outputs:
             raise RuntimeError("no output is bound")
+        buffers = {name: x.content for name, x in self._outputs.items() if x.is_tensor()}
         try:
             results = self._session.run_with_ort_values(
-                self._inputs, list(self._outputs), run_options
+                self._inputs, self._outputs, run_options, buffers
             )
         except (Fail, InvalidArgument) as error:
             raise RuntimeError(str(error)) from error
-        self._outputs = {
-            name: _filled(name, target, result.content) if target.is_tensor() else result
-            for (name, target), result in zip(self._outputs.items(), results)
-        }
+        self._outputs |= {x: y for x, y in zip(self._outputs, results) if x not in buffers}
 
     @property
     def _iobinding(self) -> Self:
         return self
-
-
-def _filled(name: str, target: OrtValue, result: Array) -> OrtValue:
-    found = type_name(result.dtype), list(result.shape)
-    if found != (bound := (target.data_type(), target.shape())):
-        raise RuntimeError(f'output "{name}" is {found}, but its buffer is {bound}')
-    target.update_inplace(result)
-    return target
 
 
 def _value_at(address: int, element_type: Any, shape: Sequence[int]) -> OrtValue:

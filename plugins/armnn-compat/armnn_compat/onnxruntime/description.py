@@ -1,27 +1,38 @@
 """What a session tells about its model, as plain data."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 
-@dataclass(eq=False)
 class NodeArg:
-    name: str
-    type: str
-    """Such as "tensor(float)" or "seq(map(int64,tensor(float)))"."""
-    shape: list[int | str | None]
-    """An open size is its name in the file, or None. It is empty if even the rank is open."""
+    def __init__(self, name: str, type: str, shape: Iterable[int | str | None]) -> None:
+        """`type` is such as "tensor(float)" or "seq(map(int64,tensor(float)))"."""
+        self.name, self.type, self._shape = name, type, tuple(shape)
+
+    @property
+    def shape(self) -> list[int | str | None]:
+        """A new list, which programs go on to change. It is empty if even the rank is open.
+
+        An open size is its name in the file, or None.
+        """
+        return list(self._shape)
+
+    def __repr__(self) -> str:
+        return f"NodeArg(name={self.name!r}, type={self.type!r}, shape={self.shape})"
 
 
-@dataclass(eq=False)
-class ModelMetadata:
+class ModelMetadata(NamedTuple):
     producer_name: str
     graph_name: str
     domain: str
     description: str
     graph_description: str
     version: int
-    custom_metadata_map: dict[str, str]
+    properties: Mapping[str, str]
+
+    @property
+    def custom_metadata_map(self) -> dict[str, str]:
+        return dict(self.properties)
 
 
 class Description(NamedTuple):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from armnn_core import ArmnnException, InvalidArgumentException
 
-from ..files import File
+from ..files import Array, File
 from . import loading
 from .errors import Fail, InvalidArgument
 from .feeds import Feeds
@@ -42,18 +42,25 @@ class Engine:
             self._write_profile = weakref.finalize(self, profiler.write)
 
     def run(
-        self, names: Iterable[str], feed: Mapping[str, Any], run_options: RunOptions | None
+        self,
+        names: Iterable[str],
+        feed: Mapping[str, Any],
+        run_options: RunOptions | None,
+        buffers: Mapping[str, Array] | None = None,
     ) -> list[Any]:
-        names = self._checked(names)
-        values = self.feeds.convert(feed)
-        if run_options is not None and run_options.terminate:
+        """Outputs that have `buffers` are written straight to them."""
+        names, values = self._checked(names), self.feeds.convert(feed)
+        stop: Any = None if run_options is None else _Termination(run_options)
+        if stop and stop.is_set():
             raise Fail("the run was stopped by RunOptions.terminate")
         try:
             if profiler := self._profiler:
                 profiler.note_run(profile := self._model.profile(values))
                 results = profile.outputs
+                for name, buffer in (buffers or {}).items():
+                    _fill(name, buffer, results[name])
             else:
-                results = self._model.run(values)
+                results = self._model.run(values, out=buffers, cancel=stop)
         except InvalidArgumentException as error:
             raise InvalidArgument(str(error)) from error
         except ArmnnException as error:
@@ -61,9 +68,13 @@ class Engine:
         return [results[name] for name in names]
 
     def run_with_ort_values(
-        self, feed: Mapping[str, OrtValue], names: Iterable[str], run_options: RunOptions | None
+        self,
+        feed: Mapping[str, OrtValue],
+        names: Iterable[str],
+        run_options: RunOptions | None,
+        buffers: Mapping[str, Array] | None = None,
     ) -> list[OrtValue]:
-        results = self.run(names := self._checked(names), feed, run_options)
+        results = self.run(names := self._checked(names), feed, run_options, buffers)
         return [OrtValue(x, self._output_types[name]) for name, x in zip(names, results)]
 
     def run_with_iobinding(self, binding: "IOBinding", run_options: RunOptions | None) -> None:
@@ -111,6 +122,24 @@ class Engine:
                 kind = InvalidArgument if isinstance(name, str) else TypeError
                 raise kind(f"there is no output {name!r} in {list(self._output_types)}")
         return names
+
+
+class _Termination:
+    """`RunOptions.terminate`, as the event that cancels a run."""
+
+    def __init__(self, options: RunOptions) -> None:
+        if not isinstance(options, RunOptions):
+            raise TypeError(f"run_options is a {type(options).__name__}, not RunOptions")
+        self._options = options
+
+    def is_set(self) -> bool:
+        return self._options.terminate
+
+
+def _fill(name: str, buffer: Array, result: Array) -> None:
+    if (found := (result.dtype, result.shape)) != (bound := (buffer.dtype, buffer.shape)):
+        raise InvalidArgument(f'output "{name}" is {found}, but its buffer is {bound}')
+    buffer[...] = result
 
 
 def _profiler(options: SessionOptions) -> "Profiler | None":

@@ -13,14 +13,14 @@ from armnn_core import ArmnnException, FileFormatException, UnsupportedOperatorE
 from ..backends import Target
 from ..files import Array, File, described
 from . import errors
-from .description import Description
+from .description import Description, FreeDimensions, NodeArg
 from .element_types import type_name
 from .environment import SETTINGS
 from .options import Additions, SessionOptions
 from .providers import CPU_PROVIDER
 
 if TYPE_CHECKING:
-    from armnn_core import Model
+    from armnn_core import Model, TensorInfo
 
 # The config entries with which ONNX Runtime computes something other than what the model says, or
 # reads or writes another format. Each is accepted only with the value that turns it off.
@@ -50,22 +50,25 @@ def load(
         supplied = _supplied(file, options.added)
         model = target.load(
             file,
-            input_shapes=described(file, "onnxruntime.reading:input_shapes", sizes)
-            if any(sizes)
-            else None,
+            input_shapes=_described(file, "input_shapes", sizes) if any(sizes) else None,
             # ONNX Runtime checks no shape against a declared scalar.
             parser_options={"unranked_scalars": True, **supplied},
+            cache=not supplied,  # Weights that a program holds in memory never reach the disk.
         )
-        description: Description = described(file, "onnxruntime.reading:describe", sizes)
+        description: Description = _described(file, "describe", sizes)
     if SETTINGS.is_seeded and description.unseeded_operators:
         raise errors.NotImplemented(
             f"set_seed cannot decide what {min(description.unseeded_operators)} draws; give the "
             "operator a seed attribute"
         )
-    _complete_outputs(description, model)
     if options.optimized_model_filepath:
         _save(file, options, supplied)
-    return model, description
+    outputs = [_completed(x, model.outputs[x.name]) for x in description.outputs]
+    return model, description._replace(outputs=outputs)
+
+
+def _described(file: File, function: str, sizes: FreeDimensions) -> Any:
+    return described(file, f"onnxruntime.reading:{function}", sizes, parser="armnn_onnx")
 
 
 def _check(file: File, options: SessionOptions) -> None:
@@ -116,13 +119,11 @@ def _supplied(file: File, added: Additions) -> dict[str, Any]:
     return {key: value for key, value in supplied.items() if value}
 
 
-def _complete_outputs(description: Description, model: "Model") -> None:
+def _completed(output: NodeArg, info: "TensorInfo") -> NodeArg:
     """Where the inputs' shapes are fixed, the compiled model knows more than shape inference."""
-    for output in description.outputs:
-        info = model.outputs[output.name]
-        output.type = output.type or type_name(info.dtype)
-        if output.type.startswith("tensor") and None not in info.shape:
-            output.shape = list(info.shape)
+    type_text = output.type or type_name(info.dtype)
+    is_known = type_text.startswith("tensor") and None not in info.shape
+    return NodeArg(output.name, type_text, info.shape if is_known else output.shape)
 
 
 def _save(file: File, options: SessionOptions, supplied: dict[str, Any]) -> None:

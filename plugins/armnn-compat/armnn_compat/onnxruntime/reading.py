@@ -37,7 +37,7 @@ def describe(file: File, sizes: FreeDimensions) -> Description:
             description=text(model.doc_string),
             graph_description=text(graph.doc_string),
             version=model.model_version if model.HasField("model_version") else _NO_VERSION,
-            custom_metadata_map={text(x.key): text(x.value) for x in model.metadata_props},
+            properties={text(x.key): text(x.value) for x in model.metadata_props},
         ),
         unread_inputs=frozenset(text(x.name) for x in graph.input if x.name not in read),
         unseeded_operators=frozenset(text(x.op_type) for x in nodes if _is_unseeded(x)),

@@ -162,9 +162,9 @@ class InferenceSession:
         file = Path(self._model_path or "") if self._model_bytes is None else self._model_bytes
         self._sess = engine = Engine(file, options, providers, provider_options)
         self._sess_options = options
-        self._inputs_meta = engine.description.inputs
-        self._outputs_meta = engine.description.outputs
-        self._overridable_initializers = engine.description.overridable_initializers
+        self._inputs_meta = list(engine.description.inputs)
+        self._outputs_meta = list(engine.description.outputs)
+        self._overridable_initializers = list(engine.description.overridable_initializers)
         self._model_meta = engine.description.metadata
         self._providers, self._provider_options = list(engine.providers), engine.providers
         self._profiling_start_time_ns = engine.get_profiling_start_time_ns

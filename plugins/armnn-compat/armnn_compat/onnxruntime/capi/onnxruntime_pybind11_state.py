@@ -1,6 +1,7 @@
 """What ONNX Runtime's native module has: the exceptions, the plain classes and the functions."""
 
 # ruff: noqa: F401, F403
+import sys
 from functools import cache
 from importlib.machinery import PathFinder
 from importlib.util import module_from_spec
@@ -18,6 +19,8 @@ from ..options import *
 from ..providers import get_all_providers, get_available_providers
 from ..values import OrtValue, copy_tensors
 
+_NATIVE = "onnxruntime.capi.onnxruntime_pybind11_state"
+
 
 def __getattr__(name: str) -> Any:
     """ONNX Runtime's tools for quantization call native routines, which have no part in a run."""
@@ -29,8 +32,11 @@ def __getattr__(name: str) -> Any:
 @cache
 def _native() -> ModuleType:
     folders = [str(Path(folder, "capi")) for folder in real_folders("onnxruntime")]
-    spec = PathFinder.find_spec("onnxruntime_pybind11_state", folders)
+    spec = PathFinder.find_spec(_NATIVE, folders)  # Under its own name, it is set up only once.
     if not (spec and spec.loader):
         raise AttributeError("ONNX Runtime's routines for quantization need it to be installed")
+    ours = sys.modules.get(_NATIVE)
     spec.loader.exec_module(module := module_from_spec(spec))
+    if ours:  # Older builds put themselves there.
+        sys.modules[_NATIVE] = ours
     return module
