@@ -136,7 +136,10 @@ class ModelWriter:
     def _tensor(self, operand, name):
         tensor = schema().TensorT()
         tensor.name, tensor.shape = operand.name or name, list(operand.shape)
-        tensor.type = getattr(schema().TensorType, operand.dtype.name.upper())
+        is_text = operand.dtype.kind == "S"
+        tensor.type = getattr(
+            schema().TensorType, "STRING" if is_text else operand.dtype.name.upper()
+        )
         if operand.scale is not None:
             tensor.quantization = quantization = schema().QuantizationParametersT()
             quantization.scale = scales = np.array(operand.scale, np.float32).ravel()
@@ -144,7 +147,8 @@ class ModelWriter:
             quantization.quantizedDimension = operand.axis
         if operand.data is not None and not operand.is_input:
             tensor.buffer, buffer = len(self.model.buffers), schema().BufferT()
-            stored = operand.data.tobytes() if operand.stored is None else operand.stored
+            stored = _strings(operand.data) if is_text else operand.data.tobytes()
+            stored = stored if operand.stored is None else operand.stored
             buffer.data = np.frombuffer(stored, np.uint8)
             self.model.buffers.append(buffer)
         vars(tensor).update(operand.fields)
@@ -196,6 +200,12 @@ class ModelWriter:
         signature.signatureKey, signature.subgraphIndex = key, number
         signature.inputs, signature.outputs = ports[:count], ports[count:]
         self.model.signatureDefs.append(signature)
+
+
+def _strings(array):
+    items = array.ravel().tolist()
+    bounds = np.cumsum([4 * (len(items) + 2), *map(len, items)])
+    return np.int32([len(items), *bounds]).tobytes() + b"".join(items)
 
 
 def write_model(*operators, outputs=None):

@@ -75,7 +75,7 @@ DAMAGE = [
     ("weights", {"shape": [4, 27]}, "must have rank 4"),
     ("weights", {"shape": [4, 2**30, 2**30, 3]}, "max_tensor_bytes"),
     ("weights", {"shape": [1] * 40}, "max_rank"),
-    ("weights", {"type": 5}, "STRING"),
+    ("weights", {"type": 5}, "does not hold string"),
     ("weights", {"type": 19}, "INT2"),
     ("weights", {"type": 21}, "FLOAT8_E4M3FN"),
     ("weights", {"type": 77}, "number 77"),

@@ -29,6 +29,7 @@ from ...layers.window import NO_PADDING, SAME, Padding, same_padding, window_pos
 from ..passes.wide_sums import wide_sums
 from ..sources.reading import read_source
 from ..sources.source import ModelSource, ParseOptions, ValuesNeeded, read_bytes
+from .data_files import DataFiles
 from .folding import FoldingNetwork
 from .narrow import NARROW_TYPES, nibble_blocks, per_block, widen, widened
 from .nesting import add_if, add_loop
@@ -45,6 +46,7 @@ __all__ = [
     "STRING",
     "Array",
     "DType",
+    "DataFiles",
     "DependsOnData",
     "Emitter",
     "FoldingNetwork",

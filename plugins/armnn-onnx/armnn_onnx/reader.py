@@ -12,7 +12,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from armnn_core import FileFormatException, Limits, ParseException, Tensor
-from armnn_core.compiler.parsing import Array, ParseOptions, constant, is_narrow
+from armnn_core.compiler.parsing import Array, DataFiles, ParseOptions, constant, is_narrow
 
 from .graph import (
     Declared,
@@ -67,7 +67,8 @@ def read_file(file: BinaryIO, options: ParseOptions) -> OnnxFile:
     model, spans = read_message(file)
     folder = options.parser_options.get("data_folder")
     path = Path(folder, "model.onnx") if folder else options.path
-    tensors = TensorReader(options.limits, path, file, spans, _supplied(model, options))
+    data_files = DataFiles(path, options.data_files)
+    tensors = TensorReader(options.limits, data_files, file, spans, _supplied(model, options))
     opsets = _opsets(model)
     functions = {
         (_domain(proto), text(proto.name), text(proto.overload)): read_function(
@@ -76,7 +77,6 @@ def read_file(file: BinaryIO, options: ParseOptions) -> OnnxFile:
         for proto in model.functions
     }
     graph = _Reader(opsets, options.limits, tensors).graph(model.graph)
-    options.data_files.update(tensors.data_files)
     metadata = {text(entry.key): text(entry.value) for entry in model.metadata_props}
     return OnnxFile(graph, functions, metadata)
 

@@ -1,17 +1,14 @@
 """Element types, and the data of tensors inside and beside the file."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cache, partial
-from pathlib import Path
-from types import MappingProxyType
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from armnn_core import Limits, ParseException, TensorInfo
-from armnn_core.compiler.parsing import STRING, Array, DType, constant, read_bytes
+from armnn_core.compiler.parsing import STRING, Array, DataFiles, DType, constant, read_bytes
 
 from .graph import Narrow, Unsupported
 from .narrow_types import BY_NUMBER
@@ -72,27 +69,22 @@ def strings(fields: Iterable[bytes]) -> tuple[str, ...]:
 
 
 class TensorReader:
-    """Turns TensorProtos into arrays. External data must lie in the folder of the `model` file.
+    """Turns TensorProtos into arrays. `spans` say what data was left in the open `file`.
 
-    A model that is a link has two folders: in Hugging Face's cache, the model and its data are
-    links in one folder to files in another. `spans` say what data was left in the open `file`.
     `supplied` has the bytes of external files that are in memory, by their locations.
     """
 
     def __init__(
         self,
         limits: Limits,
-        model: Path | None = None,
-        file: BinaryIO | None = None,
-        spans: Mapping[bytes, Span] = MappingProxyType({}),
-        supplied: Mapping[str, Array] = MappingProxyType({}),
+        data_files: DataFiles,
+        file: BinaryIO,
+        spans: Mapping[bytes, Span],
+        supplied: Mapping[str, Array],
     ) -> None:
         self._limits = limits
-        self._folders = [model.parent.resolve(), model.resolve().parent] if model else []
-        self._file, self._spans, self._supplied = file, spans, supplied
-        self.data_files: set[str] = set()
-        self._bytes_read: Counter[Path] = Counter()
-        self._whole_files: dict[Path, Array] = {}
+        self._data_files, self._file, self._spans = data_files, file, spans
+        self._supplied = supplied
 
     def weight(self, proto: Any) -> Array | Narrow | Unsupported:
         """As `dense`, for a constant, which may have a narrow type."""
@@ -164,39 +156,18 @@ class TensorReader:
 
     def _raw(self, data: bytes, field: str) -> Array:
         """The bytes of `raw_data`, or those that it stands for. A list must be in `field`."""
-        if not (self._file and (span := self._spans.get(data))):
+        if not (span := self._spans.get(data)):
             return np.frombuffer(data, np.uint8)
         length = span.length if span.field in ("raw_data", field) else 0
         return read_bytes(self._file, span.start, length)
 
     def _external(self, name: str, entries: Any, size: int) -> Array:
         fields = {text(entry.key): text(entry.value) for entry in entries}
-        where = f'tensor "{name}" keeps its data in "{fields.get("location", "")}"'
+        location = fields.get("location", "")
         try:
             start, length = int(fields.get("offset", 0)), int(fields.get("length", size))
-            if (data := self._supplied.get(fields.get("location", ""))) is not None:
-                return data[start : start + length] if start >= 0 else data[:0]
-            if not self._folders:
-                raise ParseException(f"{where}: load the model from its path, not from bytes")
-            places = [(folder / fields.get("location", "")).resolve() for folder in self._folders]
-            path = next(filter(Path.is_file, places), places[0])
-            if not any(map(path.is_relative_to, self._folders)):
-                raise ParseException(f"{where}, which is outside the model's folder")
-            if not path.is_file():
-                raise ParseException(f"{where}, but there is no such file in {self._folders[0]}")
-            if not 0 <= start <= start + length <= path.stat().st_size:
-                raise ParseException(f"{where}, which has no {length} bytes at offset {start}")
-            self.data_files.add(fields.get("location", ""))
-            return self._part_of(path, start, length)
-        except (OSError, ValueError) as error:
-            raise ParseException(f"{where}, which cannot be read: {error}") from None
-
-    def _part_of(self, path: Path, start: int, length: int) -> Array:
-        """Tensors that overlap share the whole file, or a small one could fill any memory."""
-        self._bytes_read[path] += length
-        with path.open("rb") as file:
-            if self._bytes_read[path] <= (size := path.stat().st_size):
-                return read_bytes(file, start, length)
-            if path not in self._whole_files:
-                self._whole_files[path] = read_bytes(file, 0, size)
-        return self._whole_files[path][start : start + length]
+        except ValueError as error:
+            raise ParseException(f'the data of tensor "{name}" cannot be read: {error}') from None
+        if (data := self._supplied.get(location)) is not None:
+            return data[start : start + length] if start >= 0 else data[:0]
+        return self._data_files.read(name, location, start, length)

@@ -23,6 +23,8 @@ _NESTED = {
 # The fields of a tensor whose bytes are those of an array. A packed list of floats is one too.
 _RAW_DATA = 9
 _DATA_FIELDS = {4: "float_data", _RAW_DATA: "raw_data", 10: "double_data"}
+# A message with one of these has no such data. Each element is a field, and a forest has millions.
+_LISTS = {"attribute": (7, 8, 9), "tensor": (6,)}
 
 _VARINT, _DELIMITED = 0, 2
 _FIXED_LENGTHS = {1: 8, 5: 4}
@@ -53,7 +55,7 @@ def without_tensor_data(file: BinaryIO) -> tuple[bytes, dict[bytes, Span]]:
     def shortened(kind: str, start: int, end: int, depth: int) -> bytes:
         if depth > _MAX_DEPTH:
             raise DecodeError
-        fields = _fields(file, start, end)
+        fields = _fields(file, kind, start, end)
         data = [x for x in fields if kind == "tensor" and x.number in _DATA_FIELDS]
         parts, nested = [], _NESTED.get(kind, {})
         for field in fields:
@@ -79,12 +81,14 @@ def without_tensor_data(file: BinaryIO) -> tuple[bytes, dict[bytes, Span]]:
     return shortened("model", 0, file.seek(0, io.SEEK_END), 0), spans
 
 
-def _fields(file: BinaryIO, start: int, end: int) -> list[_Field]:
+def _fields(file: BinaryIO, kind: str, start: int, end: int) -> list[_Field]:
     """The fields of a message that are large, or that may be a part of a tensor's data."""
     fields = []
     file.seek(start)
     while start < end:
         number, wire_type = divmod(_varint(file), 8)
+        if number in _LISTS.get(kind, ()):
+            return []
         if wire_type == _VARINT:
             _varint(file)
         elif wire_type != _DELIMITED and wire_type not in _FIXED_LENGTHS:

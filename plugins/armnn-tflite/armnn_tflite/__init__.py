@@ -10,4 +10,4 @@ from .source import read_source
 
 def read_model(file: BinaryIO, options: ParseOptions) -> ModelSource:
     """The model in `file`, checked as far as is possible without input shapes."""
-    return read_source(ModelFile(file, options.limits), options)
+    return read_source(ModelFile(file, options), options)

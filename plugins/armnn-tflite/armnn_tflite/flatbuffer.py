@@ -9,8 +9,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from armnn_core import Limits, ParseException, Tensor
-from armnn_core.compiler.parsing import Array, Shape, constant, read_bytes
+from armnn_core import ParseException, Tensor
+from armnn_core.compiler.parsing import Array, DataFiles, ParseOptions, Shape, constant, read_bytes
 
 from . import schema
 from .metadata import read_metadata
@@ -74,13 +74,14 @@ def _contents(file: BinaryIO) -> bytes | mmap.mmap:
 class ModelFile:
     """The flatbuffer of a model. The records that it gives do not refer to the file."""
 
-    def __init__(self, file: BinaryIO, limits: Limits) -> None:
+    def __init__(self, file: BinaryIO, options: ParseOptions) -> None:
         data = _contents(file)
         if data[4:8] != b"TFL3":
             raise ParseException('this is not a TFLite file: it lacks the identifier "TFL3"')
         self._file, self._data = file, np.frombuffer(data, np.uint8)
         self._buffers: dict[int, Tensor | None] = {}
-        self._limits = limits
+        self._limits, self._data_files = options.limits, DataFiles(options.path, options.data_files)
+        self._external_data: dict[int, Tensor] = {}
         with _reading("the model's header"):
             self._model = Flatbuffer(data, schema.TABLES).read("Model")
             if (version := self._model["version"]) != _SCHEMA_VERSION:
@@ -89,6 +90,7 @@ class ModelFile:
                 )
             self.subgraph_count = len(self._model["subgraphs"])
             self._buffer_tables = self._model["buffers"]
+            self._external_tables = {x["id"]: x for x in self._model["external_buffers"]}
             self._codes = list(map(_operator_code, self._model["operator_codes"]))
         with _reading("a signature"):
             self.signatures = {
@@ -137,9 +139,10 @@ class ModelFile:
             zero_points=np.array(quantization["zero_point"] if quantization else (), np.int64),
             quantized_axis=quantization["quantized_dimension"] if quantization else 0,
             is_variable=bool(table["is_variable"]),
-            buffer=self._buffer(table["buffer"], name),
+            buffer=self._external(table["external_buffer"], name)
+            or self._buffer(table["buffer"], name),
             sparsity=table["sparsity"] and _sparsity(table["sparsity"]),
-            unsupported_feature=_unsupported_feature(table, quantization),
+            unsupported_feature=_unsupported_feature(quantization),
         )
 
     def _buffer(self, index: int, name: str) -> Tensor | None:
@@ -152,6 +155,21 @@ class ModelFile:
                 data = table.source.payload(table["data"], table["offset"], table["size"])
             self._buffers[index] = constant(self._copy(data)) if data.size else None
         return self._buffers[index]
+
+    def _external(self, id: int, name: str) -> Tensor | None:
+        """The bytes of a buffer in another file, which is named by the buffer's group."""
+        if id and id not in self._external_data:
+            if not (table := self._external_tables.get(id)):
+                raise _corrupt(f'tensor "{name}" is in external buffer {id}, which is not listed')
+            if table["packing"] not in ("", "unpacked"):
+                raise ParseException(
+                    f'tensor "{name}" is packed as "{table["packing"]}", which is not supported'
+                )
+            groups = self._model["external_buffer_groups"]
+            group = groups[_check_index(table["group"], len(groups), f'"{name}"', "buffer group")]
+            data = self._data_files.read(name, group["name"], table["offset"], table["length"])
+            self._external_data[id] = constant(data)
+        return self._external_data.get(id)
 
     def _copy(self, part: Array) -> Array:
         """Reading a mapped file again leaves its pages out of this process."""
@@ -236,9 +254,7 @@ def _with_blocks(record: TensorRecord, table: Table, others: list[TensorRecord])
     return replace(record, blocks=blocks, unsupported_feature=None)
 
 
-def _unsupported_feature(tensor: Table, quantization: Table | None) -> str | None:
-    if tensor["external_buffer"]:
-        return "an external buffer"
+def _unsupported_feature(quantization: Table | None) -> str | None:
     if quantization and (kind := quantization["details_type"]) != "NONE":
         return f"this form of {kind} quantization"
     return None

@@ -1,6 +1,6 @@
 """Gives each operator its subgraphs, and names the resource variables that it uses.
 
-A variable's handle is known from the file alone, so no tensor of handles is left afterwards.
+The handle of a variable or a hash table is known from the file alone, so no tensor of one is left.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -10,7 +10,8 @@ from typing import TypeAlias
 from armnn_core import Limits, ParseException, TensorInfo
 
 from .composites import inline_composites
-from .records import Graph, OperatorRecord
+from .hash_tables import HASH_TABLE_OPERATORS, HashTables
+from .records import Graph, OperatorRecord, TensorRecord
 
 _BODY_FIELDS = {
     "CALL_ONCE": ("init_subgraph_index",),
@@ -34,6 +35,8 @@ class Linker:
         self._subgraph, self._limits = subgraph, limits
         self._operator_count = 0
         self._depth = 0
+        self._is_conditional = False
+        self._tables = HashTables()
 
     def main(self, index: int) -> Graph:
         graph, returned = self._graph(index, None)
@@ -51,14 +54,34 @@ class Linker:
                 f"subgraph {index} has {len(graph.inputs)} inputs, but is given {len(given)}"
             )
         names = {tensor: name for tensor, name in zip(graph.inputs, given or ()) if name}
-        operators = [self._operator(operator, index, names) for operator in graph.operators]
+        tensors = list(graph.tensors)
+        operators = [
+            self._on_table(x, names, tensors)
+            if x.name in HASH_TABLE_OPERATORS and not x.is_custom
+            else self._operator(x, index, names)
+            for x in graph.operators
+        ]
         linked = Graph(
-            graph.tensors,
+            tuple(tensors),
             tuple(filter(None, operators)),
             _without(graph.inputs, names),
             _without(graph.outputs, names),
         )
         return linked, [names.get(tensor) for tensor in graph.outputs]
+
+    def _on_table(
+        self, operator: OperatorRecord, names: dict[int, str], tensors: list[TensorRecord]
+    ) -> OperatorRecord | None:
+        if operator.name == "HASHTABLE":
+            name = f"hash table {operator.options.get('table_id', 0)}"
+            names.update(dict.fromkeys(operator.outputs, name))
+        elif operator.name != "HASHTABLE_IMPORT":
+            return self._tables.reading(operator, names, tensors)
+        elif self._is_conditional:
+            raise ParseException("a hash table that is filled in a branch or loop is not supported")
+        else:
+            self._tables.fill(operator, names, tensors)
+        return None
 
     def _operator(
         self, operator: OperatorRecord, subgraph: int, names: dict[int, str]
@@ -89,8 +112,10 @@ class Linker:
         self._depth += 1
         self._limits.check("max_nesting", self._depth, "the nesting of subgraphs")
         indices = (operator.options.get(field, -1) for field in _BODY_FIELDS[kind])
+        outside = self._is_conditional
+        self._is_conditional |= kind != "CALL_ONCE"
         bodies, returned = zip(*(self._graph(index, given) for index in indices))
-        self._depth -= 1
+        self._depth, self._is_conditional = self._depth - 1, outside
         expected = given if kind == "WHILE" else returned[0]
         if returned[-1] != expected or len(expected) != len(operator.outputs):
             raise ParseException(f"the outputs of {kind} do not fit those of its subgraphs")

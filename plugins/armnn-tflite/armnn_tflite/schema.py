@@ -15,7 +15,10 @@ from .tables import describe
 
 TABLES = describe(
     Model="version:I operator_codes:[OperatorCode] subgraphs:[SubGraph] description:string "
-    "buffers:[Buffer] metadata_buffer:[i] metadata:[Metadata] signature_defs:[SignatureDef]",
+    "buffers:[Buffer] metadata_buffer:[i] metadata:[Metadata] signature_defs:[SignatureDef] "
+    "external_buffer_groups:[ExternalBufferGroup] external_buffers:[ExternalBuffer]",
+    ExternalBufferGroup="name:string",
+    ExternalBuffer="id:I group:I offset:Q length:Q packing:string",
     OperatorCode="deprecated_builtin_code:b custom_code:string version:i builtin_code:i",
     Buffer="data:[B] offset:Q size:Q",
     Metadata="name:string buffer:I",

@@ -1,6 +1,7 @@
 """The types and the constant values of a file's tensors."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from armnn_core import (
 from armnn_core.compiler.parsing import (
     DTYPES,
     NARROW_TYPES,
+    STRING,
     Array,
     DType,
     constant,
@@ -28,7 +30,7 @@ from .sparse import densify
 
 LEAST_SCALE = np.finfo(np.float32).tiny
 
-_DTYPES: dict[str, DType] = {dtype.name.upper(): dtype for dtype in DTYPES}
+_DTYPES: dict[str, DType] = {dtype.name.upper(): dtype for dtype in DTYPES} | {"STRING": STRING}
 # Types that only constants may have, with the dtype that holds their values.
 _WIDENED: dict[str, DType] = {"INT4": np.dtype(np.int8), "BFLOAT16": np.dtype(np.float32)}
 
@@ -110,6 +112,8 @@ def _dequantized(record: TensorRecord) -> Tensor:
 
 def _constant(record: TensorRecord, info: TensorInfo) -> Tensor:
     stored = record.buffer or constant(np.empty(0, np.uint8))
+    if record.type == "STRING":
+        return constant(_strings(np.asarray(stored.data), info), name=record.name)
     if record.sparsity:
         data = densify(record.sparsity, info, _values(record.type, np.asarray(stored.data)))
         return constant(data, info.quantization, record.name)
@@ -121,6 +125,21 @@ def _constant(record: TensorRecord, info: TensorInfo) -> Tensor:
         return widened(record.type.lower(), stored, info, record.name)
     data = _values(record.type, np.asarray(stored.data)[:needed]).reshape(info.shape)
     return constant(data, info.quantization, record.name)
+
+
+def _strings(stored: Array, info: TensorInfo) -> Array:
+    """A buffer has their number, where each starts and the last one ends, and then their bytes."""
+    header, data = 4 * (info.size + 2), stored.tobytes()
+    count, *bounds = np.frombuffer(data[:header], "<i4").tolist() if len(data) >= header else [-1]
+    if (
+        count != info.size
+        or bounds != sorted(bounds)
+        or bounds[0] < header
+        or bounds[-1] > len(data)
+    ):
+        raise ParseException(f"its buffer does not hold {info}")
+    strings = [data[a:b].decode(errors="surrogateescape") for a, b in pairwise(bounds)]
+    return np.array(strings, STRING).reshape(info.shape)
 
 
 def _values(type_name: str, stored: Array) -> Array:

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from armnn_core import Limits
+from armnn_core.compiler.parsing import ParseOptions
 from armnn_tflite.protocol import ModelFile, TensorRecord, declared_tensor, entry_of
 
 from ..files import Array, File, opened
@@ -48,7 +50,7 @@ def constants(file: File, subgraph: int) -> Callable[[int], Array]:
 @contextmanager
 def _read(file: File) -> Iterator[ModelFile]:
     with opened(file) as source:
-        yield ModelFile(source, Limits())
+        yield ModelFile(source, ParseOptions(path=file if isinstance(file, Path) else None))
 
 
 def _graph(model: ModelFile, subgraph: int) -> Graph:

@@ -175,7 +175,15 @@ def _row_by_row(forest: Forest, work: Work, rows: Value) -> None:
         for tree in loop(forest.tree_count):
             work.places[tree] = forest.trees[3 * tree]
         _walk(forest, work, forest.tree_count, row)
-        _add_leaves(forest, work, forest.tree_count, work.sums + row * work.sum_pitch, 0)
+        sums = work.sums + row * work.sum_pitch
+        for is_single in branch(work.sum_pitch.equals(1)):
+            if is_single:  # A sum in memory would wait for each store.
+                total = Variable(sums[0])
+                for tree in loop(forest.tree_count):
+                    total.value += (forest.leaves + ~work.places[tree]).view(sums.dtype)[1]
+                sums[0] = total.value
+            else:
+                _add_leaves(forest, work, forest.tree_count, sums, 0)
 
 
 @exact_kernel

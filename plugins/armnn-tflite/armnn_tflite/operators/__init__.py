@@ -10,6 +10,7 @@ from . import (
     custom,
     elementwise,
     generation,
+    hash_tables,
     indexing,
     movement,
     products,
@@ -25,6 +26,7 @@ _BUILTINS: dict[str, Rule] = {
     **control.RULES,
     **elementwise.RULES,
     **generation.RULES,
+    **hash_tables.RULES,
     **indexing.RULES,
     **movement.RULES,
     **products.RULES,
@@ -36,8 +38,8 @@ _BUILTINS: dict[str, Rule] = {
     **suppression.RULES,
 }
 OPERATORS: dict[str, Rule] = _BUILTINS | custom.RULES
-KNOWN = frozenset([*OPERATORS, "VAR_HANDLE"])
-"""That one needs no rule: `linking` resolves it."""
+KNOWN = frozenset([*OPERATORS, "HASHTABLE", "HASHTABLE_IMPORT", "VAR_HANDLE"])
+"""Those need no rule: `linking` resolves them."""
 
 REFUSED: dict[str, str] = dict.fromkeys(
     ["CALL", "STABLEHLO_CASE", "STABLEHLO_WHILE"], "this form of control flow"

@@ -62,12 +62,13 @@ def embedding_lookup(node: Node) -> Value:
 
 
 def hashtable_lookup(node: Node) -> Sequence[Value]:
-    """The row of each key, or zeros, and whether the key was found."""
+    """The row of each key, or zeros or "", and whether the key was found."""
     wanted, keys, table = node.ranked(0, 1), node.ranked(1, 1), stored(node.input(2))
     matches = wanted.unsqueeze(1).equals(keys).cast(np.uint8)
     rows = table.take(matches.apply(layers.ArgMinMax("max")), 0)
     hits = matches.reduce("max", [1], keep_dims=False)
-    return hits.cast(bool).along(0, rows.rank).select(rows, 0), hits
+    blank = node.constant(np.array("" if rows.dtype == object else 0, rows.dtype))
+    return hits.cast(bool).along(0, rows.rank).select(rows, blank), hits
 
 
 def slice_of(node: Node) -> Value:
