@@ -8,7 +8,7 @@ from onnx import numpy_helper
 
 import armnn_core as armnn
 from tests.support.backends import load_on
-from tests.support.onnx_models import assert_same, declared, model_of, node, onnx_runtime
+from tests.support.onnx_models import assert_same, declared, model_of, node, onnx_runtime, random
 
 MODES = [f"BRANCH_{x}" for x in ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ")]
 TRANSFORMS = ["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"]
@@ -30,17 +30,17 @@ CPUS = pytest.mark.parametrize("backend", ["CpuRef", "CpuAcc"])
 
 def trees(seed, votes, prefix="target", count=3, depth=4, least=-1):
     """Attributes. Each leaf votes for one of the lists of targets in `votes`."""
-    random, nodes, weights = np.random.default_rng(seed), [], []
+    draw, nodes, weights = np.random.default_rng(seed), [], []
 
     def grow(tree, level):
         own = len(nodes)
         nodes.append([tree, own, 0, "LEAF", 0.0, 0, 0, 0])
-        if level < depth and random.random() < 0.85:
-            split = random.integers(3), random.choice(MODES), float(random.choice(NUMBERS))
-            nodes[own][2:] = *split, random.integers(2), *(grow(tree, level + 1) for _ in "tf")
+        if level < depth and draw.random() < 0.85:
+            split = draw.integers(3), draw.choice(MODES), float(draw.choice(NUMBERS))
+            nodes[own][2:] = *split, draw.integers(2), *(grow(tree, level + 1) for _ in "tf")
         else:
-            for target in votes[random.integers(len(votes))]:
-                weights.append([tree, own, target, random.uniform(least, 1) / count])
+            for target in votes[draw.integers(len(votes))]:
+                weights.append([tree, own, target, draw.uniform(least, 1) / count])
         return own
 
     for tree in range(count):
@@ -109,6 +109,30 @@ def test_integers_are_compared_as_floats():
     attributes = trees(3, [[0, 1, 2]], "class") | {"classlabels_int64s": [7, -3, 5]}
     model = file_of("TreeEnsembleClassifier", attributes, np.int64)
     assert_agrees("CpuRef", model, np.int64, [-1, 0, 2, 2**24 + 1])
+
+
+def test_labels_and_dicts_come_from_the_store_and_through_the_drop_in(tmp_path):
+    from armnn_compat import onnxruntime
+
+    labels = {"classlabels_strings": [*"cab"]}
+    nodes = [
+        node(
+            "ai.onnx.ml.TreeEnsembleClassifier",
+            "x",
+            "label,p",
+            **trees(4, [[0, 1, 2]], "class"),
+            **labels,
+        ),
+        node("ai.onnx.ml.ZipMap", "p", "y", **labels),
+    ]
+    model = model_of(nodes, [declared("x", [None, 3])], "label,y").SerializeToString()
+    (path := tmp_path / "forest.onnx").write_bytes(model)
+    for rows in 1, 40, 0:
+        feeds = {"x": random(rows, 3)}
+        expected = onnx_runtime(model)(feeds)
+        with armnn.load(path, backends="CpuAcc", cache=tmp_path / "store") as loaded:
+            assert_same(list(loaded.run(feeds).values()), expected)
+        assert_same(onnxruntime.InferenceSession(path).run(None, feeds), expected)
 
 
 def sets(members, dtype=np.float32):
