@@ -41,6 +41,7 @@ def load(
     hints: Mapping[str, BackendName] | None = None,
     debug: Callable[[str, Array], object] | None = None,
     state: Mapping[str, str] | str | None = None,
+    last_position: str | Iterable[str] = (),
     cache: bool | str | os.PathLike[str] | None = None,
     placement: str = "estimated",
     parser_options: Mapping[str, Any] | None = None,
@@ -49,9 +50,10 @@ def load(
 
     The options are those of `CreationOptions`, `parse` and `optimize`. With `runtime`, that Runtime
     is used, and stays open when the model closes. `state` maps inputs to the outputs that feed them
-    on the next run, or is "auto"; both then leave the signature. What is compiled for a file is
-    stored for later processes: `cache` names another folder for that, or is False. With
-    `placement="measured"`, a few placements are timed.
+    on the next run, or is "auto"; both then leave the signature. Of the outputs in `last_position`,
+    only the last position is computed. What is compiled for a file is stored for later processes:
+    `cache` names another folder for that, or is False. With `placement="measured"`, a few
+    placements are timed.
     """
     check_precision(precision)
     if placement not in ("estimated", "measured"):
@@ -86,6 +88,7 @@ def load(
         hints=hinted(hints),
         debug=debug,
         state={} if state is None else state,
+        last_position=(last_position,) if isinstance(last_position, str) else (*last_position,),
         placement=placement,
         parser_options=parser_options or {},
     )

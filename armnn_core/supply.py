@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
@@ -15,13 +15,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .graph.collector import without_collection
+from .graph.expressions import Symbol
 from .graph.tensor import Array, Shape
 from .plugins.backend_id import BackendId, BackendName
 from .plugins.host import Host, StartedBackend
 from .plugins.options import CompileOptions
 from .runtime.compiled_model import MAX_EXECUTABLES, BackendOrder, CompiledModel
 from .runtime.dispatcher import Dispatcher
-from .runtime.executable import Executable
+from .runtime.executable import Batch, Executable, Part
 from .runtime.model import Model
 from .runtime.workloads import Workloads
 from .store.records import Record
@@ -67,6 +69,12 @@ class CompilingSupplier:
                 model.order = fastest(ids, partial(self._trial, shapes, arrays))
         return self._compiler.compile(shapes, arrays)
 
+    def batch(self, part: Part, samples: Sequence[Mapping[Symbol, int]]) -> Batch:
+        from .compiler.planning.batching import batch_of
+
+        with self._workloads.plugin_lock, without_collection():
+            return batch_of(part, samples, self._backends[part.backend], self._workloads)
+
     def still_holds(self, executable: Executable) -> bool:
         return self._compiler.still_holds(executable)
 
@@ -81,7 +89,9 @@ class CompilingSupplier:
         self, shapes: Mapping[str, Shape], arrays: Mapping[str, Array], order: BackendOrder
     ) -> Iterator[Callable[[], object]]:
         """A run of the first call. Where that has no arrays yet, it has zeros."""
-        blank = replace(self._model, executables=(), order=order, groups=dict(self._model.groups))
+        blank = replace(
+            self._model, executables=(), batches={}, order=order, groups=dict(self._model.groups)
+        )
         supplier = CompilingSupplier(blank, self._host, None, self._options._replace(debug=None))
         vars(supplier)["_backends"] = self._backends
         with Model(supplier.new_dispatcher()) as model:

@@ -106,7 +106,7 @@ class Compiler:
         scope.subject = "the optimizer"
         state = {name: x.output for name, x in model.feedback.items()}
         axes = state_axes(network, state, scope)
-        staged = StagedNetwork.of(network, request, options.debug, state)
+        staged = StagedNetwork.of(network, request, options.debug, state, options.last_position)
         key = call_key(shapes, arrays, model.deciding)
         open_sizes = [*itertools.chain(*sized.values())]
         builder = ExecutableBuilder(staged, self._workloads, scope, key, open_sizes)

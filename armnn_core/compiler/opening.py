@@ -9,7 +9,12 @@ from importlib_metadata import entry_points
 from packaging.requirements import Requirement
 
 from ..backend.layer_support import may_take_stand_ins
-from ..exceptions import LayerValidationException, ParseException, UnsupportedOperatorException
+from ..exceptions import (
+    InvalidArgumentException,
+    LayerValidationException,
+    ParseException,
+    UnsupportedOperatorException,
+)
 from ..graph.containers import tensors_in
 from ..graph.limits import Limits
 from ..graph.network import Network
@@ -43,9 +48,15 @@ def open_model(
     given = {name: info for name, info in inputs.items() if name not in feedback}
     unranked = frozenset(x for x in source.unranked_inputs if inputs[x] is source.inputs[x])
     shapes, fed = known_shapes(source, given), {x.output for x in feedback.values()}
+    outputs = {name: info for name, info in source.outputs.items() if name not in fed}
+    for name in options.last_position:
+        if name not in outputs:
+            raise InvalidArgumentException(f'last_position names "{name}", which is no output')
+        if (info := outputs[name]).rank > 1:
+            outputs[name] = info.with_shape((*info.shape[:-2], 1, info.shape[-1]))
     model = CompiledModel(
         ports=Ports(given, dict(source.aliases), dict(source.optional_inputs), unranked),
-        outputs={name: info for name, info in source.outputs.items() if name not in fed},
+        outputs=outputs,
         dimension_names=dict(source.dimension_names),
         metadata=Lazy(dict(source.metadata)),
         feedback=feedback,

@@ -139,7 +139,8 @@ def state_axes(network: Network, state: Mapping[str, str], scope: Scope) -> dict
         for axis, (old, new) in enumerate(zip(*shapes)):
             before, after = (getattr(x, "sample", x) for x in (old, new))
             is_same = scope.knows_equal(old, new) is True
-            if after is None or not (is_same or new == 0 or old in visible):
+            empties_results = old in visible and old not in _symbols(new)
+            if after is None or not (is_same or new == 0 or empties_results):
                 growing.add((name, axis))
             if is_same or after is None or (after == before and old not in _symbols(new)):
                 steady.add((name, axis))

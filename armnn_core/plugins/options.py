@@ -62,5 +62,6 @@ class CompileOptions(NamedTuple):
     hints: Mapping[str, BackendId]
     debug: Callable[[str, Array], object] | None
     state: Mapping[str, str] | str
+    last_position: tuple[str, ...]
     placement: str
     parser_options: Mapping[str, Any]

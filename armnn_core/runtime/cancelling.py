@@ -16,7 +16,7 @@ from ..exceptions import CancelledException, InvalidArgumentException
 from ..graph.tensor import Array
 from ..plugins.host import logger
 
-PERIOD = 0.01
+_PERIOD = 0.01
 
 
 class Watch:
@@ -82,7 +82,7 @@ class _Watchdog:
 
     def _patrol(self) -> None:
         while True:
-            time.sleep(PERIOD)
+            time.sleep(_PERIOD)
             with self._lock:
                 if not (watches := self.watches.copy()):
                     self._is_awake = False

@@ -10,7 +10,7 @@ from ..graph.ports import Ports
 from ..graph.tensor import Shape, TensorInfo
 from ..plugins.backend_id import BackendId
 from ..store.entry import Lazy
-from .executable import Dimension, Executable
+from .executable import Batch, Dimension, Executable, Part
 
 if TYPE_CHECKING:
     from ..compiler.sources.source import ModelSource
@@ -41,6 +41,8 @@ class BackendOrder(NamedTuple):
 class CompiledModel:
     executables: tuple[Executable, ...] = ()
     """From the most recently used."""
+    batches: dict[tuple[Part, int], tuple[Batch, ...]] = field(default_factory=dict)
+    """By the part that they are made of, and their number of sessions."""
     ports: Ports
     """The inputs that a caller gives."""
     outputs: dict[str, TensorInfo]

@@ -12,7 +12,7 @@ from ..graph.expressions import Symbol
 from ..graph.tensor import Array, Shape
 from ..store.folder import log
 from .compiled_model import MAX_EXECUTABLES, CompiledModel
-from .executable import Dimension, Executable, call_key
+from .executable import Batch, Dimension, Executable, Part, call_key
 from .workloads import Workloads
 
 Found = tuple[Executable, dict[Symbol, int]]
@@ -22,6 +22,8 @@ class Supplier(Protocol):
     """What stands above the runtime: it has the compiler and the store."""
 
     def compile(self, shapes: Mapping[str, Shape], arrays: Mapping[str, Array]) -> Executable: ...
+
+    def batch(self, part: Part, samples: Sequence[Mapping[Symbol, int]]) -> Batch: ...
 
     def still_holds(self, executable: Executable) -> bool:
         """For one from the store: whether backends give its `answers` again."""
@@ -52,12 +54,29 @@ class Dispatcher:
                 if not found:
                     made = self._supplier.compile(shapes, arrays)
                     self.model.executables = (made, *self.model.executables)[:MAX_EXECUTABLES]
-                    self._unloaded &= set(self.model.executables)
+                    self._forget_dropped()
                     self._workloads.is_stored = False
-            is_stored, self._workloads.is_stored = self._workloads.is_stored, True
-        if not is_stored:
-            self._supplier.store(self._lock)
+        self._store_changes()
         return found
+
+    def find_batch(
+        self, part: Part, samples: Sequence[Mapping[Symbol, int]]
+    ) -> tuple[Part | None, dict[Symbol, int]]:
+        """The part that serves sessions of these sizes at once, and the values of its symbols."""
+        assert self._supplier
+        key, sizes = (part, len(samples)), [x[symbol] for x in samples for symbol in part.symbols]
+        while True:
+            for batch in (known := self.model.batches.get(key, ())):
+                if batch.guards(values := dict(zip(batch.symbols, sizes))) == batch.expected:
+                    if batch.part and not batch.part.pool:
+                        with self._lock:
+                            self._workloads.load(batch.part)
+                    return batch.part if batch.part and batch.part.pool else None, values
+            with self._lock:
+                batch = self._supplier.batch(part, samples)
+                self.model.batches[key] = (batch, *known)[:MAX_EXECUTABLES]
+                self._workloads.is_stored = False
+            self._store_changes()
 
     def keep_starts(self, starts: Sequence[Mapping[str, int | Dimension]]) -> None:
         """Note which shapes of the state to try in later first runs."""
@@ -69,8 +88,20 @@ class Dispatcher:
         if self._supplier:
             self._supplier.close()
         self.model.executables, self.model.source = (), None
-        self._unloaded.clear()
+        self._forget_dropped()
         self._workloads.close()
+
+    def _store_changes(self) -> None:
+        with self._lock:
+            is_stored, self._workloads.is_stored = self._workloads.is_stored, True
+        if self._supplier and not is_stored:
+            self._supplier.store(self._lock)
+
+    def _forget_dropped(self) -> None:
+        model = self.model
+        parts = {part for executable in model.executables for part in executable.parts}
+        model.batches = {key: x for key, x in model.batches.items() if key[0] in parts}
+        self._unloaded &= set(model.executables)
 
     def _match(self, shapes: Mapping[str, Shape], arrays: Mapping[str, Array]) -> Found | None:
         model = self.model

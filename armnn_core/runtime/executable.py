@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from .placement import Placement
     from .workloads import WorkloadPool
 
+_OWNED_AND_WRITEABLE = 0x404  # Bits of `ndarray.flags.num`.
+
 Dimension: TypeAlias = tuple[str, int]
 """An input's name, and one of its axes."""
 
@@ -60,6 +62,17 @@ class Part:
     def __getstate__(self) -> dict[str, Any]:
         saved = self.saved or (self.pool and self.pool.save())
         return vars(self) | {"saved": saved, "pool": None}
+
+
+class Batch(NamedTuple):
+    """A part for several sessions at once. It takes each one's inputs in turn."""
+
+    part: Part | None
+    """None if they gain nothing by it, or the backend declines it."""
+    symbols: tuple[Symbol, ...]
+    """For each session in turn, those that stand for the original part's."""
+    guards: Evaluator
+    expected: list[int]
 
 
 class Instruction(NamedTuple):
@@ -144,6 +157,23 @@ class Executable:
         hidden = {name for x in self.assemblies.values() for name in x.others}
         shown = {name: info for name, info in self.outputs.items() if name not in hidden}
         return shown | {name: x.info for name, x in self.assemblies.items()}
+
+    def owned(self, results: list[Array], inputs: list[Array]) -> list[Array]:
+        """The block's results, as arrays that nothing else refers to."""
+        for index in self.borrowed:
+            result, others = results[index], inputs + results[:index] + results[index + 1 :]
+            is_shared = id(result) in map(id, others)
+            if is_shared or result.flags.num & _OWNED_AND_WRITEABLE != _OWNED_AND_WRITEABLE:
+                results[index] = result.copy()
+        return results
+
+    def named(self, results: Sequence[Array]) -> dict[str, Any]:
+        """The outputs among the results, as the caller gets them."""
+        outputs = dict(zip(self.outputs, results))
+        for name in self.assemblies:
+            _, make, others = self.assemblies[name]
+            outputs[name] = make(outputs[name], *map(outputs.pop, others))
+        return outputs
 
     def bind(self, key: Hashable, sizes: list[int]) -> dict[Symbol, int] | None:
         """The values of the symbols for a call, if this executable serves it."""

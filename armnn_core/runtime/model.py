@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from threading import get_ident
 from time import monotonic, perf_counter
 from typing import TYPE_CHECKING, Any
 
 from ..exceptions import ArmnnException, InvalidArgumentException
 from ..graph.containers import tensors_in
-from ..graph.tensor import TensorInfo
+from ..graph.tensor import Array, TensorInfo
 from .dispatcher import Dispatcher
+from .executable import Executable
+from .interpreter import Frame
 from .session import Family, Session
 
 if TYPE_CHECKING:
+    from .cancelling import Watch
     from .placement import Placement
     from .profiling import Profile, ProfileEvent
 
@@ -62,6 +69,31 @@ class Model(Session):
         """A context manager that runs as the model does, with state of its own."""
         return Session(self._family)
 
+    def run_together(
+        self,
+        calls: Mapping[Session, Any],
+        *,
+        timeout: float | None = None,
+        cancel: threading.Event | None = None,
+    ) -> dict[Session, dict[str, Any]]:
+        """Run several of this model's sessions in one call, which reads the weights once.
+
+        Each session has its inputs: a dict by name, or the one array. Its sizes are its own, and it
+        gets what its `run` would give. If the call fails, no session's state has changed.
+        """
+        from .cancelling import Watch
+
+        is_valid = isinstance(calls, Mapping) and all(isinstance(x, Session) for x in calls)
+        if not is_valid or any(x._family is not self._family for x in calls):
+            raise InvalidArgumentException("run_together maps sessions of this model to inputs")
+        with ExitStack() as stack:
+            watch = None
+            if timeout is not None or cancel is not None:
+                watch = stack.enter_context(Watch(timeout, cancel))
+            for session in self._conductor, *sorted(calls, key=id):
+                stack.enter_context(session._held(watch))
+            return self._conduct(calls, watch)
+
     def close(self) -> None:
         """Wait for the runs in progress, and release everything.
 
@@ -105,6 +137,34 @@ class Model(Session):
         spare = spare or Session(self._family, keeps_state=self._keeps_state)
         self._spares[spare] = monotonic()
         return spare
+
+    @cached_property
+    def _conductor(self) -> Session:
+        """It holds the workloads that serve several sessions at once."""
+        return self.session()
+
+    def _conduct(
+        self, calls: Mapping[Session, Any], watch: Watch | None
+    ) -> dict[Session, dict[str, Any]]:
+        from .together import run_in_step
+
+        groups: dict[Executable, dict[Session, list[Array]]] = {}
+        for session, given in calls.items():
+            inputs = session._prepare_for([given], in_company=True) + session._state.arrays
+            assert session._executable
+            groups.setdefault(session._executable, {})[session] = inputs
+        outputs, states = {}, {x: copy(x._state) for x in calls}
+        dispatcher, shared = self._family.dispatcher, self._conductor._runners
+        for executable, group in groups.items():
+            frames = [Frame(x._runners, x._frame.values, None, watch) for x in group]
+            each = run_in_step(dispatcher, executable.block, [*group.values()], frames, shared)
+            for (session, inputs), results in zip(group.items(), each):
+                outputs[session] = executable.named(executable.owned(results, inputs))
+                if executable.variables:
+                    states[session].update(results[len(executable.outputs) :])
+        for session, state in states.items():
+            session._state = state
+        return {session: outputs[session] for session in calls}
 
     def _placement(self) -> tuple[Placement, ...]:
         from ..graph.substitution import Substitution

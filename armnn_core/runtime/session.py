@@ -6,10 +6,11 @@ import operator
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from threading import get_ident
 from time import monotonic
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar
 
 import numpy as np
 
@@ -32,7 +33,6 @@ T = TypeVar("T")
 IDLE_SECONDS = 2.0
 """How long working memory is kept unused, in case calls alternate."""
 _CONTIGUOUS_AND_ALIGNED = 0x101  # Bits of `ndarray.flags.num`.
-_OWNED_AND_WRITEABLE = 0x404
 
 
 class Family:
@@ -67,6 +67,8 @@ class Session:
         self._frame = Frame(self._runners, {})
         self._direct: PartRunner | None = None
         """The runner of the executable's one part, if no instruction needs routing."""
+        self._is_in_company = False
+        """Whether the latest run was with other sessions, and so on other workloads."""
         self._types: list[tuple[Shape, DType]] | None = None
         """Inputs of these types can go to the executable as they are."""
         self._idle: dict[Executable, float] = {}
@@ -93,15 +95,10 @@ class Session:
         session = self._free() if self._user else self
         if timeout is None and cancel is None:
             return session._locked(session._run, inputs, out)
-        from .cancelling import PERIOD, Watch
+        from .cancelling import Watch
 
-        with Watch(timeout, cancel) as watch:
-            while not session._lock.acquire(timeout=PERIOD):
-                watch.check()
-            try:
-                return session._locked(session._run, inputs, out, None, watch)
-            finally:
-                session._lock.release()
+        with Watch(timeout, cancel) as watch, session._held(watch):
+            return session._run(inputs, out, None, watch)
 
     @property
     def state(self) -> dict[str, Array]:
@@ -181,22 +178,48 @@ class Session:
         return self
 
     def _locked(self, method: Callable[..., T], *arguments: Any) -> T:
+        """Call `method` as under `_held`, which would add a microsecond to every run."""
         try:
             with self._lock:
-                if self._user:
-                    raise RuntimeException(f"the {self._family.noun} was called during its own run")
+                if self._user or self._is_closed or self._family.is_closed:
+                    self._refuse()
                 try:
                     self._user = get_ident()
-                    if self._is_closed or self._family.is_closed:
-                        self._family.require_open()
-                        raise RuntimeException("the session has been closed")
                     return method(*arguments)
                 finally:
                     self._user = 0
         finally:
-            if (afterwards := self._afterwards) and self._user != get_ident():
-                self._afterwards = None
-                afterwards()
+            if self._afterwards:
+                self._finish_closing()
+
+    @contextmanager
+    def _held(self, watch: Watch | None) -> Iterator[None]:
+        """Wait for the session, unless the `watch` ends the wait."""
+        while not self._lock.acquire(timeout=0.01):
+            if watch:
+                watch.check()
+        try:
+            if self._user or self._is_closed or self._family.is_closed:
+                self._refuse()
+            try:
+                self._user = get_ident()
+                yield
+            finally:
+                self._user = 0
+        finally:
+            self._lock.release()
+            self._finish_closing()
+
+    def _refuse(self) -> NoReturn:
+        if self._user:
+            raise RuntimeException(f"the {self._family.noun} was called during its own run")
+        self._family.require_open()
+        raise RuntimeException("the session has been closed")
+
+    def _finish_closing(self) -> None:
+        if (afterwards := self._afterwards) and self._user != get_ident():
+            self._afterwards = None
+            afterwards()
 
     def _run(
         self,
@@ -219,17 +242,15 @@ class Session:
             places = targets.direct if targets else {}
             results = self._direct.run(inputs, frame, places, resident, state.spare)
         else:
-            results = _run_fresh(executable, inputs, frame, targets)
-        outputs = dict(zip(executable.outputs, results))
-        following = results[len(outputs) :]
-        for name in executable.assemblies:
-            _, make, others = executable.assemblies[name]
-            outputs[name] = make(outputs[name], *map(outputs.pop, others))
+            block = executable.block
+            slots = {block.outputs[i]: x for i, x in targets.direct.items()} if targets else {}
+            results = executable.owned(run_block(block, inputs, frame, slots), inputs)
+        outputs = executable.named(results)
         if targets:
             targets.deliver(outputs)
         if state.arrays and self._keeps_state:
             types, self._types = self._types, None
-            if state.update(following):
+            if state.update(results[len(executable.outputs) :]):
                 self._types = types
         return outputs
 
@@ -255,12 +276,14 @@ class Session:
                 return None
         return [*given]
 
-    def _prepare_for(self, given: Sequence[Any]) -> list[Array]:
+    def _prepare_for(self, given: Sequence[Any], *, in_company: bool = False) -> list[Array]:
         arrays = self._model.ports.bind(given)
-        self._prepare({name: x.shape for name, x in arrays.items()}, arrays)
+        self._prepare({name: x.shape for name, x in arrays.items()}, arrays, in_company=in_company)
         return [*arrays.values()]
 
-    def _prepare(self, shapes: Mapping[str, Shape], arrays: Mapping[str, Array]) -> Executable:
+    def _prepare(
+        self, shapes: Mapping[str, Shape], arrays: Mapping[str, Array], *, in_company: bool = False
+    ) -> Executable:
         """Find the executable for inputs of these shapes, and size what it needs."""
         model, state, dispatcher = self._model, self._state, self._family.dispatcher
         self._types = None
@@ -270,15 +293,18 @@ class Session:
             executable, values = find_first(dispatcher, state, shapes, arrays)
         else:
             executable, values = dispatcher.find(*state.joined(shapes, arrays))
-        direct = self._runners.of(executable.parts[0], values) if executable.is_direct else None
-        if direct is not self._direct:  # Another workload cannot read that one's device.
-            state.forget_devices()
+        is_direct = executable.is_direct and not in_company
+        direct = self._runners.of(executable.parts[0], values) if is_direct else None
+        if direct is not self._direct or self._is_in_company != in_company:
+            state.forget_devices()  # One workload cannot read what another keeps on its device.
+        self._is_in_company = in_company
         state.prepare(executable.variables, values)
         if self._executable is not executable and self._executable:
             self._idle.pop(executable, None)
             self._idle[self._executable] = monotonic()
         self._executable, self._direct, self._frame.values = executable, direct, values
-        if not model.deciding and len(shapes) == self._count and model.ports.are_numbers:
+        is_plain = len(shapes) == self._count and model.ports.are_numbers
+        if is_plain and not (model.deciding or in_company):
             self._types = [(shapes[name], x.dtype) for name, x in model.ports.inputs.items()]
         return executable
 
@@ -308,18 +334,3 @@ class Session:
             self._idle, self._spares = {}, {}
             self._reset()
             self._runners.release()
-
-
-def _run_fresh(
-    executable: Executable, inputs: list[Array], frame: Frame, targets: Targets | None
-) -> list[Array]:
-    """The results, as arrays that nothing else refers to."""
-    block = executable.block
-    slots = {block.outputs[i]: x for i, x in targets.direct.items()} if targets else {}
-    results = run_block(block, inputs, frame, slots)
-    for index in executable.borrowed:
-        result, others = results[index], inputs + results[:index] + results[index + 1 :]
-        is_shared = id(result) in map(id, others)
-        if is_shared or result.flags.num & _OWNED_AND_WRITEABLE != _OWNED_AND_WRITEABLE:
-            results[index] = result.copy()
-    return results

@@ -25,6 +25,7 @@ def find_first(
     model = dispatcher.model
     valid: list[Mapping[str, int | Dimension]] = []
     errors: list[ArmnnException] = []
+    right: set[tuple[str, int | Dimension]] = set()
     tried: list[dict[str, Shape]] = []
 
     def find(start: Mapping[str, int | Dimension]) -> Found:
@@ -32,7 +33,7 @@ def find_first(
         return dispatcher.find(*state.joined(shapes, arrays))
 
     for start in model.starts:
-        if (sized := _shapes_at(model, start, shapes)) in tried:
+        if (sized := _shapes_at(model, start, shapes)) in tried or start.items() & right != right:
             continue
         tried.append(sized)
         try:
@@ -42,8 +43,9 @@ def find_first(
         except ArmnnException as error:
             errors.append(error)
             continue
-        if _suits(model, start, found[0]):
+        if not (wrong := _unsuited(model, start, found[0])):
             break
+        right |= {(label, size) for label, size in start.items() if label not in wrong}
         valid.append(start)
     else:
         if not valid:
@@ -64,15 +66,17 @@ def _shapes_at(
     }
 
 
-def _suits(
+def _unsuited(
     model: CompiledModel, start: Mapping[str, int | Dimension], executable: Executable
-) -> bool:
-    return all(
-        (name, axis) in (executable.growing if start[label] == 0 else executable.steady)
+) -> set[str]:
+    """The labels of the axes that start empty but do not grow, or the other way round."""
+    return {
+        label
         for name, feedback in model.feedback.items()
         for axis, label in enumerate(feedback.labels)
         if label
-    )
+        and (name, axis) not in (executable.growing if start[label] == 0 else executable.steady)
+    }
 
 
 def checked_state(

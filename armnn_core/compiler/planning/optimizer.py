@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ...exceptions import GraphValidationException, InvalidArgumentException
@@ -23,6 +23,7 @@ from .arrangement import Arrangement, Request, Stage
 from .claims import with_claimed_stand_ins
 from .feedback import with_feedback
 from .placement import some
+from .rows import with_last_positions
 from .signature import Signature, graph_of
 from .stages import StagedGraph
 
@@ -57,6 +58,7 @@ class StagedNetwork(OptimizedNetwork):
         request: Request,
         debug: Callable[[str, Array], object] | None,
         state: Mapping[str, str],
+        last_position: Sequence[str] = (),
     ) -> StagedNetwork:
         if not network.outputs:
             raise GraphValidationException("the network has no outputs")
@@ -81,6 +83,8 @@ class StagedNetwork(OptimizedNetwork):
         graph = simplified(graph)
         if state:
             signature, graph = with_feedback(signature, graph, state)
+        if last_position:
+            signature, graph = with_last_positions(signature, graph, last_position)
         return cls(signature, graph, request)
 
     def on(self, host: Host) -> StagedNetwork:
