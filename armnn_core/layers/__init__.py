@@ -55,6 +55,7 @@ from .elementwise import (
     Subtraction,
     Xor,
 )
+from .experts import ExpertFullyConnected
 from .indexing import Gather, GatherElements, GatherNd, ScatterElements, ScatterNd
 from .movement import (
     BatchToSpaceNd,
@@ -139,6 +140,7 @@ __all__ = [
     "Equal",
     "Erf",
     "Exp",
+    "ExpertFullyConnected",
     "FakeQuantization",
     "Fft",
     "Floor",

@@ -12,7 +12,7 @@ from ..graph.tensor import TensorInfo
 from .descriptor import Composite, require, require_rank, require_same_type, require_shape
 
 
-def _check_blocks(
+def check_blocks(
     bits: int, depth: int, weights: TensorInfo, scales: TensorInfo, zero_points: TensorInfo
 ) -> None:
     require(bits in (4, 8), f"bits is {bits}; choose 4 or 8")
@@ -52,7 +52,7 @@ class BlockFullyConnected(Composite):
         bias: TensorInfo | None = None,
     ) -> TensorInfo:
         require(x.dtype in ("float16", "float32") and x.rank, f"it cannot multiply {x}")
-        _check_blocks(self.bits, int(x.shape[-1]), weights, scales, zero_points)
+        check_blocks(self.bits, int(x.shape[-1]), weights, scales, zero_points)
         if bias:
             require_same_type(x, bias)
             require_shape("bias", bias, weights.shape[:1])
@@ -72,6 +72,6 @@ class BlockGather(Composite):
     def infer(
         self, weights: TensorInfo, scales: TensorInfo, zero_points: TensorInfo, indices: TensorInfo
     ) -> TensorInfo:
-        _check_blocks(self.bits, self.depth, weights, scales, zero_points)
+        check_blocks(self.bits, self.depth, weights, scales, zero_points)
         require(indices.dtype in ("int32", "int64"), f"indices cannot be {indices}")
         return TensorInfo((*indices.shape, self.depth))

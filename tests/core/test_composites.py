@@ -17,6 +17,10 @@ COMPOSITES = [
 ]
 
 
+def parts_of(layer):
+    return [y for x in rewrite(layer) for y in (parts_of(x) if x.type in TYPES else [x])]
+
+
 @pytest.mark.parametrize("case", COMPOSITES, ids=str)
 def test_an_old_plugin_takes_the_parts(case, register):
     network, inputs = case.build()
@@ -24,7 +28,7 @@ def test_an_old_plugin_takes_the_parts(case, register):
     register(Partial("Old", *LAYER_TYPES), (1, 0))
     model = armnn.load(network, backends=["Old", "CpuRef"])
     assert [(x.type, x.backend) for x in model.placement] == [
-        (x.type, "Old") for x in rewrite(layer)
+        (x.type, "Old") for x in parts_of(layer)
     ]
     found, expected = (list(x.run(*inputs).values()) for x in (model, load_on("CpuRef", network)))
     assert disagreement(layer, found, expected) is None

@@ -1,5 +1,7 @@
 """Layers with packed weights, as the same layers with float weights."""
 
+from functools import partial
+
 import numpy as np
 
 from ... import layers
@@ -7,7 +9,7 @@ from ...graph.builder import Builder
 from ...graph.sizes import is_open
 from ...graph.subgraph import Layer
 from ...graph.tensor import Array, Tensor, TensorInfo
-from ..sharing import lazy_constant
+from ..sharing import derived_constant, lazy_constant
 from .real import from_real, to_real
 
 
@@ -33,12 +35,33 @@ def block_gather(builder: Builder, layer: Layer) -> Tensor:
     return builder.add(layers.Reshape(layer.output.shape), rows)
 
 
+def expert_fully_connected(builder: Builder, layer: Layer) -> Tensor:
+    """Every expert multiplies every row. That is more arithmetic, but copies no weights."""
+    (x, choices, weights, *blocks), bits = layer.inputs, layer.descriptor.bits
+    stacked = [_stacked(builder, operand) for operand in (weights, *blocks)]
+    if bits:
+        every = builder.add(layers.BlockFullyConnected(bits), x, *stacked)
+    else:
+        every = builder.add(layers.FullyConnected(), x, to_real(builder, stacked[0]))
+    every = builder.add(layers.Reshape((x.shape[0], *weights.shape[:2])), every)
+    return builder.add(layers.Gather(axis=1, batch_dims=1), every, choices)
+
+
+def _stacked(builder: Builder, x: Tensor) -> Tensor:
+    """With the rows of all experts along one axis."""
+    shape = (x.shape[0] * x.shape[1], *x.shape[2:])
+    if not x.is_constant:
+        return builder.add(layers.Reshape(shape), x)
+    info = x.info.with_shape(shape)
+    return derived_constant(lambda: np.asarray(x.data).reshape(shape), x, key="stacked", info=info)
+
+
 def _real_weights(builder: Builder, bits: int, depth: int, *operands: Tensor) -> Tensor:
     weights, add = operands[0], builder.add
     rows, blocks, width = weights.shape
     if all(x.is_constant for x in operands):
         return lazy_constant(
-            lambda: _dequantized(bits, depth, *(np.asarray(x.data) for x in operands)),
+            partial(_dequantized, bits, depth, *operands),
             *operands,
             key=("real weights", bits, depth),
             info=TensorInfo((rows, depth)),
@@ -54,7 +77,8 @@ def _real_weights(builder: Builder, bits: int, depth: int, *operands: Tensor) ->
     return add(layers.StridedSlice((0, 0), (rows, depth), (1, 1)), real)
 
 
-def _dequantized(bits: int, depth: int, weights: Array, scales: Array, zeros: Array) -> Array:
+def _dequantized(bits: int, depth: int, *operands: Tensor) -> Array:
+    weights, scales, zeros = (np.asarray(x.data) for x in operands)
     if bits == 4:
         weights = np.stack([weights & 15, weights >> 4], -1).reshape(*scales.shape, -1)
     real = weights.astype(np.float32)

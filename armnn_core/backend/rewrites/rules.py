@@ -30,6 +30,7 @@ _RULES: dict[str, Callable[[Builder, Layer], Tensor | tuple[Tensor, ...] | None]
     "RmsNormalization": attention.rms_normalization,
     "RotaryEmbedding": attention.rotary_embedding,
     "BlockFullyConnected": block_weights.block_fully_connected,
+    "ExpertFullyConnected": block_weights.expert_fully_connected,
     "BlockGather": block_weights.block_gather,
 }
 

@@ -1,5 +1,7 @@
 """Weights of fewer bits than any dtype has, and the operands of the block layers."""
 
+from functools import partial
+
 import numpy as np
 
 from ...backend.sharing import derived_constant, lazy_constant
@@ -21,11 +23,12 @@ def widen(type_name: str, stored: Array) -> Array:
 
 def widened(type_name: str, stored: Tensor, info: TensorInfo, name: str) -> Tensor:
     """A constant whose values take no memory until somebody reads them."""
-
-    def make() -> Array:
-        return widen(type_name, np.asarray(stored.data))[: info.size].reshape(info.shape)
-
+    make = partial(_values, type_name, stored, info)
     return lazy_constant(make, stored, key=(type_name, info.shape), info=info, name=name)
+
+
+def _values(type_name: str, stored: Tensor, info: TensorInfo) -> Array:
+    return widen(type_name, np.asarray(stored.data))[: info.size].reshape(info.shape)
 
 
 def nibble_blocks(
@@ -49,14 +52,17 @@ def nibble_blocks(
         values = values.reshape(depth, rows).T if transposed else values.reshape(shape)
         return _packed(np.pad(values, ((0, 0), (0, -depth % block)))).reshape(info.shape)
 
-    def restore(blocks: Array) -> Array:
-        if in_order:
-            return blocks.ravel() ^ flip
-        values = widen("uint4", blocks.ravel()).reshape(rows, -1)[:, :depth]
-        return _packed(values.T if transposed else values) ^ flip
-
+    restore = partial(_as_stored, shape, transposed, flip)
     key, is_whole = (type_name, shape, block, transposed), 2 * stored.info.size == rows * depth
     return derived_constant(make, stored, key=key, info=info, restore=restore if is_whole else None)
+
+
+def _as_stored(shape: tuple[int, int], transposed: bool, flip: np.uint8, blocks: Array) -> Array:
+    """The inverse of `nibble_blocks`."""
+    if not transposed and 2 * blocks.size == shape[0] * shape[1]:
+        return blocks.ravel() ^ flip
+    values = widen("uint4", blocks.ravel()).reshape(shape[0], -1)[:, : shape[1]]
+    return _packed(values.T if transposed else values) ^ flip
 
 
 def _packed(values: Array) -> Array:

@@ -16,7 +16,7 @@ from .steps import is_step_function
 _FIXED = frozenset(
     [
         *("Bitcast", "Cast", "ConvertFp16ToFp32", "ConvertFp32ToFp16", "Dequantize", "Quantize"),
-        *("Debug", "DetectionPostProcess", "RoundToBfloat16", "StandIn"),
+        *("Debug", "DetectionPostProcess", "ExpertFullyConnected", "RoundToBfloat16", "StandIn"),
         *("NonMaxSuppression", "NonZero", "Random", "RoiAlign", "Unique"),
     ]
 )

@@ -34,12 +34,20 @@ class Narrowed(Value):
         return self.held.tensor
 
     @property
+    def is_constant(self) -> bool:
+        return self.held.is_constant
+
+    @property
     def identity(self) -> Hashable:
         return self.held.identity, self.kind
 
 
 def kind_of(x: object) -> NarrowType | None:
     return x.kind if isinstance(x, Narrowed) else None
+
+
+def held(x: Value) -> Value:
+    return x.held if isinstance(x, Narrowed) else x
 
 
 def constant_value(emitter: GraphEmitter, data: Tensor | Narrow) -> Value:

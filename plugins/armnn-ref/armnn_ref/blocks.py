@@ -36,7 +36,21 @@ def block_gather(layer: Layer, *inputs: Array) -> Array:
     return _real_rows(layer.descriptor.bits, layer.descriptor.depth, *(x[rows] for x in operands))
 
 
+def expert_fully_connected(layer: Layer, x: Array, choices: Array, *operands: Array) -> Array:
+    count, bits = len(operands[0]), layer.descriptor.bits
+    result, choices = (
+        np.empty(layer.output.shape, np.float32),
+        checked(layer, choices, count) % count,
+    )
+    for expert in np.unique(choices):
+        own = [operand[expert] for operand in operands]
+        weights = _real_rows(bits, x.shape[1], *own) if bits else own[0].astype(np.float32)
+        result[choices == expert] = x[choices == expert] @ weights.T
+    return result
+
+
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "BlockFullyConnected": block_fully_connected,
     "BlockGather": block_gather,
+    "ExpertFullyConnected": expert_fully_connected,
 }

@@ -9,6 +9,7 @@ from .... import layers
 from ....graph import sizes
 from ....graph.scope import settled
 from ....graph.values import Value
+from .experts import times_picked
 from .site import Site
 
 
@@ -17,6 +18,8 @@ def mat_mul(site: Site, a: Value, b: Value) -> Value:
     site.require(a.rank and b.rank, "it cannot multiply scalars")
     if b.rank == 1:
         return mat_mul(site, a, b.unsqueeze(1)).squeeze(-1)
+    if product := times_picked(a, b):
+        return product
     if b.rank == 2 and b.is_constant:
         return a.apply(layers.FullyConnected(), b.permute(1, 0))
     if a.rank == 1:

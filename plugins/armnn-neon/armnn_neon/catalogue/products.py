@@ -17,7 +17,7 @@ from armnn_neon.catalogue.samples import (
     scratch,
     variant,
 )
-from armnn_neon.kernels import packing, products
+from armnn_neon.kernels import experts, packing, products
 from armnn_neon.kernels.arguments import Listed
 from armnn_neon.kernels.gemm import Depth, Lookahead, Tile
 from armnn_neon.kernels.panel_inputs import prepare_rows, span_record
@@ -159,4 +159,12 @@ def _panels() -> Variants:
             )
 
 
-LISTS = (_blocks, _preparations, _panels)
+def _experts() -> Variants:
+    groups, floats = experts.Groups(*[buffer(np.int64)] * 3), buffer()
+    yield variant(experts.group_rows, choices=buffer(np.int64), groups=groups, check=CHECK)
+    weights = record(experts.Experts, data=buffer("u1"), scales=floats, zero_points=buffer("u1"))
+    ends = {"source": floats, "target": floats, "room": scratch()}
+    yield variant(experts.multiply_by_experts, **ends, groups=groups, experts=weights)
+
+
+LISTS = (_blocks, _preparations, _panels, _experts)

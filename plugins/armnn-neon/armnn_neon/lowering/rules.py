@@ -31,6 +31,7 @@ RULES = {
     "Attention": "attention.RULE",
     "CumulativeSum": "reduction.CUMULATIVE_SUM",
     "DetectionPostProcess": "detection.POST_PROCESS",
+    "ExpertFullyConnected": "experts.RULE",
     "Fft": "fft.RULE",
     "LayerNormalization": "normalization.LAYER_NORMALIZATION",
     "NonMaxSuppression": "detection.SUPPRESSION",

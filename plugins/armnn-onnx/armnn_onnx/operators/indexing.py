@@ -8,6 +8,7 @@ import numpy as np
 from armnn_core import layers
 from armnn_core.backend import sizes
 from armnn_core.compiler.parsing import Value, settled, with_size
+from armnn_core.compiler.parsing.operators.experts import pick
 from armnn_core.layers import Descriptor
 
 from ..call import Call, Rule
@@ -40,7 +41,7 @@ def gather(call: Call, x: Value, indices: Value) -> Value:
     if isinstance(index, int) and settled((index >= -size) & (index < size)) is True:
         picked = x.window(axis, index if index >= 0 else size + index, 1)
         return picked.reshape(*with_size(x.shape, axis, *indices.shape))
-    return x.take(indices, axis)
+    return (axis == 0 and pick(call, x, indices)) or x.take(indices, axis)
 
 
 def gather_elements(call: Call, x: Value, indices: Value) -> Value:
@@ -48,7 +49,10 @@ def gather_elements(call: Call, x: Value, indices: Value) -> Value:
 
 
 def gather_nd(call: Call, x: Value, indices: Value) -> Value:
-    return x.apply(layers.GatherNd(batch_dims=call.integer("batch_dims", 0)), indices)
+    shared = call.integer("batch_dims", 0)
+    is_plain = not shared and x.is_constant and indices.shape[-1:] == (1,)
+    picked = is_plain and pick(call, x, indices.squeeze(-1))
+    return picked or x.apply(layers.GatherNd(batch_dims=shared), indices)
 
 
 def scatter_elements(call: Call, x: Value, indices: Value, updates: Value) -> Value:

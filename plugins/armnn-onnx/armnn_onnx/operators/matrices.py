@@ -5,9 +5,11 @@ import numpy as np
 from armnn_core import layers
 from armnn_core.compiler.parsing import Value
 from armnn_core.compiler.parsing.operators import products
+from armnn_core.compiler.parsing.operators.experts import pick
 from armnn_core.compiler.parsing.operators.products import mat_mul
 
 from ..call import Call, Rule
+from ..narrowed import held
 from .widening import in_float32
 
 
@@ -38,7 +40,9 @@ def _scaled(x: Value, factor: float) -> Value:
 
 @in_float32
 def einsum(call: Call, first: Value, *others: Value) -> Value:
-    return products.einsum(call, call.attribute("equation", str), (first, *others))
+    return products.einsum(
+        call, call.attribute("equation", str), [held(x) for x in (first, *others)]
+    )
 
 
 def grouped_mat_mul(
@@ -48,7 +52,8 @@ def grouped_mat_mul(
     for operand, rank in (x, 2), (weights, 3), (groups, 2):
         call.require_rank(operand, rank, rank)
     weights = weights.permute(0, 2, 1) if call.flag("transB") else weights
-    y = mat_mul(call, x.unsqueeze(1).unsqueeze(1), weights.take(groups, 0)).squeeze(2)
+    chosen = pick(call, weights, groups) or weights.take(groups, 0)
+    y = mat_mul(call, x.unsqueeze(1).unsqueeze(1), chosen).squeeze(2)
     return y + bias.take(groups, 0) if bias else y
 
 
@@ -56,5 +61,5 @@ RULES: dict[str, Rule] = {
     "GroupedMatMul": grouped_mat_mul,
     "Einsum": einsum,
     "Gemm": gemm,
-    "MatMul": mat_mul,
+    "MatMul": lambda call, a, b: mat_mul(call, held(a), held(b)),
 }

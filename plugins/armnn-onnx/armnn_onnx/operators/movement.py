@@ -9,6 +9,7 @@ from armnn_core.compiler.parsing import Value, broadcast_shapes, concatenate, se
 from armnn_core.formulas.indices import padded_indices
 
 from ..call import Call, Rule
+from ..narrowed import held
 
 
 def reshape(call: Call, x: Value, shape: Value) -> Value:
@@ -59,7 +60,7 @@ def unsqueeze(call: Call, x: Value, axes: Value | None = None) -> Value:
 
 
 def transpose(call: Call, x: Value) -> Value:
-    return x.permute(*call.items("perm", int, range(x.rank)[::-1]))
+    return held(x).permute(*call.items("perm", int, range(x.rank)[::-1]))
 
 
 def concat(call: Call, first: Value, *others: Value) -> Value:

@@ -97,7 +97,33 @@ def _block_gather(
     return sketch.add(layers.BlockGather(bits, depth), *operands, indices)
 
 
+def _experts(sketch: Sketch, kind: str, rows: int, depth: int, weights: str | int) -> Tensor:
+    """`weights` is a dtype, or the bits of blocks. Of the 5 experts, one is never chosen."""
+    x, choices = sketch.data((rows, depth), kind), sketch.random.choice([0, 1, -1, 3], rows)
+    if isinstance(weights, str):
+        layer, operands = layers.ExpertFullyConnected(), [sketch.parameter((5, 19, depth), weights)]
+    else:
+        layer = layers.ExpertFullyConnected(weights)
+        stacked = _blocks(sketch, weights, 5 * 19, depth, 36, "uint8", centred=False)
+        operands = [
+            sketch.constant(np.asarray(y.data).reshape(5, 19, *y.shape[1:])) for y in stacked
+        ]
+    return sketch.add(layer, x, sketch.given(choices, np.int64), *operands)
+
+
 CASES = [
+    *cases(
+        "ExpertFullyConnected",
+        _experts,
+        FLOAT,
+        {
+            "one token": {"rows": 2, "depth": 64, "weights": "float32"},
+            "prompt": {"rows": 45, "depth": 1101, "weights": "float32"},
+            "float16 weights": {"rows": 23, "depth": 70, "weights": "float16"},
+            "4 bits": {"rows": 23, "depth": 100, "weights": 4},
+            "8 bits": {"rows": 3, "depth": 72, "weights": 8},
+        },
+    ),
     *cases(
         "RmsNormalization",
         _rms,
