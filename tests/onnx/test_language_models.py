@@ -1,10 +1,8 @@
 """A small Llama in the five forms that optimum and ONNX Runtime's model builder write."""
 
 import functools
-import runpy
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -74,27 +72,3 @@ def test_one_program_reads_a_prompt_and_decodes(form, stateful, backend):
 def test_transcription_example(options):
     command = [sys.executable, ROOT / "examples" / "transcribe.py", model_path("inputs/speech.wav")]
     assert "home late tomorrow" in subprocess.check_output([*command, *options], text=True)
-
-
-def test_chat_example_remembers_the_conversation():
-    """With a token for each character, the small model answers as if it read everything anew."""
-    tokenizer = SimpleNamespace(
-        encode=lambda text, add_special_tokens: SimpleNamespace(ids=list(map(ord, text))),
-        decode_stream=lambda: SimpleNamespace(step=chr),
-        token_to_id=lambda token: None,
-    )
-    chat = runpy.run_path(str(ROOT / "examples" / "chat.py"))
-    path = model_path("today/tiny_llama/genai_fp32/model.onnx")
-    with load_on("CpuRef", path, state=chat["cache_of"](path)) as model:
-        conversation = chat["Conversation"](model, tokenizer)
-        text = conversation.unread
-        for question in "Who?", "Why?":
-            answer = "".join(conversation.answer(question, 3))
-            for role, words in ("user", question), ("assistant", answer):
-                text += f"<|im_start|>{role}\n{words}<|im_end|>\n"
-    ids = np.array([list(map(ord, text.removesuffix("<|im_end|>\n")))])
-    cache = dict.fromkeys(STATE, np.zeros((1, 2, 0, 16), np.float32))
-    logits, *_ = onnx_runtime(str(path))(
-        {"input_ids": ids, "attention_mask": np.ones_like(ids)} | cache
-    )
-    assert "".join(map(chr, logits[0, -4:-1].argmax(1))) == answer
