@@ -11,7 +11,7 @@ import armnn_core as armnn
 from armnn_core.backend import FunctionBackend
 from tests.onnx.nested_graphs import ENDLESS, MODELS, branch, feeds_of, file_of
 from tests.support.backends import load_on
-from tests.support.onnx_models import declared, model_of, node, onnx_runtime, random
+from tests.support.onnx_models import declared, graph_of, model_of, node, onnx_runtime, random
 from tests.support.open_sizes import programs_made
 
 CALLS = [(3, 2), (5, 0), (1, 1), (2, 4), (7, 3), (4, 0), (6, 5)]
@@ -144,3 +144,18 @@ def test_a_layer_that_no_backend_takes_fails_at_load(register):
     file = model_of([node("Sin", "x", "y")], [declared("x", ["n"])]).SerializeToString()
     with pytest.raises(armnn.UnsupportedOperatorException, match="no backend supports Sin"):
         armnn.load(file, backends="Negator")
+
+
+def test_a_branch_that_changes_a_rank_beside_an_idle_one_fails_only_when_taken():
+    then = graph_of([node("Unsqueeze", "x,zero", "a")], outputs="a")
+    otherwise = graph_of([node("Identity", "x", "b")], outputs="b")
+    nodes = [
+        node("ReduceSum", "x", "total"),
+        node("IsNaN", "total", "odd"),
+        node("If", "odd", "y", then_branch=then, else_branch=otherwise),
+    ]
+    proto = model_of(nodes, [declared("x", ["n"])], constants={"zero": [0]})
+    with load_on("CpuRef", proto.SerializeToString()) as model:
+        assert model.run([1, 2])["y"].tolist() == [1, 2]
+        with pytest.raises(armnn.InvalidArgumentException, match="branch that this run takes"):
+            model.run([1, np.nan])

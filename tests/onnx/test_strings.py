@@ -71,6 +71,8 @@ CASES = [
             (LINES, {"tokenexp": "[a-zA-Z0-9_]+", "mincharnum": 2}),
             (LINES, {"tokenexp": "a|ab|abc|.", "mark": 1}),
             (LINES.reshape(2, 2), {"separators": [" ", ",|;", "-"], "mincharnum": 2}),
+            (LINES, {"tokenexp": r"\b\w\w+\b"}),
+            (LINES, {"tokenexp": "[^a-c ]+"}),
             (LINES, {"separators": [""], "mark": 1}),
             (LINES[1:2], {"separators": [" "]}),
         ]

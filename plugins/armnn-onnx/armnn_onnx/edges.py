@@ -74,8 +74,11 @@ def _taken_apart(
     assert isinstance(item, Value)
     shown = item.info.with_shape(size if type(size) is int else None for size in item.shape)
     layer = emitter.network.producer(item.tensor) if item.dtype == STRING and item.rank else None
+    while layer and layer.type == "Reshape":
+        layer = emitter.network.producer(layer.inputs[0])
     if layer and layer.type == "Gather":
         table, positions = layer.inputs
         if table.data is not None and table.info.rank == 1:
-            return shown, partial(containers.looked_up, table.data), [emitter.wrap(positions)]
+            parts = [emitter.wrap(positions).reshape(*item.shape)]
+            return shown, partial(containers.looked_up, table.data), parts
     return shown, None, [item]

@@ -36,10 +36,16 @@ def if_(call: Call, condition: Value) -> list[Item]:
     try:
         then, otherwise = (lambda graph=graph: call.lower(graph, []) for graph in graphs)
         return branch(call, condition, then, otherwise)
-    except DependsOnData:  # Such as the rank of an output.
-        if question is None and not sources:
+    except DependsOnData as error:  # Such as the rank of an output.
+        if question is not None or sources:
+            return taken()
+        idle = [all(x.operator == "Identity" for x in graph.nodes) for graph in graphs]
+        if idle[0] == idle[1]:
             raise
-        return taken()
+        # The branch that changes nothing has the ranks that the rest of the graph is written for.
+        is_idle = call.size_in("condition", condition.equals(idle[0]).cast("int32"), most=1)
+        call.require(is_idle > 0, f"the branch that this run takes is not supported: {error}")
+        return call.lower(graphs[idle[1]], [])
 
 
 def _question(call: Call, condition: Value) -> object:
