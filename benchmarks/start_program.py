@@ -32,6 +32,7 @@ def litert(path):
 def onnx_runtime(path):
     import onnxruntime
 
+    onnxruntime.set_default_logger_severity(3)
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     names = [port.name for port in session.get_outputs()]
     types = {
