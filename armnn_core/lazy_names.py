@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any
 
+from .graph.collector import without_collection
+
 
 def on_first_use(
     namespace: dict[str, Any], homes: Mapping[str, str]
@@ -14,7 +16,8 @@ def on_first_use(
     def find(name: str) -> object:
         if name not in homes:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        module = import_module(homes[name] or f".{name}", package)
+        with without_collection():
+            module = import_module(homes[name] or f".{name}", package)
         return namespace.setdefault(name, getattr(module, name) if homes[name] else module)
 
     return find, lambda: sorted({*namespace, *homes})

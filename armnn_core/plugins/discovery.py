@@ -5,10 +5,10 @@ import importlib.util
 import os
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from types import ModuleType
+from typing import NamedTuple
 
 from importlib_metadata import EntryPoint, entry_points
 
@@ -17,8 +17,7 @@ from ..exceptions import RuntimeException
 PATH_VARIABLE = "ARMNN_DYNAMIC_BACKENDS_PATH"
 
 
-@dataclass(frozen=True)
-class Candidate:
+class Candidate(NamedTuple):
     """A plugin that has not been imported yet. Its `name` stands in until it has told its id."""
 
     name: str

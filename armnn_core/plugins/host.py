@@ -231,7 +231,10 @@ class Host(DeviceSpec):
         plugin = _Plugin(BackendId(candidate.name or "/"), candidate.origin)
         try:
             dynamic = DynamicBackend(module := candidate.load())
-            plugin.environment = dynamic.get_environment()
+            if self.options.backends is None or dynamic.get_backend_id() in backend_ids(
+                self.options.backends
+            ):
+                plugin.environment = dynamic.get_environment()
         except (Exception, SystemExit) as error:
             self._seen.append(plugin)
             return plugin.fail(error)

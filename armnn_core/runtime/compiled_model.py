@@ -37,7 +37,7 @@ class BackendOrder(NamedTuple):
     by_cost: bool
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class CompiledModel:
     executables: tuple[Executable, ...] = ()
     """From the most recently used."""

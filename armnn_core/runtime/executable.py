@@ -35,7 +35,7 @@ class Operation(Protocol):
     def run(self, inputs: list[Array], frame: Frame) -> Sequence[Array]: ...
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Part:
     """A subgraph that a backend has compiled. Executables of one model may share it."""
 
@@ -116,7 +116,7 @@ class Variable(NamedTuple):
     appending: Appending | None = None
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class Executable:
     """A model, compiled for all calls whose sizes keep its guards.
 

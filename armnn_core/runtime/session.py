@@ -103,7 +103,7 @@ class Session:
     @property
     def state(self) -> dict[str, Array]:
         """A copy of what the next run starts from, by name. Assign such a dict to replace it."""
-        return self._locked(lambda: {} if self._is_unsized() else dict(self._state))
+        return self._locked(self._read_state)
 
     @state.setter
     def state(self, values: Mapping[str, Any]) -> None:
@@ -160,8 +160,8 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def __del__(self) -> None:
-        if not sys.is_finalizing():
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_finalizing():  # By then a driver may be gone, and so may this module's names.
             self._runners.release()
 
     def __copy__(self) -> Session:
@@ -320,10 +320,15 @@ class Session:
             self._idle = recent
             self._runners.release({part for x in (self._executable, *recent) for part in x.parts})
 
-    def _is_unsized(self) -> bool:
-        """Whether only the next inputs can tell the shapes of the state."""
-        feedback = self._model.feedback.values()
-        return self._state.is_fresh and any(None in x.info.shape for x in feedback)
+    def _read_state(self) -> dict[str, Array]:
+        """Before a first run it is empty, if only the inputs can tell its shapes."""
+        model = self._model
+        if self._state.is_fresh:
+            infos = *model.ports.inputs.values(), *(x.info for x in model.feedback.values())
+            if model.first_shapes is None or any(None in x.shape for x in infos):
+                return {}
+            self._prepare(model.first_shapes, {})
+        return dict(self._state)
 
     def _reset(self) -> None:
         self._state, self._types = State(self._model), None

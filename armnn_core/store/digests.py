@@ -98,4 +98,4 @@ def distribution_digest(name: str) -> str:
     """Of an installed library's metadata, which has its version."""
     from importlib_metadata import distributions
 
-    return digest([x.read_text("METADATA") for x in distributions(name=name)][:1])
+    return digest(next((x.read_text("METADATA") for x in distributions(name=name)), None))

@@ -218,3 +218,5 @@ def test_state_that_is_no_cache_forks_but_does_not_rewind(backend):
         model.rewind(1)
     model.state = {name: 10 * value for name, value in model.state.items()}
     assert [x.run([1, 2])["total"].tolist() for x in (model, other)] == [[11, 22], [2, 4]]
+    model.reset_state()
+    assert [x.tolist() for x in model.state.values()] == [[0, 0]]

@@ -1,6 +1,5 @@
 """`python -m armnn_compat`: runs a program as `python` would, after `install()`."""
 
-import argparse
 import os
 import runpy
 import sys
@@ -11,6 +10,32 @@ from .backends import VARIABLE
 
 
 def main() -> None:
+    # Most calls name only a script, and argparse would add a twentieth to a short program's time.
+    is_plain = len(sys.argv) > 1 and not sys.argv[1].startswith("-") and Path(sys.argv[1]).exists()
+    kind, words = ("script", sys.argv[1:]) if is_plain else _parsed()
+    # For programs that start `python` again.
+    os.environ["PYTHONPATH"] = os.pathsep.join(
+        filter(None, [str(SHADOWS), os.environ.get("PYTHONPATH")])
+    )
+    sys.argv[:] = words
+    if kind == "module":
+        install()
+        runpy.run_module(words[0], run_name="__main__", alter_sys=True)
+    elif kind == "code":
+        install()
+        sys.argv[0] = "-c"
+        exec(compile(words[0], "<string>", "exec"), _fresh_main())
+    else:
+        if not sys.flags.safe_path:
+            sys.path[0] = str(Path(words[0]).resolve().parent)
+        install()
+        runpy.run_path(words[0], run_name="__main__")
+
+
+def _parsed() -> tuple[str, list[str]]:
+    """What kind of program to run, and its name and arguments."""
+    import argparse
+
     parser = argparse.ArgumentParser(
         prog="python -m armnn_compat",
         usage="%(prog)s [--compute ID,...] (SCRIPT | -m MODULE | -c CODE) [ARGUMENT ...]",
@@ -30,25 +55,10 @@ def main() -> None:
 
     if options.compute:
         os.environ[VARIABLE] = options.compute
-    # For programs that start `python` again.
-    os.environ["PYTHONPATH"] = os.pathsep.join(
-        filter(None, [str(SHADOWS), os.environ.get("PYTHONPATH")])
-    )
-    sys.argv[:] = words
-    if options.module:
-        install()
-        runpy.run_module(words[0], run_name="__main__", alter_sys=True)
-    elif options.code:
-        install()
-        sys.argv[0] = "-c"
-        exec(compile(words[0], "<string>", "exec"), _fresh_main())
-    elif Path(words[0]).exists():
-        if not sys.flags.safe_path:
-            sys.path[0] = str(Path(words[0]).resolve().parent)
-        install()
-        runpy.run_path(words[0], run_name="__main__")
-    else:
+    kind = "module" if options.module else "code" if options.code else "script"
+    if kind == "script" and not Path(words[0]).exists():
         parser.error(f"there is no file {words[0]}")
+    return kind, words
 
 
 def _fresh_main() -> dict[str, object]:

@@ -47,7 +47,7 @@ class Upgrade(NamedTuple):
     needless: tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Schedule:
     """Every quantity is a position among the numbers, which `numbers` gives for a call's sizes."""
 
