@@ -36,6 +36,8 @@ def test_groups_shrink_to_a_kernels_own_limit(monkeypatch):
 
 
 def test_tiles_shrink_where_the_driver_adds_local_memory(monkeypatch):
+    if open_device().dot_product is DotProduct.PTX:
+        pytest.skip("NVIDIA's compiler checks this itself")
     true, asked = driver.Kernel.local_memory, []
 
     def local_memory(kernel):
