@@ -151,8 +151,9 @@ def best_torch_run(network: torch.nn.Module, images: np.ndarray, precision: str,
 
 
 def gpuacc_run(path: Path, images: np.ndarray, precision: str, tune: bool) -> Run:
+    options = {"GpuAcc": {"tune": tune}}
     model = armnn.load(
-        path, backends=["GpuAcc"], precision=precision, backend_options={"GpuAcc": {"tune": tune}}
+        path, backends=["GpuAcc"], precision=precision, backend_options=options, cache=False
     )
     return lambda: next(iter(model.run(images).values()))
 
@@ -202,7 +203,7 @@ def time_quantized(path: Path, tune: bool) -> float:
 
 
 def time_second_load(path: Path) -> float:
-    """Seconds from the first import to the first result, in a new process with warm caches."""
+    """Seconds from the first import to the first result, in a new process that finds it in the store."""
     command = [sys.executable, "-c", SECOND_LOAD, str(path)]
     subprocess.run(command, check=True, capture_output=True)
     return float(subprocess.check_output(command))
@@ -222,7 +223,7 @@ def main() -> None:
         for case in CASES:
             print(compare(case, Path(folder), arguments.tune), flush=True)
         print(
-            f"\nSecond load of ResNet-50: {time_second_load(Path(folder, 'resnet50_1.onnx')):.1f} s"
+            f"\nSecond load of ResNet-50: {time_second_load(Path(folder, 'resnet50_1.onnx')):.2f} s"
         )
     if arguments.quantized:
         milliseconds = time_quantized(arguments.quantized, arguments.tune)

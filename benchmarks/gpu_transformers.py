@@ -130,7 +130,7 @@ def compare(case: Case, folder: Path) -> Iterator[str]:
     path, resident = exported(case, network, folder), map(torch.from_numpy, feeds.values())
     expected = copy.deepcopy(network).double()(*(x.cuda() for x in resident)).cpu().numpy()
     for precision, dtype in _DTYPES.items():
-        with armnn.load(path, backends=["GpuAcc"], precision=precision) as model:
+        with armnn.load(path, backends=["GpuAcc"], precision=precision, cache=False) as model:
             peers = itertools.chain.from_iterable(
                 torch_runs(copy.deepcopy(network).to(dtype, memory_format=layout), feeds)
                 for layout in (torch.contiguous_format, torch.channels_last)
@@ -167,12 +167,12 @@ def torch_decoder(folder: Path) -> Run:
 
 def decoder(path: Path, backend: str, precision: str) -> Run:
     """Each call decodes a token. One in 128 first starts again, with a prompt of as many."""
-    with armnn.load(path, backends=["CpuRef"]) as model:
+    with armnn.load(path, backends=["CpuRef"], cache=False) as model:
         cache = empty_cache({name: info.shape for name, info in model.inputs.items()})
     shapes = {name: (1, x.shape[1], None, x.shape[3]) for name, x in cache.items()}
     state = {name: name.replace("past_key_values", "present") for name in cache}
     model = armnn.load(
-        path, backends=[backend], precision=precision, state=state, input_shapes=shapes
+        path, backends=[backend], precision=precision, state=state, input_shapes=shapes, cache=False
     )
     tokens = np.random.default_rng(0).integers(0, 256, (1, _CAPACITY))
     positions = itertools.cycle(range(_PROMPT, _CAPACITY))
@@ -202,11 +202,11 @@ def main() -> None:
     torch.backends.cudnn.benchmark = True
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; times in ms\n")
     print("| Network | Precision | GpuAcc | PyTorch | Ratio | Error |\n" + "|---" * 6 + "|")
+    if arguments.language:
+        print(compare_decoding(arguments.language), flush=True)
     with tempfile.TemporaryDirectory() as folder:
         for case in CASES:
             print(*compare(case, arguments.exports or Path(folder)), sep="\n", flush=True)
-    if arguments.language:
-        print(compare_decoding(arguments.language))
 
 
 if __name__ == "__main__":

@@ -70,6 +70,7 @@ def test_attention_over_many_tiles(dtype, batch, count, depths, past, options):
         (3, 61, (8, 8)),
         (130, 200, (44, 300, 13)),
         (3001, 520, (260, 132, 384)),
+        (3001, 200, (96, 192)),
     ],
 )
 def test_products_of_one_input(dtype, rows, depth, widths):

@@ -1,7 +1,7 @@
 """Copies between the caller's arrays and the device."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,12 +22,11 @@ from .reserves import Reserve
 
 Bytes = NDArray[np.uint8]
 
-# One core fills pinned memory several times more slowly than the bus drains it, so threads share
-# a large array in pieces, and each sends its piece at once. More threads lose as much in waking as
-# they gain.
-_LARGE = 2 << 20
-_MOST_PIECES, _MOST_HELPERS, _BYTES_PER_HELPER = 8, 3, 4 << 20
-_helpers = ThreadPoolExecutor(_MOST_HELPERS, "armnn-cl-copy")
+# One core fills pinned memory several times more slowly than the bus drains it, so a large array
+# goes in pieces, a thread for each. More threads lose as much in waking as they gain. They leave
+# the sending to the caller's: once another has used the queue, NVIDIA's launches take longer.
+_PIECE, _MOST_THREADS = 3 << 20, 4
+_helpers = ThreadPoolExecutor(_MOST_THREADS - 1, "armnn-cl-copy")
 
 
 class DeviceTensor:
@@ -120,13 +119,14 @@ class Uploads(_Transfers):
             )
             pending.append(copy)
 
-        def send_piece(span: _Span, piece: slice) -> None:
-            send(span.memory, span.offset + piece.start, span.staging[piece])
-
         for span in self._spans:
-            if span.staging.size > _LARGE:
-                array = arrays[span.parts[0][0]]
-                _copy_in_pieces(span.staging, _bytes(array), partial(send_piece, span))
+            if span.staging.size >= 2 * _PIECE:
+                content = _bytes(arrays[span.parts[0][0]])
+                first, *others = _pieces(content.size, _MOST_THREADS + 1)
+                send(span.memory, span.offset, content[first])  # A thread of the driver stages it.
+                self._queue.flush()
+                for piece in _copied(span.staging, content, others):
+                    send(span.memory, span.offset + piece.start, span.staging[piece])
                 continue
             for i, part in span.parts:
                 part[...] = arrays[i]
@@ -160,8 +160,9 @@ class Downloads(_Transfers):
     def collect(self, arrays: Sequence[Array]) -> None:
         """Complete the downloads once the queue has finished."""
         for span in self._spans:
-            if span.staging.size > _LARGE:
-                _copy_in_pieces(_bytes(arrays[span.parts[0][0]]), span.staging)
+            if span.staging.size >= 2 * _PIECE:
+                pieces = _pieces(span.staging.size, _MOST_THREADS)
+                list(_copied(_bytes(arrays[span.parts[0][0]]), span.staging, pieces))
                 continue
             for i, part in span.parts:
                 arrays[i][...] = part
@@ -176,7 +177,7 @@ def _spans(
     for i in numbers:
         memory, offset, size = extents[i]
         joins = spans and (memory, offset) == (spans[-1].memory, spans[-1].offset + start - first)
-        if not joins or start + size - first > _LARGE:
+        if not joins or start + size - first > _PIECE:
             spans.append(_Span(memory, offset, block, []))
             first = start
         spans[-1].staging = block[first : start + size]
@@ -185,26 +186,25 @@ def _spans(
     return spans
 
 
-def _copy_in_pieces(
-    target: Bytes, source: Bytes, then: Callable[[slice], object] = lambda piece: None
-) -> None:
-    step = max(_LARGE // 2, _aligned(-(-source.size // _MOST_PIECES)))
-    pieces = iter([slice(at, at + step) for at in range(0, source.size, step)])
+def _pieces(size: int, most: int) -> list[slice]:
+    step = _aligned(-(-size // min(size // _PIECE, most)))
+    return [slice(at, at + step) for at in range(0, size, step)]
 
-    def work() -> None:
-        for piece in pieces:
-            target[piece] = source[piece]
-            then(piece)
 
-    count = min(source.size // _BYTES_PER_HELPER, _MOST_HELPERS)
-    helping = [_helpers.submit(work) for _ in range(count)]
+def _copied(target: Bytes, source: Bytes, pieces: Sequence[slice]) -> Iterator[slice]:
+    """Yield each piece once it is copied."""
+
+    def copy(piece: slice) -> slice:
+        target[piece] = source[piece]
+        return piece
+
+    helped = [_helpers.submit(copy, piece) for piece in pieces[1:]]
     try:
-        work()
+        yield copy(pieces[0])
+        for future in helped:
+            yield future.result()
     finally:
-        started = [future for future in helping if not future.cancel()]
-        wait(started)
-    for future in started:
-        future.result()
+        wait(helped)
 
 
 def _pinned(device: Device, queue: cl.CommandQueue, size: int) -> Bytes:

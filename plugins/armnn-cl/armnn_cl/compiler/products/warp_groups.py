@@ -23,6 +23,9 @@ class Tile(NamedTuple):
 
 # From the largest down. Each leaves room for a second work-group, which hides its epilogue.
 TILES = [Tile(128, 128, 3), Tile(64, 64, 6), Tile(64, 32, 8)]
+# A narrow or shallow product spends most of its time in the epilogue, which is much slower in a
+# tile that the columns do not fill. So widths such as 96, 192 and 384 get a small tile that fits.
+_NARROW_TILE, _NARROW = Tile(64, 96, 3), 384
 
 
 def suits(problem: Problem, traits: Traits) -> bool:
@@ -82,7 +85,10 @@ def _column_tiles(problems: Sequence[Problem], tile: Tile) -> int:
 def _tile(problems: Sequence[Problem], traits: Traits) -> Tile:
     """The largest that gives most compute units a work-group."""
     rows = problems[0].geometry.typical().rows
-    for tile in TILES:
+    widths = [problem.geometry.columns for problem in problems]
+    is_narrow = min(problems[0].geometry.channels, sum(widths)) <= _NARROW
+    fits = is_narrow and all(width % _NARROW_TILE.columns == 0 for width in widths)
+    for tile in [_NARROW_TILE, *TILES[1:]] if fits else TILES:
         if (
             3 * ceil_div(rows, tile.rows) * _column_tiles(problems, tile)
             >= 2 * traits.compute_units
