@@ -203,7 +203,7 @@ def time_quantized(path: Path, tune: bool) -> float:
 
 
 def time_second_load(path: Path) -> float:
-    """Seconds from the first import to the first result, in a new process that finds it in the store."""
+    """Seconds from the first import to the first result, in a second process."""
     command = [sys.executable, "-c", SECOND_LOAD, str(path)]
     subprocess.run(command, check=True, capture_output=True)
     return float(subprocess.check_output(command))
