@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..exceptions import ArmnnException, InvalidArgumentException
 from ..graph.containers import tensors_in
-from ..graph.tensor import Array, TensorInfo
+from ..graph.tensor import Array, Shape, TensorInfo
 from .dispatcher import Dispatcher
 from .executable import Executable
 from .interpreter import Frame
@@ -59,6 +59,10 @@ class Model(Session):
     def placement(self) -> tuple[Placement, ...]:
         """Each layer that computes or copies, for the latest shapes; at first, open sizes are 1."""
         return self._locked(self._placement)
+
+    def open_placement(self, shapes: Mapping[str, Shape] | None = None) -> tuple[Placement, ...]:
+        """As `placement`, for inputs of `shapes`, and with expressions for the open sizes."""
+        return self._locked(self._open_placement, shapes)
 
     def profile(self, *inputs: Any) -> Profile:
         """Do what `run` does, and time the layers."""
@@ -169,18 +173,22 @@ class Model(Session):
     def _placement(self) -> tuple[Placement, ...]:
         from ..graph.substitution import Substitution
 
-        if not (executable := self._executable):
+        places, plain = self._open_placement(None), Substitution.at(self._frame.values)
+        return tuple(replace(place, layer=plain(place.layer)) for place in places)
+
+    def _open_placement(self, shapes: Mapping[str, Shape] | None) -> tuple[Placement, ...]:
+        if not (executable := self._executable) or shapes:
             inputs = tensors_in(self.inputs).items()
             ones = {name: tuple(1 if n is None else n for n in x.shape) for name, x in inputs}
+            shapes = shapes or self._model.first_shapes or ones
             try:
-                executable = self._prepare(self._model.first_shapes or ones, {})
+                executable = self._prepare(shapes, {})
             except ArmnnException as error:
                 raise InvalidArgumentException(
-                    f"placement depends on the inputs, and shapes {ones} will not do ({error}); "
+                    f"placement depends on the inputs, and shapes {shapes} will not do ({error}); "
                     "run the model first, or load it with input_shapes"
                 ) from error
-        places, plain = executable.placement.get(), Substitution.at(self._frame.values)
-        return tuple(replace(place, layer=plain(place.layer)) for place in places)
+        return executable.placement.get()
 
 
 def _profile(session: Session, inputs: Sequence[Any]) -> Profile:

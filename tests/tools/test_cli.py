@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from armnn_core import Model
 from armnn_tools.cli import main
 from armnn_tools.commands import backends
 from tests.support.models import ROOT, model_path
@@ -49,7 +50,8 @@ def test_version_and_no_subcommand(armnn):
         ("inspect model.onnx -s z=1,2", 'no input "z"'),
         ("inspect model.onnx --backend-option tune", "ID.NAME=VALUE"),
         ("inspect model.onnx -c CpuRef --dot nowhere/x.dot", "nowhere/x.dot"),
-        ("profile model.onnx -c CpuRef", "--input-shape"),
+        ("inspect model.onnx -s m=2", 'no input or open size "m"; its open sizes are n'),
+        ("inspect model.onnx --state x", "INPUT=OUTPUT"),
         ("bench model.onnx -c Nothing", "Nothing is unavailable"),
         ("compare model.onnx -c CpuRef", "two different backends"),
         ("check Nothing", "Nothing is unavailable"),
@@ -105,11 +107,49 @@ def test_inspect_shows_placement_with_reasons(armnn, tmp_path):
     assert sum("dashed" in line for line in drawing) == 1
 
 
-def test_inspect_names_the_inputs_whose_shapes_it_needs(armnn):
-    model = model_path("ppocr_v4_rec_float.onnx")
+def test_a_model_that_does_not_take_the_usual_sizes_asks_for_others(armnn, onnx_file):
+    model = onnx_file({"x": ["n", "m"], "w": [5, 2]}, ("MatMul", ["x", "w"], "y"))
     outcome = armnn("inspect", model, "-c", "CpuRef")
     assert "--input-shape" in outcome.error
-    assert "float32[?,3,?,?]" in outcome.out
+    assert "float32[n,m]" in outcome.out
+    assert "with -s n=1 -s m=128: give other" in armnn("profile", model, "-c", "CpuRef").error
+    assert armnn("profile", model, "-c", "CpuRef", "-s", "m=5").code == 0
+
+
+def test_inspect_names_the_open_sizes_and_folds_what_repeats(armnn, onnx_file):
+    inputs = {f"x{i}": ["batch", "length", 4] for i in range(9)}
+    nodes = [("Neg", ["x0"], "sum0")]
+    for i in range(1, 9):
+        nodes += [("Sin", [f"x{i}"], f"sin{i}"), ("Add", [f"sum{i - 1}", f"sin{i}"], f"sum{i}")]
+    arguments = "inspect", onnx_file(inputs, *nodes, ("Flatten", ["sum8"], "y")), "-c", "CpuRef"
+    lines = [line.split() for line in armnn(*arguments).out.splitlines()]
+    assert ["x{0..8}", "float32[batch,length,4]"] in lines
+    assert ["8", "times:"] in lines
+    assert ["Reshape", "CpuRef", "float32[batch,4*length]", "y"] in lines
+    assert armnn(*arguments, "--all").out.count("Addition") == 8
+    assert "float32[batch,28]" in armnn(*arguments, "-s", "length=7").out
+
+
+@pytest.mark.parametrize("form", ["optimum", "genai_int4"])
+@pytest.mark.parametrize(
+    ("flags", "new", "past"),
+    [
+        ("", 128, 0),
+        ("-s sequence_length=3 -s past_sequence_length=9", 3, 9),
+        ("-s sequence_length=3 --state auto", 3, 0),
+        ("-s sequence_length=1 -s past_sequence_length=9 --state auto", 1, 9),
+    ],
+)
+def test_a_language_model_is_profiled_at_named_sizes(armnn, monkeypatch, form, flags, new, past):
+    def watch(model, inputs):
+        masks.append((inputs["input_ids"].shape, inputs["attention_mask"].shape, model.length))
+        return profile(model, inputs)
+
+    masks, profile = [], Model.profile
+    monkeypatch.setattr(Model, "profile", watch)
+    path = model_path(f"today/tiny_llama/{form}/model.onnx")
+    assert armnn("profile", path, "-c", "CpuRef", "--runs", 1, *flags.split()).code == 0
+    assert masks == [((1, new), (1, past + new), past * ("state" in flags))] * 2
 
 
 def test_input_shape_fixes_open_dimensions(armnn, onnx_file):

@@ -183,7 +183,8 @@ class Backend(FunctionBackend):
 def test_compare_narrows_down_a_fault_that_more_outputs_would_hide(armnn, plugin, onnx_file):
     model = onnx_file(
         {"x": [4, 4], "w": [4, 4]},
-        ("MatMul", ["x", "w"], "a"),
+        ("MatMul", ["x", "w"], "product"),
+        ("Sin", ["product"], "a"),
         ("Softmax", ["a"], "b"),
         ("MatMul", ["b", "w"], "c"),
         ("MatMul", ["c", "x"], "d"),

@@ -4,6 +4,7 @@ import io
 import sys
 
 import numpy as np
+import onnx
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
@@ -64,6 +65,16 @@ def test_state_is_kept_on_request(armnn):
     fresh, again = values(armnn(*arguments))
     first, second = values(armnn(*arguments, "--keep-state"))
     assert fresh == again == first != second
+
+
+def test_an_output_feeds_an_input_from_file_to_file(armnn, onnx_file):
+    model = onnx_file({"x": [2], "sum": [2]}, ("Add", ["x", "sum"], "next"), ("Neg", ["next"], "y"))
+    graph = onnx.load(model)
+    graph.graph.output.append(onnx.helper.make_tensor_value_info("next", 1, [2]))
+    onnx.save(graph, model)
+    np.save("x", np.float32([1, 2]))
+    outcome = armnn("run", model, "x.npy", "x.npy", "--state", "sum=next", "--json", *REF)
+    assert values(outcome) == [[-1, -2], [-2, -4]]
 
 
 def test_real_and_stored_values_reach_a_quantized_input(armnn):

@@ -1,6 +1,7 @@
 """Text files of numbers, for inputs with open and with fixed sizes."""
 
 import numpy as np
+import onnx.parser
 import pytest
 
 from armnn_core import ContainerInfo, TensorInfo
@@ -167,3 +168,36 @@ def test_texts_are_lines_or_a_column(records):
 def test_a_row_may_be_a_dict(records):
     inputs = {"x": ContainerInfo("map", TensorInfo(()), np.dtype(object))}
     assert records("a,b\n1,\n3,4", inputs) == [{"x": {"a": 1}}, {"x": {"a": 3, "b": 4}}]
+
+
+CLASSIFIER = """
+<ir_version: 8, opset_import: ["": 17, "ai.onnx.ml": 2]>
+classifier (string[N, 1] town, float[N, 1] age) => (string[N] label, seq(map(string, float)) odds) {
+    rural = ai.onnx.ml.LabelEncoder<keys_strings = ["Ely"], values_floats = [9.0]>(town)
+    features = Concat<axis = 1>(rural, age)
+    label, scores = ai.onnx.ml.LinearClassifier<
+        classlabels_strings = ["no", "yes"], coefficients = [0.0, 1.0, 1.0, 0.0],
+        intercepts = [0.0, 0.0]
+    >(features)
+    odds = ai.onnx.ml.ZipMap<classlabels_strings = ["no", "yes"]>(scores)
+}
+"""
+
+
+def test_a_classifier_gives_one_answer_a_row(armnn, tmp_path):
+    onnx.save(onnx.parser.parse_model(CLASSIFIER), tmp_path / "model.onnx")
+    (tmp_path / "people.csv").write_text("People\n\nAge;Name;Town\n2,5;Al;Ely\n\n31;Bo;York\n")
+    run = "run", "model.onnx", "people.csv", "-c", "CpuRef"
+    assert armnn(*run).out.splitlines() == [
+        "people.csv (columns Town, Age)",
+        "  Line  label  odds",
+        "  4     yes    yes 9.0000, no 2.5000",
+        "  6     no     no 31.0000, yes 0.0000",
+    ]
+    label, odds = armnn(*run, "people.csv", "--json").json["runs"][1]["outputs"]
+    assert (label["values"], odds["keys"]) == (["yes", "no"], ["no", "yes"])
+    assert armnn(*run, "-o", "answers.npz").code == 0
+    with np.load(tmp_path / "answers.npz") as saved:
+        assert (saved["label"][0], saved["odds"].tolist()) == ("yes", [[2.5, 9], [31, 0]])
+    for command in ["inspect"], ["profile"], ["compare", "people.csv", "--own-runtime"]:
+        assert armnn(command[0], "model.onnx", *command[1:], "-c", "CpuRef").code == 0

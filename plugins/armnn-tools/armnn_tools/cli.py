@@ -76,6 +76,7 @@ def inspect(
     dot: Annotated[
         Path | None, Option(metavar="FILE", help="Write a Graphviz drawing, coloured by backend.")
     ] = None,
+    every: Annotated[bool, Option("--all", help="List repeated blocks each time.")] = False,
     precision: PrecisionOption = Precision.FP32,
     runtime: RuntimeOptions,
     json: Json = False,
@@ -84,7 +85,7 @@ def inspect(
     from .commands.inspect import inspect_model
     from .loading import Loader
 
-    return inspect_model(Loader(model, runtime, precision), compute, dot).publish(json)
+    return inspect_model(Loader(model, runtime, precision), compute, dot, every=every).publish(json)
 
 
 @app.command()
@@ -195,22 +196,26 @@ def compare(
     model: ModelOptions,
     files: SampleFiles = None,
     compute: Annotated[
-        list[str],
+        list[str] | None,
         Option(
             "--compute", "-c", metavar="ID", help="Two backends, or one to compare with CpuRef."
         ),
-    ],
+    ] = None,
+    own_runtime: Annotated[
+        bool, Option("--own-runtime", help="Compare with ONNX Runtime or LiteRT instead.")
+    ] = False,
     every: Annotated[bool, Option("--all", help="Go on after the first disagreement.")] = False,
     inputs: InputOptions,
     runtime: RuntimeOptions,
     json: Json = False,
 ) -> int:
-    """Find the first layer at which two backends disagree."""
+    """Find the first layer at which two backends, or we and the format's runtime, disagree."""
     from .commands.compare import compare_backends
+    from .commands.compare_own import compare_with_own_runtime
     from .loading import Loader
 
-    loader = Loader(model, runtime)
-    return compare_backends(loader, compute, files or [], inputs, every=every).publish(json)
+    command = compare_with_own_runtime if own_runtime else compare_backends
+    return command(Loader(model, runtime), compute, files or [], inputs, every=every).publish(json)
 
 
 @app.command()

@@ -71,10 +71,19 @@ class ModelOptions:
     path: Annotated[Path, Argument(metavar="MODEL", help="A .tflite or .onnx file.")]
     input_shape: Annotated[
         list[str] | None,
-        _option("--input-shape", "-s", metavar="NAME=1,3,48,320", help="The shape of an input."),
+        _option(
+            "--input-shape",
+            "-s",
+            metavar="NAME=1,3,48,320",
+            help="The shape of an input, or an open size: sequence_length=128.",
+        ),
     ] = None
     signature: Annotated[
         str | None, _option(metavar="NAME", help="One of the file's entry points.")
+    ] = None
+    state: Annotated[
+        list[str] | None,
+        _option(metavar="IN=OUT", help="Feed an output to an input in the next run; or auto."),
     ] = None
     cache: Annotated[
         Path | None, _option(metavar="FOLDER", help="Use a compiled cache, and add to it.")

@@ -13,14 +13,13 @@ import numpy as np
 import psutil  # type: ignore[import-untyped, unused-ignore]
 
 from armnn_core import ArmnnException, Model
-from armnn_core.backend import Array
 
 from .. import terminal
 from ..failures import require_working
-from ..inputs import one_sample
+from ..inputs.generated import Trial
 from ..loading import REFERENCE, Loader, backend_list, start_runtime
 from ..options import InputOptions
-from ..report import Document, Exit, Report
+from ..report import CommandError, Document, Exit, Report
 
 _SECONDS = 2.0
 _FEWEST_RUNS = 5
@@ -41,9 +40,9 @@ class Benchmark:
         resident, start = process.memory_info().rss, perf_counter()
         with terminal.session(), self.loader.load([backend, REFERENCE]) as model:
             load_time = perf_counter() - start
-            arrays = list(one_sample(self.files, model, self.inputs).values())
-            first, *_ = [_time(model, arrays) for _ in range(1 + _WARM_UP_RUNS)]
-            times = self._latencies(model, arrays)
+            trial = Trial(model, self.loader, self.files, self.inputs)
+            first, *_ = [_time(model, trial) for _ in range(1 + _WARM_UP_RUNS)]
+            times = self._latencies(model, trial)
             require_working(model.placement)
             homes = [place.backend for place in model.placement if place.type != "MemCopy"]
             grown = process.memory_info().rss - resident
@@ -59,26 +58,28 @@ class Benchmark:
             "memory_mib": grown / 2**20,
         }
 
-    def _latencies(self, model: Model, arrays: Sequence[Array]) -> list[float]:
+    def _latencies(self, model: Model, trial: Trial) -> list[float]:
         if self.runs:
-            return [_time(model, arrays) for _ in range(self.runs)]
+            return [_time(model, trial) for _ in range(self.runs)]
         times: list[float] = []
         deadline = perf_counter() + _SECONDS
         while len(times) < _FEWEST_RUNS or perf_counter() < deadline:
-            times.append(_time(model, arrays))
+            times.append(_time(model, trial))
         return times
 
 
-def _time(model: Model, arrays: Sequence[Array]) -> float:
-    start = perf_counter()
-    model.run(*arrays)
-    return perf_counter() - start
+def _time(model: Model, trial: Trial) -> float:
+    with trial.running():
+        start = perf_counter()
+        model.run(trial.inputs)
+        return perf_counter() - start
 
 
 def bench_backends(benchmark: Benchmark, compute: Sequence[str] | None) -> Report:
     chosen = backend_list(compute)
     with start_runtime(benchmark.loader.runtime, chosen) as runtime:
         backends = chosen or list(runtime.device_spec.supported_backends)
+    benchmark.loader.declared  # noqa: B018 (It is read here, so that no timed process does so.)
     results = []
     with terminal.progress("Timing", len(backends)) as advance:
         for backend in backends:
@@ -96,7 +97,7 @@ def _in_fresh_process(benchmark: Benchmark, backend: str) -> Document:
     with ProcessPoolExecutor(1, spawn, signal.signal, (signal.SIGINT, signal.SIG_DFL)) as pool:
         try:
             return pool.submit(benchmark.measure, backend).result()
-        except ArmnnException as error:
+        except (ArmnnException, CommandError) as error:
             return {"backend": backend, "error": str(error)}
         except BrokenProcessPool:
             return {"backend": backend, "error": "its process died"}

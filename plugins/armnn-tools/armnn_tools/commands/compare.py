@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -10,13 +10,13 @@ import armnn_core as armnn
 from armnn_core.backend import Array, Layer
 
 from .. import terminal
-from ..comparison.difference import Difference
+from ..comparison.difference import Difference, output_differences, show_outputs
 from ..comparison.examination import Examination
-from ..comparison.recording import Recording, recorded
+from ..comparison.recording import Recorder, Recording
 from ..conformance.chains import Verdict, reference
 from ..conformance.driver import Driver
 from ..failures import require_working
-from ..inputs import one_sample
+from ..inputs.generated import Trial
 from ..loading import REFERENCE, Loader, backend_list, start_runtime
 from ..options import InputOptions
 from ..report import CommandError, Document, Exit, Report
@@ -24,33 +24,42 @@ from ..report import CommandError, Document, Exit, Report
 
 def compare_backends(
     loader: Loader,
-    compute: Sequence[str],
+    compute: Sequence[str] | None,
     files: Sequence[Path],
     inputs: InputOptions,
     *,
     every: bool,
 ) -> Report:
     tested, baseline = _two_backends(compute)
+    loader = replace(loader, model=replace(loader.model, cache=None))  # All is compiled anew.
     with start_runtime(loader.runtime, [tested, baseline, REFERENCE]) as runtime:
         driver = Driver(tested, runtime)
+        recorder = Recorder(driver)
+        order = [recorder.get_id(), REFERENCE, baseline]
         with (
-            recorded(driver.backend) as recordings,
-            loader.load_on(runtime, [tested, REFERENCE, baseline]) as model,
+            recorder.registered(),
+            start_runtime(loader.runtime, order) as watched,
+            loader.load(order, runtime=watched, cache=False) as model,
         ):
-            arrays = one_sample(files, model, inputs)
-            found, placement = model.run(arrays), model.placement
+            trial = Trial(model, loader, files, inputs)
+            with trial.running():
+                found, placement = model.run(trial.inputs), model.placement
         require_working(placement)
-        with loader.load_on(runtime, [baseline, REFERENCE, tested]) as model:
-            expected = model.run(arrays)
+        with loader.load([baseline, REFERENCE, tested], runtime=runtime, cache=False) as model:
+            expected = model.run(Trial(model, loader, files, inputs).inputs)
             require_working(model.placement)
 
-        places = [place for place in placement if place.type != "MemCopy"]
+        places = [
+            replace(x, backend=armnn.BackendId(tested)) if x.backend == recorder.get_id() else x
+            for x in placement
+            if x.type != "MemCopy"
+        ]
         findings = _Findings(places, tested, baseline)
         oracle = reference if baseline == REFERENCE else partial(_run_alone, runtime, baseline)
         spec = runtime.device_spec
         tolerance = max(spec.get_backend(id).integer_tolerance for id in (tested, baseline))
-        with terminal.progress("Comparing", len(recordings)) as advance:
-            for real in recordings:
+        with terminal.progress("Comparing", len(recorder.recordings)) as advance:
+            for real in recorder.recordings:
                 findings.add(real, Examination(real, driver, oracle, tolerance), every=every)
                 advance()
                 if findings.faults and not every:
@@ -65,10 +74,7 @@ def compare_backends(
         "layer_count": len(places),
         "layers": findings.rows,
         "not_covered": list(findings.gaps()),
-        "outputs": [
-            {"name": name, **asdict(Difference.between([found[name]], [expected[name]]))}
-            for name in expected
-        ],
+        "outputs": output_differences(found, expected),
     }
     return Report(document, _show, Exit.OK if document["agree"] else Exit.FAULT_FOUND)
 
@@ -140,13 +146,14 @@ def _row(index: int, layer: Layer, verdict: Verdict) -> Document:
     }
 
 
-def _two_backends(compute: Sequence[str]) -> tuple[str, str]:
+def _two_backends(compute: Sequence[str] | None) -> tuple[str, str]:
     """CpuRef is the baseline if it takes part, and otherwise the second one is."""
     named = backend_list(compute) or []
     others = [id for id in named if id != REFERENCE]
     if not others or len(named) > 2:
         raise CommandError(
-            f"name two different backends with -c, or one to set against {REFERENCE}"
+            f"name two different backends with -c, or one to set against {REFERENCE}, "
+            "or give --own-runtime"
         )
     return others[0], [*others, REFERENCE][1]
 
@@ -190,19 +197,6 @@ def _network_of(layer: Layer) -> tuple[armnn.Network, list[armnn.Tensor]]:
 def _show(document: Document) -> None:
     tested, baseline = document["backends"]
     rows, count = document["layers"], document["layer_count"]
-    terminal.table(
-        ["Output of the whole model", ">Differing", ">Largest", ">Relative L2"],
-        [
-            (
-                x["name"],
-                f"{x['differing']}/{x['values']}",
-                f"{x['largest']:.3g}",
-                f"{x['relative_l2']:.3g}",
-            )
-            for x in document["outputs"]
-        ],
-    )
-    terminal.say()
     for row in rows:
         if row["problem"]:
             terminal.say(
@@ -219,3 +213,4 @@ def _show(document: Document) -> None:
         )
     for gap in document["not_covered"]:
         terminal.say(f"Not covered: {gap}")
+    show_outputs(document)

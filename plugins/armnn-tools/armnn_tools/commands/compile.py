@@ -15,6 +15,7 @@ from ..failures import require_working
 from ..loading import Loader, backend_list, creation_options, named_shape
 from ..records import logged
 from ..report import CommandError, Document, Report
+from ..sizes import usual_shapes
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -66,12 +67,17 @@ def _sets_of_shapes(flags: Sequence[str]) -> Iterator[Shapes]:
 
 
 def _zeros(model: Model, shapes: Shapes) -> dict[str, np.ndarray]:
-    if unknown := shapes.keys() - model.inputs.keys():
+    """`shapes` are those of inputs, or open sizes by name."""
+    labels = {label for names in model.dimension_names.values() for label in names}
+    sizes = {name: shape[0] for name, shape in shapes.items() if name not in model.inputs}
+    if unknown := sizes.keys() - labels:
         raise CommandError(
             f'there is no input "{min(unknown)}"; there are {", ".join(model.inputs)}'
         )
+    usual = usual_shapes(model.inputs, model.dimension_names, sizes)
+    ones = {name: [1 if n is None else n for n in x.shape] for name, x in model.inputs.items()}
     return {
-        name: np.zeros(shapes.get(name) or [1 if n is None else n for n in info.shape], info.dtype)
+        name: np.zeros(shapes.get(name) or (usual if sizes else ones)[name], info.dtype)
         for name, info in model.inputs.items()
     }
 

@@ -3,12 +3,13 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from armnn_core import Profile, ProfileEvent
 
 from .. import terminal
-from ..inputs import one_sample
+from ..inputs.generated import Trial
 from ..loading import Loader, backend_list
 from ..options import InputOptions
 from ..report import Document, Report
@@ -23,10 +24,11 @@ def measure(
 ) -> Profile:
     """The run of median duration, after one to warm up."""
     with loader.load(backend_list(compute)) as model:
-        arrays = one_sample(files, model, inputs)
-        model.profile(arrays)
-        profiles = [model.profile(arrays) for _ in range(runs)]
-    return sorted(profiles, key=lambda profile: profile.duration)[runs // 2]
+        trial, profiles = Trial(model, loader, files, inputs), []
+        for _ in range(1 + runs):
+            with trial.running():
+                profiles.append(replace(model.profile(trial.inputs), outputs={}))
+    return sorted(profiles[1:], key=lambda profile: profile.duration)[runs // 2]
 
 
 def profile_report(profile: Profile, top: int | None, trace: Path | None) -> Report:

@@ -35,6 +35,7 @@ def run_files(
     keep_state: bool,
 ) -> Report:
     """A file that cannot be used is reported, and the others still run."""
+    keep_state = keep_state or bool(loader.model.state)
     if results.all_tensors and (not results.output or is_picture(results.output)):
         raise CommandError("--all-tensors needs --output, with a .npz or a folder to save them to")
     labels = Labels(read_labels(results.labels), str(results.labels)) if results.labels else None

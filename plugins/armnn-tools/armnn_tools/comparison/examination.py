@@ -17,13 +17,11 @@ from armnn_core.backend import Array, Layer, Subgraph, fuse
 from ..conformance.chains import Oracle, Verdict, verdicts
 from ..conformance.driver import Driver
 from ..conformance.reference import has_reference
-from .difference import Difference
+from .difference import FLOAT_ERROR, Difference
 from .recording import Recording
 
 Values: TypeAlias = dict[Tensor, Array]
 
-_FLOAT_ERROR = 1e-3
-"""Ten times the relative L2 error that a float model may have against its format's own runtime."""
 _MOST_BISECTIONS = 3  # Each takes about ten compilations.
 
 
@@ -100,7 +98,7 @@ class Examination:
     def _differs(self, found: Mapping[Tensor, Array]) -> bool:
         return not all(
             Difference.between([x], [self._shown[tensor]]).relative_l2
-            <= (_FLOAT_ERROR if x.dtype.kind in "fc" else 0)
+            <= (FLOAT_ERROR if x.dtype.kind in "fc" else 0)
             for tensor, x in found.items()
             if tensor in self._shown
         )

@@ -7,9 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from armnn_core import Tensor
-from armnn_core.backend import Array, BackendOptions, IBackendInternal, Subgraph, Workload
+from armnn_core import BackendRegistry, Tensor
+from armnn_core.backend import (
+    Array,
+    BackendOptions,
+    IBackendInternal,
+    ILayerSupport,
+    Split,
+    Subgraph,
+    Support,
+    Workload,
+)
 from armnn_core.compiler.parsing import Substitution
+
+from ..conformance.driver import Driver
 
 
 @dataclass
@@ -22,21 +33,36 @@ class Recording:
     later_runs: int = 0
 
 
-@contextmanager
-def recorded(backend: IBackendInternal) -> Iterator[list[Recording]]:
-    """A list that gets a recording whenever a workload that is compiled from now on first runs."""
-    recordings: list[Recording] = []
-    compile = backend.compile
+class Recorder(IBackendInternal):
+    """A backend that hands all its work to another, and keeps each workload's first run."""
 
-    def compile_and_watch(subgraph: Subgraph, options: BackendOptions) -> Any:
-        result = compile(subgraph, options)
-        return _Watched(result, subgraph, recordings) if isinstance(result, Workload) else result
+    def __init__(self, driver: Driver) -> None:
+        self.recordings: list[Recording] = []
+        self._driver, self._backend = driver, driver.backend
+        self.takes_open_sizes = driver.backend.takes_open_sizes
 
-    vars(backend)["compile"] = compile_and_watch
-    try:
-        yield recordings
-    finally:
-        del vars(backend)["compile"]
+    @contextmanager
+    def registered(self) -> Iterator[None]:
+        """A Runtime that starts meanwhile has this backend."""
+        registry = BackendRegistry.instance()
+        registry.register(self.get_id(), lambda: self, version=self._driver.version)
+        try:
+            yield
+        finally:
+            registry.deregister(self.get_id())
+
+    def get_id(self) -> str:
+        return f"{self._backend.get_id()} (recorded)"
+
+    def get_layer_support(self) -> ILayerSupport:
+        return self._backend.get_layer_support()
+
+    def choose(self, subgraph: Subgraph, graph: Subgraph) -> Split:
+        return self._backend.choose(subgraph, graph)
+
+    def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload | Support | Split:
+        made = self._backend.compile(subgraph, self._driver.options)
+        return _Watched(made, subgraph, self.recordings) if isinstance(made, Workload) else made
 
 
 class _Watched(Workload):

@@ -6,17 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from armnn_core import Model, TensorInfo
+from armnn_core import TensorInfo
 from armnn_core.backend import Array
 
-from ..hints import NO_HINTS, Hints, hints_of
+from ..axes import image_axes
+from ..hints import NO_HINTS, Hints
 from ..options import InputOptions
 from ..report import CommandError
 from .arrays import fit_array, read_npy, read_npz
-from .axes import image_axes
-from .files import group_files, is_npz, is_picture, is_text
+from .files import is_npz, is_picture, is_text
 from .sounds import is_sound, read_sound
 from .text import read_records
 
@@ -101,17 +99,6 @@ def read_sample(
     return Sample(windows, frame, pictures, sounds)
 
 
-def one_sample(files: Sequence[Path], model: Model, options: InputOptions) -> dict[str, Array]:
-    """The inputs in `files`, or else random ones that are the same every time."""
-    if not files:
-        generator = np.random.default_rng(0)
-        return {name: _random(name, info, generator) for name, info in model.inputs.items()}
-    first, *others = group_files(files, model.inputs, options)
-    if others:
-        raise CommandError(f"this command takes the inputs of one run, not of {len(others) + 1}")
-    return read_sample(first, model.inputs, options, hints_of(model)).arrays
-
-
 def _frame(
     arrays: Mapping[str, Array],
     expected: Mapping[str, TensorInfo],
@@ -125,20 +112,3 @@ def _frame(
         if picture_files or ("C" in sizes and sizes.get("N") == 1):
             return Frame((sizes["W"], sizes["H"]), axes.endswith("C"), picture_files.get(name))
     return None
-
-
-def _random(name: str, info: TensorInfo, generator: np.random.Generator) -> Array:
-    if None in info.shape[1:]:
-        raise CommandError(
-            f'input "{name}" is {info}; fix its shape with --input-shape, or give an input file'
-        )
-    shape = tuple(1 if size is None else size for size in info.shape)
-    if info.dtype.kind in "fc":
-        return np.asarray(generator.random(shape), info.dtype)
-    if info.dtype.kind == "b":
-        return np.asarray(generator.random(shape) < 0.5)
-    if info.quantization or info.dtype.itemsize == 1:
-        limits = np.iinfo(info.dtype)
-        return np.asarray(generator.integers(limits.min, limits.max, shape, info.dtype, True))
-    # Plain wide integers are indices, tokens or masks, for which 1 is a valid value.
-    return np.ones(shape, info.dtype)

@@ -16,7 +16,7 @@ _NAMES_SHOWN = 12
 
 def row_size(info: TensorInfo) -> int | None:
     """How many values an input takes for one answer, unless that is open."""
-    shape = info.shape[1:] if info.shape[:1] == (None,) or info.rank > 1 else info.shape
+    shape = info.shape[1:] if None in info.shape[:1] or info.rank > 1 else info.shape
     return None if None in shape else math.prod(shape)
 
 

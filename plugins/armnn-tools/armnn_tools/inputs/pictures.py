@@ -9,11 +9,11 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from armnn_core import TensorInfo
 from armnn_core.backend import Array
 
+from ..axes import image_axes
 from ..hints import NO_HINTS, TensorHints
 from ..options import InputOptions, Layout
 from ..report import CommandError
 from .arrays import quantize
-from .axes import image_axes
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 

@@ -25,4 +25,11 @@ def as_arrays(outputs: Mapping[str, Any]) -> tuple[dict[str, Array], dict[str, l
             arrays |= {f"{name}[{index}]": np.asarray(x) for index, x in enumerate(value)}
         elif value is not None:
             arrays[name] = np.asarray(value)
-    return {name: x.astype(str) if x.dtype == object else x for name, x in arrays.items()}, keys
+    return {name: _ordinary(x) for name, x in arrays.items()}, keys
+
+
+def _ordinary(x: Array) -> Array:
+    """NumPy saves neither objects nor types such as bfloat16."""
+    if x.dtype.kind == "O":
+        return x.astype(str)
+    return x if x.dtype.isbuiltin < 2 else x.astype(np.float32)

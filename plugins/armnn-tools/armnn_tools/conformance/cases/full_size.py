@@ -125,6 +125,8 @@ CASES = [
     *_cases(_indexed, FLOAT, "vocabulary", layers.GatherNd(), indices=(_TOKENS, 1)),
     *_cases(_indexed, FLOAT, "vocabulary", layers.GatherElements(), indices=(_TOKENS, 2)),
 ]
+_layer: layers.Descriptor
+_shape: Shape
 for _layer, _shape in (layers.ScatterNd(), (_TOKENS, 1)), (layers.ScatterElements(), (_TOKENS, 2)):
     CASES += _cases(_indexed, FLOAT, "vocabulary", _layer, indices=_shape, updates=(_TOKENS, 2))
 for _conversion, (_source, _target) in _CONVERSIONS.items():

@@ -2,7 +2,7 @@
 
 from armnn_core import TensorInfo
 
-from ..options import Layout
+from .options import Layout
 
 _CHANNEL_COUNTS = (1, 3, 4)
 _AXES = {
