@@ -63,7 +63,7 @@ class CpuAccBackend(IBackendInternal, ILayerSupport):
             raise InvalidArgumentException(
                 f"CpuAcc's option kernels must be one of {KERNELS}, not {settings.kernels!r}"
             )
-        if settings.kernels == "tiered" and getattr(options, "ahead_of_time", False):
+        if settings.kernels == "tiered" and options.ahead_of_time:
             settings = settings._replace(kernels="specialised")
         schedule = lower(subgraph, thread_count(options.threads), settings)
         return NativeWorkload(schedule, subgraph)

@@ -15,6 +15,7 @@ from armnn_neon.catalogue.samples import (
     record,
     scratch,
     streams,
+    summed_streams,
     variant,
 )
 from armnn_neon.kernels import normalization, reduction, trees
@@ -42,7 +43,7 @@ def _reductions() -> Variants:
                 "primitive": primitive,
                 "vectors": partial_vectors(dtype),
             }
-            for ends in streams("source", dtype=dtype):
+            for ends in summed_streams(dtype, primitive):
                 yield variant(reduction.reduce_rows, **ends, **given)
                 yield variant(reduction.reduce_columns, grid=GRID, **ends, **given)
     for dtype in map(np.dtype, _MULTIPLIED):

@@ -16,6 +16,7 @@ from armnn_neon.kernels.grid import Grid
 from armnn_neon.kernels.interpreter import Interpreted, Script
 from armnn_neon.kernels.kernel import Kernel
 from armnn_neon.kernels.programs import Code, Stream
+from armnn_neon.kernels.reduction import BYTES_OR_FLOATS
 from armnn_neon.kernels.stored import Floats, Indices
 from armnn_neon.runtime.records import FAULT
 from armnn_neon.simd.tracing import Variant
@@ -23,6 +24,7 @@ from armnn_neon.simd.tracing import Variant
 Record = TypeVar("Record")
 Variants = Iterator[Variant]
 
+BYTES = (np.int8, np.uint8)
 UNSIGNED = [np.dtype(f"u{size}") for size in (1, 2, 4, 8)]
 INTEGERS = [*UNSIGNED, *(np.dtype(f"i{size}") for size in (1, 2, 4, 8))]
 DTYPES = [np.dtype(bool), *INTEGERS, *(np.dtype(f"f{size}") for size in (2, 4, 8))]
@@ -62,6 +64,13 @@ def streams(
     if np.dtype(dtype) == np.float32 if is_plain is None else is_plain:
         for target in plain(dtype), interpreted():
             yield dict.fromkeys(sources, plain(dtype)) | {"target": target}
+
+
+def summed_streams(dtype: np.dtype[Any], primitive: str) -> Iterator[dict[str, Any]]:
+    """The same for reductions and pooling."""
+    yield from streams("source", dtype=dtype, is_plain=is_among(dtype, BYTES_OR_FLOATS))
+    for stored in BYTES if (primitive, dtype) == ("add", np.int32) else ():
+        yield {"source": Stream(buffer(stored), Code.centring(stored)), "target": interpreted()}
 
 
 def buffers(*names: str, dtype: DTypeLike = np.float32) -> dict[str, Buffer]:

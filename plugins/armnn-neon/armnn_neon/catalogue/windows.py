@@ -5,6 +5,7 @@ import numpy as np
 from armnn_neon.catalogue.rows import COMPARED
 from armnn_neon.catalogue.samples import (
     BANDS,
+    BYTES,
     CHECK,
     FLAG,
     INDICES,
@@ -13,11 +14,11 @@ from armnn_neon.catalogue.samples import (
     buffers,
     ending,
     interpreted,
-    is_among,
     plain,
     record,
     scratch,
     streams,
+    summed_streams,
     variant,
 )
 from armnn_neon.kernels import regions, spatial, suppression, winograd
@@ -33,7 +34,8 @@ from armnn_neon.kernels.depthwise import (
 from armnn_neon.kernels.depthwise_dot import GENERAL_PIXELS, AnyWindow, Strides, depthwise_dot
 from armnn_neon.kernels.gemm import Lookahead
 from armnn_neon.kernels.grid import ladder
-from armnn_neon.kernels.reduction import BYTES_OR_FLOATS, partial_vectors
+from armnn_neon.kernels.programs import Code, Stream
+from armnn_neon.kernels.reduction import partial_vectors
 from armnn_neon.kernels.tiles import general_tile, shapes
 from armnn_neon.runtime.records import BLEND, WINDOW
 from armnn_neon.simd import FLOAT_PRODUCT, instruction_set, integer_product
@@ -113,10 +115,17 @@ def _pooling() -> Variants:
             "factors": buffer(factors),
             "vectors": partial_vectors(dtype),
         }
-        for ends in streams("source", dtype=dtype, is_plain=is_among(dtype, BYTES_OR_FLOATS)):
+        for ends in summed_streams(dtype, primitive):
             yield variant(spatial.pool, **given, **ends, **own, primitive=primitive)
     lanes = instruction_set().lanes
-    for ends in streams("source"):
+    of_bytes = [
+        {
+            "source": Stream(buffer(x), Code.dequantizing(x)),
+            "target": Stream(buffer(x), Code.quantizing(x)),
+        }
+        for x in BYTES
+    ]
+    for ends in *streams("source"), *of_bytes:
         tables, vectors = (
             buffers("down", "across", dtype=BLEND),
             {"pixel": ladder(lanes), "vectors": ladder(4 * lanes)},

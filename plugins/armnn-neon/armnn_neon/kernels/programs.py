@@ -52,6 +52,33 @@ class Code(NamedTuple):
             (first,) if first.dtype == last else (first, Instruction("cast", last, (0,))), ()
         )
 
+    @classmethod
+    def centring(cls, stored: DTypeLike) -> "Code":
+        """The program that makes int32 of a quantized value, less its zero point."""
+        given, whole = cls.casting(stored, np.int32).instructions, np.dtype(np.int32)
+        less = Instruction("literal", whole, (), 0), Instruction("subtract", whole, (1, 2))
+        return cls((*given, *less), (np.int32(0),))
+
+    @classmethod
+    def dequantizing(cls, stored: DTypeLike) -> "Code":
+        real = np.dtype(np.float32)
+        given = (
+            Instruction("input", np.dtype(stored), (), 0),
+            Instruction("dequantize", real, (0,), 0),
+        )
+        scaled = Instruction("literal", real, (), 1), Instruction("multiply", real, (1, 2))
+        return cls((*given, *scaled), (np.int32(0), np.float32(1)))
+
+    @classmethod
+    def quantizing(cls, stored: DTypeLike) -> "Code":
+        real = np.dtype(np.float32)
+        given = Instruction("input", real, (), 0), Instruction("literal", real, (), 0)
+        scaled = (
+            Instruction("multiply", real, (0, 1)),
+            Instruction("quantize", np.dtype(stored), (2,), 1),
+        )
+        return cls((*given, *scaled), (np.float32(1), np.int32(0)))
+
     def apply(self, value: Value) -> Value:
         return evaluate(self, [value])
 

@@ -20,7 +20,7 @@ from armnn_neon.lowering.axes import Axis, around, divide
 from armnn_neon.lowering.context import Context, Rule
 from armnn_neon.lowering.operands import zero_point
 from armnn_neon.lowering.programs import FLOAT, given, stream
-from armnn_neon.lowering.scripts import is_plain, streams
+from armnn_neon.lowering.scripts import is_plain, streams, summed_streams
 from armnn_neon.lowering.vectors import tiered_vectors
 from armnn_neon.simd import instruction_set
 
@@ -71,7 +71,7 @@ def add_reduction(
     cycles = outer * (count + 8) * inner // instruction_set().lanes
     neutral, primitive = identity(function, stored, source.dtype), PRIMITIVES[function]
     common = {"identity": neutral, "count": count, "vectors": partial_vectors(source.dtype)}
-    common |= streams(target, source=source)
+    common |= summed_streams(source, target)
     if inner == 1:
         tasks, band = plan.split(outer, cycles)
         rows = {"rows": outer, "band": band}

@@ -1,6 +1,6 @@
 """From a program's code to the script that general kernels interpret."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -10,6 +10,7 @@ from armnn_neon.kernels import interpreter
 from armnn_neon.kernels.arguments import Field, Listed, Tiered
 from armnn_neon.kernels.interpreter import Interpreted, Script, operand, routine
 from armnn_neon.kernels.programs import Code, Instruction, Stream
+from armnn_neon.kernels.reduction import BYTES_OR_FLOATS
 
 Access = Literal["whole", "scalar", "spread"]
 """An input has an element for each result, or one for all, or is broadcast over short rows."""
@@ -40,6 +41,19 @@ def streams(
         is_same = reads and all(is_plain(target, [x.dtype]) for x in sources.values())
         found["target"] = target if is_same else interpreted(target)
     return found
+
+
+def summed_streams(source: Stream, target: Stream) -> dict[str, Any]:
+    """As `streams`, for the kernels of reductions and pooling, which also sum bytes themselves."""
+    if is_of_bytes(source, Code.centring):
+        return {"source": source, "target": interpreted(target)}
+    return streams(target, source=source, plain=BYTES_OR_FLOATS)
+
+
+def is_of_bytes(stream: Stream, program: Callable[[Any], Code]) -> bool:
+    """Whether a stream of 8-bit values has that program, whatever its constants."""
+    stored = stream.data.dtype
+    return stored.itemsize == 1 and stream.code.instructions == program(stored).instructions
 
 
 def is_plain(stream: Stream, dtypes: Sequence[Any] = (np.float32,)) -> bool:

@@ -10,8 +10,8 @@ from armnn_neon.compiler.plan import Plan
 from armnn_neon.kernels.arguments import Tiered
 from armnn_neon.kernels.buffers import NOTHING, Buffer, Scratch
 from armnn_neon.kernels.grid import ladder
-from armnn_neon.kernels.programs import Stream
-from armnn_neon.kernels.reduction import BYTES_OR_FLOATS, partial_vectors
+from armnn_neon.kernels.programs import Code, Stream
+from armnn_neon.kernels.reduction import partial_vectors
 from armnn_neon.kernels.spatial import Windows, pool, resize
 from armnn_neon.lowering import programs, reduction
 from armnn_neon.lowering.axes import register_bytes, row_major
@@ -21,7 +21,7 @@ from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.movement import add_copy
 from armnn_neon.lowering.normalization import single_precision_refusal
 from armnn_neon.lowering.programs import FLOAT, given, stream
-from armnn_neon.lowering.scripts import streams
+from armnn_neon.lowering.scripts import is_of_bytes, streams, summed_streams
 from armnn_neon.lowering.vectors import looping_vectors, tiered_vectors
 from armnn_neon.runtime.formulas.windows import Axis, blend_table, factor_table, window_table
 from armnn_neon.runtime.records import BLEND, WINDOW
@@ -84,7 +84,7 @@ def _add_pool(
             pool,
             tasks,
             cycles,
-            **streams(target, source=source, plain=BYTES_OR_FLOATS),
+            **summed_streams(source, target),
             identity=reduction.identity(function, layer.output.dtype, source.dtype),
             factors=factors or unused,
             down=down,
@@ -161,11 +161,18 @@ def _lower_resize(context: Context, layer: Layer) -> None:
     )
     widest = register_bytes() // min(output.dtype.itemsize, 2)
     source, target = programs.real_source(context, x), programs.real_target(context, output)
+    ends = streams(target, source=source)
+    if (
+        x.dtype == output.dtype
+        and is_of_bytes(source, Code.dequantizing)
+        and is_of_bytes(target, Code.quantizing)
+    ):
+        ends = {"source": source, "target": target}
     plan.add(
         resize,
         tasks,
         cycles,
-        **streams(target, source=source),
+        **ends,
         down=down,
         across=across,
         lines=[Scratch(FLOAT, width * channels) for _ in range(2)],
