@@ -39,7 +39,7 @@ class _Scores:
     """What lies between the first product and the second."""
 
     scale: float
-    is_guarded: bool
+    guard: str
     softcap: float | None = None
     masks: list[_Step] = field(default_factory=list)
     """The last comes first."""
@@ -62,8 +62,8 @@ def attention(masks: Masks, rewriter: Rewriter, layer: Layer) -> Tensor | None:
     found = _softmax_of(rewriter, layer.inputs[0]) if dtype in ("float16", "float32") else None
     if found is None:
         return None
-    softmax, is_guarded = found
-    scores = _Scores(softmax.descriptor.beta, is_guarded)
+    softmax, guard = found
+    scores = _Scores(softmax.descriptor.beta, guard)
     if not (product := _product_before(rewriter, softmax.inputs[0], scores, dtype)):
         return None
     operands = (
@@ -117,7 +117,7 @@ def _add_attention(
         past=before if past else None,
         masked=masking.mask is not None,
         selective=masking.kept is not None,
-        guard="all" if scores.is_guarded else "none" if may_hide_rows else "empty",
+        guard=scores.guard if scores.guard != "none" or may_hide_rows else "empty",
         causal=masking.causal,
         window=masking.window,
         softcap=scores.softcap,
@@ -157,25 +157,40 @@ def _keeps_matrices(layer: Layer, dtype: DType) -> bool:
     return x.shape[-2:] == y.shape[-2:] and x.dtype.kind == "f" and x.dtype >= dtype
 
 
-def _softmax_of(rewriter: Rewriter, shares: Tensor) -> tuple[Layer, bool] | None:
-    """With whether its NaNs are made 0, as PyTorch's exporters do for a query that sees nothing."""
-    layer, dtype = rewriter.sole_producer(shares), shares.dtype
+def _softmax_of(rewriter: Rewriter, shares: Tensor) -> tuple[Layer, str] | None:
+    """With the rows that are made 0 after it, as `Attention.guard` names them."""
+    layer, dtype, guard = rewriter.sole_producer(shares), shares.dtype, "none"
     while layer and _keeps_matrices(layer, dtype):
         layer = rewriter.sole_producer(layer.inputs[0])
-    is_guarded = layer is not None and layer.type == "Select"
-    if layer and is_guarded:
-        is_nan, zero, shares = layer.inputs
-        test = rewriter.sole_producer(is_nan, "NotEqual")
-        guards = test and test.inputs == (shares, shares) and number_in(zero) == 0
-        layer = rewriter.producer(shares) if guards and rewriter.uses(shares) == 2 else None
+    if layer and layer.type == "Select" and number_in(layer.inputs[1]) == 0:
+        condition, _, shares = layer.inputs
+        test, layer = rewriter.sole_producer(condition, "NotEqual"), rewriter.producer(shares)
+        if test and test.inputs == (shares, shares) and rewriter.uses(shares) == 2:
+            guard = "all"  # PyTorch's ONNX exporters write this for a query that sees nothing.
+        elif layer and rewriter.uses(shares) == 1 and _finds_empty_rows(rewriter, condition, layer):
+            guard = "empty"
+        else:
+            return None
     if layer and layer.type == "Softmax" and layer.descriptor.axis == layer.output.info.rank - 1:
-        return layer, is_guarded
+        return (layer, guard) if rewriter.uses(layer.inputs[0]) == 1 + (guard == "empty") else None
     return None
+
+
+def _finds_empty_rows(rewriter: Rewriter, condition: Tensor, softmax: Layer) -> bool:
+    """Whether it is `all(scores == -inf)` along the last axis, as in PyTorch's own attention."""
+    every = layers.Reduce("min", (condition.info.rank - 1,), keep_dims=True)
+    if not (layer := rewriter.sole_producer(condition)) or layer.descriptor != every:
+        return False
+    if not (test := rewriter.sole_producer(layer.inputs[0], "Equal")):
+        return False
+    scores, lowest = test.inputs
+    return softmax.inputs == (scores,) and number_in(lowest) == -math.inf
 
 
 def _product_before(rewriter: Rewriter, x: Tensor, scores: _Scores, dtype: DType) -> Layer | None:
     """Walks back from the softmax, and notes in `scores` what it passes."""
-    while (layer := rewriter.sole_producer(x)) and layer.type != "BatchMatMul":
+    layer = rewriter.producer(x)
+    while layer and layer.type != "BatchMatMul":
         if _keeps_matrices(layer, dtype):
             x = layer.inputs[0]
         elif scaled := as_scaled(layer):
@@ -191,6 +206,7 @@ def _product_before(rewriter: Rewriter, x: Tensor, scores: _Scores, dtype: DType
             return None
         if not scores.scale > 0:
             return None
+        layer = rewriter.sole_producer(x)
     return layer
 
 
