@@ -97,6 +97,13 @@ def classic(session):
 
 
 @nox.session
+def pytorch(session):
+    """Test the .pt2 parser and the torch.compile backend against PyTorch."""
+    install(session, group="pytorch")
+    slow_tests(session, "tests/pytorch", "--numprocesses=auto")
+
+
+@nox.session
 def x86(session):
     """Test CpuAcc with the other instruction sets that this processor can run."""
     install(session)
@@ -154,7 +161,7 @@ def leaks(session):
 
 @nox.session
 def fuzz(session):
-    """Load and run 20,000 damaged models."""
+    """Load and run 30,000 damaged models."""
     install(session)
     slow_tests(session, "tests/safety/test_mutants.py", "--numprocesses=auto")
 

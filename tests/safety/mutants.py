@@ -16,6 +16,7 @@ import warnings
 import numpy as np
 
 import armnn_core as armnn
+from tests.pytorch import damage as pt2
 from tests.support.backends import load_on
 from tests.support.models import ROOT, model_path
 
@@ -32,6 +33,7 @@ REAL_MODELS = {
         "today/wake_word_streaming_int8.tflite",
     ],
     "onnx": ["mnist_cnn_float.onnx", "mobilenet_v1_05_128_qdq.onnx"],
+    "pt2": [],
 }
 AWKWARD = [0, 1, 2, 3, -1, -2, 127, 128, 255, 2**15, 2**16, 2**24, 2**31 - 1, -(2**31), 0x7FC00000]
 
@@ -103,6 +105,8 @@ def real_model(name):
 
 
 def mutant(file_format, random):
+    if file_format == "pt2":
+        return pt2.mutant(random)
     if random.random() < 0.25:
         (data, positions), inputs = real_model(random.choice(REAL_MODELS[file_format])), []
     else:
@@ -154,7 +158,8 @@ def inputs_for(model, originals, random):
 
 def main(file_format, backend, first, count):
     load_on(backend, ROOT / "examples" / "digits" / "digits.onnx").run(np.zeros((1, 1, 8, 8), "f"))
-    small_models(file_format)
+    if file_format != "pt2":
+        small_models(file_format)
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
     faulthandler.enable()
     warnings.simplefilter("ignore")

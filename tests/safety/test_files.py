@@ -34,7 +34,7 @@ NOT_MODELS = {
     "PyTorch": archive("archive/data.pkl"),
     "pickle": pickle.dumps({}),
     "picture": b"\x89PNG\r\n\x1a\n",
-    "neither a TFLite nor an ONNX": b"Before you start, read this. " * 9,
+    "not a TFLite, ONNX or .pt2": b"Before you start, read this. " * 9,
 }
 
 

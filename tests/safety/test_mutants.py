@@ -3,12 +3,13 @@
 import json
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 
 from tests.safety.mutants import REAL_MODELS
 from tests.support.backends import runtime_with
-from tests.support.models import ROOT, model_path
+from tests.support.models import ROOT, model_path, unavailable
 
 pytestmark = pytest.mark.parametrize("file_format", REAL_MODELS)
 
@@ -22,6 +23,8 @@ BATCHES = [
 
 def try_mutants(file_format, backend, first, count):
     runtime_with(backend)
+    if file_format == "pt2" and not find_spec("armnn_torch"):
+        unavailable("armnn-torch is not installed")
     for name in REAL_MODELS[file_format]:
         model_path(name)
     command = [
@@ -42,7 +45,7 @@ def try_mutants(file_format, backend, first, count):
 
 
 def test_some_mutants(file_format):
-    try_mutants(file_format, "CpuAcc", 0, 300)
+    try_mutants(file_format, "CpuAcc", 0, 60 if file_format == "pt2" else 300)
 
 
 @pytest.mark.slow

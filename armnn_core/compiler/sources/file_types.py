@@ -6,7 +6,7 @@ from ...exceptions import FileFormatException
 
 HEAD_BYTES = 512
 
-_EXPORT = "export the model as .tflite or .onnx"
+_EXPORT = "export the model as .tflite, .onnx or .pt2"
 _NOT_MODELS = {
     rb"\Z": "empty",
     rb"version https://git-lfs": "a Git LFS pointer; fetch the real file with `git lfs pull`",
@@ -28,6 +28,11 @@ _NOT_MODELS = {
     rb'(?s).{4}\x00{4}\{"': f"a safetensors file, which holds only weights; {_EXPORT}",
     rb"\xff\xd8\xff|\x89PNG": "a picture; pass the model first",
 }
+# A zip archive whose first entry is one of these, in a folder of any name.
+_PT2 = (
+    rb"(?s)PK\x03\x04.{26}[^/]*/(data/(weights|constants|sample_inputs|aotinductor)/"
+    rb"|models/[^/]*\.json|archive_format|serialized_exported_program\.json)"
+)
 _MODELS = {
     rb"(?s).{4}TFL3": "tflite",
     # A protocol buffer has no signature. These are the tags of the fields of ONNX's ModelProto.
@@ -37,6 +42,8 @@ _MODELS = {
 
 def recognise(head: bytes, label: str) -> str:
     """The parser for a file that starts with `head`, or an error that says what it is instead."""
+    if re.match(_PT2, head):
+        return "pt2"
     if head[4:8] != b"TFL3":
         for pattern, description in _NOT_MODELS.items():
             if re.match(pattern, head):
@@ -45,5 +52,5 @@ def recognise(head: bytes, label: str) -> str:
         if re.match(pattern, head):
             return file_format
     raise FileFormatException(
-        f"{label} is neither a TFLite nor an ONNX model: it starts with {head[:16]!r}"
+        f"{label} is not a TFLite, ONNX or .pt2 model: it starts with {head[:16]!r}"
     )

@@ -70,7 +70,7 @@ def opened(model: ModelFile, options: ParseOptions) -> Iterator[tuple[BinaryIO, 
         raise InvalidArgumentException(f"a model is a path or bytes, not {type(model).__name__}")
     path = Path(model)
     if path.exists() and not path.is_file():
-        raise ParseException(f"{path} is not a file; pass a .tflite or .onnx file")
+        raise ParseException(f"{path} is not a file; pass a .tflite, .onnx or .pt2 file")
     with path.open("rb") as file:
         yield file, str(path), replace(options, path=path.absolute())
 
@@ -82,9 +82,10 @@ def read_file(file: BinaryIO, label: str, options: ParseOptions) -> ModelSource:
     file.seek(0)
     parsers = entry_points(group="armnn.parsers", name=file_format)
     if not parsers:
+        distribution = "armnn-torch" if file_format == "pt2" else f"armnn-{file_format}"
         raise ParseException(
-            f"{label} is a .{file_format} model; install the distribution armnn-{file_format} "
-            f"(pip install ./plugins/armnn-{file_format}, in a clone of the project)"
+            f"{label} is a .{file_format} model; install the distribution {distribution} "
+            f"(pip install ./plugins/{distribution}, in a clone of the project)"
         )
     read_model = parsers[file_format].load().read_model
     with _as_parse_errors(label):

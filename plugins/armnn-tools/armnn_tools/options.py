@@ -68,7 +68,7 @@ class RuntimeOptions:
 class ModelOptions:
     """Which network to make of which file."""
 
-    path: Annotated[Path, Argument(metavar="MODEL", help="A .tflite or .onnx file.")]
+    path: Annotated[Path, Argument(metavar="MODEL", help="A .tflite, .onnx or .pt2 file.")]
     input_shape: Annotated[
         list[str] | None,
         _option(

@@ -1,0 +1,1 @@
+"""Reads the files of `torch.export.save`, without torch."""
