@@ -74,7 +74,7 @@ class Builder:
     ) -> Layer:
         layer_type = type(descriptor).__name__
         name = name or self._name or f"{layer_type}_{len(self.layers)}"
-        inputs = tuple([self._as_tensor(operand, operands) for operand in operands])
+        inputs = tuple([x if type(x) is Tensor else self._as_tensor(x, operands) for x in operands])
         try:
             descriptor, infos = self._infer(descriptor, inputs, dtype, quantization)
         except LayerValidationException as error:

@@ -21,9 +21,14 @@ class Layer:
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
 
-    @property
-    def type(self) -> str:
-        return type(self.descriptor).__name__
+    def __init__(
+        self, name: str, descriptor: Any, inputs: tuple[Tensor, ...], outputs: tuple[Tensor, ...]
+    ) -> None:
+        self.type: str  # Every pass asks every layer for it, so it is no property.
+        kind = type(descriptor).__name__
+        vars(self).update(
+            name=name, descriptor=descriptor, inputs=inputs, outputs=outputs, type=kind
+        )
 
     @property
     def output(self) -> Tensor:

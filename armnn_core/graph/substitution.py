@@ -1,6 +1,7 @@
 """Finds and replaces the open sizes in tensors, descriptors and graphs."""
 
 import copy
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -15,20 +16,20 @@ T = TypeVar("T")
 
 def open_sizes(things: Iterable[object]) -> Iterator[Expression]:
     """Each open size in some layers, tensors, graphs or tuples of them, with repeats."""
-    for thing in things:
-        if type(thing) is int:
+    pending: list[Any] = [*things][::-1]
+    while pending:
+        if (kind := type(thing := pending.pop())) is int:
             continue
-        if isinstance(thing, Expression):
+        if kind is Layer:
+            pending += (*vars(thing.descriptor).values(), *thing.inputs, *thing.outputs)[::-1]
+        elif isinstance(thing, Expression):
             yield thing
-        elif isinstance(thing, Tensor | TensorInfo):
-            yield from open_sizes(thing.shape)
         elif isinstance(thing, tuple):
-            yield from open_sizes(thing)
-        elif isinstance(thing, Layer):
-            fields = vars(thing.descriptor).values()
-            yield from open_sizes((*fields, *thing.inputs, *thing.outputs))
-        elif isinstance(thing, Subgraph):
-            yield from open_sizes((*thing.layers, *thing.inputs))
+            pending += thing[::-1]
+        elif isinstance(thing, (Tensor, TensorInfo)):
+            pending += thing.shape[::-1]
+        elif kind is Subgraph:
+            pending += (*thing.layers, *thing.inputs)[::-1]
 
 
 def symbols_in(*things: object) -> frozenset[Symbol]:
@@ -40,7 +41,8 @@ class Substitution:
 
     def __init__(self, replace: Callable[[Expression], Any], kept: Iterable[Tensor] = ()) -> None:
         self._replace = replace
-        self._made: dict[Tensor | Layer, Any] = {x: x for x in kept}
+        self._made: dict[int, tuple[Any, Any]] = {id(x): (x, x) for x in kept}
+        """By identity, since layers share their types and descriptors. It keeps those alive."""
 
     @classmethod
     def at(cls, values: Values) -> "Substitution":
@@ -56,19 +58,21 @@ class Substitution:
         return cls(value_of)
 
     def __call__(self, thing: T) -> T:
-        if isinstance(thing, Tensor | Layer):
-            if thing not in self._made:
-                self._made[thing] = self._anew(thing)
-            return self._made[thing]
-        return thing if type(thing) is int else self._anew(thing)
+        if type(thing) is int:
+            return thing
+        if type(thing) is tuple:
+            return self._anew(thing)
+        if (known := self._made.get(id(thing))) is None:
+            known = self._made[id(thing)] = thing, self._anew(thing)
+        return known[1]
 
     def _anew(self, thing: Any) -> Any:
         """What holds no size to replace stays the same object."""
         if isinstance(thing, Expression):
             return self._replace(thing)
         if isinstance(thing, tuple):
-            items = tuple([self(item) for item in thing])
-            return thing if all(a is b for a, b in zip(items, thing)) else items
+            items = tuple(map(self, thing))
+            return thing if all(map(operator.is_, items, thing)) else items
         if isinstance(thing, TensorInfo):
             return thing if (shape := self(thing.shape)) is thing.shape else thing.with_shape(shape)
         if isinstance(thing, Tensor):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import TypeAlias
@@ -57,7 +56,7 @@ def _operator(
     return method
 
 
-class Value(ABC):
+class Value:
     """A tensor, or a promise of one. Methods that would change nothing add no layer."""
 
     def __init__(self, emitter: Emitter, info: TensorInfo) -> None:
@@ -65,9 +64,9 @@ class Value(ABC):
         self.info = info
 
     @property
-    @abstractmethod
     def tensor(self) -> Tensor:
         """The network's tensor. Asking for it may add the layers that compute it."""
+        raise NotImplementedError  # An abstract base class would make `isinstance` slow.
 
     @property
     def identity(self) -> Hashable:

@@ -83,9 +83,11 @@ class Composite(Descriptor, abstract=True):
 
 
 def _frozen(value: object) -> object:
+    if type(value) is int:
+        return value
     if isinstance(value, np.generic):
         return value.item()
-    if isinstance(value, list | tuple | range):
+    if isinstance(value, (list, tuple, range)):
         return tuple([_frozen(item) for item in value])
     return value
 

@@ -18,6 +18,7 @@ class DataFiles:
     def __init__(self, model: Path | None, names: set[str]) -> None:
         self._folders = [model.parent.resolve(), model.resolve().parent] if model else []
         self._names = names
+        self._paths: dict[str, Path] = {}
         self._bytes_read: Counter[Path] = Counter()
         self._whole_files: dict[Path, Array] = {}
 
@@ -27,18 +28,23 @@ class DataFiles:
         if not self._folders:
             raise ParseException(f"{where}: load the model from its path, not from bytes")
         try:
-            places = [(folder / location).resolve() for folder in self._folders]
-            path = next(filter(Path.is_file, places), places[0])
-            if not any(map(path.is_relative_to, self._folders)):
-                raise ParseException(f"{where}, which is outside the model's folder")
-            if not path.is_file():
-                raise ParseException(f"{where}, but there is no such file in {self._folders[0]}")
+            if not (path := self._paths.get(location)):
+                path = self._paths[location] = self._found(where, location)
             if not 0 <= start <= start + length <= path.stat().st_size:
                 raise ParseException(f"{where}, which has no {length} bytes at offset {start}")
             self._names.add(location)
             return self._part_of(path, start, length)
         except (OSError, ValueError) as error:
             raise ParseException(f"{where}, which cannot be read: {error}") from None
+
+    def _found(self, where: str, location: str) -> Path:
+        places = [(folder / location).resolve() for folder in self._folders]
+        path = next(filter(Path.is_file, places), places[0])
+        if not any(map(path.is_relative_to, self._folders)):
+            raise ParseException(f"{where}, which is outside the model's folder")
+        if not path.is_file():
+            raise ParseException(f"{where}, but there is no such file in {self._folders[0]}")
+        return path
 
     def _part_of(self, path: Path, start: int, length: int) -> Array:
         """Tensors that overlap share the whole file, or a small one could fill any memory."""

@@ -337,7 +337,7 @@ class FoldingNetwork(Network):
 
         So in any other layer, an operand's size is either always 1 or always that of the output.
         """
-        if not isinstance(layer.descriptor, layers.Elementwise | layers.BatchMatMul):
+        if not isinstance(layer.descriptor, (layers.Elementwise, layers.BatchMatMul)):
             return layer
         if len(layer.inputs) == 1:
             return layer

@@ -11,7 +11,7 @@ def _has_effects(layer: Layer) -> bool:
 def remove_dead_layers(graph: Subgraph) -> Subgraph:
     needed, live = set(graph.outputs), []
     for layer in reversed(graph.layers):
-        if _has_effects(layer) or not needed.isdisjoint(layer.outputs):
+        if not needed.isdisjoint(layer.outputs) or _has_effects(layer):
             live.append(layer)
             needed.update(layer.inputs)
     return graph if len(live) == len(graph.layers) else graph.with_layers(reversed(live))

@@ -11,15 +11,16 @@ from ...graph.sizes import is_open
 from ...graph.subgraph import Layer, Subgraph
 from ...graph.tensor import Tensor, constant
 from ...layers.descriptor import with_size
-from .rewriter import Rewriter, apply_rules
+from .rewriter import Rewriter, apply_rules, only_for
 
 
 def simplify_parts(graph: Subgraph) -> Subgraph:
     return apply_rules(graph, _gather_of_one, _slice_of_joined)
 
 
+@only_for("Gather")
 def _gather_of_one(rewriter: Rewriter, layer: Layer) -> Tensor | None:
-    if layer.type != "Gather" or layer.descriptor.batch_dims:
+    if layer.descriptor.batch_dims:
         return None
     (x, index), axis = layer.inputs, layer.descriptor.axis
     if index.info.size != 1 or index.data is None or is_open(size := x.shape[axis]):
@@ -31,9 +32,10 @@ def _gather_of_one(rewriter: Rewriter, layer: Layer) -> Tensor | None:
     )
 
 
+@only_for("StridedSlice")
 def _slice_of_joined(rewriter: Rewriter, layer: Layer) -> Tensor | None:
     """Where the slice is some whole parts, or lies within one."""
-    if layer.type != "StridedSlice" or not (join := rewriter.producer(layer.inputs[0], "Merger")):
+    if not (join := rewriter.producer(layer.inputs[0], "Merger")):
         return None
     axis, cut = join.descriptor.axis, layer.descriptor
     start, count = cut.begin[axis], cut.shape[axis]

@@ -23,7 +23,8 @@ Add = Callable[..., Tensor]
 
 
 def widen_sums(graph: Subgraph) -> Subgraph:
-    return apply_rules(graph, _widen)
+    is_quantized = any(x.info.quantization for layer in graph.layers for x in layer.outputs)
+    return apply_rules(graph, _widen) if is_quantized else graph
 
 
 def _widen(rewriter: Rewriter, layer: Layer) -> Tensor | None:

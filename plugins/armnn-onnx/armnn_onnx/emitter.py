@@ -1,6 +1,6 @@
 """Where rules add their layers."""
 
-from collections import ChainMap, Counter
+from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import Any, ParamSpec, TypeVar
 
@@ -19,7 +19,7 @@ class GraphEmitter(Emitter):
         super().__init__(network)
         self.guarded: object = None
         """The one question on which branches have been chosen although both were possible."""
-        self.results: ChainMap[Hashable, Any] = ChainMap()
+        self.results: dict[Hashable, Any] = {}
         """Those of earlier nodes, for others that do the same."""
         self.draws: Counter[Hashable] = Counter()
         """How often each random node has been lowered."""
@@ -30,10 +30,12 @@ class GraphEmitter(Emitter):
         """`lower` for a body, whose tensors nothing outside may use."""
 
         def body(*inputs: P.args, **options: P.kwargs) -> T:
-            name, self.results = self.name, self.results.new_child()
+            name, known = self.name, len(self.results)
             try:
                 return lower(*inputs, **options)
             finally:
-                self.name, self.results = name, self.results.parents
+                self.name = name
+                while len(self.results) > known:
+                    self.results.popitem()
 
         return body

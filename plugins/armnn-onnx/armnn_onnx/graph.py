@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, Literal
 
 from armnn_core import ContainerInfo, ParseException, Tensor, TensorInfo
@@ -59,8 +60,10 @@ class DeclaredContainer:
 Declared = DeclaredType | DeclaredContainer
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Node:
+    """Nothing changes one. Frozen ones would be slow to make, and a file has thousands."""
+
     name: str
     domain: str
     """Empty for the standard operators."""
@@ -71,20 +74,17 @@ class Node:
     outputs: tuple[str, ...]
     attributes: Mapping[str, Any]
     overload: str = ""
+    operator: str = field(init=False)
+    subgraphs: list[Graph] = field(init=False)
+    reads: list[str] = field(init=False)
+    """Its inputs, and what its subgraphs take from around them."""
 
-    @property
-    def operator(self) -> str:
-        return f"{self.domain}.{self.type}" if self.domain else self.type
-
-    @property
-    def subgraphs(self) -> list[Graph]:
-        return [value for value in self.attributes.values() if isinstance(value, Graph)]
-
-    @property
-    def reads(self) -> list[str]:
-        """Its inputs, and what its subgraphs take from around them."""
-        captured = [name for graph in self.subgraphs for name in graph.captured]
-        return [name for name in (*self.inputs, *captured) if name]
+    def __post_init__(self) -> None:
+        self.operator = f"{self.domain}.{self.type}" if self.domain else self.type
+        self.subgraphs = [value for value in self.attributes.values() if type(value) is Graph]
+        self.reads = list(filter(None, self.inputs))
+        for graph in self.subgraphs:
+            self.reads += graph.captured
 
     def __str__(self) -> str:
         return f'{self.operator} "{self.name}"'
@@ -108,7 +108,7 @@ class Graph:
     @cached_property
     def used(self) -> dict[str, None]:
         """The names that are read, as an ordered set."""
-        return dict.fromkeys([*(name for node in self.nodes for name in node.reads), *self.outputs])
+        return dict.fromkeys([*chain.from_iterable([x.reads for x in self.nodes]), *self.outputs])
 
     @cached_property
     def captured(self) -> list[str]:
@@ -125,7 +125,7 @@ class Graph:
 
     def without_unread_outputs(self, node: Node) -> Node:
         """One of its nodes, with the outputs left out that nothing reads."""
-        if len(node.outputs) == 1:
+        if len(node.outputs) == 1 or all(name in self.used for name in node.outputs):
             return node
         return replace(node, outputs=tuple(x if x in self.used else "" for x in node.outputs))
 
@@ -152,9 +152,9 @@ class Graph:
                 needed.add(node)
                 names += node.reads
         nodes = _in_order([node for node in self.nodes if node in needed], producers)
-        graph = replace(self, outputs=tuple(outputs), nodes=nodes)
-        constants = {name: data for name, data in self.constants.items() if name in graph.used}
-        return replace(graph, constants=constants)
+        used = set(outputs).union(*[node.reads for node in nodes])
+        constants = {name: data for name, data in self.constants.items() if name in used}
+        return replace(self, outputs=tuple(outputs), nodes=nodes, constants=constants)
 
     def _producers(self) -> dict[str, Node]:
         producers: dict[str, Node] = {}
@@ -174,8 +174,7 @@ def _in_order(nodes: Collection[Node], producers: Mapping[str, Node]) -> tuple[N
     stack = list(nodes)[::-1]
     while stack:
         node = stack[-1]
-        sources = [producers[name] for name in node.reads if name in producers]
-        if not (pending := [source for source in sources if source not in placed]):
+        if not (pending := [x for x in map(producers.get, node.reads) if x and x not in placed]):
             placed[stack.pop()] = None
         elif node in entered:
             raise ParseException(f"the graph has a cycle through {node}")

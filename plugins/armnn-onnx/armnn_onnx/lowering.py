@@ -1,12 +1,11 @@
 """Walks a graph, and hands each node to its rule or expands it as a function."""
 
 import inspect
-from collections import ChainMap
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -30,7 +29,7 @@ _MAX_REMEMBERED_ELEMENTS = 4096
 
 @dataclass(frozen=True)
 class _Scope:
-    values: ChainMap[str, Item | None] = field(default_factory=ChainMap)
+    values: dict[str, Item | None] = field(default_factory=dict)
     attributes: Mapping[str, Any] = field(default_factory=dict)
     """Those of the function call that this scope is in."""
     caller: str = ""
@@ -61,15 +60,15 @@ class Lowering:
             raise ParseException(f"a subgraph has {len(graph.inputs)} inputs, not {len(inputs)}")
         if self._emitter.has_narrow_values:
             inputs = [as_declared(declared_kind(graph, x), y) for x, y in zip(graph.inputs, inputs)]
-        scope = replace(outer, values=outer.values.new_child(dict(zip(graph.inputs, inputs))))
-        for name, data in graph.constants.items():
-            assert not isinstance(data, Unsupported)
-            scope.values[name] = constant_value(self._emitter, data)
-        self._count_step()
+        captured = {name: outer.values[name] for name in graph.captured if name in outer.values}
+        scope = replace(outer, values=captured | dict(zip(graph.inputs, inputs)))
+        scope.values.update(self._constants(graph))
+        self._node_count += 1 + len(graph.nodes)
+        layer_count = self._node_count // _NODES_PER_LAYER
+        self._limits.check("max_layers", layer_count, "the size of the expanded graph")
         for node in graph.nodes:
-            self._count_step()
             results = self._node(_bound(node, scope), graph, scope)
-            if any(name in graph.used for name in node.outputs[len(results) :]):
+            if not graph.used.keys().isdisjoint(node.outputs[len(results) :]):
                 raise ParseException(f"{node} cannot have {len(node.outputs)} outputs")
             if self._emitter.has_narrow_values:
                 results = list(map(as_declared, declared_kinds(graph, node), results))
@@ -81,15 +80,19 @@ class Lowering:
             raise ParseException(f'output "{missing[0]}" is never computed')
         return [value for value in outputs if value is not None]
 
-    def _count_step(self) -> None:
-        self._node_count += 1
-        layer_count = self._node_count // _NODES_PER_LAYER
-        self._limits.check("max_layers", layer_count, "the size of the expanded graph")
+    def _constants(self, graph: Graph) -> dict[str, Value]:
+        values = dict.fromkeys(graph.constants.values())
+        for data in values:
+            assert not isinstance(data, Unsupported)
+            values[data] = constant_value(self._emitter, data)
+        return {name: cast(Value, values[data]) for name, data in graph.constants.items()}
 
     def _node(self, node: Node, graph: Graph, scope: _Scope) -> Sequence[Item | None]:
-        if missing := [name for name in node.inputs if name and name not in scope.values]:
-            raise ParseException(f'{node} reads tensor "{missing[0]}", which nothing provides')
-        inputs = [scope.values[name] if name else None for name in node.inputs]
+        try:
+            inputs = [scope.values[name] if name else None for name in node.inputs]
+        except KeyError as missing:
+            problem = f'{node} reads tensor "{missing.args[0]}", which nothing provides'
+            raise ParseException(problem) from None
         while inputs and inputs[-1] is None:
             inputs.pop()
         self._emitter.name = node.name
@@ -200,7 +203,7 @@ def _key(node: Node, inputs: Sequence[Item | None]) -> Hashable:
     for name, value in node.attributes.items():
         if isinstance(value, np.ndarray) and value.size == 1:
             attributes.append((name, value.dtype, repr(value.item())))
-        elif isinstance(value, int | float | str) or (
+        elif isinstance(value, (int, float, str)) or (
             isinstance(value, tuple) and len(value) <= _MAX_REMEMBERED_ELEMENTS
         ):
             attributes.append((name, repr(value)))

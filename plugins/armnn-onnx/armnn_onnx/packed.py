@@ -100,6 +100,8 @@ class PackingEmitter(QuantizingEmitter):
     def add(
         self, descriptor: Descriptor, *operands: Value, dtype: DTypeLike | None = None
     ) -> Value:
+        if Packed not in map(type, operands):
+            return super().add(descriptor, *operands, dtype=dtype)
         match descriptor, operands:
             case layers.Permute((1, 0)), [Packed() as x]:
                 return Packed(x.blocked, x.dtype, x.real, transposed=not x.transposed)

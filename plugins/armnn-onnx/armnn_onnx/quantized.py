@@ -202,7 +202,7 @@ class QuantizingEmitter(GraphEmitter):
     def add(
         self, descriptor: Descriptor, *operands: Value, dtype: DTypeLike | None = None
     ) -> Value:
-        if dtype is None and any(isinstance(x, Dequantized | Deferred) for x in operands):
+        if dtype is None and not {Dequantized, Deferred}.isdisjoint(map(type, operands)):
             if moved := self._pick(descriptor, operands) or self._move_axis(
                 descriptor, operands[0]
             ):

@@ -29,6 +29,7 @@ from .graph import (
 from .tensors import TensorReader, element_type, strings, text
 from .wire import Span, without_tensor_data
 
+_GRAPH = 5
 _NESTINGS = {("optional", "sequence"), ("sequence", "map")}
 
 
@@ -116,13 +117,16 @@ def read_function(
 def _with_constants(graph: Graph) -> Graph:
     """A Constant node's tensor becomes an initializer, which is held once for all programs."""
     constants, nodes = dict(graph.constants), []
+    held: dict[int, Tensor | Narrow | Unsupported] = {}  # Equal attributes are one object.
     for node in graph.nodes:
-        value = node.attributes.get("value", node.attributes.get("sparse_value"))
-        is_plain = node.operator == "Constant" and not node.inputs and len(node.outputs) == 1
-        if is_plain and isinstance(value, np.ndarray | Narrow):
-            (name,) = node.outputs
-            if name and name not in constants and name not in graph.inputs:
-                constants[name] = _held(name, value)
+        if node.operator == "Constant" and not node.inputs and len(node.outputs) == 1:
+            (name,), value = (
+                node.outputs,
+                node.attributes.get("value", node.attributes.get("sparse_value")),
+            )
+            is_new = name and name not in constants and name not in graph.inputs
+            if is_new and len(node.attributes) == 1 and isinstance(value, (np.ndarray, Narrow)):
+                constants[name] = held[id(value)] = held.get(id(value)) or _held(name, value)
                 continue
         nodes.append(node)
     return replace(graph, nodes=tuple(nodes), constants=constants)
@@ -133,7 +137,8 @@ def _held(name: str, data: Array | Narrow | Unsupported) -> Tensor | Narrow | Un
 
 
 def _names(fields: Any) -> tuple[str, ...]:
-    return tuple(map(text, fields))
+    names = tuple(fields)
+    return tuple(map(text, names)) if bytes in map(type, names) else names
 
 
 def _domain(proto: Any) -> str:
@@ -187,6 +192,9 @@ class _Reader:
         self._limits = limits
         self.tensors = tensors
         self._depth = 0
+        # The blocks of a network repeat their attributes and types. These are by their encodings.
+        self._attributes: dict[bytes, tuple[str, Any]] = {}
+        self._types: dict[bytes, Declared | Unsupported] = {}
 
     def graph(self, proto: Any) -> Graph:
         constants = {text(x.name): self.tensors.weight(x) for x in proto.initializer}
@@ -198,10 +206,15 @@ class _Reader:
             _names(x.name for x in proto.output),
             tuple(map(self.node, proto.node)),
             {name: _held(name, data) for name, data in constants.items()},
-            {text(x.name): _declared_type(x.type) for x in declared if _is_typed(x.type)},
+            {text(x.name): self._type(x.type) for x in declared if _is_typed(x.type)},
             tuple(name for name in inputs if name in constants),
         )
         return _with_constants(graph)
+
+    def _type(self, proto: Any) -> Declared | Unsupported:
+        if (key := proto.SerializeToString()) not in self._types:
+            self._types[key] = _declared_type(proto)
+        return self._types[key]
 
     def node(self, proto: Any) -> Node:
         domain, outputs = _domain(proto), _names(proto.output)
@@ -218,7 +231,15 @@ class _Reader:
 
     def attributes(self, protos: Any, *, as_arrays: bool = False) -> dict[str, Any]:
         """`as_arrays` is for lists of numbers that are weights, and may have millions of them."""
-        return {text(proto.name): self._attribute(proto, as_arrays) for proto in protos}
+        found = {}
+        for proto in protos:
+            key = None if as_arrays or proto.type == _GRAPH else proto.SerializeToString()
+            if not (known := key and self._attributes.get(key)):
+                known = text(proto.name), self._attribute(proto, as_arrays)
+                if key:
+                    self._attributes[key] = known
+            found[known[0]] = known[1]
+        return found
 
     def _attribute(self, proto: Any, as_arrays: bool) -> Any:
         if proto.ref_attr_name:
@@ -245,7 +266,7 @@ _ATTRIBUTES: dict[int, Callable[[_Reader, Any], Any]] = {
     2: lambda reader, proto: proto.i,
     3: lambda reader, proto: strings([proto.s])[0],
     4: lambda reader, proto: reader.tensors.weight(proto.t),
-    5: lambda reader, proto: reader.subgraph(proto.g),
+    _GRAPH: lambda reader, proto: reader.subgraph(proto.g),
     6: lambda reader, proto: tuple(proto.floats),
     7: lambda reader, proto: tuple(proto.ints),
     8: lambda reader, proto: strings(proto.strings),

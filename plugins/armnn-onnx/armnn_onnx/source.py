@@ -29,6 +29,8 @@ from .support import check_support
 
 # A node takes about 0.2 ms to lower, so this many add a tenth of a second to a load.
 _MAX_SMALL_NODES = 500
+_FUSED_NODES = 4
+"""How many a fused operator counts as."""
 
 
 class OnnxSource(ModelSource):
@@ -44,7 +46,11 @@ class OnnxSource(ModelSource):
         self.metadata = file.metadata
         self._limits = options.limits
         self.unknown_operators = check_support(self._file)
-        nodes = sum(len(x.nodes) for x in graph.with_subgraphs())
+        nodes = sum(
+            _FUSED_NODES if node.domain == "com.microsoft" else 1
+            for x in graph.with_subgraphs()
+            for node in x.nodes
+        )
         self.is_small = nodes <= _MAX_SMALL_NODES
         types = {name: _input_type(graph, name) for name in graph.inputs}
         self._input_types = {name: x for name in types if (x := _tensor_type(types[name]))}
