@@ -42,6 +42,8 @@ class Feeds:
 
     def _converted(self, name: str, value: Any) -> Any:
         """Lists take the input's type. Arrays must have it, where the core would convert."""
+        if not isinstance(value, np.ndarray | OrtValue | list | dict):
+            raise RuntimeError(f'input "{name}" is a {type(value).__name__}, not an array')
         if name not in self._dtypes:
             raise InvalidArgument(f'there is no input "{name}" in {list(self._dtypes)}')
         value = value.content if isinstance(value, OrtValue) else value
@@ -53,8 +55,7 @@ class Feeds:
             except (TypeError, ValueError, OverflowError) as error:
                 raise RuntimeError(f'input "{name}" is no {self.types[name]}: {error}') from None
         if not isinstance(value, np.ndarray):
-            kind = InvalidArgument if isinstance(value, dict) else RuntimeError
-            raise kind(f'input "{name}" is a {type(value).__name__}, not an array')
+            raise InvalidArgument(f'input "{name}" is a {type(value).__name__}, not an array')
         if element_number(value.dtype) != element_number(dtype):
             raise InvalidArgument(
                 f'input "{name}" is {type_name(value.dtype)}; the model takes {self.types[name]}'
