@@ -92,6 +92,8 @@ class Calls(RuleBasedStateMachine):
                     feed[name] = FORMS[change[0]](side.ort, change[1].copy())
             return side.session.run(wanted, feed, side.options)
 
+        if (changed.get("bias") or "_")[0] == "list":
+            return  # Only we take an initializer this way.
         # With two faults in one call, either may be the one that is named.
         if not (changed and (self.sides[0].options.terminate or "other" in (wanted or ()))):
             self.both(call)

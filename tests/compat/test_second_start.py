@@ -19,7 +19,8 @@ from ai_edge_litert.compiled_model import CompiledModel
 from ai_edge_litert.interpreter import Interpreter
 
 for name in "fixed", "open", "loop":
-    session = onnxruntime.InferenceSession(f"{name}.onnx", providers=["CPUExecutionProvider"])
+    providers = ["CUDAExecutionProvider"] * (name == "open") + ["CPUExecutionProvider"]
+    session = onnxruntime.InferenceSession(f"{name}.onnx", providers=providers)
     print(session.get_inputs(), session.get_outputs(), session.get_modelmeta().graph_name)
     for length in (2,) if name == "fixed" else (2, 3):
         print(session.run(None, {"x": np.ones(length, "f"), "count": np.array(3)}))
@@ -66,7 +67,9 @@ def test_descriptions_and_runs_come_from_the_store(tmp_path):
     write_models(tmp_path)
     lstm = os.fspath(model_path("mnist_lstm_float.tflite"))
     command = [sys.executable, "-m", "armnn_compat", "-c", PROGRAM, lstm]
+    without_gpu = os.environ | {"OCL_ICD_VENDORS": os.fspath(tmp_path), "PYTHONWARNINGS": "ignore"}
     first, second = (
-        subprocess.check_output(command, cwd=tmp_path, text=True).splitlines() for _ in range(2)
+        subprocess.check_output(command, cwd=tmp_path, env=without_gpu, text=True).splitlines()
+        for _ in range(2)
     )
     assert second == [*first[:-1], "[]"]

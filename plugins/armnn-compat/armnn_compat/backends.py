@@ -4,7 +4,12 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Self
+
+from armnn_core.store.digests import package_digest
+from armnn_core.store.folder import DiskCache
 
 from .files import File
 
@@ -13,6 +18,7 @@ if TYPE_CHECKING:
 
 VARIABLE = "ARMNN_COMPAT_BACKENDS"
 CPU = ("CpuAcc", "CpuRef")
+_GPU_PLUGIN = "armnn_cl"
 BEST = "*"
 """As the first of a target's backends, it leaves the choice to `load`."""
 
@@ -24,11 +30,23 @@ def backend_list(text: str | Iterable[str]) -> tuple[str, ...]:
 
 @cache
 def has_gpu() -> bool:
-    """GpuAcc ranks itself below CpuAcc where OpenCL only has a driver for the CPU."""
+    """GpuAcc ranks itself below CpuAcc where OpenCL only has a driver for the CPU.
+
+    Many programs ask for a GPU first wherever they run. So that they need not wait for OpenCL at
+    every start, the answer "no" is kept for as long as GpuAcc's environment stays the same.
+    """
     import armnn_core as armnn
 
+    if not find_spec(_GPU_PLUGIN):
+        return False
+    absences = DiskCache("gpus", package_digest(_GPU_PLUGIN))
+    if absences.get(environment := import_module(_GPU_PLUGIN).GetEnvironment()):
+        return False
     with armnn.Runtime(armnn.CreationOptions(backends=["GpuAcc", *CPU])) as runtime:
-        return runtime.device_spec.supported_backends[:1] == ("GpuAcc",)
+        if runtime.device_spec.supported_backends[:1] == ("GpuAcc",):
+            return True
+    absences.put(environment, b"none")
+    return False
 
 
 @dataclass(frozen=True)

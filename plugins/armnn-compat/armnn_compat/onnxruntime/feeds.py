@@ -45,7 +45,8 @@ class Feeds:
         if not isinstance(value, np.ndarray | OrtValue | list | dict):
             raise RuntimeError(f'input "{name}" is a {type(value).__name__}, not an array')
         if name not in self._dtypes:
-            raise InvalidArgument(f'there is no input "{name}" in {list(self._dtypes)}')
+            kind = RuntimeError if isinstance(value, list) else InvalidArgument
+            raise kind(f'there is no input "{name}" in {list(self._dtypes)}')
         value = value.content if isinstance(value, OrtValue) else value
         if (dtype := self._dtypes[name]) is None:
             return value
