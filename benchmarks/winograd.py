@@ -17,10 +17,6 @@ import armnn_core as armnn
 from armnn_core.backend import Array
 
 SECONDS = 1
-MODULES = {
-    "CpuAcc": "armnn_neon.lowering.winograd",
-    "GpuAcc": "armnn_cl.compiler.products.winograd",
-}
 
 
 def pixels(picture: Path, mode: str, size: tuple[int, int]) -> Array:
@@ -38,7 +34,7 @@ def inputs_of(picture: Path) -> dict[str, Array]:
 
 def load(backend: str, path: Path, x: Array, *, allowed: bool = True) -> armnn.Model:
     options = {backend: {"winograd": allowed}}
-    model = armnn.load(path, backends=[backend], threads=1, backend_options=options)
+    model = armnn.load(path, backends=[backend], threads=1, backend_options=options, cache=False)
     model.run(x)
     return model
 
@@ -48,7 +44,7 @@ def main(folder: Path, backend: str = "CpuAcc") -> None:
     for picture in sorted(folder.glob("inputs/*.jpg")):
         for name, x in inputs_of(picture).items():
             loaded = partial(load, backend, folder / name, x)
-            with patch(f"{MODULES[backend]}._TOLERANCE", np.inf):
+            with patch("armnn_core.backend.winograd._TOLERANCE", np.inf):
                 unchecked = loaded()
             models = [loaded(), unchecked, loaded(allowed=False)]
             runs = [partial(model.run, x) for model in models]

@@ -11,9 +11,9 @@ from armnn_cl.compiler.products import convolution
 from armnn_cl.compiler.products.dense import Staged
 from armnn_cl.compiler.products.winograd import Winograd
 from armnn_core import layers
+from armnn_core.backend import WindowAxis
 from armnn_neon.lowering import winograd
 from armnn_neon.lowering.geometry import Geometry
-from armnn_neon.runtime.formulas.windows import Axis
 from tests.support.backends import load_on, runtime_with
 
 ONE_ALL_ROUND = ((1, 1), (1, 1))
@@ -86,7 +86,7 @@ def forced(request):
 
     def layout(plan, layer, geometry):
         """That of another image, so that one kernel meets every kind of tail."""
-        axis = Axis(24, 24, 3, before=1)
+        axis = WindowAxis(24, 24, 3, before=1)
         usual = Geometry(1, axis, axis, geometry.channels)
         return winograd._layout(usual, layer.output.shape[-1], int(method[2]))
 

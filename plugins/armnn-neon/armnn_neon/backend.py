@@ -50,9 +50,9 @@ class CpuAccBackend(IBackendInternal, ILayerSupport):
         return self
 
     def is_layer_supported(self, layer: Layer) -> Support:
-        from armnn_neon.lowering.rules import refusal
+        from armnn_neon.lowering.rules import EXPANSION
 
-        reason = refusal(layer)
+        reason = EXPANSION.refusal(layer)
         return Support.no(reason) if reason else Support.yes()
 
     def compile(self, subgraph: Subgraph, options: BackendOptions) -> Workload | Support:

@@ -7,9 +7,7 @@ tells the size of their error.
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from armnn_neon.simd import Value, multiply_add
 
@@ -50,23 +48,10 @@ def _output_of_4(a: Value, b: Value, c: Value, d: Value, e: Value, f: Value) -> 
 
 
 class Transforms(NamedTuple):
-    """Functions of the inputs and of the products, and a matrix for the weights."""
+    """Functions of the inputs and of the products. That of the weights is the core's."""
 
     input: Transform
     output: Transform
-    weights: Any
 
 
-_WEIGHTS_OF_2 = [[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]]
-_WEIGHTS_OF_4 = [
-    [3, 0, 0],
-    [-2, -_ROOT, -1],
-    [-2, _ROOT, -1],
-    [_ROOT, 2, 2 * _ROOT],
-    [_ROOT, -2, 2 * _ROOT],
-    [0, 0, 3],
-]
-TRANSFORMS = {
-    2: Transforms(_input_of_2, _output_of_2, np.array(_WEIGHTS_OF_2) / 2),
-    4: Transforms(_input_of_4, _output_of_4, np.array(_WEIGHTS_OF_4) / 3),
-}
+TRANSFORMS = {2: Transforms(_input_of_2, _output_of_2), 4: Transforms(_input_of_4, _output_of_4)}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.backend import Layer, sizes
+from armnn_core.backend import Layer, Rule, sizes, walks
 from armnn_neon.kernels.arguments import Anywhere, Known, Tiered
 from armnn_neon.kernels.attention import (
     Division,
@@ -32,8 +32,7 @@ from armnn_neon.kernels.gemm import Tile
 from armnn_neon.kernels.online_softmax import Running
 from armnn_neon.kernels.programs import Code, Stream
 from armnn_neon.kernels.stored import Floats
-from armnn_neon.lowering.axes import broadcast_strides
-from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.normalization import single_precision_refusal
 from armnn_neon.lowering.programs import FLOAT, real_source, real_target
 from armnn_neon.lowering.vectors import looping_vectors
@@ -49,7 +48,7 @@ def _may_be_ragged(depth: int, lanes: int) -> bool:
 
 
 def _strided(stream: object, x: Tensor, *, heads_first: bool) -> Strided:
-    sequence, outer, inner, _ = broadcast_strides(x.shape)
+    sequence, outer, inner, _ = walks.broadcast(x.shape)
     return Strided(stream, sequence, *((outer, inner) if heads_first else (inner, outer)))
 
 

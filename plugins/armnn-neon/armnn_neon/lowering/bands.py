@@ -1,8 +1,8 @@
 """The arguments of kernels that slide a window over bands of rows."""
 
+from armnn_core.backend import WindowAxis
 from armnn_neon.compiler.plan import Plan
 from armnn_neon.kernels.bands import Bands, Slide
-from armnn_neon.runtime.formulas.windows import Axis
 
 
 def cut_into_bands(plan: Plan, batch: int, height: int, cycles: int) -> tuple[int, Bands]:
@@ -11,5 +11,5 @@ def cut_into_bands(plan: Plan, batch: int, height: int, cycles: int) -> tuple[in
     return tasks, Bands(batch * height, height, band)
 
 
-def slide(axis: Axis) -> Slide:
+def slide(axis: WindowAxis) -> Slide:
     return Slide(axis.size, axis.taps, axis.stride, axis.dilation, axis.before)

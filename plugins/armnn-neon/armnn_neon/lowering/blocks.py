@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from armnn_core import Tensor
-from armnn_core.backend import Layer
+from armnn_core.backend import Layer, Rule
 from armnn_neon.lowering import elementwise
-from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.panel_steps import add_gather, add_product
 from armnn_neon.lowering.panels import block_panels
 

@@ -1,12 +1,11 @@
-"""What a lowering rule is, and what it works with."""
+"""What a lowering rule works with. Its steps run only if some output has elements."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable
 
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.backend import Layer, Subgraph, shared
+from armnn_core.backend import Subgraph, shared
 from armnn_neon.compiler.plan import Plan
 from armnn_neon.kernels.buffers import Buffer
 from armnn_neon.options import Options
@@ -49,15 +48,3 @@ def _constant(x: Tensor) -> Buffer:
         restore=lambda storage: np.asarray(storage.content).view(dtype).reshape(shape),
     )
     return Buffer(storage, dtype)
-
-
-@dataclass(frozen=True)
-class Rule:
-    """How one type of layer becomes steps."""
-
-    lower: Callable[..., None]
-    """`lower(context, layer, *fused)` adds the steps. They run only if some output has elements."""
-    refusal: Callable[[Layer], str | None] = lambda layer: None
-    """Why `lower` cannot take a layer. Its substitutes are tried next."""
-    fuses: Callable[[Layer, Sequence[Layer]], bool] = lambda layer, group: False
-    """Whether `lower` can take this group of elementwise layers as `fused`."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import DTypeLike
 
-from armnn_core.backend import Layer, sizes
+from armnn_core.backend import Layer, WindowAxis, sizes
 from armnn_neon.compiler.plan import Plan, cycles_of
 from armnn_neon.kernels.arguments import Tiered
 from armnn_neon.kernels.buffers import Buffer
@@ -32,7 +32,6 @@ from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.movement import add_copy
 from armnn_neon.lowering.tiles import strip_pixels
 from armnn_neon.lowering.variable_weights import add_variable_convolution, pack_floats
-from armnn_neon.runtime.formulas.windows import Axis
 from armnn_neon.simd import instruction_set, lanes_within
 
 _MOST_UNROLLED_TAPS = 128
@@ -105,7 +104,7 @@ def _add_strips(
     )
 
 
-def _strips(axis: Axis, lanes: int) -> tuple[Strip, Strip | None, int]:
+def _strips(axis: WindowAxis, lanes: int) -> tuple[Strip, Strip | None, int]:
     """The usual tile, the one for the end of a row of open width, and the pixels before that end.
 
     Open padding is expected to be at most SAME's. Rows that have more take only the second tile.
@@ -120,7 +119,7 @@ def _strips(axis: Axis, lanes: int) -> tuple[Strip, Strip | None, int]:
     return _for_any_width(axis, replace(strip, left=left, right=right), tail)
 
 
-def _for_any_width(axis: Axis, strip: Strip, tail: Strip) -> tuple[Strip, Strip, int]:
+def _for_any_width(axis: WindowAxis, strip: Strip, tail: Strip) -> tuple[Strip, Strip, int]:
     rest = axis.outputs % strip.pixels
     whole = axis.outputs - sizes.select(rest <= tail.pixels, rest, 0)
     is_covered = (axis.before <= strip.left) & (axis.after <= strip.right)

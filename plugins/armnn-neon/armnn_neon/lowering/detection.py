@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from armnn_core.backend import Layer, sizes
+from armnn_core.backend import Layer, Rule, sizes
 from armnn_neon.kernels import suppression
 from armnn_neon.kernels.buffers import Buffer, Scratch
 from armnn_neon.kernels.regions import TAP, Sampling, Side, roi_align
 from armnn_neon.kernels.stored import Indices
 from armnn_neon.kernels.suppression import BOX_FIELDS, Anchored, Detections, Kept, Scores
 from armnn_neon.lowering.bands import cut_into_bands
-from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.programs import FLOAT, real_source, real_target
 from armnn_neon.lowering.scripts import streams
 from armnn_neon.simd import instruction_set

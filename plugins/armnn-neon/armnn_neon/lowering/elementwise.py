@@ -6,15 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from armnn_core import Tensor, TensorInfo
-from armnn_core.backend import Layer, Program, Term, sizes
+from armnn_core.backend import Layer, Program, Rule, Term, sizes, walks
 from armnn_neon.compiler.plan import cycles_of
 from armnn_neon.kernels.arguments import Listed, Tiered
 from armnn_neon.kernels.buffers import Buffer, Scratch
 from armnn_neon.kernels.elementwise import Compiled, Scripted, map_elements
 from armnn_neon.kernels.interpreter import TARGET
 from armnn_neon.kernels.programs import Code, Stream
-from armnn_neon.lowering.axes import Axis, divide_axes, merged_axes, register_bytes, row_major
-from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.axes import divide_axes, register_bytes
+from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.programs import FLOAT, encode, encode_term, given, to_real
 from armnn_neon.lowering.scripts import Access, script
 from armnn_neon.lowering.vectors import looping_vectors
@@ -100,8 +100,8 @@ def _add_map(
     output: Tensor,
     in_place: Tensor | None = None,
 ) -> None:
-    strides = [_broadcast_strides(x.shape, output.shape) for x in (output, *inputs)]
-    axes = merged_axes(output.shape, *strides)
+    strides = [walks.broadcast(x.shape, output.shape) for x in (output, *inputs)]
+    axes = walks.merged(output.shape, *strides)
     buffers = [context.buffer(output if x is in_place else x) for x in (output, *inputs)]
     narrowest = min(step.dtype.itemsize for step in code.instructions)
     each = cycles_per_element(code)
@@ -119,7 +119,7 @@ def _add_map(
 
 
 def _scripted(
-    code: Code, axes: Sequence[Axis], buffers: Sequence[Buffer], *, joins_rows: bool
+    code: Code, axes: Sequence[walks.Axis], buffers: Sequence[Buffer], *, joins_rows: bool
 ) -> Scripted:
     columns, steps = axes[-1]
     accesses: list[Access] = ["scalar" if step == 0 else "whole" for step in steps[1:]]
@@ -135,16 +135,9 @@ def _scripted(
     return Scripted(tensors, script(code, accesses, spreads), np.bool_(joins_rows), places)
 
 
-def _broadcast_strides(shape: Sequence[int], full: Sequence[int]) -> list[int]:
-    """An open size has the output's value, and takes its spelling so that axes can merge."""
-    missing = len(full) - len(shape)
-    alike = [1 if size == 1 else whole for size, whole in zip(shape, full[missing:])]
-    return [0] * missing + [0 if n == 1 else stride for n, stride in zip(alike, row_major(alike))]
-
-
 def _with_long_rows(
-    axes: list[Axis], buffers: list[Buffer], inputs: Sequence[Tensor]
-) -> list[tuple[list[Axis], list[Buffer]]]:
+    axes: list[walks.Axis], buffers: list[Buffer], inputs: Sequence[Tensor]
+) -> list[tuple[list[walks.Axis], list[Buffer]]]:
     """Join short rows, where all that keeps them apart is constants that can be repeated.
 
     An open number of rows may leave some over, which are a second piece of work.
@@ -166,9 +159,12 @@ def _with_long_rows(
         for i, x in enumerate(buffers)
     ]
     whole, left = divmod(height, count)
-    joined = [Axis(whole, tuple(count * step for step in steps)), Axis(width * count, strides)]
+    joined = [
+        walks.Axis(whole, tuple(count * step for step in steps)),
+        walks.Axis(width * count, strides),
+    ]
     rest = [x + whole * count * step for x, step in zip(buffers, steps)]
-    return [(joined, buffers)] + [([Axis(left * width, strides)], rest)] * (left != 0)
+    return [(joined, buffers)] + [([walks.Axis(left * width, strides)], rest)] * (left != 0)
 
 
 def _fuses(layer: Layer, group: Sequence[Layer]) -> bool:

@@ -5,13 +5,22 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.backend import Array, Layer, Program, Term, clamp_bounds, product_scales, sizes
+from armnn_core.backend import (
+    Array,
+    Layer,
+    Program,
+    Rule,
+    Term,
+    clamp_bounds,
+    product_scales,
+    sizes,
+)
 from armnn_neon.compiler.plan import Plan
 from armnn_neon.kernels.arguments import Tiered
 from armnn_neon.kernels.buffers import NOTHING, Buffer
 from armnn_neon.kernels.epilogue import Clamping, Epilogue, Requantizing, Tap
 from armnn_neon.lowering import elementwise
-from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.operands import zero_point
 from armnn_neon.lowering.programs import FLOAT, encode
 from armnn_neon.runtime.formulas.products import repeated_value

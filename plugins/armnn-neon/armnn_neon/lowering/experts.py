@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from armnn_core.backend import Layer, sizes
+from armnn_core.backend import Layer, Rule, sizes
 from armnn_neon.kernels.buffers import Buffer, Scratch
 from armnn_neon.kernels.experts import COLUMNS, Experts, Groups, group_rows, multiply_by_experts
-from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.context import Context
 
 _WEIGHTS_IN_A_TASK = 2**17
 """Experts differ in their numbers of rows, so threads even out only if tasks are small."""

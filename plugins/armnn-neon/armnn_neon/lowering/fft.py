@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from armnn_core.backend import Layer, sizes
+from armnn_core.backend import Layer, Rule, sizes
 from armnn_neon.kernels.buffers import Scratch
 from armnn_neon.kernels.fft import Chirp, Passes, fft
 from armnn_neon.lowering import programs
-from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.scripts import streams
 from armnn_neon.runtime.formulas.fft import (
     measure,

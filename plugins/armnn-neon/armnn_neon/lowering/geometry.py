@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from armnn_core.backend import Layer, sizes
-from armnn_neon.runtime.formulas.windows import Axis
+from armnn_core.backend import Layer, WindowAxis, sizes
 
 
 @dataclass(frozen=True)
@@ -27,27 +26,21 @@ class Geometry:
     """Images [batch, vertical, horizontal, channels] and their windows."""
 
     batch: int
-    vertical: Axis
-    horizontal: Axis
+    vertical: WindowAxis
+    horizontal: WindowAxis
     channels: int
     groups: int = 1
 
     @classmethod
     def of(cls, layer: Layer, taps: tuple[int, ...], groups: int) -> Self:
         """The geometry of a convolution layer."""
-        window, x = layer.descriptor, layer.inputs[0]
-        befores = [before for before, _ in window.padding]
-        extents = x.shape[1:3], layer.output.shape[1:3]
-        overhangs = [after != 0 for _, after in window.padding]
-        vertical, horizontal = map(
-            Axis, *extents, taps, window.strides, window.dilations, befores, overhangs
-        )
-        return cls(x.shape[0], vertical, horizontal, x.shape[3], groups)
+        batch, _, _, channels = layer.inputs[0].shape
+        return cls(batch, *WindowAxis.both_of(layer, taps), channels, groups)
 
     @classmethod
     def of_matrices(cls, batch: int, rows: int, depth: int) -> Self:
         """Matrices as images that are one pixel wide."""
-        return cls(batch, Axis(rows, rows), Axis(1, 1), depth)
+        return cls(batch, WindowAxis(rows, rows), WindowAxis(1, 1), depth)
 
     @property
     def is_pointwise(self) -> bool:
@@ -99,7 +92,9 @@ class Geometry:
         """The same memory with the long axis vertical, which is the one that tasks divide."""
         if self.is_pointwise:
             pixels = self.batch * self.pixels
-            return replace(self, batch=1, vertical=Axis(pixels, pixels), horizontal=Axis(1, 1))
+            return replace(
+                self, batch=1, vertical=WindowAxis(pixels, pixels), horizontal=WindowAxis(1, 1)
+            )
         if self.vertical.padded == 1:
-            return replace(self, vertical=self.horizontal, horizontal=Axis(1, 1))
+            return replace(self, vertical=self.horizontal, horizontal=WindowAxis(1, 1))
         return self

@@ -1,82 +1,36 @@
 """The layers that take indices as data."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from armnn_core import Tensor
-from armnn_core.backend import Layer, Term, sizes
+from armnn_core.backend import Layer, Rule, Term, sizes, walks
 from armnn_neon.kernels.arguments import Listed, Tiered
 from armnn_neon.kernels.buffers import Buffer
 from armnn_neon.kernels.indexing import gather, locate, scatter
 from armnn_neon.kernels.stored import Indices
-from armnn_neon.lowering.axes import Axis, divide_axes, register_bytes, row_major
-from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.axes import divide_axes, register_bytes
+from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.programs import FLOAT, given, stream
 from armnn_neon.lowering.reduction import PRIMITIVES
 from armnn_neon.lowering.scripts import interpreted
 from armnn_neon.lowering.vectors import tiered_vectors
 
 
-class _Walk(NamedTuple):
-    """How a layer visits the runs that its indices pick from its first input, the table."""
-
-    addressed: Sequence[int]
-    """The table's axes that a row of indices points into."""
-    axes: Sequence[Axis]
-    """With strides in the offsets, the table and the picked runs. The last one is the columns."""
-    run: int
-
-
-def _walk_slices(layer: Layer, batch_dims: int, addressed: range, picks: Sequence[int]) -> _Walk:
-    """The same slices for each index of the axes between the batch and the addressed ones."""
-    shape = layer.inputs[0].shape
-    batches, run = math.prod(shape[:batch_dims]), math.prod(shape[addressed.stop :])
-    outer = math.prod(shape[batch_dims : addressed.start])
-    block = math.prod(shape[addressed.start :])
-    count = math.prod(picks[batch_dims:])
-    axes = (
-        Axis(batches, (count, outer * block, outer * count * run)),
-        Axis(outer, (0, block, count * run)),
-        Axis(count, (1, 0, run)),
-    )
-    return _Walk(addressed, axes, run)
-
-
-def _slices(layer: Layer) -> Tensor:
-    return layer.inputs[2] if layer.type == "ScatterNd" else layer.output
-
-
-def _walk(layer: Layer) -> _Walk:
-    (x, indices, *_), descriptor = layer.inputs, layer.descriptor
-    if layer.type == "Gather":
-        addressed = range(descriptor.axis, descriptor.axis + 1)
-        return _walk_slices(layer, descriptor.batch_dims, addressed, indices.shape)
-    if layer.type in ("GatherNd", "ScatterNd"):
-        batch_dims = descriptor.batch_dims if layer.type == "GatherNd" else 0
-        addressed = range(
-            batch_dims, x.info.rank - _slices(layer).info.rank + indices.info.rank - 1
-        )
-        return _walk_slices(layer, batch_dims, addressed, indices.shape[:-1])
-    own, in_table = row_major(indices.shape), row_major(x.shape)
-    in_table[descriptor.axis] = 0
-    return _Walk([descriptor.axis], list(map(Axis, indices.shape, zip(own, in_table, own))), 1)
-
-
-def _add_offsets(context: Context, layer: Layer, walk: _Walk) -> Buffer:
+def _add_offsets(context: Context, layer: Layer, walk: walks.Indexed) -> Buffer:
     x, indices = layer.inputs[:2]
     count = indices.info.size // len(walk.addressed)
     offsets, check = Buffer.empty(np.int64, count), context.plan.check(str(layer))
-    axes = Listed(n for axis in walk.addressed for n in (x.shape[axis], row_major(x.shape)[axis]))
+    axes = Listed(
+        n for axis in walk.addressed for n in (x.shape[axis], walks.row_major(x.shape)[axis])
+    )
     ends = {"indices": Indices.of(context.buffer(indices)), "offsets": offsets}
     context.plan.add(locate, 1, 0, **ends, count=count, axes=axes, check=check)
     return offsets
 
 
 def _lower_gather(context: Context, layer: Layer) -> None:
-    walk, output = _walk(layer), layer.output
+    walk, output = walks.indexed(layer), layer.output
     offsets, itemsize = _add_offsets(context, layer, walk), output.dtype.itemsize
     cycles = 2 * math.prod(axis.size for axis in walk.axes) + output.info.nbytes // 16
     tasks = divide_axes(context.plan, walk.axes, cycles, 1)
@@ -113,7 +67,7 @@ def _lower_scatter(context: Context, layer: Layer) -> None:
     context.plan.copy(context.buffer(x), context.buffer(layer.output), x.info.nbytes)
     if updates.info.size == 0:
         return
-    walk = _walk(layer)
+    walk = walks.indexed(layer)
     offsets = _add_offsets(context, layer, walk)
     in_order = divide_axes(context.plan, walk.axes, 0, 1)
     context.plan.add(

@@ -4,15 +4,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from armnn_core.backend import Layer, sizes, strided_copies
+from armnn_core.backend import Layer, Rule, sizes, strided_copies, walks
 from armnn_neon.compiler.plan import Plan, cycles_of
 from armnn_neon.kernels import movement
 from armnn_neon.kernels.arguments import Known, Tiered
 from armnn_neon.kernels.buffers import Buffer
 from armnn_neon.kernels.grid import ladder
 from armnn_neon.kernels.kernel import Kernel
-from armnn_neon.lowering.axes import Axis, divide_axes, merged_axes, register_bytes
-from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.axes import divide_axes, register_bytes
+from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.vectors import shortest, tiered_vectors
 from armnn_neon.simd import lanes_within
 from armnn_neon.simd.permutes import PART_BYTES
@@ -33,7 +33,7 @@ def add_copy(
         return
     given = zip(shape, source_strides, target_strides)
     by_target = sorted(given, key=lambda axis: -sizes.typical(axis[2]))
-    axes, itemsize = _widest_elements(merged_axes(*zip(*by_target)), source.dtype.itemsize)
+    axes, itemsize = _widest_elements(walks.merged(*zip(*by_target)), source.dtype.itemsize)
     copy = _Copy(plan, source.view(f"u{itemsize}"), target.view(f"u{itemsize}"))
     *outer, last = axes
     contiguous = next((axis for axis in outer if axis.strides[0] == 1), None)
@@ -48,14 +48,14 @@ def add_copy(
         copy.elements(axes)
 
 
-def _widest_elements(axes: list[Axis], itemsize: int) -> tuple[list[Axis], int]:
+def _widest_elements(axes: list[walks.Axis], itemsize: int) -> tuple[list[walks.Axis], int]:
     """Take very short runs as single elements, which the other axes can then move in vectors."""
     *outer, (run, strides) = axes
     if not outer or strides != (1, 1) or run * itemsize not in (2, 4, 8):
         return axes, itemsize
     if any(sizes.known_factor(stride) % run for axis in outer for stride in axis.strides):
         return axes, itemsize
-    scaled = [Axis(size, tuple(step // run for step in steps)) for size, steps in outer]
+    scaled = [walks.Axis(size, tuple(step // run for step in steps)) for size, steps in outer]
     return scaled, run * itemsize
 
 
@@ -69,23 +69,23 @@ class _Copy:
     def lanes(self) -> int:
         return register_bytes() // self.source.dtype.itemsize
 
-    def add(self, kernel: Kernel, axes: list[Axis], cycles: int, **arguments: object) -> None:
+    def add(self, kernel: Kernel, axes: list[walks.Axis], cycles: int, **arguments: object) -> None:
         tasks = divide_axes(self.plan, axes, cycles, 2 * register_bytes())
         ends = {"source": self.source, "target": self.target}
         self.plan.add(kernel, tasks.total, cycles, grid=tasks.grid, **ends, **arguments)
 
-    def runs(self, axes: list[Axis]) -> None:
+    def runs(self, axes: list[walks.Axis]) -> None:
         size, (step, _) = axes[-1]
         cycles = _count(axes[:-1]) + _count(axes) * self.source.dtype.itemsize // 16
         vectors = tiered_vectors(size, self.lanes, 2)
         self.add(movement.copy_runs, axes, cycles, vectors=vectors, step=step)
 
-    def elements(self, axes: list[Axis]) -> None:
+    def elements(self, axes: list[walks.Axis]) -> None:
         steps = axes[-1].strides
         cycles = cycles_of(_count(axes), 1.5)
         self.add(movement.copy_elements, axes, cycles, steps=steps)
 
-    def matrices(self, outer: list[Axis], down: Axis, along: Axis) -> None:
+    def matrices(self, outer: list[walks.Axis], down: walks.Axis, along: walks.Axis) -> None:
         """Transpose matrices whose source rows run `along`, and whose target rows run `down`."""
         itemsize = self.source.dtype.itemsize
         cycles = cycles_of(_count([*outer, down, along]), 0.1 + itemsize / 12)
@@ -129,11 +129,11 @@ class _Copy:
                 self.elements([*outer, along, down])
 
 
-def _count(axes: Sequence[Axis]) -> int:
+def _count(axes: Sequence[walks.Axis]) -> int:
     return math.prod(axis.size for axis in axes)
 
 
-def _length(axis: Axis) -> int:
+def _length(axis: walks.Axis) -> int:
     """An open side counts as long: the order of the tiles matters only if it turns out so."""
     return sizes.typical(axis.size) * (16 if sizes.is_open(axis.size) else 1)
 

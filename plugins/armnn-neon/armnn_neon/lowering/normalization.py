@@ -5,12 +5,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from armnn_core.backend import Layer
+from armnn_core.backend import Layer, Rule
 from armnn_neon.kernels.buffers import Scratch
 from armnn_neon.kernels.kernel import Kernel
 from armnn_neon.kernels.normalization import normalize, normalize_energy, row_vectors, softmax
 from armnn_neon.kernels.programs import Stream
-from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.programs import FLOAT, real_source, real_target, stream, to_real
 from armnn_neon.lowering.scripts import streams
 from armnn_neon.simd import instruction_set

@@ -1,15 +1,15 @@
 """The Random layer."""
 
-from armnn_core.backend import Layer
+from armnn_core.backend import Layer, Rule, walks
 from armnn_neon.kernels.random import draw
-from armnn_neon.lowering.axes import Axis, divide_axes
-from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.axes import divide_axes
+from armnn_neon.lowering.context import Context
 
 
 def _lower(context: Context, layer: Layer) -> None:
     count, normal = layer.output.info.size, layer.descriptor.distribution == "normal"
     cycles = count * (8 if normal else 3)
-    tasks = divide_axes(context.plan, [Axis(count, (1,))], cycles, 64)
+    tasks = divide_axes(context.plan, [walks.Axis(count, (1,))], cycles, 64)
     context.plan.add(
         draw,
         tasks.total,

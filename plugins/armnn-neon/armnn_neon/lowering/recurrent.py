@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from armnn_core import Tensor, TensorInfo, layers
-from armnn_core.backend import Array, Layer, derived_constant, sizes
+from armnn_core.backend import Array, Layer, Rule, derived_constant, sizes
 from armnn_neon.kernels import recurrent
 from armnn_neon.kernels.arguments import Anywhere, Known, Tiered
 from armnn_neon.kernels.buffers import NOTHING, Buffer, Scratch, Storage
@@ -22,7 +22,7 @@ from armnn_neon.kernels.recurrent import (
     state_vectors,
 )
 from armnn_neon.lowering import programs
-from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.programs import FLOAT, encode_term, given
 from armnn_neon.lowering.recurrent_weights import packed_matrices, panel_width
 from armnn_neon.lowering.scripts import interpreted, is_plain, script

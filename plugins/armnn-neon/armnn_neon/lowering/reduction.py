@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from armnn_core import Tensor, layers
-from armnn_core.backend import Layer, Term, sizes, sum_scales
+from armnn_core.backend import Layer, Rule, Term, sizes, sum_scales, walks
 from armnn_neon.compiler.plan import Plan
 from armnn_neon.kernels import reduction
 from armnn_neon.kernels.programs import Stream
 from armnn_neon.kernels.reduction import BYTES_OR_FLOATS, partial_vectors, search_vectors
 from armnn_neon.kernels.stored import Indices
 from armnn_neon.lowering import programs
-from armnn_neon.lowering.axes import Axis, around, divide
-from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.axes import divide
+from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.operands import zero_point
 from armnn_neon.lowering.programs import FLOAT, given, stream
 from armnn_neon.lowering.scripts import is_plain, streams, summed_streams
@@ -77,7 +77,7 @@ def add_reduction(
         rows = {"rows": outer, "band": band}
         plan.add(reduction.reduce_rows, tasks, cycles, primitive=primitive, **common, **rows)
         return
-    grid, tasks = divide(plan, [Axis(outer, (count * inner, inner))], inner, cycles, 64)
+    grid, tasks = divide(plan, [walks.Axis(outer, (count * inner, inner))], inner, cycles, 64)
     plan.add(reduction.reduce_columns, tasks, cycles, primitive=primitive, grid=grid, **common)
 
 
@@ -154,7 +154,7 @@ def _lower(context: Context, layer: Layer) -> None:
 
 def _lower_arg_min_max(context: Context, layer: Layer) -> None:
     x, plan = layer.inputs[0], context.plan
-    outer, count, inner = around(x.shape, layer.descriptor.axis)
+    outer, count, inner = walks.around(x.shape, layer.descriptor.axis)
     source = stream(context, x, comparand(x))
     vectors = search_vectors(source.dtype)
     cycles = 2 * x.info.size // vectors.lanes + (12 * outer if inner == 1 else 0)
@@ -171,19 +171,19 @@ def _lower_arg_min_max(context: Context, layer: Layer) -> None:
             kernel, widths = reduction.find_in_short_byte_rows, tiered_vectors(count, 32, 2)
         plan.add(kernel, tasks, cycles, **common, rows=outer, band=band, vectors=widths)
         return
-    grid, tasks = divide(plan, [Axis(outer, (count * inner, inner))], inner, cycles, 64)
+    grid, tasks = divide(plan, [walks.Axis(outer, (count * inner, inner))], inner, cycles, 64)
     plan.add(reduction.find_in_columns, tasks, cycles, **common, grid=grid, vectors=vectors)
 
 
 def _lower_cumulative_sum(context: Context, layer: Layer) -> None:
     x, descriptor = layer.inputs[0], layer.descriptor
-    outer, count, inner = around(x.shape, descriptor.axis)
+    outer, count, inner = walks.around(x.shape, descriptor.axis)
     first = _arithmetic(programs.to_real(x.info))
     last = programs.from_real(given(first.dtype), layer.output.info)
     source, target = stream(context, x, first), stream(context, layer.output, last)
     vectors = partial_vectors(first.dtype)
     cycles = 4 * outer * count * sizes.ceil_divide(inner, vectors.lanes)
-    tasks = divide(context.plan, [Axis(outer, (count * inner,))], inner, cycles, 64)
+    tasks = divide(context.plan, [walks.Axis(outer, (count * inner,))], inner, cycles, 64)
     start, step = ((count - 1) * inner, -inner) if descriptor.reverse else (0, inner)
     context.plan.add(
         reduction.accumulate,

@@ -1,9 +1,9 @@
 """RotaryEmbedding."""
 
-from armnn_core.backend import Layer
+from armnn_core.backend import Layer, Rule, walks
 from armnn_neon.kernels.rotary import rotate
-from armnn_neon.lowering.axes import broadcast_strides, divide, merged_axes, row_major
-from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.axes import divide
+from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.normalization import single_precision_refusal
 from armnn_neon.lowering.programs import real_source, real_target
 from armnn_neon.lowering.scripts import streams
@@ -13,7 +13,7 @@ from armnn_neon.simd import instruction_set
 def _lower(context: Context, layer: Layer) -> None:
     (x, cos, _), interleaved = layer.inputs, layer.descriptor.interleaved
     lanes, width = instruction_set().lanes, int(cos.shape[-1])  # The layer has fixed it.
-    rows = merged_axes(x.shape[:-1], row_major(x.shape), broadcast_strides(cos.shape))
+    rows = walks.merged(x.shape[:-1], walks.row_major(x.shape), walks.broadcast(cos.shape))
     cycles, rest = 2 * x.info.size // lanes, x.shape[-1] - width
     tasks = divide(context.plan, rows, 1, cycles, 1)
     sources = {x: real_source(context, y) for x, y in zip(("source", "cos", "sin"), layer.inputs)}

@@ -1,17 +1,16 @@
 """The table of layer types, and the walk over a subgraph that applies it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from typing import Any
 
-from armnn_core import InvalidArgumentException
-from armnn_core.backend import Layer, Subgraph, fuse, is_view
+from armnn_core.backend import Expansion, Layer, Rule, Subgraph, fuse, is_view
 from armnn_core.layers import Elementwise
 from armnn_neon.compiler.plan import Plan
 from armnn_neon.lowering import batches
-from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.substitutes import substitute
 from armnn_neon.options import Options
 from armnn_neon.runtime.schedule import Schedule
@@ -58,19 +57,9 @@ RULES = {
 _VIEW = Rule(lambda context, layer: context.alias(layer.output, context.buffer(layer.inputs[0])))
 
 
-def refusal(layer: Layer) -> str | None:
-    """Why CpuAcc cannot run a layer, or None if it can."""
-    if any(x.dtype == object for x in layer.inputs + layer.outputs):
-        return "it has no kernels for strings"
-    reason = _own_refusal(layer)
-    if reason is None or (parts := _substitute(layer)) is None:
-        return reason
-    return next(filter(None, map(refusal, parts)), None)
-
-
 def lower(subgraph: Subgraph, threads: int, options: Options) -> Schedule:
     """The steps that compute a subgraph of accepted layers."""
-    origins = {x: at for at, layer in enumerate(subgraph.layers) for x in _rewritten([layer])}
+    origins = EXPANSION.origins(subgraph)
     subgraph = subgraph.with_layers(origins)
     context = Context(subgraph, Plan(threads, options.kernels), options)
     groups = fuse(subgraph, lambda layer, group: _rule(layer).fuses(layer, group))
@@ -111,17 +100,12 @@ def _rule(layer: Layer) -> Rule:
 
 
 def _own_refusal(layer: Layer) -> str | None:
+    if any(x.dtype == object for x in layer.inputs + layer.outputs):
+        return "it has no kernels for strings"
     if _family(layer) not in RULES and not is_view(layer):
         wide = layer.type in ("Lstm", "Gru") and layer.output.dtype == "float64"
         return f"it has no kernel for {layer.type} layers{' in float64' * wide}"
     return _rule(layer).refusal(layer)
 
 
-def _rewritten(layers: Sequence[Layer]) -> Iterator[Layer]:
-    for layer in layers:
-        if (reason := _own_refusal(layer)) is None:
-            yield layer
-        elif (parts := _substitute(layer)) is not None:
-            yield from _rewritten(parts)
-        else:
-            raise InvalidArgumentException(f"CpuAcc was given {layer}, but {reason}")
+EXPANSION = Expansion(_own_refusal, _substitute)

@@ -5,13 +5,12 @@ import math
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.backend import Layer, sizes
+from armnn_core.backend import Layer, Rule, sizes, walks
 from armnn_neon.kernels import selection
 from armnn_neon.kernels.arguments import Listed
 from armnn_neon.kernels.buffers import Scratch
 from armnn_neon.kernels.sorting import Entries, key_dtype
-from armnn_neon.lowering.axes import around
-from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.context import Context
 from armnn_neon.simd import instruction_set
 
 # How many candidates at least gather between two sorts.
@@ -25,7 +24,7 @@ def entries_for(x: Tensor, count: int) -> Entries:
 
 def _lower_top_k(context: Context, layer: Layer) -> None:
     x, (values, indices), axis = layer.inputs[0], layer.outputs, layer.descriptor.axis
-    (outer, count, inner), k = around(x.shape, axis), values.shape[axis]
+    (outer, count, inner), k = walks.around(x.shape, axis), values.shape[axis]
     lanes = instruction_set().lanes if inner == 1 else 1
     room = sizes.minimum(k + sizes.maximum(k, _LEAST_NEW_CANDIDATES), count + 1)
     cycles = outer * inner * (4 * count // lanes + 100 * room)

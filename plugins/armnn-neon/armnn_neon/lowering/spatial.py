@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from armnn_core.backend import Layer, Term, sizes
+from armnn_core.backend import Layer, Rule, Term, WindowAxis, sizes, walks
 from armnn_neon.compiler.plan import Plan
 from armnn_neon.kernels.arguments import Tiered
 from armnn_neon.kernels.buffers import NOTHING, Buffer, Scratch
@@ -14,24 +14,24 @@ from armnn_neon.kernels.programs import Code, Stream
 from armnn_neon.kernels.reduction import partial_vectors
 from armnn_neon.kernels.spatial import Windows, pool, resize
 from armnn_neon.lowering import programs, reduction
-from armnn_neon.lowering.axes import register_bytes, row_major
+from armnn_neon.lowering.axes import register_bytes
 from armnn_neon.lowering.bands import cut_into_bands
-from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.movement import add_copy
 from armnn_neon.lowering.normalization import single_precision_refusal
 from armnn_neon.lowering.programs import FLOAT, given, stream
 from armnn_neon.lowering.scripts import is_of_bytes, streams, summed_streams
 from armnn_neon.lowering.vectors import looping_vectors, tiered_vectors
-from armnn_neon.runtime.formulas.windows import Axis, blend_table, factor_table, window_table
+from armnn_neon.runtime.formulas.windows import blend_table, factor_table, window_table
 from armnn_neon.runtime.records import BLEND, WINDOW
 from armnn_neon.simd import instruction_set, lanes_within
 
 _MOST_UNROLLED = 3
-_SINGLE = Axis(1, 1)
+_SINGLE = WindowAxis(1, 1)
 
 
-def _longest(axis: Axis) -> int:
+def _longest(axis: WindowAxis) -> int:
     return sizes.minimum(axis.taps, sizes.ceil_divide(axis.size, axis.dilation))
 
 
@@ -115,7 +115,7 @@ def _lower_pooling(context: Context, layer: Layer) -> None:
     if not narrow and height * width <= 1.5 * separate_cells:
         _add_pool(plan, layer, (source, target), geometry, factors)
         return
-    rows, pitch = geometry.batch * geometry.vertical.outputs, row_major(x.shape)[1]
+    rows, pitch = geometry.batch * geometry.vertical.outputs, walks.row_major(x.shape)[1]
     strips = programs.temporary(first.dtype, rows * pitch)
     _add_pool(plan, layer, (source, strips), replace(geometry, horizontal=_SINGLE, channels=pitch))
     across = replace(geometry, batch=rows, vertical=_SINGLE)
@@ -136,7 +136,7 @@ def _pool_across_transposed(
 
     def swap_axes(before: Stream, after: Stream, *shape: int) -> None:
         swapped = (channels, shape[0] * channels, 1)
-        add_copy(plan, before.data, after.data, shape, row_major(shape), swapped)
+        add_copy(plan, before.data, after.data, shape, walks.row_major(shape), swapped)
 
     with plan.only_where(axis.size > 0):
         swap_axes(source, turned, rows, axis.size, channels)
@@ -151,7 +151,7 @@ def _pooling_refusal(layer: Layer) -> str | None:
 def _lower_resize(context: Context, layer: Layer) -> None:
     x, output, plan = layer.inputs[0], layer.output, context.plan
     batch, height, width, channels = output.shape
-    register, pitches = instruction_set().lanes, row_major(x.shape)
+    register, pitches = instruction_set().lanes, walks.row_major(x.shape)
     cycles = 4 * output.info.size // register
     tasks, bands = cut_into_bands(plan, batch, height, cycles)
     convention = layer.descriptor.align_corners, layer.descriptor.half_pixel_centers

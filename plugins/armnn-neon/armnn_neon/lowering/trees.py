@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armnn_core.backend import Array, Layer
+from armnn_core.backend import Array, Layer, Rule
 from armnn_core.layers import TreeEnsemble
 from armnn_neon.kernels.buffers import Scratch
 from armnn_neon.kernels.trees import (
@@ -16,7 +16,7 @@ from armnn_neon.kernels.trees import (
     crown_lanes,
     sum_trees,
 )
-from armnn_neon.lowering.context import Context, Rule
+from armnn_neon.lowering.context import Context
 
 # A block's keys should stay in the second-level cache. It holds whole vectors of every width.
 _KEY_BYTES, _LEAST_BLOCK, _MOST_BLOCK = 2**18, 64, 512

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.backend import Array, Layer, shared, sizes
+from armnn_core.backend import Array, Layer, shared, sizes, winograd
 from armnn_neon.compiler.pages import weight_bytes
 from armnn_neon.compiler.plan import Plan, cycles_of
 from armnn_neon.kernels.arguments import Known, Tiered
@@ -24,8 +24,8 @@ from armnn_neon.kernels.winograd import (
     Risk,
     Tasks,
     point_count,
-    winograd,
 )
+from armnn_neon.kernels.winograd import winograd as kernel
 from armnn_neon.kernels.winograd_transforms import TRANSFORMS
 from armnn_neon.lowering import operands
 from armnn_neon.lowering.context import Context
@@ -38,7 +38,6 @@ from armnn_neon.runtime.target import processor
 from armnn_neon.simd import FLOAT_PRODUCT, instruction_set, lanes_within
 
 _FLOAT = np.dtype(np.float32)
-_TOLERANCE = 1e-4  # Of an output, as a share of the sum of abs(weight * input) and abs(bias).
 _TRANSFORMED_BYTES = 192 * 1024
 _CYCLES_PER_POINT = 4.0  # To transform and check one register of one point, either way.
 _CACHED_WEIGHT_BYTES = 1024 * 1024
@@ -140,7 +139,7 @@ def add_winograd(
     general = general_tile(FLOAT_PRODUCT, tile.vectors)
     room = -(-layout.at_once // general.rows) * general.rows
     plan.add(
-        winograd,
+        kernel,
         passes * splits,
         cycles,
         tasks=Tasks(patches, passes, splits, Known(tile.rows), Known(tile.columns)),
@@ -168,50 +167,24 @@ def _pack(taps: Array, tile: Tile, size: int) -> Storage:
     shape = (len(starts), point_count(size), taps.shape[2], tile.padded_columns)
     content = weight_bytes(math.prod(shape) * _FLOAT.itemsize)
     for block, start in zip(content.view(_FLOAT).reshape(shape), starts):
-        points = _transform_weights(taps[start : start + tile.columns], size)
+        points = winograd.points(taps[start : start + tile.columns], size, LEAST_ENERGY)
         block[..., : tile.columns] = points.transpose(1, 2, 0)
     return Storage(content.nbytes, content)
 
 
 def _risk(weights: Tensor, taps: Array) -> Risk:
-    """The error of the sums, as a multiple of the tolerance.
-
-    Independent roundings add up as the root of their number, and twice that is six standard
-    deviations. But equal terms round alike, as in a convolution of ones, and then the errors add
-    up as their number. The 16 is for the transforms' own roundings.
-    """
+    """The error of the sums, as a multiple of the tolerance."""
     depth = weights.shape[3]
-    roundings = min(depth, RUN_CHANNELS) + depth // RUN_CHANNELS + 16
-    unit = 2 * 2.0**-24 / _TOLERANCE
+    additions = min(depth, RUN_CHANNELS) + depth // RUN_CHANNELS
 
     def of_products() -> Storage:
-        factors = (roundings + (roundings * _repeated_share(taps)) ** 2) * unit**2
-        return Buffer.of(factors.astype(_FLOAT)).storage
+        return Buffer.of(winograd.risk(additions, winograd.repeated_share(taps))).storage
 
     storage = shared(of_products, weights, key="CpuAcc Winograd's risk")
-    return Risk(roundings * unit**2, Buffer(storage, _FLOAT))
-
-
-def _repeated_share(taps: Array) -> Array:
-    """For each column, the share of channels whose 3x3 weights are a multiple of another's."""
-    probe = np.cos(np.arange(9, dtype=_FLOAT))  # Any numbers without a pattern would do.
-    with np.errstate(all="ignore"):  # Weights of 0 give NaN, which is close to nothing.
-        directions = np.sort(np.abs(probe @ taps) / np.abs(taps).max(axis=1))
-        return np.asarray((np.diff(directions) < 2.0**-16).sum(axis=1) / taps.shape[2])
+    return Risk(float(winograd.risk(additions)), Buffer(storage, _FLOAT))
 
 
 def _points(size: int, elements: int) -> Points:
     """An odd number of cache lines to a point spreads the points over the sets of the cache."""
     stride = (-(-elements // 16) | 1) * 16
     return Points(Scratch(_FLOAT, point_count(size) * stride), stride)
-
-
-def _transform_weights(taps: Array, size: int) -> Array:
-    """Weights [column, tap, channel] as [column, point, channel]."""
-    one_way = TRANSFORMS[size].weights
-    points = np.empty((len(taps), point_count(size), taps.shape[2]), _FLOAT)
-    with np.errstate(all="ignore"):
-        np.matmul(np.kron(one_way, one_way).astype(_FLOAT), taps, out=points[:, :-2])
-        points[:, -2] = np.abs(taps).min(axis=1)
-        points[:, -1] = np.square(taps).mean(axis=1) + LEAST_ENERGY * taps.any(axis=1)
-    return points
