@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+import sys
 
 import numpy as np
 import onnxruntime
@@ -247,3 +248,22 @@ def test_what_is_not_supported_says_so(runtime):
     ]:
         with pytest.raises(NotImplementedError, match="not supported"):
             call()
+
+
+def test_a_second_process_imports_no_parser_and_no_compiler(tmp_path):
+    np.save(tmp_path / "input.npy", np.zeros(640, np.int8))
+    program = ROOT / "tests" / "pyarmnn" / "programs" / "models.py"
+    files = model_path("mlperf_ad_int8.tflite"), tmp_path / "input.npy", tmp_path / "result.npz"
+    command = [sys.executable, "-X", "importtime", program, *files]
+    first, second = (subprocess.run(command, capture_output=True, text=True) for _ in range(2))
+    assert (second.returncode, second.stdout) == (0, first.stdout)
+    assert not re.findall(r" (?:armnn_tflite|tflite|armnn_core\.compiler)\b", second.stderr)
+
+
+def test_a_parsed_file_may_be_deleted(runtime, tmp_path):
+    path = shutil.copy(model_path("mlperf_ad_int8.tflite"), tmp_path)
+    network = ann.ITfLiteParser().CreateNetworkFromBinaryFile(path)
+    (tmp_path / "mlperf_ad_int8.tflite").unlink()
+    optimized, _ = ann.Optimize(network, ["CpuRef"], runtime.GetDeviceSpec())
+    first, second = (runtime.LoadNetwork(optimized)[0] for _ in range(2))
+    assert first != second

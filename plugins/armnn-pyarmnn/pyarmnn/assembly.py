@@ -1,7 +1,8 @@
 """From connected layers to a network of the core."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
 
 import armnn_core as armnn
@@ -16,7 +17,8 @@ from .tensors import to_core
 class BoundNetwork:
     """A network, with the name of the input or output that each binding id stands for."""
 
-    network: armnn.Network
+    load: Callable[..., armnn.Model]
+    """It takes the options of `armnn_core.load`."""
     inputs: Mapping[int, str]
     outputs: Mapping[int, str]
 
@@ -68,7 +70,7 @@ def assemble(layers: Sequence[IConnectableLayer]) -> BoundNetwork:
             label = f'"{names[layer]}": '
             raise type(error)(str(error) if label in str(error) else f"{label}{error}") from None
     inputs, outputs = ({int(id): id for id in ids} for ids in (network.inputs, network.outputs))
-    return BoundNetwork(network, inputs, outputs)
+    return BoundNetwork(partial(armnn.load, network), inputs, outputs)
 
 
 def _sources(

@@ -1,12 +1,16 @@
 """The parsers, which give binding ids to a file's inputs and outputs."""
 
+from __future__ import annotations
+
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import armnn_core as armnn
+from armnn_core.store.records import recall
 
 from .assembly import BoundNetwork
 from .backing import backing
@@ -16,6 +20,10 @@ from .tensors import TensorInfo, TensorShape, from_core
 __all__ = ["ICaffeParser", "IOnnxParser", "ITfLiteParser", "ITfParser", "TfLiteParserOptions"]
 
 _IDS_PER_TENSOR = 256  # A TFLite binding id is 256 * tensor index + subgraph index.
+
+_Names: TypeAlias = list[tuple[str, int]]
+"""The name and the binding id of each input, or of each output, in the order of the network's."""
+_Naming: TypeAlias = "Callable[[armnn.Network, bytes], list[_Names]]"
 
 
 @dataclass(frozen=True)
@@ -32,21 +40,39 @@ class _Parser:
         self._inputs: dict[str, _Port] = {}
         self._outputs: dict[str, _Port] = {}
 
-    def _bind(
+    def _read(
         self,
-        parsed: armnn.Network,
-        inputs: Iterable[tuple[str, int]],
-        outputs: Iterable[tuple[str, int]],
+        path: str | os.PathLike[str],
+        name_ports: _Naming,
+        shapes: Mapping[str, tuple[int, ...]],
     ) -> INetwork:
-        """`inputs` and `outputs` are (name, binding id) pairs, in the order of the network's."""
-        self._inputs, self._outputs = _ports(inputs, parsed.inputs), _ports(outputs, parsed.outputs)
+        """The store has the ports of a file that an earlier process has read."""
+        try:
+            path = Path(path).absolute()
+            content = path.read_bytes()
+        except OSError as error:  # Programs expect a RuntimeError.
+            raise armnn.ParseException(f"{path}: {error.strerror}") from error
+
+        def ports() -> list[dict[str, _Port]]:
+            parsed = armnn.parse(path, input_shapes=shapes)
+            return list(map(_ports, name_ports(parsed, content), (parsed.inputs, parsed.outputs)))
+
+        packages = __name__, "armnn_onnx", "armnn_tflite"
+        self._inputs, self._outputs = recall(path, (type(self).__name__, shapes), ports, packages)
+        fixed = {port.core_name: port.info.shape for port in self._inputs.values()}
         network = INetwork()
         backing(network).parsed = BoundNetwork(
-            parsed,
+            partial(_load, path, content, input_shapes=fixed),
             {port.id: port.core_name for port in self._inputs.values()},
             {port.id: port.core_name for port in self._outputs.values()},
         )
         return network
+
+
+def _load(path: Path, content: bytes, **options: Any) -> armnn.Model:
+    """By its path, and so through the store, unless the file has changed since it was parsed."""
+    is_same = path.is_file() and path.read_bytes() == content
+    return armnn.load(path if is_same else content, **options)
 
 
 @dataclass(slots=True)
@@ -64,22 +90,7 @@ class ITfLiteParser(_Parser):
         super().__init__()
 
     def CreateNetworkFromBinaryFile(self, graphFile: str | os.PathLike[str]) -> INetwork:
-        parsed = _parse(graphFile)
-        import tflite
-
-        data = Path(graphFile).read_bytes()
-        if not tflite.Model.ModelBufferHasIdentifier(data, 0):
-            raise armnn.ParseException(f"{graphFile} is not a .tflite model; use IOnnxParser")
-        graph = tflite.Model.GetRootAs(data).Subgraphs(0)
-
-        def named(indices: Iterable[int]) -> list[tuple[str, int]]:
-            return [
-                ((graph.Tensors(i).Name() or b"").decode(errors="replace"), i * _IDS_PER_TENSOR)
-                for i in dict.fromkeys(indices)
-            ]
-
-        inputs = named(map(graph.Inputs, range(graph.InputsLength())))
-        return self._bind(parsed, inputs, named(map(graph.Outputs, range(graph.OutputsLength()))))
+        return self._read(graphFile, _tflite_names, {})
 
     def GetSubgraphCount(self) -> int:
         return int(bool(self._outputs))
@@ -113,12 +124,8 @@ class IOnnxParser(_Parser):
         graphFile: str | os.PathLike[str],
         input_shapes: Mapping[str, TensorShape] | None = None,
     ) -> INetwork:
-        parsed = _parse(graphFile, {name: tuple(x) for name, x in (input_shapes or {}).items()})
-        inputs, outputs = (
-            [(name, id) for id, name in enumerate(names)]
-            for names in (parsed.inputs, parsed.outputs)
-        )
-        return self._bind(parsed, inputs, outputs)
+        shapes = {name: tuple(x) for name, x in (input_shapes or {}).items()}
+        return self._read(graphFile, _onnx_names, shapes)
 
     def GetNetworkInputBindingInfo(self, name: str) -> tuple[int, TensorInfo]:
         return _binding("input", name, self._inputs)
@@ -135,13 +142,24 @@ def ITfParser() -> NoReturn:
     raise NotImplementedError("TensorFlow graphs are not supported; convert the model to .tflite")
 
 
-def _parse(
-    path: str | os.PathLike[str], shapes: Mapping[str, tuple[int, ...]] | None = None
-) -> armnn.Network:
-    try:
-        return armnn.parse(path, input_shapes=shapes)
-    except OSError as error:  # Programs expect a RuntimeError.
-        raise armnn.ParseException(f"{path}: {error.strerror}") from error
+def _tflite_names(_: armnn.Network, content: bytes) -> list[_Names]:
+    import tflite
+
+    if not tflite.Model.ModelBufferHasIdentifier(content, 0):
+        raise armnn.ParseException("the file is not a .tflite model; use IOnnxParser")
+    graph = tflite.Model.GetRootAs(content).Subgraphs(0)
+    ports = (graph.Inputs, graph.InputsLength()), (graph.Outputs, graph.OutputsLength())
+    return [
+        [
+            ((graph.Tensors(i).Name() or b"").decode(errors="replace"), i * _IDS_PER_TENSOR)
+            for i in dict.fromkeys(map(index_of, range(count)))
+        ]
+        for index_of, count in ports
+    ]
+
+
+def _onnx_names(parsed: armnn.Network, _: bytes) -> list[_Names]:
+    return [[(name, id) for id, name in enumerate(x)] for x in (parsed.inputs, parsed.outputs)]
 
 
 def _ports(

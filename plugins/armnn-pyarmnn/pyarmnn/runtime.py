@@ -67,26 +67,34 @@ class INetworkProperties:
     m_ExportEnabled: bool = False
 
 
-class IDeviceSpec(Facade[armnn.DeviceSpec]):
-    def __init__(self, spec: armnn.DeviceSpec) -> None:
-        super().__init__(spec)
+class IDeviceSpec(Facade[armnn.Runtime]):
+    def __init__(self, runtime: armnn.Runtime) -> None:
+        super().__init__(runtime)
 
     def GetSupportedBackends(self) -> tuple[BackendId, ...]:
-        return tuple(map(BackendId, self._backing.supported_backends))
+        return tuple(map(BackendId, self._backing.device_spec.supported_backends))
 
     def __repr__(self) -> str:
         return f"IDeviceSpec {{ supportedBackends: [{', '.join(self.GetSupportedBackends())}]}}"
 
 
-class IOptimizedNetwork(Facade[tuple[BoundNetwork, armnn.OptimizedNetwork]]):
-    def __init__(self, bound: BoundNetwork, optimized: armnn.OptimizedNetwork) -> None:
-        super().__init__((bound, optimized))
+@dataclass(frozen=True)
+class _Optimized:
+    bound: BoundNetwork
+    options: Mapping[str, Any]
+    placement: tuple[armnn.Placement, ...]
+    unused: dict[armnn.Runtime, armnn.Model]
+    """The model that `Optimize` has loaded, until `LoadNetwork` takes it."""
+
+
+class IOptimizedNetwork(Facade[_Optimized]):
+    def __init__(self, optimized: _Optimized) -> None:
+        super().__init__(optimized)
 
     def SerializeToDot(self, fileName: str | os.PathLike[str]) -> None:
         lines = []
         writers: dict[armnn.Tensor, int] = {}
-        _, optimized = self._backing
-        for node, place in enumerate(optimized.placement):
+        for node, place in enumerate(self._backing.placement):
             # `ascii` leaves no control characters, and JSON's escapes of the rest are DOT's too.
             label = json.dumps(f"{place.type}\n{place.name!a}\n{place.backend!a}")
             lines.append(f"{node} [shape=box, label={label.replace('&', '&amp;')}]")
@@ -106,20 +114,19 @@ def Optimize(
     options = options or OptimizerOptions()
     if options.m_ReduceFp32ToBf16:
         raise NotImplementedError("bfloat16 is not supported; use m_ReduceFp32ToFp16")
-    bound = backing(network).bound()
-    optimized = armnn.optimize(
-        bound.network,
-        [*backendPreferences, *["CpuRef"] * options.m_Debug],
-        backing(deviceSpec),
-        precision="fp16" if options.m_ReduceFp32ToFp16 else "fp32",
-        debug=_print_tensor if options.m_Debug else None,
-    )
+    bound, runtime = backing(network).bound(), backing(deviceSpec)
+    chosen = {
+        "backends": [*backendPreferences, *["CpuRef"] * options.m_Debug],
+        "precision": "fp16" if options.m_ReduceFp32ToFp16 else "fp32",
+        "debug": _print_tensor if options.m_Debug else None,
+    }
+    placement = (model := bound.load(runtime=runtime, **chosen)).placement
     warnings = tuple(
         f"WARNING: {backend} declined the {place.type} layer {place.name!a}: {reason}"
-        for place in optimized.placement
+        for place in placement
         for backend, reason in place.declined.items()
     )
-    return IOptimizedNetwork(bound, optimized), warnings
+    return IOptimizedNetwork(_Optimized(bound, chosen, placement, {runtime: model})), warnings
 
 
 def _print_tensor(name: str, values: Array) -> None:
@@ -128,8 +135,9 @@ def _print_tensor(name: str, values: Array) -> None:
 
 @dataclass(frozen=True)
 class _Loaded:
-    network: armnn.LoadedNetwork
+    network: armnn.Model
     bound: BoundNetwork
+    has_state: bool
     profiler: IProfiler = field(default_factory=IProfiler)
 
 
@@ -141,13 +149,15 @@ class IRuntime:
         self._ids = itertools.count()
 
     def GetDeviceSpec(self) -> IDeviceSpec:
-        return IDeviceSpec(self._runtime.device_spec)
+        return IDeviceSpec(self._runtime)
 
     def LoadNetwork(
         self, network: IOptimizedNetwork, networkProperties: INetworkProperties | None = None
     ) -> tuple[int, str]:
-        bound, optimized = backing(network)
-        loaded = _Loaded(self._runtime.load_network(optimized), bound)
+        optimized, runtime = backing(network), self._runtime
+        model = optimized.unused.pop(runtime, None)
+        model = model or optimized.bound.load(runtime=runtime, **optimized.options)
+        loaded = _Loaded(model, optimized.bound, has_state=bool(model.state))
         self._networks[id := next(self._ids)] = loaded
         return id, ""
 
@@ -180,13 +190,13 @@ class IRuntime:
         inputs = _arrays("input", inputTensors, bound.inputs, network.inputs)
         targets = _arrays("output", outputTensors, bound.outputs, network.outputs)
         if loaded.profiler.IsProfilingEnabled():
+            network.reset_state()
             profile = network.profile(inputs)
             backing(loaded.profiler).record(profile)
-            outputs = profile.outputs
-        else:
-            outputs = network.run(inputs)
-        for name, target in targets.items():
-            target[...] = outputs[name]
+            for name, target in targets.items():
+                target[...] = profile.outputs[name]
+        else:  # As in Arm NN, each run starts from the initial state.
+            (network.session() if loaded.has_state else network).run(inputs, out=targets)
 
 
 def _find(kind: str, id: int, known: Mapping[int, T]) -> T:
