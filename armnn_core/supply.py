@@ -17,6 +17,7 @@ import numpy as np
 
 from .graph.collector import without_collection
 from .graph.expressions import Symbol
+from .graph.limits import Limits
 from .graph.tensor import Array, Shape
 from .plugins.backend_id import BackendId, BackendName
 from .plugins.host import Host, StartedBackend
@@ -189,5 +190,12 @@ def _record_of(
     if not Record.takes(file, cache) or (cache is True and host.has_registered(names)):
         return None
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    key = options, names, host.options.threads or cores, host.fingerprint(names)
+    limits = (options.limits or Limits()).chosen()
+    key = (
+        options._replace(limits=None),
+        limits,
+        names,
+        host.options.threads or cores,
+        host.fingerprint(names),
+    )
     return Record(file, cache, key, host.device_of)  # type: ignore[arg-type]

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from .. import machine
 from ..exceptions import BackendFault
 from ..graph import sizes
 from ..graph.subgraph import Layer, Subgraph
@@ -95,6 +96,7 @@ __all__ = [
     "fuse",
     "is_view",
     "lookup_table",
+    "machine",
     "plan_memory",
     "product_scales",
     "rewrite",

@@ -122,7 +122,7 @@ class Network(Builder):
             stored: Any = view.layout if (view := view_of(tensor)) else tensor.data
             if (stored.shape, stored.dtype) != (tensor.shape, tensor.dtype):
                 raise GraphValidationException(f"the data of {tensor} is not of that type")
-            self._check_limits(tensor.name, tensor.info)
+            self.limits.check_weights(tensor.name, tensor.info)
         elif tensor not in self._producers:
             raise GraphValidationException(f"{reader} reads {tensor}, which is not in this network")
 

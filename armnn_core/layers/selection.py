@@ -1,11 +1,12 @@
 """Layers that find a number of things which depends on the data.
 
 Each fills the first rows of outputs that have room for the most there can be, sets the other rows
-to 0, and gives their number as its last output, an int32 scalar.
+to 0, and gives their number as its last output, an int32 scalar. Where the most would be vast, a
+layer has less `room`: it then fills only that many rows, and still counts all that it finds.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
@@ -21,7 +22,12 @@ class Selecting(Descriptor, abstract=True):
     """A layer whose last output counts the rows that it has filled."""
 
     def api_version(self, tensors: Sequence[TensorInfo]) -> tuple[int, int]:
-        return (1, 1)
+        return (1, 1) if getattr(self, "room", None) is None else (1, 2)
+
+
+def _rows(room: int | None, most: int) -> int:
+    require_integers("room", () if room is None else (room,), room is not None, 0)
+    return most if room is None else room
 
 
 def _require_plain(x: TensorInfo) -> None:
@@ -32,9 +38,12 @@ def _require_plain(x: TensorInfo) -> None:
 class NonZero(Selecting):
     """The int64 coordinates [size, rank] of the elements that are not 0, in row-major order."""
 
+    _: KW_ONLY
+    room: int | None = None
+
     def infer(self, x: TensorInfo) -> tuple[TensorInfo, ...]:
         _require_plain(x)
-        return TensorInfo((x.size, x.rank), np.int64), _COUNT
+        return TensorInfo((_rows(self.room, x.size), x.rank), np.int64), _COUNT
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +78,8 @@ class NonMaxSuppression(Selecting):
 
     most: int
     """For one image and class."""
+    _: KW_ONLY
+    room: int | None = None
 
     def infer(
         self,
@@ -85,4 +96,5 @@ class NonMaxSuppression(Selecting):
             require_rank("thresholds", threshold, 0)
         for x in boxes, scores, iou_threshold, score_threshold or scores:
             require(x.dtype == np.float32, f"it takes float32, not {x}")
-        return TensorInfo((images * classes * minimum(self.most, count), 3), np.int64), _COUNT
+        rows = _rows(self.room, images * classes * minimum(self.most, count))
+        return TensorInfo((rows, 3), np.int64), _COUNT

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..exceptions import InvalidArgumentException, RuntimeException
 from ..graph.expressions import Symbol
-from ..graph.limits import Limits
+from ..graph.limits import Limits, advice
 from ..graph.sizes import Evaluator
 from ..graph.tensor import Array, DType, Shape
 from .executable import Block, Part
@@ -109,7 +109,7 @@ class Repeat(NamedTuple):
             if iteration >= self.limits.max_iterations:
                 raise RuntimeException(
                     f"{self.label} has not ended after {iteration} iterations; "
-                    "if it should go on, pass limits=Limits(max_iterations=...)"
+                    + advice("max_iterations")
                 )
             if frame.watch:
                 frame.watch.check()

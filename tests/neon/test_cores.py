@@ -6,6 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from armnn_core import Limits
+from armnn_core import machine as system
 from armnn_neon.compiler import workers
 from armnn_neon.runtime import cores
 
@@ -22,12 +24,15 @@ def machine(monkeypatch, tmp_path):
         for name, text in files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(f"{text}\n")
-        monkeypatch.setattr(cores, "ROOT", tmp_path)
+        monkeypatch.setattr(system, "ROOT", tmp_path)
         monkeypatch.setattr("os.sched_getaffinity", lambda process: set(allowed))
 
-    cores._default_threads.cache_clear()
+    caches = cores._default_threads, system.memory
+    for cached in caches:
+        cached.cache_clear()
     yield make
-    cores._default_threads.cache_clear()
+    for cached in caches:
+        cached.cache_clear()
 
 
 def version_2(group, limits):
@@ -99,7 +104,8 @@ def test_the_default_counts_the_fast_cores(machine, capacities, allowed, threads
 def test_the_memory_limit_is_that_of_the_cgroup_or_one_above(machine, files, limit):
     unlimited = {"sys/fs/cgroup/memory.max": "max", "sys/fs/cgroup/other/memory.max": 1}
     machine(version_2("/app.slice/web", {}) | unlimited | files)
-    assert min(cores.memory_limits()) == limit
+    assert system.memory() == limit
+    assert Limits().max_tensor_bytes == limit // 2
     assert workers.affordable_processes() <= 0
 
 
@@ -127,7 +133,7 @@ def test_android_has_linuxs_files(machine, monkeypatch):
     machine(
         {f"sys/devices/system/cpu/cpu{i}/cpu_capacity": x for i, x in enumerate(RK3588)}, range(8)
     )
-    monkeypatch.setattr(cores, "sys", SimpleNamespace(platform="android"))
+    monkeypatch.setattr(system, "sys", SimpleNamespace(platform="android"))
     assert cores.thread_count(None) == 4
 
 

@@ -206,7 +206,7 @@ def test_an_absurd_size_is_refused_before_it_is_allocated(name, inputs, dtype):
     tracemalloc.start()
     try:
         with pytest.raises(armnn.GraphValidationException, match="max_tensor_bytes"):
-            build(data, armnn.Limits())
+            build(data, armnn.Limits(max_tensor_bytes=2**31))
         assert tracemalloc.get_traced_memory()[1] < 2**20
     finally:
         tracemalloc.stop()

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -15,9 +16,9 @@ from ...graph.containers import Assembly
 from ...graph.expressions import LARGEST_SYMBOL, Bounds, Expression
 from ...graph.limits import Limits
 from ...graph.network import Network, State
-from ...graph.scope import DependsOnData, Scope
+from ...graph.scope import DependsOnData, Scope, settled
 from ...graph.sizes import bounds as bounds_of
-from ...graph.sizes import is_open
+from ...graph.sizes import is_open, minimum, select
 from ...graph.subgraph import Layer, Subgraph
 from ...graph.substitution import Substitution, open_sizes, symbols_in
 from ...graph.tensor import STRING, Array, Shape, Tensor, TensorInfo, constant
@@ -28,6 +29,9 @@ from .size_arithmetic import MAX_ELEMENTS, apply_to_sizes, as_sizes
 
 # An input that decides a shape becomes part of a program's key, so it must be small.
 _MAX_DECIDING_ELEMENTS = 1024
+# A layer that selects has room for all that it might find, unless that takes more than this.
+_MAX_SPARE_BYTES = 2**25
+_USUAL_ROWS = 2**16
 
 
 class Alternative(NamedTuple):
@@ -173,11 +177,29 @@ class FoldingNetwork(Network):
 
     def add_counted(self, descriptor: Selecting, *inputs: Tensor, name: str) -> list[Tensor]:
         """The outputs of a layer that counts what it finds, cut to those rows, less the count."""
-        *outputs, counted = self.add_many(descriptor, *inputs, name=name)
-        most = min(bounds_of(outputs[0].shape[0])[1], LARGEST_SYMBOL)
-        count = self.read_sizes(counted, f'the count of "{name}"', (0, most)).item()
-        whole = {1} if isinstance(descriptor, layers.Unique) else set()
-        return [x if i in whole else self._rows(x, count, name) for i, x in enumerate(outputs)]
+        worst = self._make(descriptor, inputs, name, None, None).outputs[0].info
+        bounds = 0, min(bounds_of(worst.shape[0])[1], LARGEST_SYMBOL)
+
+        def counted(descriptor: Selecting) -> tuple[list[Tensor], int]:
+            *outputs, total = self.add_many(descriptor, *inputs, name=name)
+            return outputs, self.read_sizes(total, f'the count of "{name}"', bounds).item()
+
+        if isinstance(descriptor, layers.Unique):
+            (firsts, inverse, counts), count = counted(descriptor)
+            return [self._rows(firsts, count, name), inverse, self._rows(counts, count, name)]
+        if settled(worst.nbytes <= _MAX_SPARE_BYTES) is True:
+            (rows,), count = counted(descriptor)
+            return [self._rows(rows, count, name)]
+        if isinstance(descriptor, layers.NonZero):  # Counting first costs little.
+            count = counted(layers.NonZero(room=0))[1]
+            return [self.add_many(layers.NonZero(room=count), *inputs, name=name)[0]]
+        # Suppression is slow, so it runs a second time only if the usual room was too small.
+        assert isinstance(descriptor, layers.NonMaxSuppression)
+        (first,), count = counted(replace(descriptor, room=_USUAL_ROWS))
+        room = select(count > _USUAL_ROWS, count, 0)
+        again = layers.NonMaxSuppression(minimum(descriptor.most, room), room=room)
+        parts = self._rows(first, count - room, name), self.add_many(again, *inputs, name=name)[0]
+        return [self.add(layers.Merger(axis=0), *parts, name=name)]
 
     def _rows(self, x: Tensor, count: int, name: str) -> Tensor:
         rank = x.info.rank
@@ -307,8 +329,10 @@ class FoldingNetwork(Network):
                 return None
         if any(True for _ in open_sizes([layer])):
             return None
+        largest = max((x.info.nbytes for x in layer.inputs), default=0)
         for tensor in layer.outputs:
-            self._check_limits(tensor.name, tensor.info)
+            if not 0 < tensor.info.nbytes <= largest:  # Weights of any size may be rearranged.
+                self._check_limits(tensor.name, tensor.info)
         function = self._functions[layer.type]
         if all(x.is_constant for x in layer.inputs):
             results = functools.cache(lambda: function(layer, *(x.data for x in layer.inputs)))

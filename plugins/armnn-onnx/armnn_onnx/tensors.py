@@ -122,6 +122,7 @@ class TensorReader:
         else:
             content = np.array(getattr(proto, field)).astype(words).view(np.uint8)
         if content.nbytes != size:
+            self._limits.check_tensor(name, info)
             raise ParseException(
                 f'tensor "{name}" has {content.nbytes} bytes of data, but {info} takes {size}'
             )
@@ -133,6 +134,7 @@ class TensorReader:
         if isinstance(values, Unsupported):
             return values
         shape = self._checked_shape(name, proto.dims, values.dtype)
+        self._limits.check_tensor(name, TensorInfo(shape, values.dtype))
         fault = ParseException(f'the indices of sparse tensor "{name}" do not fit shape {shape}')
         if isinstance(indices, Unsupported) or indices.dtype != np.int64 or values.ndim != 1:
             raise fault
@@ -151,7 +153,7 @@ class TensorReader:
         shape = tuple(dims)
         if any(size < 0 for size in shape):
             raise ParseException(f'tensor "{name}" has a negative size in its shape {shape}')
-        self._limits.check_tensor(name, TensorInfo(shape, dtype))
+        self._limits.check_weights(name, TensorInfo(shape, dtype))
         return shape
 
     def _raw(self, data: bytes, field: str) -> Array:

@@ -10,7 +10,7 @@ from armnn_core.backend import Array, Layer
 def _filled(layer: Layer, count: int, *parts: Array) -> tuple[Array, ...]:
     outputs = [np.zeros(x.shape, x.dtype) for x in layer.outputs[:-1]]
     for output, part in zip(outputs, parts):
-        output[: len(part)] = part
+        output[: len(part)] = part[: len(output)]
     return *outputs, np.array(count, np.int32)
 
 

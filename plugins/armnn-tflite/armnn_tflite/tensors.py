@@ -43,7 +43,8 @@ def declared_tensor(record: TensorRecord, limits: Limits) -> Tensor:
             if record.blocks:
                 raise ParseException("blockwise quantization is not supported outside constants")
             return Tensor(record.name, info)
-        limits.check_tensor(record.name, info)
+        is_held = record.buffer and not record.sparsity and info.size <= 2 * record.buffer.info.size
+        (limits.check_weights if is_held else limits.check_tensor)(record.name, info)
         return _dequantized(record) if record.blocks else _constant(record, info)
     except (InvalidArgumentException, ParseException) as error:
         raise ParseException(f'tensor "{record.name}": {error}') from None

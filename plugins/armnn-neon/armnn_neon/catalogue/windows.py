@@ -151,13 +151,13 @@ def _suppression() -> Variants:
     kept, keys, chosen = (
         suppression.Kept(scratch(), 0, 0.0, 0.0),
         scratch(np.int64),
-        buffer(np.int64),
+        buffer(np.int32),
     )
     inputs = buffers("boxes", "scores", "iou_threshold", "score_threshold")
     yield variant(
         suppression.suppress, **inputs, has_threshold=FLAG, keys=keys, kept=kept, chosen=chosen
     )
-    yield variant(suppression.list_chosen, chosen=chosen, selected=chosen, total=buffer(np.int32))
+    yield variant(suppression.list_chosen, chosen=chosen, selected=buffer(np.int64), total=chosen)
     detections = record(suppression.Detections, **buffers("corners", "labels", "scores", "counts"))
     for values in plain(), interpreted(np.float32):
         given = {

@@ -98,10 +98,11 @@ def non_zero(
     source: Pointer,
     target: Pointer,
     total: Pointer,
+    room: Value,
     coordinates: Pointer,
     shape: Words,
 ) -> None:
-    """Each element's coordinates are written, and then kept or overwritten, with no branch."""
+    """Each element's coordinates are written, and then kept or overwritten: no value branches."""
     rank, rows, width = shape.count, Variable(constant(1)), Variable(constant(1))
     for axis in loop(rank):
         rows.value, width.value = rows.value * width.value, shape[axis]
@@ -112,11 +113,11 @@ def non_zero(
             axis = rank - 2 - done
             coordinates[axis], rest.value = rest.value % shape[axis], rest.value // shape[axis]
         for column in loop(width.value, nonempty=True):
-            for axis in loop(rank):
+            for axis in loop(select(found.value < room, rank, 0)):
                 index = select(axis.equals(rank - 1), column, coordinates[axis])
                 target[found.value * rank + axis] = index
             found.value += source[row * width.value + column].to(bool).to(np.int64)
-    _clear(target, found.value * rank, rows.value * width.value * rank)
+    _clear(target, at_most(found.value, room) * rank, room * rank)
     total[0] = found.value.to(np.int32)
 
 

@@ -129,9 +129,13 @@ def suppress(
     keys: Pointer,
     kept: Kept,
     chosen: Pointer,
+    rows: Value,
 ) -> None:
-    """One class of one image. Its row of `chosen` gets the number of boxes, then their indices."""
-    ranking, row = _Ranking(keys), chosen + task * (kept.most + 1)
+    """One class of one image. Its column of `chosen` gets the number of boxes, then their indices.
+
+    `chosen` is [most + 1][rows], so that the part which is seldom needed is never touched.
+    """
+    ranking, column = _Ranking(keys), chosen + task
     for index in loop(count):
         score = scores[task * count + index]
         passes = select(has_threshold, score > score_threshold[0], score.equals(score))
@@ -142,9 +146,9 @@ def suppress(
         area = elementwise("fabs", (c - a) * (d - b))  # A NaN here makes the overlap one.
         return [at_most(a, c), at_most(b, d), at_least(a, c), at_least(b, d), area]
 
-    row[0] = 0
+    column[0] = 0
     for position, index in kept._replace(threshold=iou_threshold[0]).survivors(ranking, box_at):
-        row[0], row[position + 1] = position + 1, index
+        column[0], column[(position + 1) * rows] = (position + 1).to(np.int32), index.to(np.int32)
 
 
 @exact_kernel
@@ -154,18 +158,21 @@ def list_chosen(
     rows: Value,
     most: Value,
     classes: Value,
+    room: Value,
     selected: Pointer,
     total: Pointer,
 ) -> None:
-    """Join the rows of `chosen` as (image, class, box), and zero the rest."""
+    """Join the columns of `chosen` as (image, class, box), and zero the rest."""
     count = Variable(constant(0))
     for row in loop(select(most > 0, rows, 0)):
-        indices = chosen + row * (most + 1)
-        for position in loop(indices[0]):
-            for field, value in enumerate((row // classes, row % classes, indices[position + 1])):
-                selected[3 * count.value + field] = value
-            count.value += 1
-    for position in loop(3 * rows * most, start=3 * count.value):
+        indices = chosen + row
+        found = indices[0].to(np.int64)
+        for position in loop(at_most(found, room - count.value)):
+            box = indices[(position + 1) * rows].to(np.int64)
+            for field, value in enumerate((row // classes, row % classes, box)):
+                selected[3 * (count.value + position) + field] = value
+        count.value += found
+    for position in loop(3 * room, start=3 * count.value):
         selected[position] = 0
     total[0] = count.value.to(np.int32)
 

@@ -56,7 +56,7 @@ def _lower_suppression(context: Context, layer: Layer) -> None:
     boxes, scores, iou_threshold, *score_threshold = map(context.buffer, layer.inputs)
     plan, (images, classes, count) = context.plan, layer.inputs[1].shape
     rows, most = images * classes, sizes.minimum(layer.descriptor.most, count)
-    chosen = Buffer.empty(np.int64, rows * (most + 1))
+    chosen = Buffer.empty(np.int32, rows * (most + 1))
     plan.add(
         suppression.suppress,
         sizes.select(most > 0, rows, 0),
@@ -71,9 +71,10 @@ def _lower_suppression(context: Context, layer: Layer) -> None:
         keys=Scratch(np.int64, count),
         kept=_kept(most, 0, -math.inf),
         chosen=chosen,
+        rows=rows,
     )
     selected, total = map(context.buffer, layer.outputs)
-    shape = {"rows": rows, "most": most, "classes": classes}
+    shape = {"rows": rows, "most": most, "classes": classes, "room": layer.output.shape[0]}
     plan.add(suppression.list_chosen, 1, 0, chosen=chosen, selected=selected, total=total, **shape)
 
 

@@ -57,6 +57,7 @@ def _lower_non_zero(context: Context, layer: Layer) -> None:
         source=source,
         target=target,
         total=total,
+        room=layer.output.shape[0],
         coordinates=Scratch(np.int64, len(shape.fields)),
         shape=shape,
     )

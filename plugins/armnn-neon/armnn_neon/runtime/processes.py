@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from armnn_neon.runtime.cores import memory_limits
+from armnn_core.backend import machine
 
 _MEMORY_PER_PROCESS = 2**29  # Several times what one needs: the model must fit too.
 
@@ -27,4 +27,4 @@ def affordable_processes() -> int:
     is_python = Path(sys.executable or "").name.lower().startswith("python")
     if getattr(sys, "frozen", False) or not is_python:
         return 0
-    return min(memory_limits(), default=sys.maxsize) // _MEMORY_PER_PROCESS - 1
+    return machine.memory() // _MEMORY_PER_PROCESS - 1

@@ -10,9 +10,11 @@ from ..sketch import Sketch
 from .table import FLOAT, FULL_SIZE, cases
 
 
-def _non_zero(sketch: Sketch, kind: str, shape: tuple[int, ...]) -> tuple[Tensor, ...]:
+def _non_zero(
+    sketch: Sketch, kind: str, shape: tuple[int, ...], room: int | None = None
+) -> tuple[Tensor, ...]:
     x = sketch.given(sketch.random.integers(0, 2, shape), kind)
-    return sketch.add_many(layers.NonZero(), x)
+    return sketch.add_many(layers.NonZero(room=room), x)
 
 
 def _unique(
@@ -23,12 +25,17 @@ def _unique(
 
 
 def _suppression(
-    sketch: Sketch, kind: str, most: int, least: list[float], count: int = 40
+    sketch: Sketch,
+    kind: str,
+    most: int,
+    least: list[float],
+    count: int = 40,
+    room: int | None = None,
 ) -> tuple[Tensor, ...]:
     boxes = sketch.given(sketch.random.integers(0, 9, (2, count, 4)), kind)
     scores = sketch.given(sketch.random.integers(0, count // 2, (2, 3, count)), kind)
     thresholds = [sketch.given(np.array(x), kind) for x in (0.301, *least)]
-    return sketch.add_many(layers.NonMaxSuppression(most), boxes, scores, *thresholds)
+    return sketch.add_many(layers.NonMaxSuppression(most, room=room), boxes, scores, *thresholds)
 
 
 def _roi_align(sketch: Sketch, kind: str, repeats: int = 1, **options: Any) -> Tensor:
@@ -77,6 +84,18 @@ CASES = [
     ),
     *cases(
         "Random", _random, ("float32",), {x: {"distribution": x} for x in ("uniform", "normal")}
+    ),
+    *cases(
+        "NonZero",
+        _non_zero,
+        ("bool",),
+        {f"room for {n}": {"shape": (5, 7), "room": n} for n in (0, 4, 50)},
+    ),
+    *cases(
+        "NonMaxSuppression",
+        _suppression,
+        FLOAT,
+        {f"room for {n}": {"most": 4, "least": [], "room": n} for n in (0, 9, 30)},
     ),
     *cases("NonZero", _non_zero, ("bool",), {FULL_SIZE: {"shape": (300, 500)}}),
     *cases("Unique", _unique, ("int64",), {FULL_SIZE: {"shape": (8200, 4)}}),

@@ -122,6 +122,8 @@ CASES = [
             "float16 weights": {"rows": 23, "depth": 70, "weights": "float16"},
             "4 bits": {"rows": 23, "depth": 100, "weights": 4},
             "8 bits": {"rows": 3, "depth": 72, "weights": 8},
+            f"{FULL_SIZE}, deep": {"rows": 2, "depth": 14_336, "weights": "float32"},
+            f"{FULL_SIZE}, tall": {"rows": 2100, "depth": 36, "weights": 4},
         },
     ),
     *cases(
