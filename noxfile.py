@@ -184,7 +184,8 @@ def benchmark(session):
 @nox.session
 def forests(session):
     """Time tree ensembles beside ONNX Runtime."""
-    install(session, *CONVERTERS, "onnxruntime", plugins=["ref", "neon", "onnx"], group=None)
+    plugins = ["ref", "neon", "onnx", "tflite", "compat"]
+    install(session, *CONVERTERS, "onnxruntime", plugins=plugins, group=None)
     session.run("python", "benchmarks/forests.py", *session.posargs)
 
 

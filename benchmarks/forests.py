@@ -2,8 +2,8 @@
 
     python benchmarks/forests.py [--threads N] [--keep FOLDER] [NAME...]
 
-The forests are trained on made-up data with 30 features, which takes a minute. Both runtimes take
-turns on the same rows, and each figure is the median of a call's time. A call for one row gets
+The forests are trained on made-up data with 30 features, which takes a minute. The same calls go
+to ONNX Runtime and to `armnn-compat` by turns, and each figure is the median of a call's time. A call for one row gets
 another row each time, as a service's would.
 """
 
@@ -11,12 +11,13 @@ import argparse
 import itertools
 import statistics
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 
-import armnn_core as armnn
+from armnn_compat import onnxruntime as drop_in
 
 FEATURES, TRAINING_ROWS, ROWS = 30, 10_000, 10_000
 CATEGORIES = list(range(5))
@@ -96,17 +97,20 @@ def as_table(output):
     return [list(row.values()) for row in output] if isinstance(output, list) else output
 
 
-def compare(content, threads):
-    options = onnxruntime.SessionOptions()
+def runner(runtime, content, threads):
+    options = runtime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
-    session, x = onnxruntime.InferenceSession(content, options), data(1, 0)[0][:ROWS]
-    with armnn.load(content, threads=threads) as model:
-        *labels, values = zip(model.run(x).values(), session.run(None, {"X": x}))
-        np.testing.assert_allclose(*map(as_table, values), rtol=1e-4, atol=1e-5)
-        assert all(np.mean(ours == theirs) > 0.999 for ours, theirs in labels)  # Ties may differ.
-        functions = model.run, lambda feed: session.run(None, feed)
-        many = medians(functions, [{"X": x}], 7)
-        one = medians(functions, [{"X": row[None]} for row in x[:200]], 15)
+    return partial(runtime.InferenceSession(content, options).run, None)
+
+
+def compare(content, threads):
+    functions = [runner(runtime, content, threads) for runtime in (drop_in, onnxruntime)]
+    x = data(1, 0)[0][:ROWS]
+    *labels, values = zip(*(function({"X": x}) for function in functions))
+    np.testing.assert_allclose(*map(as_table, values), rtol=1e-4, atol=1e-5)
+    assert all(np.mean(ours == theirs) > 0.999 for ours, theirs in labels)  # Ties may differ.
+    many = medians(functions, [{"X": x}], 5)
+    one = medians(functions, [{"X": row[None]} for row in x[:200]], 15)
     return [
         f"{ours * scale:.1f} / {theirs * scale:.1f} = {ours / theirs:.2f}"
         for (ours, theirs), scale in ((many, 1e3), (one, 1e6))

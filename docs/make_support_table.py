@@ -6,7 +6,8 @@ from pathlib import Path
 
 import armnn_core as armnn
 from armnn_core.layers.descriptor import LAYER_TYPES
-from armnn_core.layers.structure import EDGE_TYPES
+from armnn_core.layers.strings import Textual
+from armnn_core.layers.structure import EDGE_TYPES, Debug
 from armnn_onnx import operators as onnx
 from armnn_tflite import operators as tflite
 from armnn_tools.conformance import CASES
@@ -22,7 +23,7 @@ each layer runs and why.
 ## Layers
 
 A cell says which conformance cases of that layer a backend takes. A `q` marks a quantized type.
-What one backend declines goes to the next.
+What one backend declines goes to the next. Only CpuRef takes strings.
 
 | Layer | {backends} |
 |---|---|---|---|
@@ -50,7 +51,7 @@ def layer_rows(spec):
             answers[layer.type][backend].append((*case.name.split("/")[1:], bool(taken)))
     special = {
         **dict.fromkeys(EDGE_TYPES, ("by the core",) * 3),
-        "Debug": ("yes", "no", "no"),
+        **{x.__name__: ("yes", "no", "no") for x in (Debug, *Textual.__subclasses__())},
         "StandIn": ("no",) * 3,
     }
     for name in sorted(LAYER_TYPES):

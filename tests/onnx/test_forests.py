@@ -73,7 +73,7 @@ def assert_agrees(backend, model, dtype=np.float32, numbers=NUMBERS, **tolerance
 @settings(max_examples=15)
 @given(seed=st.integers(0, 999), dtype=st.sampled_from(["f4", "f8"]), depth=st.integers(0, 9))
 def test_comparisons_and_sums_are_exact(backend, seed, dtype, depth):
-    attributes = trees(seed, [[0], [1, 2], [0, 2]], depth=depth) | {"n_targets": 3}
+    attributes = trees(seed, [[0, 4], [3, 4], [4, 8]], depth=depth) | {"n_targets": 9}
     model = file_of("TreeEnsembleRegressor", attributes, dtype)
     assert_agrees(backend, model, dtype, rtol=0, atol=0)
 

@@ -144,19 +144,13 @@ def _walk(forest: Forest, work: Work, count: Value, row: Value | None) -> None:
 
 def _add_leaves(forest: Forest, work: Work, count: Value, sums: Pointer, pitch: Operand) -> None:
     """Add the leaf of each walker to its sums, which lie `pitch` apart."""
-
-    def add(offset: Operand, lanes: int) -> None:
+    for is_single in branch(forest.leaf_width.equals(1)):
+        lanes = 1 if is_single else LEAF_LANES
         for walker in loop(count):
             leaf = forest.leaves + ~work.places[walker]
-            target = sums + offset + walker * pitch + leaf[0]
-            target.store(target.load(lanes) + (leaf + 1 + offset).view(sums.dtype).load(lanes))
-
-    for is_single in branch(forest.leaf_width.equals(1)):
-        if is_single:
-            add(0, 1)
-        else:
-            for offset in loop(forest.leaf_width, step=LEAF_LANES, nonempty=True):
-                add(offset, LEAF_LANES)
+            target, values = sums + walker * pitch + leaf[0], (leaf + 1).view(sums.dtype)
+            for at in [0] if is_single else loop(forest.leaf_width, step=lanes, nonempty=True):
+                (target + at).store((target + at).load(lanes) + (values + at).load(lanes))
 
 
 def _tree_by_tree(forest: Forest, work: Work, rows: Value) -> None:
