@@ -2,9 +2,9 @@
 
     python benchmarks/forests.py [--threads N] [--keep FOLDER] [NAME...]
 
-The forests are trained on made-up data with 30 features, which takes a minute. The same calls go
-to ONNX Runtime and to `armnn-compat` by turns, and each figure is the median of a call's time. A call for one row gets
-another row each time, as a service's would.
+The forests are trained on made-up data with 30 features, which takes a minute. The same calls go to
+ONNX Runtime and to `armnn-compat` by turns, and each figure is the median of a call's time. A call
+for one row gets another row each time, as a service's would.
 """
 
 import argparse
@@ -106,9 +106,10 @@ def runner(runtime, content, threads):
 def compare(content, threads):
     functions = [runner(runtime, content, threads) for runtime in (drop_in, onnxruntime)]
     x = data(1, 0)[0][:ROWS]
-    *labels, values = zip(*(function({"X": x}) for function in functions))
+    # With more threads, ONNX Runtime adds the trees in another order, which decides ties.
+    *labels, values = zip(functions[0]({"X": x}), runner(onnxruntime, content, 1)({"X": x}))
     np.testing.assert_allclose(*map(as_table, values), rtol=1e-4, atol=1e-5)
-    assert all(np.mean(ours == theirs) > 0.999 for ours, theirs in labels)  # Ties may differ.
+    assert all(np.array_equal(*pair) for pair in labels)
     many = medians(functions, [{"X": x}], 5)
     one = medians(functions, [{"X": row[None]} for row in x[:200]], 15)
     return [
