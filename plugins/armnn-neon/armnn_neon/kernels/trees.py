@@ -67,7 +67,6 @@ class Forest(NamedTuple):
 class Work(NamedTuple):
     """Scratch for one block of rows."""
 
-    block: Value
     keys: Pointer
     key_pitch: Value
     sums: Pointer
@@ -192,15 +191,14 @@ def sum_trees(
     features: Value,
     outputs: Value,
 ) -> None:
-    """A task has `band` rows. Either way adds the leaves in the order of the trees."""
-    stop = at_most((task + 1) * band, rows)
-    for first in loop(stop, start=task * band, step=work.block):
-        count = at_most(stop - first, work.block)
-        _stage(forest, work, source + first * features, features, count)
-        for index in loop(count * work.sum_pitch, step=LEAF_LANES, nonempty=True):
-            (work.sums + index).store(constant(0, target.dtype, LEAF_LANES))
-        for is_few in branch(count < _FEW_ROWS):
-            (_row_by_row if is_few else _tree_by_tree)(forest, work, count)
-        for row in loop(count, nonempty=True):
-            for output in loop(outputs, nonempty=True):
-                target[(first + row) * outputs + output] = work.sums[row * work.sum_pitch + output]
+    """A task is a block of `band` rows. Either way adds the leaves in the order of the trees."""
+    first = task * band
+    count = at_most(rows - first, band)
+    _stage(forest, work, source + first * features, features, count)
+    for index in loop(count * work.sum_pitch, step=LEAF_LANES, nonempty=True):
+        (work.sums + index).store(constant(0, target.dtype, LEAF_LANES))
+    for is_few in branch(count < _FEW_ROWS):
+        (_row_by_row if is_few else _tree_by_tree)(forest, work, count)
+    for row in loop(count, nonempty=True):
+        for output in loop(outputs, nonempty=True):
+            target[(first + row) * outputs + output] = work.sums[row * work.sum_pitch + output]

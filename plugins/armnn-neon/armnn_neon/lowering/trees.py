@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armnn_core.backend import Array, Layer, Rule
+from armnn_core.backend import Array, Layer, Rule, sizes
 from armnn_core.layers import TreeEnsemble
 from armnn_neon.kernels.buffers import Scratch
 from armnn_neon.kernels.trees import (
@@ -18,8 +18,9 @@ from armnn_neon.kernels.trees import (
 )
 from armnn_neon.lowering.context import Context
 
-# A block's keys should stay in the second-level cache. It holds whole vectors of every width.
-_KEY_BYTES, _LEAST_BLOCK, _MOST_BLOCK = 2**18, 64, 512
+# Each block of rows reads all the tables, so it is as large as keeps its keys and sums in the
+# second-level cache. It holds whole vectors of every width.
+_BLOCK_BYTES, _LEAST_BLOCK, _MOST_BLOCK = 3 * 2**17, 64, 2048
 # Columns that lie a power of two apart would share a few sets of the cache.
 _SKEW = 16
 # A node of the crown costs a row about 1 / lanes of a step below it. So levels of up to `lanes`
@@ -112,8 +113,8 @@ def _lower(context: Context, layer: Layer) -> None:
         return np.column_stack(fields).astype(dtype)
 
     sources, categories, columns, masks, thresholds, children = _tests(trees, dtype)
-    fitting = _KEY_BYTES // (max(len(sources), 1) * dtype.itemsize) // _LEAST_BLOCK * _LEAST_BLOCK
-    block = min(max(fitting, _LEAST_BLOCK), _MOST_BLOCK)
+    fitting = _BLOCK_BYTES // ((len(sources) + trees.outputs) * dtype.itemsize)
+    block = min(max(fitting - fitting % _LEAST_BLOCK, _LEAST_BLOCK), _MOST_BLOCK)
     key_pitch, sum_pitch = block + _SKEW, trees.outputs + width - trees.leaves.shape[1]
     values = np.pad(trees.leaves, [(0, 0), (0, width - trees.leaves.shape[1])])
     crowns, ends, is_whole = _crowns(trees.roots, children, crown_lanes(dtype.itemsize))
@@ -131,7 +132,6 @@ def _lower(context: Context, layer: Layer) -> None:
     ]
     walkers = max(block, len(trees.roots))
     work: list[Any] = [
-        block,
         Scratch(dtype, len(sources) * key_pitch),
         key_pitch,
         Scratch(x.dtype, block * sum_pitch + LEAF_LANES),
@@ -140,10 +140,13 @@ def _lower(context: Context, layer: Layer) -> None:
         Scratch(np.uint32, walkers),
     ]
     cycles = rows * (_CYCLES_PER_TREE * len(trees.roots) + 2 * len(sources))
-    tasks, band = context.plan.split(rows, cycles, _LEAST_BLOCK)
+    # The fewest blocks that give each thread the same number.
+    threads = context.plan.threads_for(cycles)
+    blocks = threads * sizes.ceil_divide(sizes.maximum(rows, 1), threads * block)
+    band = sizes.ceil_divide(sizes.maximum(rows, 1), blocks * _LEAST_BLOCK) * _LEAST_BLOCK
     context.plan.add(
         sum_trees,
-        tasks,
+        sizes.ceil_divide(rows, band),
         cycles,
         forest=Forest(*forest),
         work=Work(*work),

@@ -47,7 +47,7 @@ CASES = cases(
     ("float32", "float64"),
     {
         "boosting": {"rows": 83, "trees": 30, "nodes": 7, "outputs": 3, "width": 1},
-        "deep forest": {"rows": 517, "trees": 5, "nodes": 700, "outputs": 6, "width": 5},
+        "deep forest": {"rows": 2053, "trees": 5, "nodes": 700, "outputs": 6, "width": 5},
         "one row": {"rows": 1, "trees": 600, "nodes": 20, "outputs": 1, "width": 1},
         "only leaves": {"rows": 20, "trees": 2, "nodes": 0, "outputs": 2, "width": 2},
         FULL_SIZE: {"rows": 1100, "trees": 20, "nodes": 30, "outputs": 1, "width": 1},
