@@ -104,6 +104,13 @@ def pytorch(session):
 
 
 @nox.session
+def export(session):
+    """Export every model, and run it from C. Needs the tools that docs/development.md lists."""
+    install(session)
+    slow_tests(session, "tests/export", "--numprocesses=auto")
+
+
+@nox.session
 def x86(session):
     """Test CpuAcc with the other instruction sets that this processor can run."""
     install(session)

@@ -21,9 +21,9 @@ PROTOCOL = ("armnn_core.compiler.parsing", "armnn_onnx.protocol", "armnn_tflite.
 SHARED = ("armnn_core.compiler.parsing.operators", "armnn_core.formulas", "armnn_core.store")
 
 
-def imports(folder):
+def imports(folder, without=None):
     """Each absolute import, as a module and the names taken from it."""
-    for path in folder.rglob("*.py"):
+    for path in (x for x in folder.rglob("*.py") if x.parent.name != without):
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.Import):
                 yield from ((alias.name, set()) for alias in node.names)
@@ -37,8 +37,9 @@ def is_public(module, names):
 
 @pytest.mark.parametrize("package", PACKAGES)
 def test_private_names_come_only_through_the_parser_protocol(package):
+    """But `armnn export` is a part of both the compiler and CpuAcc."""
     is_backend = package in ("armnn_ref", "armnn_neon", "armnn_cl")
-    for module, names in imports(PACKAGES[package] / package):
+    for module, names in imports(PACKAGES[package] / package, without="export"):
         if module.partition(".")[0] in PACKAGES.keys() - {package} and not is_public(module, names):
             is_plugin_function = names == {"BackendFactory"}
             is_protocol = module in PROTOCOL or module.startswith(SHARED)
@@ -47,7 +48,8 @@ def test_private_names_come_only_through_the_parser_protocol(package):
 
 @pytest.mark.parametrize("package", PACKAGES)
 def test_private_names_come_with_an_exact_pin(package):
-    declared = PROJECTS[PACKAGES[package]]["project"]["dependencies"]
+    project = PROJECTS[PACKAGES[package]]["project"]
+    declared = sum(project.get("optional-dependencies", {}).values(), project["dependencies"])
     specifiers = {x.name: x.specifier for x in map(Requirement, declared)}
     for module, names in imports(PACKAGES[package] / package):
         owner = module.partition(".")[0]

@@ -126,7 +126,8 @@ class Evaluator:
     """`Evaluator(sizes)(values)` lists the value of each size. What they share is computed once."""
 
     def __init__(self, sizes: Iterable[int]) -> None:
-        results = list(sizes)
+        self.sizes = results = list(sizes)
+        """For `armnn export`, which turns them into native code. Open ones are not pickled."""
         ordered = in_order(results)
         self.symbols = tuple(size for size in ordered if not size.operands)
         """Those that it reads from `values`."""
@@ -140,7 +141,7 @@ class Evaluator:
         if not (function := self._function):
             return vars(self)
         objects = {name: x for name, x in function.__globals__.items() if name[0] == "x"}
-        return vars(self) | {"_function": (marshal.dumps(function.__code__), objects)}
+        return vars(self) | {"sizes": [], "_function": (marshal.dumps(function.__code__), objects)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -12,6 +12,7 @@ from typer import Argument, Option
 
 from . import terminal
 from .options import (
+    ExportOptions,
     InputOptions,
     Json,
     ModelOptions,
@@ -134,6 +135,15 @@ def compile_(
     from .loading import Loader
 
     return compile_model(Loader(model, runtime, precision), compute, output).publish(json)
+
+
+@app.command()
+@with_groups
+def export(*, options: ExportOptions, json: Json = False) -> int:
+    """Write a model as a C library that needs no Python."""
+    from .commands.export import export_model
+
+    return export_model(options).publish(json)
 
 
 @app.command()

@@ -175,6 +175,48 @@ class ResultOptions:
     ] = False
 
 
+@dataclass(frozen=True)
+class ExportOptions:
+    """Which library to make of which file."""
+
+    path: Annotated[Path, Argument(metavar="MODEL", help="A .tflite or .onnx file.")]
+    output: Annotated[Path, _option("--output", "-o", metavar="FOLDER", help="Where it goes.")]
+    target: Annotated[
+        str, Option(metavar="NAME", help="host, an instruction set such as neon-dot, or a core.")
+    ] = "host"
+    name: Annotated[
+        str | None, _option(metavar="WORD", help="For armnn_WORD_run; by default, the file's.")
+    ] = None
+    threads: Annotated[
+        int | None, Option(min=1, metavar="N", help="The most threads; the host's, or else 4.")
+    ] = None
+    input_shape: Annotated[
+        list[str] | None,
+        _option("--input-shape", "-s", metavar="NAME=1,3,48,320", help="The shape of an input."),
+    ] = None
+    max_size: Annotated[
+        list[str] | None,
+        _option(metavar="[NAME=]N", help="The maximum of an open size, or of all the others."),
+    ] = None
+    state: Annotated[
+        list[str] | None,
+        _option(metavar="INPUT=OUTPUT", help="Feed an output back, as a cache; or auto."),
+    ] = None
+    last_position: Annotated[
+        list[str] | None, _option(metavar="OUTPUT", help="Compute only its last position.")
+    ] = None
+    signature: Annotated[
+        str | None, _option(metavar="NAME", help="One of the file's entry points.")
+    ] = None
+    backend_option: Annotated[
+        list[str] | None, _option(metavar="CpuAcc.NAME=VALUE", help="One of CpuAcc's settings.")
+    ] = None
+    shared: Annotated[bool, Option("--shared", help="Link a shared library too.")] = False
+    linker: Annotated[
+        str | None, _option(metavar="COMMAND", help="The C compiler for that; $CC, or else cc.")
+    ] = None
+
+
 def with_groups(command: Callable[..., int]) -> Callable[..., int]:
     """Show Typer the fields of each dataclass parameter, and hand `command` the dataclass."""
     declared = inspect.signature(command).parameters

@@ -38,6 +38,9 @@ from armnn_neon.simd.threads import atomic_add, atomic_load, atomic_replace, ato
 _SPINS_BEFORE_SLEEP = 32 * waiting.SPINS_PER_YIELD
 _SPINS_IF_CROWDED = waiting.SPINS_PER_YIELD
 
+CLOSED = -1
+"""In the place of a pool's cores, it ends the workers. Only exported libraries close a pool."""
+
 
 def run_task(step: SimpleNamespace, task: Value, rank: Value | int) -> None:
     """Call a step's kernel."""
@@ -208,7 +211,7 @@ def serve(address: Value, number: Value, slowdowns: Value) -> None:
     pool = Pool(address)
     version, index, rank, left = (Variable(constant(x)) for x in (-1, 0, 0, 0))
     spins = Variable(constant(_SPINS_BEFORE_SLEEP))
-    with while_(lambda: constant(True, bool)):
+    with while_(lambda: pool.read("cores").differs(CLOSED)):
         with when((now := pool.read("version")).differs(version.value)):
             version.value, rank.value = now, constant(0)
             for dealt, its_team, its_rank in pool.deal(left):
