@@ -87,6 +87,22 @@ class Timing:
     duration: float
 
 
+@dataclass(frozen=True)
+class Iterations:
+    """Runs in a row, on the same arrays. After each run, its fields apply in their order."""
+
+    most: int
+    """The number of runs, unless `goes_on` ends them earlier."""
+    collected: Sequence[tuple[Array, Array]]
+    """After run k, `second[k] = first` for each pair."""
+    copies: Sequence[tuple[Array, Array]]
+    """Then `second[...] = first`, pair by pair. Some of the run's inputs are written so."""
+    index: Array
+    """Then this int64 gains 1."""
+    goes_on: Array
+    """Then the runs end if this bool is false."""
+
+
 class Workload(ABC):
     """A compiled subgraph. The core never runs one twice at once, nor after `close`."""
 
@@ -103,6 +119,15 @@ class Workload(ABC):
         start = perf_counter()
         self.run(inputs, outputs)
         return [Timing((), 0.0, perf_counter() - start)]
+
+    def repeat(
+        self, inputs: Sequence[Array], outputs: Sequence[Array], iterations: Iterations
+    ) -> int:
+        """Run as the body of a loop, and say how many times. It needs `clone` too.
+
+        Unless it is overridden, the core calls `run` for each iteration.
+        """
+        raise NotImplementedError
 
     def resize(self, values: Values) -> None:  # noqa: B027
         """With `takes_open_sizes`: the next runs have these values for the symbols.

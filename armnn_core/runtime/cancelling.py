@@ -7,14 +7,15 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable
 from numbers import Real
-from typing import Self
+from typing import Self, TypeVar
 
 from ..backend.interface import Workload
 from ..exceptions import CancelledException, InvalidArgumentException
-from ..graph.tensor import Array
 from ..plugins.host import logger
+
+T = TypeVar("T")
 
 _PERIOD = 0.01
 
@@ -37,16 +38,18 @@ class Watch:
         if self._must_stop():
             raise CancelledException(self._reason) from None
 
-    def run(self, workload: Workload, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+    def run(self, workload: Workload, method: Callable[..., T], *arguments: object) -> T:
+        """Call one of the workload's methods, and interrupt it if the run must stop."""
         self.check()
         try:
             self._workload = workload
-            workload.run(inputs, outputs)
+            result = method(*arguments)
         finally:
             with self._lock:
                 self._workload = None
         if self._reason:  # It may have been interrupted, and left its outputs unfinished.
             self.check()
+        return result
 
     def poll(self) -> None:
         with self._lock:

@@ -21,6 +21,13 @@ from .interpreter import Frame, run_block
 Bindings: TypeAlias = tuple[tuple[Symbol, int, int], ...]
 """Each symbol takes the size of the array at a position, along an axis."""
 
+# To hand a loop to its backend costs as much as a few iterations, and a copy of the carried values
+# in each. From about 256 KiB on, that copy takes longer than a trip through Python.
+_FIRST_ITERATIONS = 4
+_MOST_COPIED_BYTES = 256 << 10
+_STRETCH_BYTES = 16 << 20
+_LONGEST_STRETCH = 1 << 16
+
 
 class MakeSizes(NamedTuple):
     elements: Evaluator
@@ -105,6 +112,7 @@ class Repeat(NamedTuple):
         carried, captures = inputs[2 : 2 + count], inputs[2 + count :]
         collected: list[list[Array]] = [[] for _ in self.collected]
         iteration = nbytes = 0
+        is_handed_over = False
         while goes_on and iteration < most:
             if iteration >= self.limits.max_iterations:
                 raise RuntimeException(
@@ -115,17 +123,38 @@ class Repeat(NamedTuple):
                 frame.watch.check()
             _bind(self.carried_bindings, carried, frame)
             operands = [np.array(iteration, np.int64), *carried, *captures]
-            results = run_block(self.body, operands, frame)
+            if iteration == _FIRST_ITERATIONS:
+                is_handed_over = self._backend_repeats(carried, frame)
+            if is_handed_over:
+                from .repeating import repeat
+
+                # Each stretch is a few times longer, so an early end leaves little memory unused.
+                room = _STRETCH_BYTES * iteration // max(nbytes, 1)
+                left = min(most, self.limits.max_iterations) - iteration
+                stretch = max(1, min(left, 7 * iteration + 64, room, _LONGEST_STRETCH))
+                done, results = repeat(self.body, operands, count, stretch, frame)
+            else:
+                done, results = 1, run_block(self.body, operands, frame)
             goes_on, carried = results[0].item(), results[1 : 1 + count]
             for parts, part in zip(collected, results[1 + count :]):
                 parts.append(part)
                 nbytes += part.nbytes
                 each = nbytes // len(collected)
                 self.limits.check("max_tensor_bytes", each, "what a loop collects")
-            iteration += 1
+            iteration += done
         joined = (self._joined(x, *y, frame) for x, y in zip(collected, self.collected))
         _bind(self.bindings, results := [*carried, *joined], frame)
         return results
+
+    def _backend_repeats(self, carried: Sequence[Array], frame: Frame) -> bool:
+        """Whether the body is one part, with sizes that stay the same, on a backend that loops."""
+        if self.carried_bindings or frame.events is not None:
+            return False
+        operations = (x.operation for x in self.body.instructions)
+        match [x for x in operations if not isinstance(x, MakeSizes | MakeTable | CheckSizes)]:
+            case [Part(pool=pool)] if pool and pool.can_repeat:
+                return sum(x.nbytes for x in carried) <= _MOST_COPIED_BYTES
+        return False
 
     def _joined(self, parts: list[Array], sizes: Evaluator, dtype: DType, frame: Frame) -> Array:
         if not parts:

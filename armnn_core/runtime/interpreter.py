@@ -15,6 +15,7 @@ from .executable import Block, Part
 from .workloads import blame
 
 if TYPE_CHECKING:
+    from ..backend.interface import Iterations
     from .cancelling import Watch
     from .profiling import ProfileEvent
 
@@ -144,7 +145,7 @@ class PartRunner:
             for position in resident if self._pool.allocate else ():
                 outputs[position] = self._device_memory(position, inputs)
             if frame.watch:
-                frame.watch.run(self._workload, inputs, outputs)
+                frame.watch.run(self._workload, self._workload.run, inputs, outputs)
             elif frame.events is None:
                 self._workload.run(inputs, outputs)
             else:
@@ -157,6 +158,27 @@ class PartRunner:
                 frame.watch.check()
             raise self._blamed("run", error) from error
         return outputs
+
+    def new_outputs(self) -> list[Array]:
+        return [np.empty(shape, dtype) for shape, dtype in self._types]
+
+    def repeat(
+        self,
+        inputs: Sequence[Array],
+        outputs: Sequence[Array],
+        iterations: Iterations,
+        frame: Frame,
+    ) -> int:
+        try:
+            if frame.watch:
+                return frame.watch.run(
+                    self._workload, self._workload.repeat, inputs, outputs, iterations
+                )
+            return self._workload.repeat(inputs, outputs, iterations)
+        except Exception as error:
+            if frame.watch:
+                frame.watch.check()
+            raise self._blamed("run", error) from error
 
     def release(self) -> None:
         try:

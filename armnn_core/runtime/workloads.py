@@ -80,6 +80,7 @@ class WorkloadPool:
         self._can_save = started.overrides("restore")
         self._original, self._lock = workload, lock
         self._can_clone = type(workload).clone is not Workload.clone
+        self.can_repeat = self._can_clone and type(workload).repeat is not Workload.repeat
         self._idle, self._made = [workload], [workload]
         self.close = weakref.finalize(self, _close, part.backend, part.label, self._made, lock)
         self.close.atexit = False

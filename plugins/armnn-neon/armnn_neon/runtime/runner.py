@@ -25,22 +25,22 @@ def native_run(
     dispatch: Sequence[int],
     steps: NDArray[np.void],
     bindings: NDArray[np.void],
-    stop: Words,
+    control: NDArray[np.void],
     memory: object,
     most_threads: int,
 ) -> Run:
     """The function that runs `steps`. It keeps `memory`, all that they point to, alive.
 
     `dispatch` has the addresses of `Schedule.dispatch`. The function raises `InterruptedError`
-    if another thread sets `stop` while it runs.
+    if another thread sets `stop` in `control` while it runs.
     """
     if (threads := min(int(steps["threads"].max(initial=1)), most_threads)) > 1:
         POOL.prepare(threads, dispatch[1])
     tables = steps.ctypes.data, len(steps), bindings.ctypes.data, len(bindings)
     # NumPy's C API puts the address of an array's data right after the object's header.
-    rest = threads, POOL.address, stop.ctypes.data, object.__basicsize__, *map(id, _OBJECTS)
+    rest = threads, POOL.address, control.ctypes.data, object.__basicsize__, *map(id, _OBJECTS)
     record = np.array([(*tables, *rest)], RUN)
-    owner = (record.ctypes.data, record, steps, bindings, stop, memory)
+    owner = (record.ctypes.data, record, steps, bindings, control, memory)
     run: Run = _new_builtin(_method_definition(dispatch[0]), owner, None)
     return run
 
