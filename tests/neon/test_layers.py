@@ -161,3 +161,30 @@ def test_a_bad_index_is_named_and_leaves_the_model_usable(index):
         with pytest.raises(armnn.InvalidArgumentException, match=f'"words": index {index} .* 3'):
             run(np.array([0, index]))
     assert model.run(np.array([-1, 0]))["y"].tolist() == [7, 5]
+
+
+def test_blocks_that_are_nearly_alike_keep_their_own_constants_and_inputs():
+    """Steps are copied from one block to the next, where that is right."""
+    random, network = np.random.default_rng(0), armnn.Network()
+    x = network.input("x", (6, 200))
+    for block in range(6):
+        scale, row = np.float32(block // 2), random.standard_normal(200, np.float32)
+        y = network.add(layers.RmsNormalization(), x, row)
+        halves = network.add_many(layers.Splitter((100, 100)), y)
+        z = network.add(layers.Subtraction(), *halves[:: 1 if block % 2 else -1])
+        network.output(f"z{block}", network.add(layers.Multiplication(), z, scale))
+        x = network.add(layers.Addition(), x, network.add(layers.Multiplication(), y, row))
+    values = random.standard_normal((6, 200), np.float32)
+    ours, theirs = (load_on(name, network, alone=True).run(values) for name in ("CpuAcc", "CpuRef"))
+    for name, expected in theirs.items():
+        np.testing.assert_allclose(ours[name], expected, atol=1e-4)
+
+
+def test_a_float32_past_meets_float16_keys():
+    random, network = np.random.default_rng(0), armnn.Network()
+    new = {name: np.float16(random.standard_normal((1, 2, 2, 16))) for name in "qkv"}
+    past = {name: random.standard_normal((1, 2, 5, 16), np.float32) for name in "KV"}
+    inputs = [network.input(name, x.shape, x.dtype) for name, x in (new | past).items()]
+    network.output("y", network.add(layers.Attention(0.25, past=5), *inputs))
+    ours, theirs = (load_on(x, network, alone=True).run(new | past) for x in ("CpuAcc", "CpuRef"))
+    np.testing.assert_allclose(ours["y"], theirs["y"], atol=2e-3)

@@ -5,6 +5,7 @@ import pytest
 
 import armnn_core as armnn
 from armnn_core import layers
+from armnn_neon.lowering import winograd
 
 
 def convolve(x, weights, **options):
@@ -39,3 +40,13 @@ def test_pruned_weights_are_summed_directly():
 def test_bad_options_are_named(options, message):
     with pytest.raises(armnn.InvalidArgumentException, match=message):
         convolve(np.ones((1, 4, 4, 1), np.float32), np.ones((1, 3, 3, 1), np.float32), **options)
+
+
+def test_winograds_form_is_kept_only_where_it_repays_its_size(monkeypatch):
+    """Beyond a model's allowance, which is 0 here, few pixels are not worth a second copy."""
+    monkeypatch.setattr(winograd, "_FREE_BYTES", 0)
+    random = np.random.default_rng(0)
+    weights = np.float32(random.integers(1, 9, (64, 3, 3, 64)))
+    small, large = (np.float32(random.integers(1, 9, (1, n, n, 64))) for n in (12, 64))
+    assert not (convolve(small, weights) % 1).any()
+    assert (convolve(large, weights) % 1).any()

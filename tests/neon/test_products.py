@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import armnn_core as armnn
 from armnn_core import layers
+from tests.neon.guards import guard_pages
 from tests.support.backends import load_on
 
 # The dtypes of the input and the weights, and whether the weights have a zero point.
@@ -306,3 +307,30 @@ def test_one_constant_is_packed_apart_for_each_way_it_is_read():
     x, weights = case.input("x", (5, 16)), case.weights((16, 16), 0)
     y = case.add(layers.BatchMatMul(), x, weights, depth=1)
     case.check(case.add(layers.BatchMatMul(transpose_b=True), y, weights, depth=1))
+
+
+@settings(max_examples=25)
+@given(
+    st.sampled_from([((), ()), ((3,), ()), ((2, 1), (3,))]),
+    st.tuples(st.integers(1, 70), st.integers(0, 40), st.integers(1, 40)),
+    st.sampled_from(["plain", "transposed", "fully connected"]),
+    st.booleans(),
+)
+def test_products_in_float64(batches, extents, form, is_constant):
+    (rows, depth, columns), random = extents, np.random.default_rng(0)
+    a = random.standard_normal((*batches[0], rows, depth))
+    b = random.standard_normal((*batches[1] * (form != "fully connected"), depth, columns))
+    stored, bias = b if form == "plain" else b.swapaxes(-1, -2), random.standard_normal(columns)
+    network, feeds = armnn.Network(), {"a": a} | ({} if is_constant else {"b": stored})
+    x = network.input("a", a.shape, "float64")
+    weights = (
+        network.constant(stored) if is_constant else network.input("b", stored.shape, "float64")
+    )
+    if form == "fully connected":
+        y = network.add(layers.FullyConnected(), x, weights, network.constant(bias))
+    else:
+        y = network.add(layers.BatchMatMul(transpose_b=form == "transposed"), x, weights)
+        y = network.add(layers.Addition(), y, network.constant(bias))
+    network.output("y", y)
+    with guard_pages(), load_on("CpuAcc", network, alone=True) as model:
+        np.testing.assert_allclose(model.run(feeds)["y"], a @ b + bias, rtol=0, atol=1e-13)

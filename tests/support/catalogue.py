@@ -29,7 +29,7 @@ def watch(monkeypatch):
     def checked(self, outputs):
         schedule = finish(self, outputs)
         if self._kernels != "specialised":
-            missing.update(unlisted(self._steps))
+            missing.update(unlisted(self.steps))
         return schedule
 
     monkeypatch.setattr(plan.Plan, "finish", checked)

@@ -12,12 +12,13 @@ from armnn_neon.catalogue.samples import (
     INDICES,
     Variants,
     buffer,
+    buffers,
     ending,
     record,
     scratch,
     variant,
 )
-from armnn_neon.kernels import experts, packing, products
+from armnn_neon.kernels import doubles, experts, packing, products
 from armnn_neon.kernels.arguments import Listed
 from armnn_neon.kernels.gemm import Depth, Lookahead, Tile
 from armnn_neon.kernels.panel_inputs import prepare_rows, span_record
@@ -123,6 +124,13 @@ def _preparations() -> Variants:
         )
 
 
+def _doubles() -> Variants:
+    ends = buffers("left", "right", "target", dtype=np.float64)
+    yield variant(
+        doubles.multiply_doubles, **ends, pairs=buffer(PAIR), extents=record(doubles.Extents)
+    )
+
+
 def _all_panels() -> Iterator[Panels]:
     for bits, span in (4, 16), (4, 32), (8, 16), (8, 32), (8, 64):
         for zero_points in np.int32(0), buffer(np.uint8):
@@ -167,4 +175,4 @@ def _experts() -> Variants:
     yield variant(experts.multiply_by_experts, **ends, groups=groups, experts=weights)
 
 
-LISTS = (_blocks, _preparations, _panels, _experts)
+LISTS = (_blocks, _doubles, _preparations, _panels, _experts)

@@ -69,7 +69,7 @@ def streams(
 def summed_streams(dtype: np.dtype[Any], primitive: str) -> Iterator[dict[str, Any]]:
     """The same for reductions and pooling."""
     yield from streams("source", dtype=dtype, is_plain=is_among(dtype, BYTES_OR_FLOATS))
-    for stored in BYTES if (primitive, dtype) == ("add", np.int32) else ():
+    for stored in BYTES if primitive == "add" and dtype == np.int32 else ():
         yield {"source": Stream(buffer(stored), Code.centring(stored)), "target": interpreted()}
 
 

@@ -3,7 +3,6 @@
 import itertools
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,8 +29,7 @@ from armnn_neon.runtime.target import processor
 from armnn_neon.simd.tracing import Variant
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     function: Variant
     fields: list[Field]
     tasks: int

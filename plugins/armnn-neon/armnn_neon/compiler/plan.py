@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -39,9 +38,11 @@ class Plan:
         """What the steps added from now on are reported as."""
         self.kept: list[object] = []
         """Results of `shared` that must live as long as the schedule, beyond its constants."""
+        self.transformed_bytes = 0
+        """Those of the weights that are held a second time, for Winograd's algorithm."""
         self._checks: list[tuple[str, str]] = []
         self._condition = True
-        self._steps: list[Step] = []
+        self.steps: list[Step] = []
         self._stretches: list[Stretch] = []
         self._inputs: list[Storage] = []
         self._tables: dict[tuple[Any, ...], Storage] = {}
@@ -69,10 +70,19 @@ class Plan:
             if self._kernels != "tiered" or self._is_general_only:
                 special = None
             threads = sizes.minimum(tasks, self.threads_for(cycles)) if self.threads > 1 else 1
-            buffers = [field for field in fields if isinstance(field, Buffer)]
+            buffers = [field for field in fields if type(field) is Buffer]
             tiers = special, self._unit or object(), self._is_general_only
-            self._steps.append(
+            self.steps.append(
                 Step(function, fields, tasks, threads, kernel.exact, self.label, buffers, *tiers)
+            )
+
+    def add_copies(self, steps: Sequence[Step], moved: Callable[[Buffer], Buffer]) -> None:
+        """Add earlier steps again, with other buffers. Each is a unit of its own."""
+        for step in steps:
+            fields = [moved(x) if type(x) is Buffer else x for x in step.fields]
+            buffers = [x for x in fields if type(x) is Buffer]
+            self.steps.append(
+                step._replace(fields=fields, label=self.label, occupied=buffers, unit=object())
             )
 
     @contextmanager
@@ -131,15 +141,15 @@ class Plan:
         A window is a part of its host, and moves by so many bytes for each item. Nothing else that
         the steps write may be read after them. The last part may repeat some items.
         """
-        first = len(self._steps)
+        first = len(self.steps)
         with self.only_where(whole > 0):
             yield
         # Memory is planned for the first part, with the windows' hosts in use throughout.
         hosts = [_bytes(window) for window in windows]
-        self._steps[first:] = [
-            replace(step, occupied=[*step.occupied, *hosts]) for step in self._steps[first:]
+        self.steps[first:] = [
+            step._replace(occupied=[*step.occupied, *hosts]) for step in self.steps[first:]
         ]
-        self._stretches.append(Stretch(range(first, len(self._steps)), whole, part, windows))
+        self._stretches.append(Stretch(range(first, len(self.steps)), whole, part, windows))
 
     def copy(self, source: Buffer, target: Buffer, nbytes: int) -> None:
         """Add a step that copies consecutive bytes."""
@@ -168,28 +178,28 @@ class Plan:
     def finish(self, outputs: Sequence[tuple[Buffer, int]]) -> Schedule:
         """`outputs` are the results, with their sizes in bytes."""
         places = self._place_arrays(outputs)
-        return lay_out(self._steps, places, self._stretches, self.threads, self._checks, self.kept)
+        return lay_out(self.steps, places, self._stretches, self.threads, self._checks, self.kept)
 
     def _is_movable(self, storage: Storage, nbytes: int) -> bool:
         return storage.nbytes == nbytes and storage.content is None and storage not in self._inputs
 
     def _place_arrays(self, outputs: Sequence[tuple[Buffer, int]]) -> dict[Storage, int]:
         """Use the caller's arrays in place, or copy those that a kernel may read beyond."""
-        overread = {storage for step in self._steps if not step.exact for storage in step.storages}
+        overread = {storage for step in self.steps if not step.exact for storage in step.storages}
         places: dict[Storage, int] = {}
-        computing, self._steps = self._steps, []
+        computing, self.steps = self.steps, []
         self.label = computing[0].label if computing else self.label
         for position, storage in enumerate(self._inputs):
             theirs = Storage(storage.nbytes) if storage in overread else storage
             places[theirs] = 2 * position
             if theirs is not storage:
                 self.copy(_bytes(theirs), _bytes(storage), storage.nbytes)
-        shift = len(self._steps)
+        shift = len(self.steps)
         self._stretches = [
             x._replace(steps=range(x.steps.start + shift, x.steps.stop + shift))
             for x in self._stretches
         ]
-        self._steps += computing
+        self.steps += computing
         self.label = computing[-1].label if computing else self.label
         for position, (buffer, nbytes) in enumerate(outputs):
             storage = buffer.resolved().storage

@@ -31,6 +31,7 @@ from armnn_neon.simd import Pointer, Value, constant
 from armnn_neon.simd.tracing import Variant
 
 _NOT_SIZES = (int, np.generic, np.ndarray)
+_SCALARS = {np.float32, np.int32, np.int8, np.uint8, np.bool_}
 _WORD = np.dtype(np.int64)
 
 
@@ -146,6 +147,9 @@ class _Record:
             elif kind is Buffer or kind is Scratch:
                 signature += kind, item.dtype
                 fields.append(item)
+            elif kind in _SCALARS:
+                signature += kind, None
+                fields.append(item)
             elif isinstance(item, (tuple, list)):
                 signature += kind, len(item)
                 self.add(item, fields)
@@ -165,10 +169,11 @@ class _Record:
             elif kind is Anywhere:
                 signature += kind, item.memory.dtype
                 fields += item.memory, int(isinstance(item.memory, Scratch))
+            elif _is_size(cast(Any, kind)):
+                signature.append(int)
+                fields.append(item)
             elif (field := _as_field(item)) is not None:
-                signature += (
-                    (type(field), field.dtype) if isinstance(field, Buffer | np.generic) else (int,)
-                )
+                signature += (type(field), cast(Buffer, field).dtype)
                 fields.append(field)
             else:
                 signature += kind, item
@@ -258,13 +263,20 @@ def _layouts(tree: Any, positions: tuple[Iterator[int], Iterator[int]] | None) -
 def _describe(value: object) -> str:
     """Text that differs whenever the value does, and is the same in every process."""
     if isinstance(value, _Placeholder):
-        return f"{value.kind} {value.index} {value.dtype.descr}"
-    if value is None or isinstance(value, str | int | float | np.generic | np.dtype | type):
-        return repr(value)
-    if isinstance(value, tuple | list):
+        return f"{value.kind} {value.index} {_spelled(value.dtype)}"
+    if isinstance(value, tuple):
         items = list(value)
+    elif isinstance(value, np.dtype):
+        return _spelled(value)
+    elif value is None or isinstance(value, (str, int, float, np.generic, type)):
+        return repr(value)
     elif dataclasses.is_dataclass(value):
         items = [getattr(value, field.name) for field in dataclasses.fields(value)]
     else:
         raise TypeError(f"a {type(value).__name__} cannot be part of a kernel's variant")
     return f"{type(value).__name__}({', '.join(map(_describe, items))})"
+
+
+@cache
+def _spelled(dtype: np.dtype[Any]) -> str:
+    return str(dtype)

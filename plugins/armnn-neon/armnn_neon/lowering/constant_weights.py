@@ -1,6 +1,7 @@
 """A convolution or fully connected layer as a matrix product with weights packed at load."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -81,13 +82,15 @@ def _prepare(layer: Layer, column_axis: int, geometry: Geometry, fold: int) -> _
         values = values.reshape(columns, segments.count, segments.length)
         return _pack(x, values, zeros.reshape(-1, 1, 1), final)
 
-    def restore(prepared: _Prepared) -> Array:
-        return np.moveaxis(prepared.packed.unpack().reshape(shape), 0, column_axis)
-
+    restore = partial(_restored, shape, column_axis)
     folding = (fold, geometry.horizontal.stride) if fold > 1 else None
     layout = column_axis % len(shape), groups, segments.length, folding
     key = ("CpuAcc product", x.dtype, zero_points, *layout)
     return shared(make, weights, key=key, restore=restore if fold == 1 else None)
+
+
+def _restored(shape: list[int], column_axis: int, prepared: _Prepared) -> Array:
+    return np.moveaxis(prepared.packed.unpack().reshape(shape), 0, column_axis)
 
 
 def _pack(x: Tensor, values: Array, zeros: Array, geometry: Geometry) -> _Prepared:

@@ -1,13 +1,16 @@
 """What a lowering rule works with. Its steps run only if some output has elements."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.backend import Subgraph, shared
+from armnn_core.backend import Array, Subgraph, shared
 from armnn_neon.compiler.plan import Plan
-from armnn_neon.kernels.buffers import Buffer
+from armnn_neon.kernels.buffers import Buffer, Storage
+from armnn_neon.lowering.ties import Ties
 from armnn_neon.options import Options
 
 
@@ -20,6 +23,7 @@ class Context:
         self.options = options
         self.prepared: dict[Hashable, Buffer] = {}
         """Forms of tensors that earlier steps have made, for other layers that need the same."""
+        self.ties = Ties(subgraph)
         self._buffers = {x: self.plan.input(x.dtype, x.info.size) for x in subgraph.inputs}
 
     def buffer(self, tensor: Tensor) -> Buffer:
@@ -28,6 +32,10 @@ class Context:
             make = _constant if tensor.is_constant else _variable
             self._buffers[tensor] = make(tensor)
         return self._buffers[tensor]
+
+    def placed(self, tensor: Tensor) -> Buffer | None:
+        """Its buffer, if it has been given one."""
+        return self._buffers.get(tensor)
 
     def alias(self, tensor: Tensor, buffer: Buffer) -> None:
         """Say that a tensor's bytes are already in `buffer`."""
@@ -45,6 +53,10 @@ def _constant(x: Tensor) -> Buffer:
         lambda: Buffer.of(np.asarray(x.data)).storage,
         x,
         key="CpuAcc constant",
-        restore=lambda storage: np.asarray(storage.content).view(dtype).reshape(shape),
+        restore=partial(_values, dtype, shape),
     )
     return Buffer(storage, dtype)
+
+
+def _values(dtype: np.dtype[Any], shape: Sequence[int], storage: Storage) -> Array:
+    return np.asarray(storage.content).view(dtype).reshape(shape)

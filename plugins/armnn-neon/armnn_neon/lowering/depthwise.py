@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from armnn_core.backend import Layer, WindowAxis, sizes
+from armnn_core.backend import Array, Layer, WindowAxis, sizes
 from armnn_neon.compiler.plan import Plan, cycles_of
 from armnn_neon.kernels.arguments import Tiered
 from armnn_neon.kernels.buffers import Buffer
@@ -138,9 +140,13 @@ def _weights(
         lanes,
         1,
         lambda blocks: blocks.transpose(0, 2, 3, 1).astype(dtype),
-        lambda packed: packed.view(dtype).reshape(-1, *window, lanes).transpose(0, 3, 1, 2),
+        partial(_unpacked, np.dtype(dtype), (*window, lanes)),
         np.dtype(dtype),
     ).view(dtype)
+
+
+def _unpacked(dtype: np.dtype[Any], block: tuple[int, ...], packed: Array) -> Array:
+    return packed.view(dtype).reshape(-1, *block).transpose(0, 3, 1, 2)
 
 
 def _bias(plan: Plan, taps: Taps, dtype: DTypeLike) -> Bias | Tiered:

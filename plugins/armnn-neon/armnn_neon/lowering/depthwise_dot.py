@@ -1,5 +1,7 @@
 """When and how an 8-bit depthwise convolution uses the dot product of four bytes."""
 
+from functools import partial
+
 import numpy as np
 
 from armnn_core.backend import Array, sizes
@@ -104,7 +106,6 @@ def _tile_pixels(width: int) -> int:
 
 def _pack(taps: Taps, window: Window, fold: int) -> Buffer:
     stacked = (window.parts, -1, window.lanes, window.stacks, 4, window.width)
-    packed = (-1, window.stacks, window.parts, window.width, window.lanes, 4)
 
     def arrange(blocks: Array) -> Array:
         first = np.clip(blocks, -128, 127)
@@ -112,8 +113,12 @@ def _pack(taps: Taps, window: Window, fold: int) -> Buffer:
         parts = np.pad(parts, ((0, 0), (0, 0), (0, 0), (0, -window.height % 4), (0, 0)))
         return parts.reshape(stacked).transpose(1, 3, 0, 5, 2, 4)
 
-    def rearrange(content: Array) -> Array:
-        blocks = content.view(np.int8).reshape(packed).sum(axis=2).transpose(0, 3, 1, 4, 2)
-        return blocks.reshape(len(blocks), window.lanes, -1, window.width)[:, :, : window.height]
+    return taps.packed(window.lanes, fold, arrange, partial(_unpacked, window), "stacked").view(
+        np.int8
+    )
 
-    return taps.packed(window.lanes, fold, arrange, rearrange, "stacked").view(np.int8)
+
+def _unpacked(window: Window, content: Array) -> Array:
+    packed = (-1, window.stacks, window.parts, window.width, window.lanes, 4)
+    blocks = content.view(np.int8).reshape(packed).sum(axis=2).transpose(0, 3, 1, 4, 2)
+    return blocks.reshape(len(blocks), window.lanes, -1, window.width)[:, :, : window.height]

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from armnn_core import TensorInfo
 from armnn_core.backend import Array, Layer, shared
 from armnn_neon.compiler.plan import Plan
 from armnn_neon.kernels.buffers import Buffer, Storage
@@ -56,17 +58,11 @@ class Taps:
         The blocks cover the channels, repeated `fold` times. `rearrange` is given bytes.
         """
         weights = self.layer.inputs[1]
-        count, dtype, quantization = weights.shape[2], weights.dtype, weights.quantization
+        count = weights.shape[2]
         channels = np.add.outer(block_starts(fold * count, lanes), np.arange(lanes)) % count
         order = (2, 1, 0) if self.transposed else (1, 2, 0)
 
-        def restore(storage: Storage) -> Array:
-            blocks = rearrange(np.asarray(storage.content))
-            values = np.empty((count, *blocks.shape[2:]), blocks.dtype)
-            values[channels] = blocks
-            values = values.transpose(order)
-            return (values + quantization.zero_points if quantization else values).astype(dtype)
-
+        restore = partial(_restored, rearrange, channels, order, weights.info)
         storage = shared(
             lambda: Buffer.of(arrange(self._read()[channels])).storage,
             weights,
@@ -82,3 +78,19 @@ class Taps:
     def _read(self) -> Array:
         weights = operands.centred(self.layer.inputs[1], 2)
         return weights.transpose(0, 2, 1) if self.transposed else weights
+
+
+def _restored(
+    rearrange: Callable[[Array], Array],
+    channels: Array,
+    order: tuple[int, ...],
+    info: TensorInfo,
+    storage: Storage,
+) -> Array:
+    blocks = rearrange(np.asarray(storage.content))
+    values = np.empty((info.shape[2], *blocks.shape[2:]), blocks.dtype)
+    values[channels] = blocks
+    values = values.transpose(order)
+    return (values + info.quantization.zero_points if info.quantization else values).astype(
+        info.dtype
+    )

@@ -1,12 +1,13 @@
 """FullyConnected and BatchMatMul."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from armnn_core.backend import Layer
+from armnn_core.backend import Layer, Rule
 from armnn_neon.kernels.epilogue import Epilogue
-from armnn_neon.lowering import operands
+from armnn_neon.lowering import doubles, operands
 from armnn_neon.lowering.constant_weights import add_constant_product
 from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.epilogues import product_rule
@@ -32,5 +33,17 @@ def _batch_matmul_refusal(layer: Layer) -> str | None:
     return operands.type_refusal(layer)
 
 
-FULLY_CONNECTED = product_rule(_lower, operands.refusal)
-BATCH_MATMUL = product_rule(_lower, _batch_matmul_refusal)
+def _also_in_float64(rule: Rule) -> Rule:
+    def lower(context: Context, layer: Layer, *fused: Layer) -> None:
+        (doubles.lower if layer.output.dtype == np.float64 else rule.lower)(context, layer, *fused)
+
+    def refusal(layer: Layer) -> str | None:
+        if layer.output.dtype != np.float64:
+            return rule.refusal(layer)
+        return "it adds a float64 bias separately" if layer.inputs[2:] else None
+
+    return replace(rule, lower=lower, refusal=refusal)
+
+
+FULLY_CONNECTED = _also_in_float64(product_rule(_lower, operands.refusal))
+BATCH_MATMUL = _also_in_float64(product_rule(_lower, _batch_matmul_refusal))

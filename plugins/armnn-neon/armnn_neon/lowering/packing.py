@@ -12,6 +12,7 @@ from armnn_neon.compiler.pages import weight_bytes
 from armnn_neon.kernels.buffers import Buffer, Storage
 from armnn_neon.kernels.gemm import Tile
 from armnn_neon.kernels.tiles import float_products
+from armnn_neon.lowering.threads import in_parts
 from armnn_neon.runtime.formulas.products import block_starts
 from armnn_neon.simd import Product, instruction_set, integer_product, matrix_product
 
@@ -74,12 +75,28 @@ def pack(
         elements = np.r_[: length - length % group, length - group : length]
         weights = (weights / np.bincount(elements).astype(dtype))[..., elements]
     blocks = content.view(dtype).reshape(len(starts), segments, -1, tile.padded_columns, group)
-    for block, start in zip(blocks, starts.tolist()):
-        columns = slice(start, start + tile.columns)
-        values = weights[columns] if zeros is None else weights[columns] - zeros[columns]
-        for packed, plain in _members(block, values):
-            packed[...] = plain
+
+    def fill(part: slice) -> None:
+        for block, start in zip(blocks[part], starts[part].tolist()):
+            columns = slice(start, start + tile.columns)
+            values = weights[columns] if zeros is None else weights[columns] - zeros[columns]
+            if group > 1 and not length % group and values.strides[2] == values.itemsize:
+                # A whole group moves as one element.
+                size = group * dtype.itemsize
+                whole = f"V{size}" if size > 8 else f"u{size}"
+                block, values = block.view(whole), values.astype(dtype, copy=False).view(whole)
+            for packed, plain in _members(block, values):
+                copy_transposed(packed, plain)
+
+    in_parts(fill, len(starts), content.nbytes)
     return Storage(content.nbytes, content)
+
+
+def copy_transposed(target: Array, source: Array) -> None:
+    """Rows that lie a multiple of 2 KB apart share a few sets of the cache, so take 8 at a time."""
+    width = 8 if source.strides[-1] % 2048 == 0 else max(source.shape[-1], 1)
+    for first in range(0, source.shape[-1], width):
+        target[..., first : first + width] = source[..., first : first + width]
 
 
 def _members(block: Array, columns: Array) -> Iterator[tuple[Array, Array]]:
@@ -104,8 +121,17 @@ class Packed:
         self.buffer = Buffer(storage, dtype)
         # Halving may round, so the last group of a tile that overlaps is also kept as it was.
         self._last_group = weights[..., -tile.product.group :].copy() if tile.overlap else None
-        shape = (len(self._starts), weights.shape[1], -1, tile.padded_columns, tile.product.group)
-        self._blocks = np.asarray(storage.content).view(dtype).reshape(shape)
+
+    @property
+    def _blocks(self) -> Array:
+        shape = (
+            len(self._starts),
+            self._shape[1],
+            -1,
+            self.tile.padded_columns,
+            self.tile.product.group,
+        )
+        return np.asarray(self.buffer.storage.content).view(self.buffer.dtype).reshape(shape)
 
     def unpack(self) -> Array:
         """The weights that were given."""
@@ -136,5 +162,7 @@ class Packed:
     def _column_sums(self, blocks: Iterable[Array]) -> Array:
         columns, width = np.empty(self._shape[0], np.int64), self.tile.columns
         for block, start in zip(blocks, self._starts.tolist()):
-            columns[start : start + width] = block.sum((0, 1), np.int64).sum(-1)[:width]
+            # Weights have at most 9 bits, and NumPy sums int32 twice as fast.
+            held = np.int32 if block.shape[0] * block.shape[1] < 2**22 else np.int64
+            columns[start : start + width] = block.sum((0, 1), held).sum(-1, np.int64)[:width]
         return columns

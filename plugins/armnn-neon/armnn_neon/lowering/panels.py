@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from armnn_neon.compiler.pages import weight_bytes
 from armnn_neon.kernels.buffers import Buffer, Storage
 from armnn_neon.kernels.panels import Format, Panels, panel_columns
 from armnn_neon.kernels.stored import Floats
+from armnn_neon.lowering.packing import copy_transposed
+from armnn_neon.lowering.threads import in_parts
 from armnn_neon.simd import instruction_set
 from armnn_neon.simd.conversions import converts_float16
 
@@ -32,7 +35,9 @@ class _Interleaved(Storage):
         (rows, length), width = matrix.shape, panel_columns()
         content = weight_bytes(-(-rows // width) * width * length * matrix.itemsize)
         panels = content.view(matrix.dtype).reshape(-1, length, width).swapaxes(1, 2)
-        panels[: rows // width] = matrix[: rows - rows % width].reshape(-1, width, length)
+        whole = matrix[: rows - rows % width].reshape(-1, width, length)
+        ends = panels[: len(whole)].swapaxes(1, 2), whole.swapaxes(1, 2)
+        in_parts(lambda part: copy_transposed(*(x[part] for x in ends)), len(whole), content.nbytes)
         panels[-1, :rows] = matrix[-width:]
         return cls(content.nbytes, content, dtype=matrix.dtype, rows=rows)
 
@@ -69,9 +74,7 @@ def float_panels(weights: Tensor, stored: np.dtype[Any]) -> Panels:
         values = _narrowed(values, stored)
         return np.pad(values, [(0, 0), (0, -depth % span)]) if depth % span else values
 
-    words = _interleaved(
-        weights, "floats", arrange, lambda values: _widened(values[:, :depth], dtype)
-    )
+    words = _interleaved(weights, "floats", arrange, partial(_widened, dtype=dtype, length=depth))
     form = Format(8 * stored.itemsize, span)
     return Panels(words, None, None, columns, 1, -(-depth // span), form)
 
@@ -82,7 +85,7 @@ def narrowest_dtype(values: Array) -> np.dtype[Any]:
         return values.dtype
     if values.dtype == np.float32:
         parts = values[:1], values  # Nearly always, the first row says no.
-        if not any(part.view(_HALVES)["low"].any() for part in parts):
+        if not any(np.bitwise_or.reduce(x.view(np.uint32), None) & 0xFFFF for x in parts):
             return BFLOAT16
         with np.errstate(all="ignore"):
             if converts_float16() and all((x.astype(np.float16) == x).all() for x in parts):
@@ -94,7 +97,8 @@ def _narrowed(values: Array, stored: np.dtype[Any]) -> Array:
     return values.view(_HALVES)["high"] if stored == BFLOAT16 else np.asarray(values, stored)
 
 
-def _widened(values: Array, dtype: np.dtype[Any]) -> Array:
+def _widened(values: Array, dtype: np.dtype[Any], length: int | None = None) -> Array:
+    values = values[:, :length]
     if values.dtype == BFLOAT16:
         return np.left_shift(values, 16, dtype=np.uint32).view(np.float32)
     return np.asarray(values, dtype)
@@ -116,9 +120,13 @@ def _interleaved(
         lambda: _Interleaved.of(arrange(np.asarray(x.data))),
         x,
         key=("CpuAcc panels", role),
-        restore=restore and (lambda storage: restore(storage.matrix())),
+        restore=restore and partial(_restored, restore),
     )
     return Buffer(storage, storage.dtype)
+
+
+def _restored(from_matrix: Callable[[Array], Array], storage: _Interleaved) -> Array:
+    return from_matrix(storage.matrix())
 
 
 def _unsigned(values: Array) -> Array:
@@ -130,22 +138,25 @@ def _as_given(values: Array, dtype: np.dtype[Any]) -> Array:
 
 
 def _words(weights: Tensor, padded: int) -> Buffer:
-    (columns, blocks, nbytes), dtype = weights.shape, weights.dtype
+    columns, _, nbytes = weights.shape
 
     def arrange(values: Array) -> Array:
         if padded > nbytes:
             values = np.pad(values, [(0, 0), (0, 0), (0, padded - nbytes)])
         return np.ascontiguousarray(_unsigned(values)).reshape(columns, -1).view(np.uint32)
 
-    def restore(words: Array) -> Array:
-        return _as_given(words.view(np.uint8).reshape(columns, blocks, -1)[..., :nbytes], dtype)
+    return _interleaved(
+        weights, ("words", padded), arrange, partial(_from_words, weights.shape, weights.dtype)
+    )
 
-    return _interleaved(weights, ("words", padded), arrange, restore)
+
+def _from_words(shape: tuple[int, ...], dtype: np.dtype[Any], words: Array) -> Array:
+    return _as_given(words.view(np.uint8).reshape(*shape[:2], -1)[..., : shape[2]], dtype)
 
 
 def _scales(scales: Tensor) -> Buffer:
     dtype = scales.dtype
-    restore = None if dtype == np.float64 else lambda values: _widened(values, dtype)
+    restore = None if dtype == np.float64 else partial(_widened, dtype=dtype)
     return _interleaved(scales, "scales", lambda x: _narrowed(x, narrowest_dtype(x)), restore)
 
 
@@ -153,6 +164,4 @@ def _zero_points(zero_points: Tensor) -> Buffer | np.int32:
     values, dtype = np.asarray(zero_points.data), zero_points.dtype
     if not any(values.strides) or values.min() == values.max():
         return np.int32(_unsigned(values[:1, :1]).item())
-    return _interleaved(
-        zero_points, "zero points", _unsigned, lambda values: _as_given(values, dtype)
-    )
+    return _interleaved(zero_points, "zero points", _unsigned, partial(_as_given, dtype=dtype))

@@ -1,6 +1,7 @@
 """The weights that multiply a recurrent layer's state, in the panels that its kernel reads."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def packed_matrices(context: Context, weights: Tensor, heights: Sequence[int]) -
             lambda: _in_panels(np.asarray(weights.data), heights),
             weights,
             key=("CpuAcc recurrent weights", *heights),
-            restore=lambda storage: _from_panels(storage, heights, depth),
+            restore=partial(_from_panels, heights=heights, depth=depth),
         )
         packed = Buffer(storage, FLOAT)
     matrices, row, panel = [], 0, 0

@@ -11,7 +11,9 @@ from armnn_core.layers import Elementwise
 from armnn_neon.compiler.plan import Plan
 from armnn_neon.lowering import batches
 from armnn_neon.lowering.context import Context
+from armnn_neon.lowering.repeats import Repeats
 from armnn_neon.lowering.substitutes import substitute
+from armnn_neon.lowering.threads import packing_on
 from armnn_neon.options import Options
 from armnn_neon.runtime.schedule import Schedule
 
@@ -54,6 +56,9 @@ RULES = {
     ),
 }
 
+# These rules only add steps, which follow from descriptors, types and small constants.
+_REPEATABLE = {"Attention", "Elementwise", "Mean", "Reduce", "RotaryEmbedding", "Softmax"}
+_REPEATABLE |= {"LayerNormalization", "RmsNormalization"}
 _VIEW = Rule(lambda context, layer: context.alias(layer.output, context.buffer(layer.inputs[0])))
 
 
@@ -63,22 +68,28 @@ def lower(subgraph: Subgraph, threads: int, options: Options) -> Schedule:
     subgraph = subgraph.with_layers(origins)
     context = Context(subgraph, Plan(threads, options.kernels), options)
     groups = fuse(subgraph, lambda layer, group: _rule(layer).fuses(layer, group))
-    for stretch, images in batches.stretches(groups, threads):
-        if images is not None:
-            batches.lower_in_parts(context, stretch, images, _lower_group)
-            continue
-        for group in stretch:
-            context.plan.label = tuple(group)
-            _lower_group(context, group)
+    repeats = Repeats(context)
+    with packing_on(threads):
+        for stretch, images in batches.stretches(groups, threads):
+            if images is not None:
+                batches.lower_in_parts(context, stretch, images, _lower_group)
+                continue
+            for group in stretch:
+                context.plan.label = tuple(group)
+                _lower_group(context, group, repeats)
     schedule = context.plan.finish([(context.buffer(x), x.info.nbytes) for x in subgraph.outputs])
     positions = {x: tuple(dict.fromkeys(map(origins.get, x))) for x in set(schedule.labels)}
     return replace(schedule, labels=tuple(map(positions.get, schedule.labels)))
 
 
-def _lower_group(context: Context, group: Sequence[Layer]) -> None:
+def _lower_group(context: Context, group: Sequence[Layer], repeats: Repeats | None = None) -> None:
+    rule = _rule(group[0])
     if (elements := sum(tensor.info.size for tensor in group[-1].outputs)) != 0:
         with context.plan.only_where(elements > 0):
-            _rule(group[0]).lower(context, *group)
+            if repeats and _family(group[0]) in _REPEATABLE:
+                repeats.lower(group, rule.lower)
+            else:
+                rule.lower(context, *group)
 
 
 def _substitute(layer: Layer) -> list[Layer] | None:

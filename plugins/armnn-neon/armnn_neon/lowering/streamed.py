@@ -61,7 +61,7 @@ def _lower_product(context: Context, layer: Layer, *fused: Layer) -> None:
     _, weights, *bias = layer.inputs
     if _may_stream(layer) and (
         (_may_have_few_rows(layer) and _stored_dtype(context, weights).itemsize == 2)
-        or ties.has_embedding(context.subgraph, weights)
+        or context.ties.has_embedding(weights)
     ):
         add_product(context, layer, fused, _panels(context, weights), weights.shape[1], bias)
     else:
@@ -76,7 +76,7 @@ def _product_refusal(layer: Layer) -> str | None:
 
 def _lower_gather(context: Context, layer: Layer) -> None:
     table, indices = layer.inputs
-    product = ties.is_embedding(layer) and next(ties.products_of(context.subgraph, table), None)
+    product = ties.is_embedding(layer) and context.ties.product_of(table)
     if product and _may_stream(product):
         add_gather(context, layer, indices, _panels(context, table), table.shape[1])
     elif product and product.inputs[1].quantization and table.shape[0] >= instruction_set().lanes:

@@ -22,7 +22,8 @@ def substitute(layer: Layer) -> list[Layer] | None:
     is_matrix_product = (
         layer.type == "FullyConnected" and not weights.is_constant and x.info.rank > 1
     )
-    if bias and x.dtype == np.float32 and (is_matrix_product or not bias[0].is_constant):
+    is_added = x.dtype == np.float32 and (is_matrix_product or not all(b.is_constant for b in bias))
+    if bias and (is_added or (x.dtype.name, layer.type) == ("float64", "FullyConnected")):
         sums = replace(layer.output)
         addition = Layer(layer.name, layers.Addition(), (sums, *bias), layer.outputs)
         return [replace(layer, inputs=(x, weights), outputs=(sums,)), addition]

@@ -1,6 +1,6 @@
 """Finds a table that an embedding shares with a product, as in many language models."""
 
-from collections.abc import Iterator
+from functools import cached_property
 
 from armnn_core import Tensor
 from armnn_core.backend import Layer, Subgraph, shared
@@ -23,14 +23,23 @@ def is_embedding(layer: Layer) -> bool:
     return is_large_matrix(layer.inputs[0])
 
 
-def has_embedding(subgraph: Subgraph, table: Tensor) -> bool:
-    return any(is_embedding(x) and _is_same(x.inputs[0], table) for x in subgraph.layers)
+class Ties:
+    """Those of one subgraph."""
 
+    def __init__(self, subgraph: Subgraph) -> None:
+        self._layers = subgraph.layers
 
-def products_of(subgraph: Subgraph, table: Tensor) -> Iterator[Layer]:
-    """The FullyConnected layers whose weights it is."""
-    products = (x for x in subgraph.layers if x.type == "FullyConnected")
-    return (x for x in products if _is_same(x.inputs[1], table))
+    @cached_property
+    def _embeddings(self) -> list[Tensor]:
+        return [x.inputs[0] for x in self._layers if is_embedding(x)]
+
+    def has_embedding(self, table: Tensor) -> bool:
+        return any(_is_same(x, table) for x in self._embeddings)
+
+    def product_of(self, table: Tensor) -> Layer | None:
+        """A FullyConnected layer whose weights it is."""
+        products = (x for x in self._layers if x.type == "FullyConnected")
+        return next((x for x in products if _is_same(x.inputs[1], table)), None)
 
 
 def _is_same(x: Tensor, table: Tensor) -> bool:

@@ -36,7 +36,7 @@ def add_variable_product(context: Context, layer: Layer, epilogue: Epilogue) -> 
     depth = b.shape[-1 if transposed else -2] if sizes.is_open(a.shape[-1]) else a.shape[-1]
     strides = (1, depth) if transposed else (columns, 1)
     right = Strided(context.buffer(b), depth, columns, *strides)
-    pairs = plan.table(pair_table, PAIR, _repeats(a, len(batch)), _repeats(b, len(batch)), *batch)
+    pairs = operand_pairs(plan, layer)
     for geometry in row_ranges(plan, Geometry.of_matrices(math.prod(batch), rows, depth)):
         inputs = Inputs(context.buffer(a), geometry, shift=-operands.zero_point(a))
         for tile in _column_ranges(plan, a, geometry, right):
@@ -138,6 +138,12 @@ def pack_floats(plan: Plan, right: Strided, count: int, gap: int, width: int, pi
             with plan.only_where(rest > 0):
                 add_copy(plan, *last, (count, 1, depth, width), reads, writes)
     return target
+
+
+def operand_pairs(plan: Plan, layer: Layer) -> Buffer:
+    """A `PAIR` for each matrix of a BatchMatMul's output."""
+    batch = layer.output.shape[:-2]
+    return plan.table(pair_table, PAIR, *(_repeats(x, len(batch)) for x in layer.inputs), *batch)
 
 
 def _repeats(x: Tensor, rank: int) -> tuple[bool, ...]:

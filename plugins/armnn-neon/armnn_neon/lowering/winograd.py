@@ -32,6 +32,8 @@ from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.epilogues import tiered_epilogue
 from armnn_neon.lowering.gemm import lookahead
 from armnn_neon.lowering.geometry import Geometry
+from armnn_neon.lowering.packing import copy_transposed
+from armnn_neon.lowering.threads import in_parts
 from armnn_neon.lowering.tiles import choose_tile, gemm_cycles
 from armnn_neon.runtime.formulas.products import block_starts, cut_patches
 from armnn_neon.runtime.target import processor
@@ -41,6 +43,11 @@ _FLOAT = np.dtype(np.float32)
 _TRANSFORMED_BYTES = 192 * 1024
 _CYCLES_PER_POINT = 4.0  # To transform and check one register of one point, either way.
 _CACHED_WEIGHT_BYTES = 1024 * 1024
+# Transformed weights are a second copy, of 2 or 4.2 times the size. A model may have so many bytes
+# of them, as ResNet-50 needs. Beyond that a layer must save so many cycles of each run for each
+# byte, about 1 ms for 2 MB: one of 512 channels does from about 32x32 pixels on.
+_FREE_BYTES = 64 * 1024 * 1024
+_CYCLES_PER_BYTE = 1
 
 
 @dataclass(frozen=True)
@@ -66,13 +73,23 @@ def best_layout(plan: Plan, layer: Layer, geometry: Geometry) -> Layout | None:
     columns, depth = layer.output.shape[-1], 9 * geometry.channels
     pixels = _patches(usual, 1)
     tile = choose_tile(float_products(), pixels, columns, depth // 3, 3)
-    best = min((_layout(usual, columns, size) for size in TRANSFORMS), key=lambda x: x.cycles)
     direct = max(gemm_cycles(tile, pixels, columns, depth), _reading_cycles(depth * columns))
-    if best.cycles >= 0.85 * direct:
+
+    def nbytes(layout: Layout) -> int:
+        return point_count(layout.size) * geometry.channels * columns * _FLOAT.itemsize
+
+    def repays(layout: Layout) -> bool:
+        is_free = plan.transformed_bytes + nbytes(layout) <= _FREE_BYTES
+        worth = is_free or direct - layout.cycles >= _CYCLES_PER_BYTE * nbytes(layout)
+        return worth and layout.cycles < 0.85 * direct
+
+    layouts = filter(repays, (_layout(usual, columns, size) for size in TRANSFORMS))
+    if not (best := min(layouts, key=lambda x: x.cycles, default=None)):
         return None
     weights = layer.inputs[1]
     is_pruned = shared(lambda: np.array(_is_pruned(weights)), weights, key="CpuAcc is pruned")
     plan.kept.append(is_pruned)
+    plan.transformed_bytes += 0 if is_pruned else nbytes(best)
     return None if is_pruned else best
 
 
@@ -166,9 +183,14 @@ def _pack(taps: Array, tile: Tile, size: int) -> Storage:
     starts = block_starts(len(taps), tile.columns).tolist()
     shape = (len(starts), point_count(size), taps.shape[2], tile.padded_columns)
     content = weight_bytes(math.prod(shape) * _FLOAT.itemsize)
-    for block, start in zip(content.view(_FLOAT).reshape(shape), starts):
-        points = winograd.points(taps[start : start + tile.columns], size, LEAST_ENERGY)
-        block[..., : tile.columns] = points.transpose(1, 2, 0)
+    blocks = content.view(_FLOAT).reshape(shape)
+
+    def fill(part: slice) -> None:
+        for block, start in zip(blocks[part], starts[part]):
+            points = winograd.points(taps[start : start + tile.columns], size, LEAST_ENERGY)
+            copy_transposed(block[..., : tile.columns], points.transpose(1, 2, 0))
+
+    in_parts(fill, len(starts), content.nbytes)
     return Storage(content.nbytes, content)
 
 
