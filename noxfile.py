@@ -100,7 +100,7 @@ def classic(session):
 def pytorch(session):
     """Test the .pt2 parser and the torch.compile backend against PyTorch."""
     install(session, group="pytorch")
-    slow_tests(session, "tests/pytorch", "--numprocesses=auto")
+    slow_tests(session, "tests/pytorch", "tests/test_doc_programs.py", "--numprocesses=auto")
 
 
 @nox.session

@@ -1,4 +1,4 @@
-"""The manual's code runs, its links lead somewhere, and its generated page is current."""
+"""The manual's links lead somewhere, its generated page is current, and the demo runs."""
 
 import re
 import runpy
@@ -11,14 +11,6 @@ from tests.support.backends import BACKENDS, runtime_with
 from tests.support.models import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/networks.md"])
-def test_the_python_blocks_run(page, monkeypatch, capsys):
-    monkeypatch.chdir(ROOT)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    exec(compile("\n".join(blocks), page, "exec"), {})
-    assert capsys.readouterr().out
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,5 +1,6 @@
 """The distributions, built and installed into new environments outside the checkout."""
 
+import json
 import subprocess
 import sys
 import tarfile
@@ -118,7 +119,12 @@ def test_real_models_run_from_the_wheels(dist, tmp_path):
     run("python", "-c", "import pyarmnn; pyarmnn.ITfLiteParser()")
 
 
-def test_a_real_model_runs_from_a_git_url(tmp_path):
-    names = "core", "ref", "neon", "tflite", "tools"
-    urls = (f"git+{ROOT.as_uri()}#subdirectory={FOLDERS[name]}" for name in names)
-    assert "Egyptian cat" in classify_cat(environment(tmp_path, *urls), "CpuAcc")
+@pytest.mark.parametrize(
+    "bundle", [ROOT / "bundle", f"git+{ROOT.as_uri()}#subdirectory=bundle"], ids=["clone", "URL"]
+)
+def test_the_bundle_installs_all_from_its_own_checkout(tmp_path, bundle):
+    run = environment(tmp_path, "--report", report := tmp_path / "report.json", bundle)
+    installed = json.loads(report.read_text())["install"]
+    ours = [x for x in installed if x["metadata"]["name"].startswith("armnn")]
+    assert len(ours) == 8 and all(x["is_direct"] for x in ours)
+    assert "Egyptian cat" in classify_cat(run, "CpuAcc")

@@ -58,3 +58,12 @@ def test_private_names_come_with_an_exact_pin(package):
             assert other["version"] in specifiers[other["name"]]
             if not is_public(module, names):
                 assert specifiers[other["name"]] == f"=={other['version']}", (module, names)
+
+
+def test_the_bundle_names_every_distribution_by_its_path():
+    bundle = tomllib.loads((ROOT / "bundle" / "pyproject.toml").read_text())["project"]
+    extras = (x for extra in bundle["optional-dependencies"].values() for x in extra)
+    assert {*bundle["dependencies"], *extras} == {
+        f"{x['project']['name']} @ {{root:parent:uri}}{folder.as_uri().removeprefix(ROOT.as_uri())}"
+        for folder, x in PROJECTS.items()
+    }

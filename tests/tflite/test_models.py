@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 import armnn_core as armnn
+from armnn_core.compiler.parsing import ParseOptions
 from armnn_tflite.protocol import ModelFile
 from tests.support.backends import load_on
 from tests.support.litert import LiteRT, ModelWriter, relative_distance, schema, steps_apart
@@ -113,7 +114,7 @@ def cut_apart(name):
     }
     codes = [max(code.builtinCode, code.deprecatedBuiltinCode) for code in model.operatorCodes]
     graph, sources, kinds = model.subgraphs[0], [], {}
-    names = [x.name for x in ModelFile(io.BytesIO(read(name)), armnn.Limits()).graph(0).tensors]
+    names = [x.name for x in ModelFile(io.BytesIO(read(name)), ParseOptions()).graph(0).tensors]
     computed = {*graph.inputs, *(index for x in graph.operators for index in x.outputs)}
     graph.inputs, graph.outputs, model.signatureDefs = [], [], []
     for operator in graph.operators:
@@ -161,7 +162,7 @@ def test_each_integer_layer_is_within_a_step_of_litert(name, backend):
 
 @pytest.mark.parametrize("name", INTEGER_MODELS)
 def test_fusion_changes_no_bit_of_an_integer_model(name, backend):
-    graph = ModelFile(io.BytesIO(read(name)), armnn.Limits()).graph(0)
+    graph = ModelFile(io.BytesIO(read(name)), ParseOptions()).graph(0)
     outputs = dict.fromkeys(graph.tensors[index].name for index in graph.outputs)
     for output, fused in zip(outputs, whole_run(name, backend)[0], strict=True):
         np.testing.assert_array_equal(fused, every_tensor(name, backend)[output], strict=True)

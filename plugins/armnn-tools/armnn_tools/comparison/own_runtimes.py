@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from armnn_core import Limits
 from armnn_core.backend import Array
+from armnn_core.compiler.parsing import ParseOptions
 
 from ..report import CommandError
 
@@ -105,7 +105,8 @@ class _LiteRt:
         self._runtime = _imported("ai_edge_litert.interpreter", "ai-edge-litert")
         self._path = path
         with path.open("rb") as file:
-            model = _imported("armnn_tflite.protocol", "armnn-tflite").ModelFile(file, Limits())
+            protocol = _imported("armnn_tflite.protocol", "armnn-tflite")
+            model = protocol.ModelFile(file, ParseOptions(path=path))
             if signature and model.signatures[signature].subgraph:
                 raise CommandError("--own-runtime takes only the first subgraph of a .tflite file")
             graph = model.graph(0)
