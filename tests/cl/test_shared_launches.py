@@ -34,7 +34,7 @@ def launches_in(monkeypatch):
     return compare
 
 
-def excitation(hidden, *, dense=False, residual=False, shown=False):
+def excitation(hidden, *, dense=False, residual=False, shown=None, stride=None):
     def draw(net, x):
         def product(x, count, function):
             weights = normal(count, x.shape[-1]) / x.shape[-1] ** 0.5
@@ -43,19 +43,44 @@ def excitation(hidden, *, dense=False, residual=False, shown=False):
             return net.add(layers.Activation(function), y) if function else y
 
         channels = x.shape[-1]
+        if stride:
+            window = layers.DepthwiseConvolution(strides=(stride, stride), padding=layers.SAME)
+            x = net.add(layers.Activation("silu"), net.add(window, x, normal(3, 3, channels) / 3))
         pooled = net.add(layers.Mean((1, 2), keep_dims=not dense), x)
         middle = product(pooled, hidden, None if residual else "silu")
         gate = net.add(layers.Reshape((-1, 1, 1, channels)), product(middle, channels, "sigmoid"))
         y = net.add(layers.Multiplication(), *((gate, x) if dense else (x, gate)))
         y = net.add(layers.Subtraction(), y, x) if residual else y
-        return [y, middle] if shown else y
+        return [y, {"middle": middle, "pooled": pooled}[shown]] if shown else y
 
     return draw
 
 
-def test_an_excitation_takes_one_launch_after_its_pooling(launches_in):
+def test_a_depthwise_convolution_and_its_excitation_take_two_launches(launches_in):
+    shapes = [(batch, 9, 5, 72) for batch in (1, 0, 3)]
+    assert launches_in(excitation(6, stride=1), (None, 9, 5, 72), *shapes) == 2
+
+
+@slow
+@pytest.mark.parametrize("stride", [None, 2])
+def test_an_excitation_takes_images_of_any_size(launches_in, stride):
     shapes = (1, 7, 7, 72), (3, 1, 1, 72), (0, 2, 2, 72), (2, 19, 23, 72)
-    assert launches_in(excitation(6), (None, None, None, 72), *shapes) <= 3
+    count = launches_in(excitation(6, stride=stride), (None, None, None, 72), *shapes)
+    assert count == 3 + bool(stride)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("shape", "form", "precision", "count"),
+    [
+        ((1, 7, 7, 1152), {}, "fp16", 3),
+        ((2, 5, 3, 2048), {"dense": True}, "fp32", 2),
+        ((1, 70, 131, 4), {}, "fp32", 2),
+        ((2, 6, 6, 8), {"shown": "pooled"}, "fp32", 3),
+    ],
+)
+def test_forms_of_pooling_in_the_convolution(launches_in, shape, form, precision, count):
+    assert launches_in(excitation(5, stride=2, **form), shape, precision=precision) == count
 
 
 @slow
@@ -76,7 +101,7 @@ def test_forms_of_excitation(launches_in, shape, hidden, form, precision, device
 
 
 @slow
-@pytest.mark.parametrize(("channels", "form"), [(6, {}), (8, {"shown": True})])
+@pytest.mark.parametrize(("channels", "form"), [(6, {}), (8, {"shown": "middle"})])
 def test_other_blocks_keep_their_launches(launches_in, channels, form):
     assert launches_in(excitation(4, **form), (2, 3, 3, channels)) == 4
 

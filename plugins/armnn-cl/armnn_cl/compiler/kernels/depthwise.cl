@@ -17,12 +17,7 @@ INLINE word4 load_pixel(PARAMETERS, int image, int y, int x, int column) {
     return inside ? loaded : (word4)padding;
 }
 
-KERNEL(depthwise) {
-    int image = get_global_id(0);
-    if (image >= items) return;
-    const int column = 4 * peel(&image, quads);
-    const int out_x = ITEM_COLUMNS * peel(&image, items_across);
-    const int out_y = ITEM_ROWS * peel(&image, items_down);
+INLINE void make_pixels(PARAMETERS, int image, int out_y, int out_x, int column) {
     const int top = out_y * stride_y - pad_y, left = out_x * stride_x - pad_x;
 
     sum4 sums[ITEM_ROWS * ITEM_COLUMNS];
@@ -44,3 +39,39 @@ KERNEL(depthwise) {
             finish(FORWARD, sums[s], (image * out_height + y) * out_width + x, 0, column);
     }
 }
+
+#ifdef partials_t
+// A work-group is [PART_PIXELS][TILE_QUADS], and an item makes one pixel. The group also adds up
+// its pixels in partials[image][parts][columns], from which excite.cl takes the image's mean.
+KERNEL(depthwise) {
+    __local float4 shares[PART_PIXELS * TILE_QUADS];
+    const int item = get_local_id(0);
+    int image = get_group_id(0);
+    const int first_column = 4 * TILE_QUADS * peel(&image, tiles), part = peel(&image, parts);
+    const int column = first_column + 4 * (item % TILE_QUADS);
+    const int pixel = part * PART_PIXELS + item / TILE_QUADS, pixels = out_height * out_width;
+    float4 own = 0;
+    if (pixel < pixels && column < columns) {
+        const int out_y = divide(pixel, items_across);
+        make_pixels(FORWARD, image, out_y, pixel - out_y * out_width, column);
+        own = LOAD4(output, (image * pixels + pixel) * columns + column);
+    }
+    shares[item] = own;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (item < 4 * TILE_QUADS && first_column + item < columns) {
+        float sum = 0;
+        UNROLL for (int p = 0; p < PART_PIXELS; ++p)
+            sum += ((__local const float *)shares)[4 * TILE_QUADS * p + item];
+        partials[(image * parts.value + part) * columns + first_column + item] = sum;
+    }
+}
+#else
+KERNEL(depthwise) {
+    int image = get_global_id(0);
+    if (image >= items) return;
+    const int column = 4 * peel(&image, quads);
+    const int out_x = ITEM_COLUMNS * peel(&image, items_across);
+    const int out_y = ITEM_ROWS * peel(&image, items_down);
+    make_pixels(FORWARD, image, out_y, out_x, column);
+}
+#endif
