@@ -1,6 +1,6 @@
 """GpuAcc beside PyTorch and cuDNN on one NVIDIA GPU, from a host array to a host array.
 
-    python benchmarks/gpu.py [--tune] [--quantized mobilenet_v2_224_int8.tflite]
+    python benchmarks/gpu.py [--tune] [--only resnet50 ...] [--quantized int8.tflite]
 
 Needs torch, torchvision and armnn-onnx. The networks are torchvision's, with seeded random weights
 and batch normalization folded. Both sides start from the same float32 NumPy array. PyTorch's time
@@ -213,6 +213,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--tune", action="store_true", help="let GpuAcc time its kernel variants")
     parser.add_argument("--quantized", type=Path, help="an 8-bit model to time on GpuAcc alone")
+    parser.add_argument("--only", nargs="+", help="time only the networks of these names")
     arguments = parser.parse_args()
     torch.backends.cudnn.benchmark = True
 
@@ -221,10 +222,10 @@ def main() -> None:
     print("|---" * 8 + "|")
     with tempfile.TemporaryDirectory() as folder:
         for case in CASES:
-            print(compare(case, Path(folder), arguments.tune), flush=True)
-        print(
-            f"\nSecond load of ResNet-50: {time_second_load(Path(folder, 'resnet50_1.onnx')):.2f} s"
-        )
+            if case.network in (arguments.only or [case.network]):
+                print(compare(case, Path(folder), arguments.tune), flush=True)
+        if (path := Path(folder, "resnet50_1.onnx")).exists():
+            print(f"\nSecond load of ResNet-50: {time_second_load(path):.2f} s")
     if arguments.quantized:
         milliseconds = time_quantized(arguments.quantized, arguments.tune)
         print(f"{arguments.quantized.name}: {milliseconds:.2f} ms")
