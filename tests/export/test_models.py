@@ -116,8 +116,9 @@ def test_a_language_model_with_its_cache(name, tmp_path):
         past = 0
         for count in (x for x in counts if past + x <= longest):
             arrays = feeds(batch, past, count)
-            with pytest.raises(Failure, match=r"BAD_DATA.*index 1000000 is out of range"):
-                native.run(arrays[0] * 0 + 10**6, *arrays[1:])
+            if "genai_int4" not in name:  # Its GatherBlockQuantized gives zeros for such a token.
+                with pytest.raises(Failure, match=r"BAD_DATA.*index 1000000 is out of range"):
+                    native.run(arrays[0] * 0 + 10**6, *arrays[1:])
             assert_same_bits(native.run(*arrays), list(model.run(*arrays).values()))
             past += count
         with pytest.raises(Failure, match=r"OVER_LIMIT.*has size 129; it may have 1 to 128"):

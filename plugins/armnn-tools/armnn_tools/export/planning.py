@@ -20,7 +20,6 @@ from armnn_core.plugins.host import Host, StartedBackend
 from armnn_core.plugins.options import CompileOptions, CreationOptions
 from armnn_core.runtime.compiled_model import CompiledModel
 from armnn_core.runtime.dispatcher import Dispatcher
-from armnn_core.runtime.executable import Executable
 from armnn_core.supply import CompilingSupplier
 from armnn_neon.backend import CpuAccBackend
 from armnn_neon.lowering.rules import lower
@@ -71,27 +70,28 @@ def plan(
     plans = Plans(model, creation.threads or 1, maxima, most)
     _require_plain("input", plans.infos)
     supplier = _Supplier(model, Host(creation), (_CPUACC,), options)
-    first = _compile_all(plans, supplier.new_dispatcher())
+    _compile_all(plans, supplier.new_dispatcher())
     for executable in plans.executables:
         if containers := list(executable.assemblies):
             raise UnsupportedOperatorException(
                 f'output "{containers[0]}" is a container; a library has only tensors'
             )
         _require_plain("output", executable.outputs)
-    _settle_state(model, first)
+    _settle_state(model)
     return plans
 
 
-def _settle_state(model: CompiledModel, first: Executable) -> None:
+def _settle_state(model: CompiledModel) -> None:
     """All executables must hold the state in one form.
 
-    A model whose cache grows may also take a mask shorter than the cache, and then overwrites that
-    in place. The library refuses such calls.
+    A model whose cache grows may also take a mask of another length than the cache and the new
+    tokens, and then rewrites the cache. The library refuses such calls.
     """
     forms = {
         executable: [(x.name, x.appending and x.appending.axis) for x in executable.variables]
         for executable in model.executables
     }
+    first = max(forms, key=lambda x: sum(bool(y.appending) for y in x.variables))
     if not model.deciding and any(x.appending for x in first.variables):
         model.executables = tuple(x for x, form in forms.items() if form == forms[first])
     elif any(form != forms[first] for form in forms.values()):
@@ -109,8 +109,8 @@ def _require_plain(kind: str, infos: Mapping[str, TensorInfo]) -> None:
             )
 
 
-def _compile_all(plans: Plans, dispatcher: Dispatcher) -> Executable:
-    """Give the first executable. If a bool input chooses the graph, each value has its own."""
+def _compile_all(plans: Plans, dispatcher: Dispatcher) -> None:
+    """If a bool input chooses the graph, each of its values has its own executables."""
     names = plans.model.deciding
     choices = ([np.full(plans.inputs[name].shape, x) for x in (False, True)] for name in names)
     searches = [Search(plans, dispatcher, dict(zip(names, x))) for x in itertools.product(*choices)]
@@ -125,5 +125,4 @@ def _compile_all(plans: Plans, dispatcher: Dispatcher) -> Executable:
                     f'the graph depends on the value of input "{name}", so it cannot be exported'
                 ) from None
         plans.model.executables = ()
-        return _compile_all(plans, dispatcher)
-    return searches[0].found[0]
+        _compile_all(plans, dispatcher)

@@ -37,7 +37,7 @@ class Search:
 
     def __init__(self, plans: Plans, dispatcher: Dispatcher, flags: Mapping[str, Any]) -> None:
         self._plans, self._dispatcher, self._flags = plans, dispatcher, flags
-        self.found: list[Executable] = []
+        self._found: list[Executable] = []
         self._failures = Counter[Any]()
 
     def run(self) -> None:
@@ -71,13 +71,13 @@ class Search:
             raise
         except ArmnnException as error:
             return error
-        self.found.append(found[0])
+        self._found.append(found[0])
         return None
 
     def _try(self, point: Point, ranges: Mapping[str, tuple[int, int]]) -> Point:
         """Compile for sizes that break a guard. If the model refuses them, give others to try."""
         shapes = self._plans.shapes(list(self._plans.infos), point)
-        broken = {x: _first_broken(x, shapes) for x in self.found}
+        broken = {x: _first_broken(x, shapes) for x in self._found}
         if None in broken.values():
             return {}
         closest = max(broken, key=lambda x: broken[x] or 0, default=None)
@@ -137,13 +137,15 @@ def _first_broken(executable: Executable, shapes: Mapping[str, Sequence[int]]) -
 
 
 def _likely_points(ranges: Mapping[str, tuple[int, int]]) -> Iterator[Point]:
-    """The largest sizes, round ones, halves and the smallest: first all alike, then mixed."""
+    """First equal sizes, as tokens and their mask have. Then large, round and small ones."""
     choices = [
         [max(size, low) for size in (high, high // 32 * 32 or high, high // 2, low)]
         for low, high in ranges.values()
     ]
+    highs = [high for _, high in ranges.values()]
+    equal = [tuple(min(x, cap) for x in highs) for cap in sorted(highs)[-2:-1]]
     mixed = itertools.islice(itertools.product(*choices), _TRIED_SIZES)
-    return (dict(zip(ranges, values)) for values in dict.fromkeys([*zip(*choices), *mixed]))
+    return (dict(zip(ranges, values)) for values in dict.fromkeys([*equal, *zip(*choices), *mixed]))
 
 
 def _points(ranges: Mapping[str, tuple[int, int]]) -> Iterator[Point]:
