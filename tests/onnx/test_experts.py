@@ -74,6 +74,14 @@ def test_both_run_on_each_backend(backend):
     assert_agrees(backend, *quantized_mixture(activation, 4, 32, ["bias"], k=2))
 
 
+@pytest.mark.parametrize("storage", [(4, 0), (4, 16), (4, 32), (8, 0)])
+@pytest.mark.parametrize("k", [1, EXPERTS])
+def test_cpu_acc_serves_experts_of_one_token_and_of_all(storage, k):
+    model, feeds = quantized_mixture({"activation_type": "silu"}, *storage, ["zero points"], k=k)
+    logits = np.eye(EXPERTS, dtype=np.float32)[[0, 1, 2, 3, 3, 3]]
+    assert_agrees("CpuAcc", model, feeds | {"x1": logits})
+
+
 @pytest.mark.parametrize("make", [mixture, lambda *x, **y: quantized_mixture(*x, 4, 0, **y)])
 def test_tied_experts_are_those_of_onnx_runtime(make):
     model, feeds = make({"activation_type": "silu"}, k=2)

@@ -4,7 +4,7 @@ The rows are sorted by expert, so that each weight is read once, and from where 
 a band of the columns of one chosen expert. Each sum is a dot product along the depth.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,10 +91,23 @@ def _runs(count: Value, widths: Sequence[int]) -> Iterator[tuple[Value, int]]:
             first.value = start + width
 
 
-def _nibbles(source: Pointer, count: int) -> Value:
-    """Each byte becomes two, the low half first."""
-    pairs = source.load(count // 2).to(np.uint16)
-    return ((pairs | pairs << 4) & 0x0F0F).view(np.uint8)
+def _block_of(
+    experts: Experts, bits: int, row: Value, block: Value
+) -> Callable[[Value, int], Value]:
+    """What gives a number of a block's weights in float32, from a place in their row."""
+    source, which = experts.data + row * experts.pitch, row * experts.blocks + block
+    scale, zero = experts.scales[which], experts.zero_points[which].to(np.float32)
+    prefetch(source + (block * experts.block >> int(bits == 4)) + _LOOK_AHEAD_BYTES)
+
+    def weights(start: Value, count: int) -> Value:
+        if bits == 8:
+            levels = (source + start).load(count)
+        else:  # Each byte becomes two, the low half first.
+            pairs = (source + (start >> 1)).load(count // 2).to(np.uint16)
+            levels = ((pairs | pairs << 4) & 0x0F0F).view(np.uint8)
+        return (levels.to(np.int32).to(np.float32) - zero) * scale
+
+    return weights
 
 
 def _convert(experts: Experts, row: Value, depth: Value, room: Pointer) -> None:
@@ -106,15 +119,9 @@ def _convert(experts: Experts, row: Value, depth: Value, room: Pointer) -> None:
     for bits, least in (8, 1), (4, 2):
         with when(experts.bits.equals(bits)):
             for block in loop(experts.blocks):
-                which, first = row * experts.blocks + block, block * experts.block
-                scale, zero = experts.scales[which], experts.zero_points[which].to(np.float32)
-                prefetch(source + first * bits // 8 + _LOOK_AHEAD_BYTES)
+                weights, first = _block_of(experts, bits, row, block), block * experts.block
                 for start, count in _runs(experts.block, (2 * lanes, least)):
-                    place = source + ((first + start) >> int(bits == 4))
-                    levels = place.load(count) if bits == 8 else _nibbles(place, count)
-                    (room + first + start).store(
-                        (levels.to(np.int32).to(np.float32) - zero) * scale
-                    )
+                    (room + first + start).store(weights(first + start, count))
 
 
 def _dot_products(
@@ -138,6 +145,19 @@ def _dot_products(
     return scalars
 
 
+def _products_of_one_row(x: Pointer, experts: Experts, bits: int, rows: list[Value]) -> list[Value]:
+    """The sums that `_dot_products` would give, with no weight stored. Blocks are whole vectors."""
+    lanes = instruction_set().lanes
+    sums = [Variable(constant(0, np.float32, lanes)) for _ in rows]
+    for block in loop(experts.blocks):
+        columns = [_block_of(experts, bits, row, block) for row in rows]
+        for start in loop((block + 1) * experts.block, start=block * experts.block, step=lanes):
+            values = (x + start).load(lanes)
+            for weights, total in zip(columns, sums):
+                total.value = multiply_add(values, weights(start, lanes), total.value)
+    return [fold_lanes(total.value, Value.__add__) for total in sums]
+
+
 @exact_kernel
 def multiply_by_experts(
     task: Value,
@@ -155,25 +175,34 @@ def multiply_by_experts(
     """`width` is the number of columns, and `room` holds `COLUMNS` rows of weights."""
     expert, first = groups.chosen[task // bands], task % bands * band
     height = 4 if instruction_set().registers >= 32 else 2
+    has_whole_vectors = (experts.block % instruction_set().lanes).equals(0)
+    has_whole_vectors &= depth.equals(experts.blocks * experts.block)
     with when(expert >= 0):
         order = groups.order + groups.starts[expert]
         count = groups.starts[expert + 1] - groups.starts[expert]
+        is_direct = count.equals(1) & (experts.bits <= 8) & has_whole_vectors
         for left in loop(at_most(first + band, width), start=first, step=COLUMNS):
             # A last tile repeats the last column.
             places = [at_most(left + index, width - 1) for index in range(COLUMNS)]
-            for index in loop(COLUMNS):
-                row = expert * width + at_most(left + index, width - 1)
-                _convert(experts, row, depth, room + index * room_pitch)
-            stored = experts.data.view(np.float32) + expert * width * depth
-            columns = [
-                select_pointer(
-                    experts.bits.equals(32), stored + place * depth, room + index * room_pitch
-                )
-                for index, place in enumerate(places)
-            ]
-            for top, tall in _runs(count, (height, 1)):
-                rows = [order[top + index] for index in range(tall)]
-                sums = _dot_products([source + row * depth for row in rows], columns, depth)
-                for row, own in zip(rows, sums):
-                    for place, total in zip(places, own):
-                        target[row * width + place] = total.value
+            for bits in 4, 8:
+                with when(is_direct & experts.bits.equals(bits)):
+                    x, rows = source + order[0] * depth, [expert * width + x for x in places]
+                    for place, value in zip(places, _products_of_one_row(x, experts, bits, rows)):
+                        target[order[0] * width + place] = value
+            with when(~is_direct):
+                for index in loop(COLUMNS):
+                    row = expert * width + at_most(left + index, width - 1)
+                    _convert(experts, row, depth, room + index * room_pitch)
+                stored = experts.data.view(np.float32) + expert * width * depth
+                columns = [
+                    select_pointer(
+                        experts.bits.equals(32), stored + place * depth, room + index * room_pitch
+                    )
+                    for index, place in enumerate(places)
+                ]
+                for top, tall in _runs(count, (height, 1)):
+                    rows = [order[top + index] for index in range(tall)]
+                    sums = _dot_products([source + row * depth for row in rows], columns, depth)
+                    for row, own in zip(rows, sums):
+                        for place, total in zip(places, own):
+                            target[row * width + place] = total.value
