@@ -134,7 +134,7 @@ def _lower(context: Context, layer: Layer) -> None:
     work: list[Any] = [
         Scratch(dtype, len(sources) * key_pitch),
         key_pitch,
-        Scratch(x.dtype, block * sum_pitch + LEAF_LANES),
+        Scratch(x.dtype, sizes.minimum(rows, block) * sum_pitch + LEAF_LANES),
         sum_pitch,
         Scratch(dtype, walkers),
         Scratch(np.uint32, walkers),
