@@ -15,6 +15,8 @@ from tests.support.litert import (
     constant,
     fed,
     options,
+    schema,
+    steps_apart,
     write_model,
 )
 from tests.support.models import model_names, model_path
@@ -329,3 +331,27 @@ def test_an_lstm_s_state_can_be_saved_and_restored(litert):
         interpreter.set_tensor(index, values)
     assert not np.allclose(first, second, atol=1e-4)
     np.testing.assert_array_equal(run(interpreter, x), second)
+
+
+def test_strings_go_in_as_text_or_bytes_and_come_out_as_bytes(litert):
+    kind = {"type": schema().TensorType.STRING}
+    words, picked = fed([0, 0], fields=kind), computed(shape=(2,), fields=kind)
+    data, _ = write_model(Operator("GATHER", [words, constant([1, 0])], [picked]))
+    interpreter = litert.Interpreter(model_content=data)
+    interpreter.allocate_tensors()
+    assert interpreter.get_input_details()[0]["dtype"] is np.bytes_
+    for given, first in (np.array(["é", "b"]), "é".encode()), (np.array([b"\xff", b"b"]), b"\xff"):
+        assert typed(run(interpreter, given)) == typed(np.array([b"b", first], object))
+
+
+def test_a_streaming_model_keeps_its_quantized_variables():
+    path = str(model_path("today/wake_word_streaming_int8.tflite"))
+    modules = (f"{x}.interpreter" for x in ("ai_edge_litert", "armnn_compat.litert"))
+    theirs, ours = (importlib.import_module(x).Interpreter(path) for x in modules)
+    (port,), generator = theirs.get_input_details(), np.random.default_rng(0)
+    frames = generator.integers(-128, 128, (60, *port["shape"]), port["dtype"])
+    for interpreter in theirs, ours:
+        interpreter.allocate_tensors()
+    expected, found = (np.array([run(x, frame) for frame in frames]) for x in (theirs, ours))
+    assert len(np.unique(expected)) > 1
+    assert steps_apart(found, expected) <= 1

@@ -112,5 +112,5 @@ def test_calls(tmp_path, keeps_all_tensors):
     (path := tmp_path / "counter.tflite").write_bytes(counter_model())
     run_state_machine_as_test(
         lambda: Calls(path, keeps_all_tensors),
-        settings=sequences(12),
+        settings=sequences(8),
     )

@@ -382,3 +382,12 @@ def test_terminate_stops_a_run_that_has_begun(ort, errors):
         session.run(None, feed | {"count": np.array(2**62)}, options)
     options.terminate = False
     assert_same(session.run(None, feed, options), feed["x"])
+
+
+def test_the_example_of_onnx_runtime_s_manual(ort):
+    from onnxruntime.datasets import get_example
+
+    session = ort.InferenceSession(get_example("logreg_iris.onnx"))
+    labels, scores = session.run(None, {"float_input": np.float32([[1, 2]] * 3)})
+    assert labels.tolist() == [0, 0, 0]
+    assert scores == [pytest.approx({0: 0.9505998, 1: 0.02783414, 2: 0.02156606}, rel=1e-4)] * 3

@@ -40,8 +40,11 @@ def _product(call: Call, x: Value, weights: Array, bias: Array | None = None) ->
 def _affine(call: Call, x: Value, count: int) -> Value:
     intercepts = floats(call, "intercepts")
     call.require(len(intercepts) in (0, count), f"it has {len(intercepts)} intercepts for {count}")
-    weights = _matrix(call, "coefficients", count)
-    return _product(call, as_rows(call, x), weights, intercepts if intercepts.size else None)
+    weights, rows = _matrix(call, "coefficients", count), as_rows(call, x)
+    # ONNX Runtime reads only the coefficients that it needs, and its own example file has more.
+    if isinstance(features := rows.shape[1], int) and 0 < features < weights.shape[1]:
+        weights = weights.ravel()[: count * features].reshape(count, features)
+    return _product(call, rows, weights, intercepts if intercepts.size else None)
 
 
 def linear_regressor(call: Call, x: Value) -> Value:
