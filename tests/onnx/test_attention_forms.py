@@ -109,6 +109,27 @@ def test_a_quantized_cache(backend, bits):
     assert_defined_rows_agree(backend, *model)
 
 
+@pytest.mark.parametrize(
+    "step", [(1, [3], 4), (1, [9, 3], 6), (9, [9], 4), (3, [14], 6), (7, [20], 5), (3, [5], 6)]
+)
+@pytest.mark.parametrize("form", ["rotary", "bias", "sinks"])
+def test_a_sliding_cache(step, form):
+    (count, ends, capacity), sliding = step, {"local_window_size": 4, "sliding_window_cache": 1}
+    more = {
+        "rotary": TABLES,
+        "bias": [None] * 3 + [random(1, 4, count, max(ends))],
+        "sinks": [None] * 4 + [Fixed(random(4))],
+    }
+    model, feeds = grouped(*step, *more[form], do_rotary=int(form == "rotary"), **sliding)
+    (y, *ours), (expected, *theirs) = run_on("CpuRef", model, feeds), onnx_runtime(model)(feeds)
+    np.testing.assert_allclose(y, expected, rtol=1e-4, atol=1e-4)
+    for sequence, end in enumerate(ends):
+        held = min(end, capacity - (capacity - end) % (capacity - 3))
+        for a, b in zip(ours, theirs):
+            assert a.shape == b.shape
+            np.testing.assert_allclose(a[sequence, :, :held], b[sequence, :, :held], atol=1e-5)
+
+
 def test_a_first_prompt_counts_from_the_first_of_its_position_ids(backend):
     positions = np.array([[3, 9, 1], [7, 0, 2]])
     assert_defined_rows_agree(backend, *grouped(3, [3, 3], 0, *TABLES, positions, do_rotary=1))

@@ -67,6 +67,27 @@ def test_one_program_reads_a_prompt_and_decodes(form, stateful, backend):
     assert programs == [{}]
 
 
+def test_a_sliding_cache_starts_empty_and_grows_to_its_window(backend):
+    """The model builder writes such caches for Gemma, Mistral and gpt-oss."""
+    form, window = "genai_fp32/model.onnx", 10
+    file = onnx.load(model_path(f"today/tiny_llama/{form}"))
+
+    def serialized_with(name, value):
+        for node in file.graph.node:
+            if node.op_type == "GroupQueryAttention":
+                attributes = [x for x in node.attribute if x.name != name]
+                node.ClearField("attribute")
+                node.attribute.extend([*attributes, onnx.helper.make_attribute(name, value)])
+        return file.SerializeToString()
+
+    peer = onnx_runtime(serialized_with("local_window_size", window))
+    names = [x.name for x in file.graph.output]
+    expected = logits_of(lambda feeds, cache: dict(zip(names, peer(feeds | cache))), form)
+    with load_on(backend, serialized_with("sliding_window_cache", 1), state=STATE) as model:
+        assert distance(logits_of(lambda feeds, _: model.run(feeds), form), expected) < 1e-5
+        assert {x.shape[2] for x in model.state.values()} == {window}
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("options", [[], ["--quantized"]], ids=["float", "quantized"])
 def test_transcription_example(options):

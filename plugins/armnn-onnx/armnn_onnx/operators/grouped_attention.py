@@ -1,7 +1,6 @@
 """GroupQueryAttention, whose cache holds its own number of positions for each sequence."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,17 +9,10 @@ from armnn_core.backend import sizes
 from armnn_core.compiler.parsing import DType, Value, concatenate, settled
 
 from ..call import Call, Rule
+from .cache_places import Places, Room, places_in, room_for, slid
 from .heads import both, scale_of, softcap_of, split_heads, swapped
 from .quantized_caches import CacheFormat
 from .rotary import for_both_of_a_pair
-
-
-class _Places(NamedTuple):
-    """For each sequence, in int32: where its queries start, where each is, and where they end."""
-
-    starts: Value
-    positions: Value
-    ends: Value
 
 
 def _projections(call: Call, query: Value, key: Value | None, value: Value | None) -> list[Value]:
@@ -38,33 +30,12 @@ def _normalized(call: Call, x: Value, gamma: Value | None, name: str) -> Value:
     return x.apply(layers.RmsNormalization(epsilon=epsilon), gamma) if gamma else x
 
 
-def _present_size(size: int, past: int, count: int) -> int:
-    """A cache grows by the new positions, unless it was made with room for them."""
-    grows = settled(sizes.equal(size, past + count)) is True
-    return past + count if grows else sizes.maximum(size, past)
-
-
-def _places(
-    call: Call, last: Value, counts: Value | None, shape: tuple[int, ...], past: int, size: int
-) -> _Places:
-    """For queries [B, S], after at most `past` cached positions, in a cache of `size`."""
-    batch, count = shape
-    call.require(sizes.equal(last.size, batch), "seqlens_k must have the batch's size")
-    ends = last.reshape(batch).cast(np.int32) + 1
-    given = counts.reshape(batch) if counts else call.numbers(count, np.int32)
-    starts = (ends - given).maximum(0)
-    most, room = (call.numbers(x, np.int32) for x in (past, size))
-    is_beyond = (starts > most) | (ends > room) | (ends < 0)
-    starts = starts + call.zero_unless(is_beyond, "seqlens_k counts positions that the cache lacks")
-    return _Places(starts, starts.unsqueeze(1) + call.positions(count).cast(np.int32), ends)
-
-
-def _turns(call: Call, given: Value | None, places: _Places, is_first: bool) -> Value:
+def _turns(call: Call, given: Value | None, places: Places, is_first: bool) -> Value:
     """The positions for the rotary tables. A first prompt counts on from the first given one."""
     if given is None:
-        return places.positions
+        return places.rows + places.dropped.unsqueeze(1) if places.dropped else places.rows
     call.require_rank(given, 2, 2)
-    count = places.positions.shape[1]
+    count = places.rows.shape[1]
     if is_first is False:
         return given.window(1, 0, count)
     counted = given.window(0, 0, 1).window(1, 0, 1) + call.positions(count).cast(given.dtype)
@@ -100,7 +71,6 @@ def group_query_attention(
     """
     if not (last_positions and total):
         raise call.error("it lacks seqlens_k or total_sequence_length")
-    call.require(not call.flag("sliding_window_cache"), "sliding_window_cache is not supported")
     call.require(not call.wants(3), "output_qk is not supported")
     call.ignore("qk_output")
     queries, keys, values = _projections(call, query, key, value)
@@ -112,9 +82,11 @@ def group_query_attention(
     past = [form.levels(call, x) for form, x in zip(formats, stored)]
     capacity = past[0].shape[2] if past else 0
     length = call.size_in("total sequence length", total)
-    call.require(not is_shared or length <= capacity, f"the shared cache lacks {length} positions")
-    size = capacity if is_shared else _present_size(length, capacity, count)
-    places = call.once(_places, last_positions, counts, (batch, count), capacity, size)
+    room = room_for(call, length, capacity, count, is_padded=bool(counts))
+    if is_shared:
+        call.require(length <= capacity, f"the shared cache lacks {length} positions")
+        room = Room(capacity, capacity)
+    places = call.once(places_in, room, last_positions, counts, batch, count)
 
     queries = _normalized(call, queries, query_gamma, "q_norm_epsilon")
     keys = _normalized(call, keys, key_gamma, "k_norm_epsilon")
@@ -131,15 +103,16 @@ def group_query_attention(
         )
 
     if is_shared:
-        rows = places.positions.minimum(call.numbers(capacity - 1, np.int32))
-        new = [swapped(x.apply(layers.Gather(axis=2, batch_dims=1), rows)) for x in past]
+        new = [swapped(slid(call, x, 2, places.starts, count)) for x in past]
         present, results = past, list(stored)
     else:
         new = [form.rounded(x) for form, x in zip(formats, (keys, values))]
         olds = past or [call.full((batch, x.shape[2], 0, x.shape[3]), 0, x.dtype) for x in new]
-        appending = layers.AppendToCache(size)
+        appending = layers.AppendToCache(room.present + count if room.window else room.present)
         present = [old.apply(appending, x, places.starts) for old, x in zip(olds, new)]
-        results = [form.stored(x) for form, x in zip(formats, present)]
+        firsts = places.dropping
+        kept = [slid(call, x, 2, firsts, room.present) if firsts else x for x in present]
+        results = [form.stored(x) for form, x in zip(formats, kept)]
     queries = formats[0].scaled(queries)
     y = _attended(call, queries, new, past, present, places, bias, sinks)
     return [formats[1].scaled(y).flatten(2), *results]
@@ -158,7 +131,7 @@ def _attended(
     new: list[Value],
     past: list[Value],
     present: list[Value],
-    places: _Places,
+    places: Places,
     bias: Value | None,
     sinks: Value | None,
 ) -> Value:
@@ -181,6 +154,7 @@ def _attended(
     visible = call.once(_visible, places, size, causal, window)
     if bias:
         call.require_rank(bias, 4, 4)
+        bias = slid(call, bias, 3, places.dropped, size) if places.dropped else bias
         bias = bias.pad_axis(3, 0, sizes.maximum(size - bias.shape[3], 0)).window(3, 0, size)
     mask = visible.select(bias or queries.like(0), -math.inf)
     operands = _with_sinks(present, mask, sinks) if sinks else [*present, mask]
@@ -188,12 +162,12 @@ def _attended(
     return queries.apply(descriptor, *operands)
 
 
-def _visible(call: Call, places: _Places, size: int, causal: bool, window: int) -> Value:
+def _visible(call: Call, places: Places, size: int, causal: bool, window: int) -> Value:
     """Which of all `size` positions of the cache each query sees."""
     slots = call.positions(size).cast(np.int32)
     if not causal:
         return slots < places.ends.along(0, 4)
-    ages = places.positions.unsqueeze(1).unsqueeze(3) - slots
+    ages = places.rows.unsqueeze(1).unsqueeze(3) - slots
     return (ages >= 0) & (ages < window) if window > 0 else ages >= 0
 
 
