@@ -1,7 +1,9 @@
 """Where layers go when the user names no backend, with the backends that are really installed."""
 
 import importlib
+from unittest.mock import Mock
 
+import numpy as np
 import pytest
 
 import armnn_core as armnn
@@ -47,6 +49,19 @@ def test_a_backend_that_was_only_installed_does_not_cut_a_model_up(name, new_bac
     after = placed(model_path(name))
     assert sorted(kind for kind, _ in after) == sorted(kind for kind, _ in before)
     assert [kind for kind, backend in after if backend != "CpuAcc"] in ([], ["Softmax"])
+
+
+@pytest.mark.parametrize("name", LANGUAGE_MODELS)
+def test_a_backend_that_was_only_installed_has_no_token_planned_anew(name, new_backend):
+    support = new_backend().get_layer_support()
+    with armnn.load(model_path(name), state="auto") as model:
+        for length in range(1, 6):
+            mask, positions = np.ones((1, length), np.int64), [[length - 1]]
+            feeds = {"input_ids": [[5]], "attention_mask": mask, "position_ids": positions}
+            model.run({x: feeds[x] for x in model.inputs})
+            if length == 2:
+                support.is_layer_supported = asked = Mock()
+    asked.assert_not_called()
 
 
 def test_a_backend_that_is_named_gets_all_that_it_takes(new_backend):

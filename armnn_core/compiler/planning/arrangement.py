@@ -24,6 +24,7 @@ from .placement import accelerators_after, place
 from .queries import Queries
 
 _MOST_INTERRUPTIONS = 3
+_MOST_REPLANNED = 50  # To plan so many layers for another size takes about 10 ms.
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Stage:
         self.request = request
         self.symbols = tuple(symbols_in(graph))
         self._parts: dict[Layer, Sequence[Layer] | None] = {}
+        self._unasked: list[BackendId] = []
         self._arrangements: deque[tuple[Demands, Arrangement]] = deque(maxlen=MAX_EXECUTABLES)
 
     def spelled_out(self, composite: Layer) -> Sequence[Layer] | None:
@@ -63,15 +65,25 @@ class Stage:
         return self._parts[composite]
 
     def arrange(self, values: Values, demands: Demands | None = None) -> Arrangement:
-        """The arrangement for these sizes. `demands` are those that compiling has brought up."""
+        """The arrangement for these sizes. `demands` are those that compiling has brought up.
+
+        A backend that takes no open sizes is asked again for each size, which in a language model
+        is each token. If nobody named it, and it had little to do the first time, it is left out.
+        """
         demands = demands or Demands()
-        queries = Queries(self.request.backends, values if self.symbols else None)
+        queries = Queries(self.request.backends, values if self.symbols else None, self._unasked)
         for given, known in tuple(self._arrangements):
             if given == demands and queries.repeats(known.answers.varying):
                 return known
         known = Arrangement(self, queries, demands)
         while further := known.further_demands(queries):
             known = Arrangement(self, queries, further)
+        is_large = len(self.graph.layers) > _MOST_REPLANNED
+        if self.request.by_cost and is_large and not self._arrangements:
+            varying = {id for id, *_ in known.answers.varying}
+            if idle := [id for id in varying if known.has_little_for(queries, id)]:
+                self._unasked += idle
+                return self.arrange(values, demands)
         self._arrangements.appendleft((demands, known))
         return known
 
@@ -145,15 +157,20 @@ class Arrangement:
         light = [x for home, x in self.subgraphs if home == id and is_light(x)]
         if len(light) <= _MOST_INTERRUPTIONS or self._backends[id].rates:
             return None
-        heirs = accelerators_after(self._backends, id)
-        declined = [
-            layer
-            for subgraph in light
-            if any(all(queries.ask(x, self._origin(y)) for y in subgraph.layers) for x in heirs)
-            for layer in subgraph.layers
-        ]
+        declined = [x for y in light if self._has_heir(queries, id, y) for x in y.layers]
         why = f"it would cut the model in {len(light)} places for little work; name it to use it"
         return Split(declined=dict.fromkeys(declined, why)) if declined else None
+
+    def has_little_for(self, queries: Queries, id: BackendId) -> bool:
+        """Whether a backend has only light subgraphs, which an accelerator behind it would take."""
+        own = (x for home, x in self.subgraphs if home == id)
+        return all(is_light(x) and self._has_heir(queries, id, x) for x in own)
+
+    def _has_heir(self, queries: Queries, id: BackendId, subgraph: Subgraph) -> bool:
+        return any(
+            all(queries.ask(heir, self._origin(layer)) for layer in subgraph.layers)
+            for heir in accelerators_after(self._backends, id)
+        )
 
     def _not_worth(self, queries: Queries, id: BackendId, subgraph: Subgraph) -> str | None:
         """Why the next backend should have a device's subgraph, if it should."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -36,13 +36,20 @@ class Queries:
     A backend that takes no open sizes is shown the `values`. A fault in answering is a refusal.
     """
 
-    def __init__(self, backends: Mapping[BackendId, StartedBackend], values: Values | None) -> None:
-        self.backends = backends
+    def __init__(
+        self,
+        backends: Mapping[BackendId, StartedBackend],
+        values: Values | None,
+        unasked: Collection[BackendId] = (),
+    ) -> None:
+        self.backends, self._unasked = backends, unasked
         self.answers = Answers()
         self._plain = None if values is None else Substitution.at(values)
 
     def ask(self, id: BackendId, layer: Layer) -> Support:
         started = self.backends[id]
+        if id in self._unasked:
+            return Support.no("it would have each new size planned anew; name it to use it")
         needed = layer.api_version
         if needed > started.version.release:
             return Support.no(

@@ -18,7 +18,10 @@ _FILES = {
     "tests/test_backend.py": "test_backend.py",
 }
 _TAKEN_IDS = ("CpuRef", "CpuAcc", "GpuAcc", "Unknown")
-_TAKEN_NAMES = ("core", "ref", "neon", "cl", "tflite", "onnx", "tools", "pyarmnn")
+_TAKEN_NAMES = (
+    *("bundle", "core", "ref", "neon", "cl", "tflite", "onnx", "torch"),
+    *("compat", "pyarmnn", "tools"),
+)
 
 
 def write_project(backend_id: str, directory: Path | None) -> Report:
