@@ -33,6 +33,7 @@ WINDOWS_TESTS = [
     *(f"tests/neon/test_{name}.py" for name in ("cache", "service", "target", "threads")),
     "tests/neon/test_toolchain.py",
     "tests/core/test_disk_cache.py",
+    "tests/core/test_store.py",
     "tests/platforms/test_in_use.py",
     "tests/safety/test_first_use.py",
 ]

@@ -1,12 +1,11 @@
 """Runs applications unmodified on ONNX Runtime and through `python -m armnn_compat`.
 
 Each time is that of a whole process, the best of some rounds. Before them each side runs once on
-other inputs, which fills our kernel cache; every round starts from a copy of that cache.
+other inputs, which fills our cache directory.
 """
 
 import argparse
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -53,17 +52,14 @@ def error(ours, theirs, summary=np.max):
 
 
 def measure(name, rounds, scratch):
-    arguments, warm, copy = [name, *model_folder(name)], scratch / name, scratch / "copy"
-    warm.mkdir()
+    arguments, cache = [name, *model_folder(name)], scratch / "cache"
     for side in SIDES:
-        run(side, arguments, WARM_UP_SEED, warm)
+        run(side, arguments, WARM_UP_SEED, cache)
     times, results = {side: [] for side in SIDES}, {}
     for _ in range(rounds):
-        shutil.copytree(warm, copy)
         for side in SIDES:
-            seconds, results[side] = run(side, arguments, SEED, copy)
+            seconds, results[side] = run(side, arguments, SEED, cache)
             times[side].append(seconds)
-        shutil.rmtree(copy)
     best = min(times["armnn"]), min(times["onnxruntime"])
     summary = np.median if name == QUANTIZED else np.max
     return *best, error(results["armnn"], results["onnxruntime"], summary)

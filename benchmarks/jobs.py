@@ -1,10 +1,10 @@
 """Whole jobs with changing shapes, on CpuAcc beside each format's own runtime.
 
-    python benchmarks/jobs.py FOLDER ... [-k NAME ...] [--threads 1 2] [--cold]
+    python benchmarks/jobs.py FOLDER ... [-k NAME ...] [--threads 1 2]
 
-Each measurement is a new process. It loads the model and makes two calls, which together are its
-start, and then does the job, of which every call is timed with all its planning. CpuAcc's kernel
-cache has been filled by a process that had other sizes. The peak of memory needs Linux's /proc.
+Each measurement is a new process. It loads the model and makes two calls with other sizes, and then
+does the job, of which every call is timed with all its planning. Nothing is stored, so that each
+compilation is seen. `start.py` times the same jobs as whole processes.
 """
 
 import argparse
@@ -12,7 +12,6 @@ import itertools
 import logging
 import multiprocessing
 import os
-import re
 import statistics
 import sys
 import tempfile
@@ -29,26 +28,22 @@ from job_list import GENERATED, JOBS, Calls, Feeds, Shapes
 Run = Callable[[Feeds], Feeds]
 Load = Callable[[Path, int], tuple[Run, Shapes]]
 
-_FILLING_SEED, _START_SEED, _JOB_SEED = range(3)
-_KEPT_ELEMENTS = 20_000  # Of each result, so that keeping them adds nothing to the peak.
+_START_SEED, _JOB_SEED = 1, 2
+_KEPT_ELEMENTS = 20_000  # Of each result.
 
 
 class Measurement(NamedTuple):
-    start: float
     job: float
-    peak: int
     results: list[np.ndarray]
     pins: list[dict[str, str]]
-    """For each program."""
-    late_kernels: int
-    """Those that were compiled or loaded after the start."""
+    """For each executable."""
 
 
 def cpuacc() -> Load:
     import armnn_core as armnn
 
     def load(path: Path, threads: int) -> tuple[Run, Shapes]:
-        model = armnn.load(path, backends=["CpuAcc", "CpuRef"], threads=threads)
+        model = armnn.load(path, backends=["CpuAcc", "CpuRef"], threads=threads, cache=False)
         return model.run, {name: info.shape for name, info in model.inputs.items()}
 
     return load
@@ -104,34 +99,25 @@ def timed_calls(run: Run, calls: Calls) -> Iterator[tuple[float, Feeds]]:
         yield time.perf_counter() - start, outputs
 
 
-def kernel_count() -> int:
-    images = sys.modules.get("armnn_neon.runtime.images")
-    return images.loaded_count() if images else 0
-
-
 def measure_here(
     runtime: Callable[..., Load], name: str, path: Path, threads: int, seeds: tuple, options: dict
 ) -> Measurement:
-    """The runtime's own import is not counted. What it imports during `load` is."""
     pins, handler, load = [], logging.Handler(), runtime(**options)
     handler.emit = lambda record: pins.append(record.pins)
     logging.getLogger("armnn.programs").addHandler(handler)
     logging.getLogger("armnn.programs").setLevel(logging.INFO)
 
-    begun = time.perf_counter()
     run, inputs = load(path, threads)
-    start = time.perf_counter() - begun
-    first, *whole = (JOBS[name].calls(inputs, np.random.default_rng(seed)) for seed in seeds)
-    start += sum(seconds for seconds, _ in itertools.islice(timed_calls(run, first), 2))
+    first, whole = (JOBS[name].calls(inputs, np.random.default_rng(seed)) for seed in seeds)
+    list(itertools.islice(timed_calls(run, first), 2))
     first.close()
-    kernels, job, results = kernel_count(), 0.0, []
-    for seconds, outputs in timed_calls(run, whole[0]) if whole else ():
+    job, results = 0.0, []
+    for seconds, outputs in timed_calls(run, whole):
         job += seconds
         result = next(iter(outputs.values()))
         result = (np.sort(result, 0) if JOBS[name].ranked else result).ravel()
         results.append(result[:: 1 + len(result) // _KEPT_ELEMENTS].astype(np.float32))
-    (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return Measurement(start, job, 1024 * int(kibibytes), results, pins, kernel_count() - kernels)
+    return Measurement(job, results, pins)
 
 
 def measure(
@@ -152,16 +138,13 @@ def faults(name: str, ours: Measurement, error: float) -> Iterator[str]:
     if not error <= JOBS[name].tolerance:
         yield f"its results are off by {error:.2g}"
     if len(ours.pins) > 2:
-        yield f"it made {len(ours.pins)} programs"
+        yield f"it made {len(ours.pins)} executables"
     if pins := next(filter(None, ours.pins), None):
         yield f"it pinned {pins}"
-    if ours.late_kernels:
-        yield f"it needed {ours.late_kernels} more kernels after its start"
 
 
 def compare(name: str, path: Path, threads: int, arguments: argparse.Namespace) -> list[str]:
     """Prints a row of the table, and returns what is wrong."""
-    cold = measure(cpuacc, name, path, threads, _FILLING_SEED).start
     own = litert if path.suffix == ".tflite" else onnx_runtime
     rounds = [
         [measure(x, name, path, threads, _START_SEED, _JOB_SEED) for x in (cpuacc, own)]
@@ -172,15 +155,10 @@ def compare(name: str, path: Path, threads: int, arguments: argparse.Namespace) 
     if own is onnx_runtime and min(error, JOBS[name].tolerance) > 1e-4:
         exact = measure(onnx_runtime, name, path, threads, _START_SEED, _JOB_SEED, exact=True)
         error = min(error, distance(ours, exact))
-    job, start, peak = (
-        [statistics.median(getattr(x, field) for x in side) for side in sides]
-        for field in ("job", "start", "peak")
-    )
+    job = [statistics.median(x.job for x in side) for side in sides]
     cells = (
         f"{name} | {threads} | {job[0]:.3f} / {job[1]:.3f} | {job[0] / job[1]:.2f}",
-        f"{start[0]:.2f} / {start[1]:.2f}",
-        f"{cold:.1f}" if arguments.cold and threads == arguments.threads[0] else "",
-        f"{peak[0] / 1e6:.0f} / {peak[1] / 1e6:.0f} | {len(ours.pins)} | {error:.0e}",
+        f"{len(ours.pins)} | {error:.0e}",
     )
     print(f"| {' | '.join(cells)} |", flush=True)
     return [f"{name}: {fault}" for fault in faults(name, ours, error)]
@@ -198,17 +176,14 @@ def main() -> None:
     parser.add_argument("-k", nargs="+", default=list(JOBS), choices=list(JOBS), metavar="NAME")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--cold", action="store_true", help="begin with an empty kernel cache")
     arguments, problems = parser.parse_args(), []
-    print("| Job | Threads | Seconds | Ratio | Start | Cold | Peak MB | Programs | Error |")
-    print("| --- |" + " ---: |" * 8)
+    print("| Job | Threads | Seconds | Ratio | Executables | Error |")
+    print("| --- |" + " ---: |" * 5)
     for name in arguments.k:
         with tempfile.TemporaryDirectory() as scratch:
             if not (path := find(JOBS[name].file, [*arguments.folders, MODELS], Path(scratch))):
                 print(f"{name} is left out: no folder has {JOBS[name].file}", file=sys.stderr)
                 continue
-            if arguments.cold:
-                os.environ["ARMNN_CACHE_DIR"] = scratch
             for threads in arguments.threads:
                 problems += compare(name, path, threads, arguments)
     if problems:

@@ -65,12 +65,16 @@ class Record:
 
     @staticmethod
     def takes(model: object, cache: bool | str | os.PathLike[str]) -> bool:
-        """Bytes are stored only in a folder that the caller names: they may have been decrypted."""
+        """Bytes may have been decrypted, so they are stored only in a folder that the caller names.
+
+        So is a file that no folder holds, such as a memfd under /proc/self/fd.
+        """
         if cache is False or (cache is True and not capacity()):
             return False
         if isinstance(model, bytes | bytearray | memoryview):
             return cache is not True
-        return isinstance(model, str | os.PathLike) and Path(model).is_file()
+        is_file = isinstance(model, str | os.PathLike) and (path := Path(model)).is_file()
+        return is_file and (cache is not True or path.stat().st_nlink > 0)
 
     def read(self) -> Any:
         """What was written for this model, or None."""

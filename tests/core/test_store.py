@@ -180,6 +180,14 @@ def test_bytes_reach_the_disk_only_in_a_named_folder(home, model_file, tmp_path)
     assert [is_stored(content, formula, cache=tmp_path / "named") for _ in "ab"] == [False, True]
 
 
+@pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="it needs Linux")
+def test_a_file_in_memory_does_not_reach_the_disk(home, model_file):
+    with os.fdopen(os.memfd_create("decrypted"), "wb", buffering=0) as file:
+        file.write(model_file[0].read_bytes())
+        assert not is_stored(f"/proc/self/fd/{file.fileno()}", model_file[1])
+    assert not home.exists()
+
+
 @pytest.mark.parametrize("external", [False, True])
 def test_weights_that_are_replaced_at_once_make_it_stale(home, tmp_path, external):
     """The files keep their sizes, their inodes and their times of modification."""
