@@ -3,6 +3,7 @@
 import platform
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -82,6 +83,21 @@ def test_the_runner_reads_what_numpy_writes_and_says_what_is_wrong(tmp_path):
         path.write_bytes(content) if isinstance(content, bytes) else np.save(path, content)
         done = subprocess.run([runner, path, tmp_path], capture_output=True, text=True)
         assert (done.returncode, problem in done.stderr) == (1, True), done.stderr
+
+
+@pytest.mark.slow
+def test_a_library_does_not_depend_on_what_the_process_has_compiled_for_other_targets(tmp_path):
+    nodes = [node("Conv", "x,w", "c", pads=[1] * 4), node("Sigmoid", "c", "y")]
+    model = serialized(
+        model_of(nodes, [declared("x", (1, 3, 32, 32))], "y", {"w": random(64, 3, 3, 3)})
+    )
+    (path := tmp_path / "model.onnx").write_bytes(model)
+    command = [sys.executable, "-m", "armnn_tools", "export", path, "--target=cortex-a76"]
+    subprocess.run([*command, "-o", tmp_path / "alone"], check=True)
+    for target in "avx512", "cortex-a76":
+        export(path, tmp_path / target, target=target)
+    alone, after = (tmp_path / x / "libarmnn_model.a" for x in ("alone", "cortex-a76"))
+    assert alone.read_bytes() == after.read_bytes()
 
 
 REFUSED = {

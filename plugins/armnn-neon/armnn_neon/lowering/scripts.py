@@ -1,7 +1,6 @@
 """From a program's code to the script that general kernels interpret."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +10,7 @@ from armnn_neon.kernels.arguments import Field, Listed, Tiered
 from armnn_neon.kernels.interpreter import Interpreted, Script, operand, routine
 from armnn_neon.kernels.programs import Code, Instruction, Stream
 from armnn_neon.kernels.reduction import BYTES_OR_FLOATS
+from armnn_neon.runtime.target import cached_per_processor
 
 Access = Literal["whole", "scalar", "spread"]
 """An input has an element for each result, or one for all, or is broadcast over short rows."""
@@ -66,7 +66,7 @@ def interpreted(stream: Stream, read_as: np.dtype[Any] | None = None) -> Tiered:
     return Tiered(general, stream)
 
 
-@lru_cache(maxsize=1024)
+@cached_per_processor
 def _words(
     instructions: tuple[Instruction, ...], accesses: tuple[Access, ...], constants: int
 ) -> tuple[Field, ...]:

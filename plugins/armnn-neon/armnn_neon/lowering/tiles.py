@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
 
 from armnn_core.backend import sizes
 from armnn_neon.kernels.depthwise import MOST_STRIP_PIXELS
 from armnn_neon.kernels.gemm import Tile
 from armnn_neon.kernels.tiles import most_side_by_side, shapes
 from armnn_neon.runtime.formulas.products import TileCosts
+from armnn_neon.runtime.target import cached_per_processor
 from armnn_neon.simd import Product, instruction_set
 
 _MOST_UNROLLED_STEPS = 12
@@ -23,7 +23,7 @@ def choose_tile(
     return _fastest(tuple(products), rows, columns, length, segments)
 
 
-@lru_cache(maxsize=1024)
+@cached_per_processor
 def _fastest(
     products: tuple[Product, ...], rows: int, columns: int, length: int, segments: int
 ) -> Tile:
@@ -31,7 +31,7 @@ def _fastest(
     return min(tiles, key=lambda tile: gemm_cycles(tile, rows, columns, length, segments))
 
 
-@lru_cache(maxsize=1024)
+@cached_per_processor
 def with_best_height(tile: Tile, rows: int) -> Tile:
     """The fastest tile for `rows` among those that read the same blocks of weights as `tile`."""
     heights = [height for height, width in shapes(tile.product) if width >= tile.vectors]

@@ -6,14 +6,17 @@ import os
 import re
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache, wraps
 from pathlib import Path
-from typing import Self
+from typing import Any, ParamSpec, Self, TypeVar
 
 from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -141,6 +144,18 @@ def targeting(other: Processor) -> Iterator[None]:
         yield
     finally:
         _other.reset(token)
+
+
+def cached_per_processor(function: Callable[P, T]) -> Callable[P, T]:
+    """`lru_cache`, for a function whose result depends on the processor that is targeted."""
+
+    @lru_cache(maxsize=1024)
+    def cached(_: Processor, /, *arguments: Any, **keywords: Any) -> T:
+        return function(*arguments, **keywords)
+
+    return wraps(function)(
+        lambda *arguments, **keywords: cached(processor(), *arguments, **keywords)
+    )
 
 
 @cache
