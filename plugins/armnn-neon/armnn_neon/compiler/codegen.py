@@ -15,8 +15,24 @@ _OPTIMIZATION_LEVEL = 3
 _BASELINES = {"x86": "x86-64", "arm": "generic"}
 
 
+class _Library(numba.core.codegen.AOTCodeLibrary):  # type: ignore[misc]
+    """One pipeline of passes in place of three. The others prepare for inlining and for counting
+    references, neither of which a kernel does."""
+
+    def _optimize_functions(self, module: binding.ModuleRef) -> None:
+        module.data_layout = self.codegen._data_layout  # noqa: SLF001
+
+    def _optimize_final_module(self) -> None:
+        passes = self.codegen._pass_builder(
+            opt=_OPTIMIZATION_LEVEL, loop_vectorize=False, slp_vectorize=False
+        )
+        passes.getModulePassManager().run(self._final_module, passes)
+
+
 class Codegen(numba.core.codegen.AOTCPUCodegen):  # type: ignore[misc]
     """It makes position-independent ELF objects for any processor, and loads none itself."""
+
+    _library_class = _Library
 
     def __init__(self, target: Processor) -> None:
         self._triple = target.triple
@@ -42,13 +58,13 @@ class Codegen(numba.core.codegen.AOTCPUCodegen):  # type: ignore[misc]
             library.add_llvm_module(module)
             return bytes(library.emit_native_object())
 
+    def pass_builder(self) -> Any:
+        return self._pass_builder(
+            opt=_OPTIMIZATION_LEVEL, loop_vectorize=False, slp_vectorize=False
+        )
+
     def _create_empty_module(self, name: str) -> Any:
         module = super()._create_empty_module(name)
         if self._data_layout:  # Numba's constructor makes one for the host, before there is any.
             module.triple = self._triple
         return module
-
-    def _pass_builder(self, **options: Any) -> Any:
-        # Numba runs a cheap pipeline, for which it names a level, and then the full one.
-        level = 0 if "opt" in options else _OPTIMIZATION_LEVEL
-        return super()._pass_builder(opt=level, loop_vectorize=False, slp_vectorize=False)
