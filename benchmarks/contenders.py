@@ -19,10 +19,14 @@ PHOTO = MODELS / "inputs" / "cat.jpg"
 OPEN_SIZES = {2: (1, 128), 4: (1, 3, 48, 320)}
 
 
-def cpuacc(path: Path, inputs: Arrays, threads: int) -> Run:
+def cpuacc(path: Path, inputs: Arrays, threads: int, kernels: str = "specialised") -> Run:
+    """By default with the kernels that it has once it has run for a while."""
     import armnn_core
 
-    model = armnn_core.load(path, backends=["CpuAcc", "CpuRef"], threads=threads)
+    options = {"CpuAcc": {"kernels": kernels}}
+    model = armnn_core.load(
+        path, backends=["CpuAcc", "CpuRef"], threads=threads, backend_options=options
+    )
     return lambda: model.run(*inputs).values()
 
 

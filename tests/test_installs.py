@@ -1,6 +1,7 @@
 """The distributions, built and installed into new environments outside the checkout."""
 
 import json
+import os
 import subprocess
 import sys
 import tarfile
@@ -10,7 +11,7 @@ import zipfile
 import pytest
 
 from tests.support.backends import runtime_with
-from tests.support.models import ROOT, model_path
+from tests.support.models import ROOT, model_names, model_path
 
 pytestmark = pytest.mark.slow
 
@@ -40,6 +41,23 @@ for model in network, *sys.argv[1:]:
         armnn.load(model)
     except armnn.ArmnnException as error:
         print(error)
+"""
+FIRST_START = """
+import ctypes, os, sys
+os.environ["ARMNN_CACHE_DIR"] = os.devnull
+import numpy as np
+import armnn_core as armnn
+
+ctypes.CDLL(None).prctl(65, *map(ctypes.c_ulong, (1, 0, 0, 0)))  # PR_SET_MDWE, from Linux 6.3 on
+for path in sys.argv[1:]:
+    with armnn.load(path, backends=["CpuAcc", "CpuRef"]) as model:
+        inputs = {}
+        for name, x in model.inputs.items():
+            shape = [n if type(n) is int else 48 if axis else 1 for axis, n in enumerate(x.shape)]
+            inputs[name] = np.zeros(shape, x.dtype)
+        model.run(inputs)
+        assert not any("failed" in x.declined.get("CpuAcc", "") for x in model.placement), path
+print("numba" in sys.modules or "llvmlite" in sys.modules)
 """
 
 
@@ -128,3 +146,23 @@ def test_the_bundle_installs_all_from_its_own_checkout(tmp_path, bundle):
     ours = [x for x in installed if x["metadata"]["name"].startswith("armnn")]
     assert len(ours) == 8 and all(x["is_direct"] for x in ours)
     assert "Egyptian cat" in classify_cat(run, "CpuAcc")
+
+
+def test_a_first_start_compiles_nothing(dist, tmp_path):
+    """With no usable cache folder, and where the process may not make memory executable."""
+    run = environment(
+        tmp_path, *(wheel(dist, x) for x in ("core", "ref", "neon", "tflite", "onnx"))
+    )
+    names = [x for x in (*model_names("*.tflite"), *model_names("*.onnx")) if "edgetpu" not in x]
+    assert run("python", "-c", FIRST_START, *map(model_path, names)) == "False\n"
+
+
+def test_a_wheel_for_aarch64_is_built_here(tmp_path):
+    command = [sys.executable, "-m", "build", "--wheel", "-o", tmp_path, ROOT / FOLDERS["neon"]]
+    subprocess.run(
+        command, env=os.environ | {"ARMNN_NEON_PLATFORM": "manylinux_2_17_aarch64"}, check=True
+    )
+    with zipfile.ZipFile(wheel(tmp_path, "neon")) as built:
+        files = sorted(x.rpartition("/")[2] for x in built.namelist() if "/machine_code/" in x)
+    assert wheel(tmp_path, "neon").name.endswith("manylinux_2_17_aarch64.whl")
+    assert files == [f"linux-arm-{x}.pickle" for x in ("neon-dot", "neon-i8mm", "neon")]

@@ -10,7 +10,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from llvmlite import binding
 
+from armnn_neon.runtime.target import INSTRUCTION_SETS
 from tests.neon.test_cache import PROGRAM
 from tests.support.models import unavailable
 
@@ -60,13 +62,25 @@ def test_inner_loops_use_the_intended_instructions_and_do_not_spill(target, inst
 
 
 def run_layer_tests(*command, **environment):
-    arguments = [sys.executable, *command, "-q", "--tb=short", *LAYER_TESTS]
-    assert subprocess.call(arguments, env=os.environ | environment) == 0
+    """And the comparison of general with specialised kernels, on every case of the kit."""
+    both_kinds = f"{HERE / 'test_tiers.py'}::test_both_kinds_of_kernel_give_the_same_bits"
+    for tests in LAYER_TESTS, [both_kinds, "-m", ""]:
+        arguments = [sys.executable, *command, "-q", "--tb=short", *tests]
+        assert subprocess.call(arguments, env=os.environ | environment) == 0
 
 
 @pytest.mark.slow
-def test_layers_as_portable_code():
-    run_layer_tests("-m", "pytest", NUMBA_CPU_NAME="generic")
+@pytest.mark.parametrize(
+    "chosen", [x for x in INSTRUCTION_SETS if x.family != "arm"], ids=lambda x: x.name
+)
+def test_layers_with_each_set_of_x86(chosen):
+    if platform.machine() != "x86_64" or not chosen.features <= host_features():
+        pytest.skip("this processor lacks it")
+    run_layer_tests("-m", "pytest", NUMBA_CPU_FEATURES=",".join(f"+{x}" for x in chosen.features))
+
+
+def host_features():
+    return {name for name, is_there in binding.get_host_cpu_features().items() if is_there}
 
 
 @pytest.mark.slow

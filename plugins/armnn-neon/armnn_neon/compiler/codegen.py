@@ -23,9 +23,7 @@ class _Library(numba.core.codegen.AOTCodeLibrary):  # type: ignore[misc]
         module.data_layout = self.codegen._data_layout  # noqa: SLF001
 
     def _optimize_final_module(self) -> None:
-        passes = self.codegen._pass_builder(
-            opt=_OPTIMIZATION_LEVEL, loop_vectorize=False, slp_vectorize=False
-        )
+        passes = self.codegen.pass_builder()
         passes.getModulePassManager().run(self._final_module, passes)
 
 

@@ -5,6 +5,7 @@ The package's build hook runs this, where the core is not installed.
 
 import argparse
 import multiprocessing
+import os
 import pickle
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
@@ -14,11 +15,11 @@ from pathlib import Path
 from armnn_neon.catalogue import general_variants
 from armnn_neon.compiler import shipped
 from armnn_neon.compiler.machine_code import image_of
-from armnn_neon.runtime.cores import thread_count
 from armnn_neon.runtime.images import Image
-from armnn_neon.runtime.processes import affordable_processes
 from armnn_neon.runtime.target import INSTRUCTION_SETS, Processor, targeting
 from armnn_neon.simd.tracing import Variant, trace
+
+_MOST_PROCESSES = 8  # Each takes about 200 MB.
 
 
 def processors(system: str, machine: str) -> Iterator[Processor]:
@@ -48,7 +49,8 @@ def _compiled(target: Processor, symbol: str) -> Image:
 
 def build(folder: Path, targets: list[Processor]) -> None:
     """Write the file of each target."""
-    count = max(1, min(thread_count(None), affordable_processes()))
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    count = min(cores or 1, _MOST_PROCESSES)
     with ProcessPoolExecutor(count, multiprocessing.get_context("spawn")) as pool:
         jobs = {x: {y: pool.submit(_compiled, x, y) for y in own_symbols(x)} for x in targets}
         for target, images in jobs.items():

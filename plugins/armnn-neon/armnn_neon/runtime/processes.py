@@ -10,6 +10,9 @@ from armnn_core.backend import machine
 _MEMORY_PER_PROCESS = 2**29  # Several times what one needs: the model must fit too.
 
 
+_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}  # Or importing NumPy would keep every core busy.
+
+
 def start_python(module: str) -> "subprocess.Popen[bytes]":
     """A process that calls a module's `serve`, and talks through its standard input and output."""
     return subprocess.Popen(
@@ -17,7 +20,7 @@ def start_python(module: str) -> "subprocess.Popen[bytes]":
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), **_ONE_THREAD},
         creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
     )
 
