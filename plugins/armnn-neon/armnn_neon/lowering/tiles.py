@@ -17,7 +17,12 @@ _USUAL_DEPTH = 256
 
 
 def choose_tile(
-    products: Sequence[Product], rows: int, columns: int, length: int, segments: int = 1
+    products: Sequence[Product],
+    rows: int,
+    columns: int,
+    length: int,
+    segments: int = 1,
+    widest: int = 8,
 ) -> Tile:
     """The fastest tile for `rows` by `columns` sums over `segments` of `length` elements."""
     return _fastest(tuple(products), rows, columns, length, segments)

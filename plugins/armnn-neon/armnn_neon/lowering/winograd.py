@@ -111,9 +111,7 @@ def _reading_cycles(weights: int) -> float:
 def _layout(geometry: Geometry, columns: int, size: int) -> Layout:
     depth, points = geometry.channels, point_count(size)
     patches = _patches(geometry, size)
-    tile = choose_tile([FLOAT_PRODUCT], patches, columns, depth)
-    if tile.vectors > WIDEST_TILE:  # Then half of that many columns serve about as well.
-        tile = choose_tile([FLOAT_PRODUCT], patches, -(-tile.columns // 2), depth)
+    tile = choose_tile([FLOAT_PRODUCT], patches, columns, depth, widest=WIDEST_TILE)
     # Weights that do not stay in the cache are worth more patches to a pass.
     room = max(_TRANSFORMED_BYTES // (4 * points * depth), min(columns // 2, 64), tile.rows)
     lanes = instruction_set().lanes
@@ -170,7 +168,7 @@ def add_winograd(
         lookahead=lookahead(tile, layout.usually_at_once, _FLOAT, points.nbytes),
         risk=_risk(weights, taps),
         bias=operands.bias_of(layer),
-        epilogue=tiered_epilogue(epilogue, tile.columns),
+        epilogue=tiered_epilogue(epilogue, min(tile.columns, instruction_set().lanes)),
         run=Known(RUN_CHANNELS // tile.unroll * tile.unroll),
         tile=Tiered(general, tile),
         size=size,
