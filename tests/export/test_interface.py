@@ -94,8 +94,9 @@ def test_a_library_does_not_depend_on_what_the_process_has_compiled_for_other_ta
     (path := tmp_path / "model.onnx").write_bytes(model)
     command = [sys.executable, "-m", "armnn_tools", "export", path, "--target=cortex-a76"]
     subprocess.run([*command, "-o", tmp_path / "alone"], check=True)
-    for target in "avx512", "cortex-a76":
-        export(path, tmp_path / target, target=target)
+    with armnn.load(path, backends=["CpuAcc"], cache=False):  # It holds packed weights.
+        for target in "avx512", "cortex-a76":
+            export(path, tmp_path / target, target=target)
     alone, after = (tmp_path / x / "libarmnn_model.a" for x in ("alone", "cortex-a76"))
     assert alone.read_bytes() == after.read_bytes()
 

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.backend import Array, Layer, clamp_bounds, is_view, shared, sizes
+from armnn_core.backend import Array, Layer, clamp_bounds, is_view, sizes
 from armnn_neon.kernels.epilogue import Epilogue
 from armnn_neon.lowering import operands
 from armnn_neon.lowering.context import Context
@@ -15,6 +15,7 @@ from armnn_neon.lowering.gemm import Gemm, Inputs, Weights
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.packing import Arithmetic, Packed, choose_arithmetic
 from armnn_neon.lowering.rows import may_have_one_row, row_ranges, rows_to_tile
+from armnn_neon.lowering.sharing import shared
 from armnn_neon.lowering.tiles import choose_tile
 from armnn_neon.simd import instruction_set
 

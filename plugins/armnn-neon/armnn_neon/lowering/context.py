@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.backend import Array, Subgraph, shared
+from armnn_core.backend import Array, Subgraph
 from armnn_neon.compiler.plan import Plan
 from armnn_neon.kernels.buffers import Buffer, Storage
+from armnn_neon.lowering.sharing import shared
 from armnn_neon.lowering.ties import Ties
 from armnn_neon.options import Options
 

@@ -7,10 +7,11 @@ from functools import partial
 import numpy as np
 
 from armnn_core import TensorInfo
-from armnn_core.backend import Array, Layer, shared
+from armnn_core.backend import Array, Layer
 from armnn_neon.compiler.plan import Plan
 from armnn_neon.kernels.buffers import Buffer, Storage
 from armnn_neon.lowering import operands
+from armnn_neon.lowering.sharing import shared
 from armnn_neon.runtime.formulas.products import block_starts
 
 

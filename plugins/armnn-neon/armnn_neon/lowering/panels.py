@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.backend import Array, shared
+from armnn_core.backend import Array
 from armnn_neon.compiler.pages import weight_bytes
 from armnn_neon.kernels.buffers import Buffer, Storage
 from armnn_neon.kernels.panels import Format, Panels, panel_columns
 from armnn_neon.kernels.stored import Floats
 from armnn_neon.lowering.packing import copy_transposed
+from armnn_neon.lowering.sharing import shared
 from armnn_neon.lowering.threads import in_parts
 from armnn_neon.simd import instruction_set
 from armnn_neon.simd.conversions import converts_float16

@@ -6,12 +6,13 @@ from functools import partial
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.backend import Array, shared, sizes
+from armnn_core.backend import Array, sizes
 from armnn_neon.kernels.buffers import Buffer, Storage
 from armnn_neon.kernels.recurrent import PANEL_REGISTERS, Matrix
 from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.movement import add_copy
 from armnn_neon.lowering.programs import FLOAT
+from armnn_neon.lowering.sharing import shared
 from armnn_neon.simd import instruction_set
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.backend import Layer, Rule, shared, sizes
+from armnn_core.backend import Layer, Rule, sizes
 from armnn_neon.kernels.arguments import Listed
 from armnn_neon.kernels.buffers import Buffer
 from armnn_neon.kernels.indexing import gather_columns, locate
@@ -23,6 +23,7 @@ from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.panel_steps import add_gather, add_product
 from armnn_neon.lowering.panels import float_panels, narrowest_dtype
+from armnn_neon.lowering.sharing import shared
 from armnn_neon.simd import instruction_set
 from armnn_neon.simd.conversions import converts_float16
 

@@ -3,7 +3,8 @@
 from functools import cached_property
 
 from armnn_core import Tensor
-from armnn_core.backend import Layer, Subgraph, shared
+from armnn_core.backend import Layer, Subgraph
+from armnn_neon.lowering.sharing import shared
 
 FEWEST_WEIGHTS = 64 * 1024
 """A smaller matrix stays in the cache, and a second copy of it costs little."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.backend import Array, Layer, shared, sizes, winograd
+from armnn_core.backend import Array, Layer, sizes, winograd
 from armnn_neon.compiler.pages import weight_bytes
 from armnn_neon.compiler.plan import Plan, cycles_of
 from armnn_neon.kernels.arguments import Known, Tiered
@@ -33,6 +33,7 @@ from armnn_neon.lowering.epilogues import tiered_epilogue
 from armnn_neon.lowering.gemm import lookahead
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.packing import copy_transposed
+from armnn_neon.lowering.sharing import shared
 from armnn_neon.lowering.threads import in_parts
 from armnn_neon.lowering.tiles import choose_tile, gemm_cycles
 from armnn_neon.runtime.formulas.products import block_starts, cut_patches
