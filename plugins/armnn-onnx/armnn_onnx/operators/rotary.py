@@ -1,5 +1,7 @@
 """Rotary position embedding."""
 
+import numpy as np
+
 from armnn_core import layers
 from armnn_core.compiler.parsing import Value, concatenate, stack
 
@@ -58,7 +60,38 @@ def microsoft_rotary_embedding(
     return rotary_embedding(standard, x, cos, sin, positions)
 
 
+def multimodal_rotary_embedding(
+    call: Call, x: Value, positions: Value, cos: Value, sin: Value
+) -> Value:
+    """Positions are [3, B, S]: time, height and width. Each pair turns by one of the three."""
+    call.require_rank(x, 3, 4)
+    call.require_rank(positions, 3, 3)
+    call.ignore("is_packed_batching")
+    sections, layout = call.items("mrope_section", int), call.integer("mrope_layout", 0)
+    pairs = sum(sections)
+    width = call.integer("rotary_embedding_dim", 0) or 2 * pairs
+    fits = len(sections) == 3 and min(sections) >= 0 and width == 2 * pairs > 0
+    call.require(fits, f"mrope_section {sections} must share out the pairs that turn")
+    call.require(layout in (0, 1), f"mrope_layout cannot be {layout}")
+    for table in cos, sin:
+        call.require_shape(table.shape[1:], (pairs,), f"its tables must be {pairs} wide")
+    streams = np.repeat([0, 1, 2], sections) if layout == 0 else np.zeros(pairs, np.int64)
+    for stream in (1, 2) if layout == 1 else ():
+        streams[stream : 3 * sections[stream] : 3] = stream
+    rows = positions.take(call.constant(streams, np.int64), 0).move_axis(0, 2)
+    shape, flat = rows.shape, rows.flatten(0, -1)
+    scale = call.number("scale", 1)
+    tables = (t.apply(layers.GatherElements(axis=0), flat).reshape(*shape) for t in (cos, sin))
+    standard = call.with_attributes(
+        interleaved=call.integer("interleaved", 0),
+        num_heads=call.integer("num_heads", 0) or int(x.shape[-1]) // width,
+        rotary_embedding_dim=width,
+    )
+    return rotary_embedding(standard, x, *(table * scale for table in tables))
+
+
 RULES: dict[str, Rule] = {
+    "com.microsoft.MRotaryEmbedding": multimodal_rotary_embedding,
     "RotaryEmbedding": rotary_embedding,
     "com.microsoft.RotaryEmbedding": microsoft_rotary_embedding,
 }
