@@ -25,14 +25,15 @@ def choose_tile(
     widest: int = 8,
 ) -> Tile:
     """The fastest tile for `rows` by `columns` sums over `segments` of `length` elements."""
-    return _fastest(tuple(products), rows, columns, length, segments)
+    return _fastest(tuple(products), rows, columns, length, segments, widest)
 
 
 @cached_per_processor
 def _fastest(
-    products: tuple[Product, ...], rows: int, columns: int, length: int, segments: int
+    products: tuple[Product, ...], rows: int, columns: int, length: int, segments: int, widest: int
 ) -> Tile:
-    tiles = [tile for product in products for tile in _tiles(product, rows, columns, length)]
+    every = (tile for product in products for tile in _tiles(product, rows, columns, length))
+    tiles = [tile for tile in every if tile.vectors <= widest]
     return min(tiles, key=lambda tile: gemm_cycles(tile, rows, columns, length, segments))
 
 
