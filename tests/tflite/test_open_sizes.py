@@ -59,6 +59,7 @@ def test_an_operator_takes_open_sizes(case):
     model = load_on("CpuRef", data, input_shapes=opened)
     for arrays in trials:
         shapes = {name: x.shape for name, x in zip(inputs, arrays)}
+        model.reset_state()
         try:
             expected = load_on("CpuRef", data, input_shapes=shapes).run(*arrays)
         except armnn.ArmnnException:
@@ -66,7 +67,6 @@ def test_an_operator_takes_open_sizes(case):
                 with pytest.raises(armnn.ArmnnException):
                     model.run(*arrays)
             continue
-        model.reset_state()
         with programs_made() as programs:
             assert_same(model.run(*arrays).values(), expected.values())
         assert not any(programs) or case.operator.name in PIN_THE_LAST_AXIS
