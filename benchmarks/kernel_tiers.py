@@ -1,6 +1,6 @@
 """CpuAcc's general kernels beside its specialised ones, on one thread.
 
-python benchmarks/kernels.py MODEL or FOLDER ...
+python benchmarks/kernel_tiers.py MODEL or FOLDER ...
 
 The two take turns in one process, and a time is the best of their whole Python calls.
 """
