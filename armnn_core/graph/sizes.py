@@ -11,6 +11,7 @@ import marshal
 import math
 import operator
 from collections.abc import Callable, Container, Iterable, Mapping
+from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any, TypeVar, cast
 
@@ -37,6 +38,7 @@ T = TypeVar("T")
 Values = Mapping[Any, int]
 """The value of each symbol at one call."""
 
+_REMEMBERED = 512
 _OPEN = (Expression, expressions.Condition)
 
 minimum = cast(Callable[..., int], expressions.minimum)
@@ -132,7 +134,7 @@ class Evaluator:
         self.symbols = tuple(size for size in ordered if not size.operands)
         """Those that it reads from `values`."""
         self._plain = None if ordered else results
-        self._function = FunctionType(*_compiled(ordered, results)) if ordered else None
+        self._function = _linked(*_compiled(ordered, results)) if ordered else None
 
     def __call__(self, values: Values) -> list[int]:
         return self._function(values) if self._function else list(self._plain or ())
@@ -141,18 +143,26 @@ class Evaluator:
         if not (function := self._function):
             return vars(self)
         objects = {name: x for name, x in function.__globals__.items() if name[0] == "x"}
+        objects |= {x: y.__wrapped__ for x, y in function.__globals__.items() if x[0] == "f"}
         return vars(self) | {"sizes": [], "_function": (marshal.dumps(function.__code__), objects)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         if saved := state["_function"]:
-            self._function = FunctionType(marshal.loads(saved[0]), saved[1])
+            self._function = _linked(marshal.loads(saved[0]), saved[1])
+
+
+def _linked(code: CodeType, objects: dict[str, Any]) -> Callable[[Values], list[int]]:
+    """Its functions remember their results: from one call to the next, most sizes stay the same."""
+    functions = {x: lru_cache(_REMEMBERED)(y) for x, y in objects.items() if x[0] == "f"}
+    return FunctionType(code, objects | functions)
 
 
 def _compiled(ordered: list[Expression], results: list[int]) -> tuple[CodeType, dict[str, Any]]:
     """One Python function of straight-line code. Nothing from a model's file is in its text."""
     names = {size: f"s{index}" for index, size in enumerate(ordered)}
     objects: dict[str, Any] = {}
+    functions: dict[object, str] = {}
 
     def passed(value: object) -> str:
         objects[name := f"x{len(objects)}"] = value
@@ -169,7 +179,9 @@ def _compiled(ordered: list[Expression], results: list[int]) -> tuple[CodeType, 
         operands = list(map(name_of, size.operands))
         if size.function in _INLINE:
             return _INLINE[size.function].format(*operands)
-        return f"{passed(size.function)}({', '.join(operands)})"
+        name = functions.setdefault(size.function, f"f{len(functions)}")
+        objects[name] = size.function
+        return f"{name}({', '.join(operands)})"
 
     lines = [f"{names[size]} = {spelled(size)}" for size in ordered]
     lines.append(f"return [{', '.join(map(name_of, results))}]")

@@ -69,6 +69,7 @@ ROWS = {
 } | {
     "int4 blocks": partial(block_product, 4, 96),
     "int4 blocks, one row": partial(block_product, 4, 1),
+    "int4 blocks, eight rows": partial(block_product, 4, 8),
     "int8 blocks": partial(block_product, 8, 96),
     "int8 blocks, one row": partial(block_product, 8, 1),
 }

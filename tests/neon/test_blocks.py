@@ -75,10 +75,18 @@ def load_product(weights, may_round=True):
 def test_any_number_of_rows(form, may_round, columns, depth):
     weights = Weights(form, columns, depth)
     with guard_pages(), programs_made() as programs, load_product(weights, may_round) as model:
-        for rows in 1, 2, 0, 7, 13, 193, 203:
+        for rows in 1, 2, 0, 7, 16, 17, 193, 203:
             x = on_levels(rows, depth)
             weights.assert_product(x, model.run(x)["output0"])
     assert programs == [{}]
+
+
+@pytest.mark.parametrize("may_round", [False, True])
+def test_each_of_a_few_rows_gets_the_bits_that_it_gets_alone(may_round):
+    x = np.random.default_rng(0).standard_normal((15, 256), np.float32)
+    with load_product(Weights("4 bits", 200, 256), may_round) as model:
+        alone = np.concatenate([model.run(row[None])["output0"] for row in x])
+        np.testing.assert_array_equal(model.run(x)["output0"], alone)
 
 
 @pytest.mark.parametrize("form", ["4 bits", "signed"])

@@ -150,7 +150,7 @@ def _panels() -> Variants:
                 gather_rows, indices=INDICES, weights=weights, target=buffer(target), check=CHECK
             )
         for may_round in False, form.bits <= 8:
-            single, tiled = methods(form.bits, may_round=may_round)
+            single, _, tiled = general = methods(form.bits, may_round=may_round)
             inputs = buffer(span_record(form.span, single.product))
             for source in buffer(np.float32), buffer(np.float16):
                 ends = {"source": source, "target": inputs, "factor": np.int32(0)}
@@ -162,8 +162,7 @@ def _panels() -> Variants:
                 weights=weights,
                 unpacked=scratch(np.uint32 if tiled.product else np.float32),
                 output=PlainOutput(FLOATS, FLAG, FLOATS, 0),
-                single=single,
-                tiled=tiled,
+                methods=general,
             )
 
 

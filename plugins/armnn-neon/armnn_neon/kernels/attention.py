@@ -174,14 +174,18 @@ def _chunks(
         is_new, old = segment.equals(1), past or new
         origin = select(is_new, before, 0)
         stop = select(is_new, span[1], at_most(span[1], before))
-        for position in loop(stop, start=at_least(span[0], origin), step=most):
+        start = at_least(span[0], origin)
+        for position in loop(stop, start=start, step=most):
             operands = []
-            for *choices, depth in zip((new.keys, new.values), (old.keys, old.values), depths):
-                ours, theirs = (
-                    x.at(band.sequence, band.key_head, position - origin) for x in choices
+            for ours, theirs, depth in zip((new.keys, new.values), (old.keys, old.values), depths):
+                source, other = (
+                    x.at(band.sequence, band.key_head, position - origin) for x in (ours, theirs)
                 )
-                source = ours._replace(data=select_pointer(is_new, ours.data, theirs.data))
-                operands.append(Rows(source, select(is_new, *(x.position for x in choices)), depth))
+                data = select_pointer(is_new, source.data, other.data)
+                stride = select(is_new, ours.position, theirs.position)
+                to_next_head = select(is_new, ours.head, theirs.head) + (start - position) * stride
+                upcoming = data + select(position + most < stop, most * stride, to_next_head)
+                operands.append(Rows(source._replace(data=data), stride, depth, upcoming))
             counts = at_most(stop - position, most), at_most(stop - position - most, most)
             yield position, Chunk(operands[0], operands[1], *counts)
 

@@ -42,6 +42,8 @@ class Rows(NamedTuple):
     source: Stream
     stride: Value
     depth: Value
+    upcoming: Pointer
+    """Where the next chunk starts. After a head's last, that is likely the next head's first."""
 
     def at(self, position: Value | int) -> Stream:
         return self.source.at(position * self.stride)
@@ -176,7 +178,7 @@ class Packed(NamedTuple):
 class InPlace:
     """For a few queries, which wait for memory. Depths are whole registers of float32.
 
-    Each product prefetches what the other reads next, so the requests never pause.
+    Each product prefetches its operand of the next chunk, so the requests never pause.
     """
 
     def load(self, tiles: Tiles, chunk: Chunk, pitch: Value) -> None:
@@ -187,7 +189,7 @@ class InPlace:
 
     def score(self, tiles: Tiles, chunk: Chunk, queries: Sequence[Pointer], scores: Scores) -> None:
         lanes, keys = instruction_set().lanes, chunk.keys
-        ahead = _prefetcher(chunk.values.at(0).data, KEYS_AT_ONCE * lanes)
+        ahead = _prefetcher(keys.upcoming, KEYS_AT_ONCE * lanes)
         for first in loop(scores.stop, start=scores.first, step=KEYS_AT_ONCE, nonempty=True):
             positions = [at_most(first + key, scores.stop - 1) for key in range(KEYS_AT_ONCE)]
             sums = _zeros(len(queries), KEYS_AT_ONCE)
@@ -202,7 +204,7 @@ class InPlace:
         self, tiles: Tiles, chunk: Chunk, powers: Scores, factors: Pointer, running: Running
     ) -> None:
         tile, lanes = tiles.weighing, instruction_set().lanes
-        ahead = _prefetcher(chunk.keys.at(chunk.length).data, tile.columns)
+        ahead = _prefetcher(chunk.values.upcoming, tile.columns)
         for column in loop(running.pitch, step=tile.columns, nonempty=True):
             sums = _zeros(tile.rows, tile.vectors)
             for key in loop(powers.stop, start=powers.first, nonempty=True):

@@ -1,7 +1,7 @@
 """The product of rows of floats and weights that stay packed.
 
-A single row meets the words as they come from memory. For more rows, a panel is first unpacked
-into the thread's scratch memory, where tiles of rows read it.
+A few rows meet the words as they come from memory, so the arithmetic hides behind the reading.
+For more rows, a panel is first unpacked into the thread's scratch memory, where tiles read it.
 """
 
 from collections.abc import Callable, Iterator
@@ -23,6 +23,7 @@ from armnn_neon.simd import (
     Variable,
     at_most,
     branch,
+    concatenate,
     constant,
     covering,
     in_order,
@@ -34,10 +35,11 @@ from armnn_neon.simd import (
 )
 from armnn_neon.simd.packed import PackedProduct, Sums, packed_product
 
-# A single row reads so many panels in turn, far apart. A core's prefetchers then keep more reads in
+MOST_STREAMED_ROWS = 16
+# Streamed rows read so many panels in turn, far apart. A core's prefetchers then keep more reads in
 # flight: on Zen 3 four streams arrive 1.4 times as fast as one.
 _STREAMS = 4
-_AHEAD_BYTES = 1024
+_AHEAD_BYTES = 2048  # Zen 5 needs 8 KiB in flight to read at its full rate.
 _LINE_BYTES = 64
 
 _Scaled = tuple[Value, Value]
@@ -52,13 +54,23 @@ class Method:
     product: PackedProduct | None
 
 
-def methods(bits: int, *, may_round: bool) -> tuple[Method, Method]:
-    """For one row, and for tiles. Integer products keep each sum twice: for a span, and in all."""
+class Methods(NamedTuple):
+    """Streamed rows go in groups, and those that are left go singly. Both give the same bits."""
+
+    single: Any
+    grouped: Any
+    tiled: Any
+
+
+def methods(bits: int, *, may_round: bool) -> Methods:
+    """A tile of integer products keeps each sum twice: for a span, and in all."""
     target = instruction_set()
     if may_round and (product := packed_product(bits, 1)):
         rows = 3 if target.registers == 16 else 4 if target.family == "arm" else 6
-        return Method(1, product), Method(rows, packed_product(bits, rows))
-    return Method(1, None), Method(6 if target.registers == 16 else 8, None)
+        grouped, tiled = (Method(x, packed_product(bits, x)) for x in (min(rows, 4), rows))
+        return Methods(Method(1, product), grouped, tiled)
+    heights = (1, 2, 6) if target.registers == 16 else (1, 4, 8)
+    return Methods(*(Method(rows, None) for rows in heights))
 
 
 class Tasks(NamedTuple):
@@ -84,53 +96,79 @@ def panel_product(
     unpacked: Pointer | None,
     output: Output | PlainOutput,
     *,
-    single: Method | None,
-    tiled: Method | None,
+    methods: Methods,
 ) -> None:
-    """`inputs` are records of spans."""
+    """`inputs` are records of spans. A method that no task needs may be None."""
+    streaming, tiled = [x for x in (methods.grouped, methods.single) if x], methods.tiled
     first_row, first_panel = task // tasks.across * tasks.rows, task % tasks.across * tasks.panels
     own_rows = _Range(first_row, at_most(tasks.rows, rows - first_row))
     left = (weights.columns - 1) // panel_columns() + 1 - first_panel
     panels = _Range(first_panel, at_most(tasks.panels, left))
-    for is_tiled in branch(own_rows.size >= tiled.rows) if single and tiled else [not single]:
+    has_many = own_rows.size > MOST_STREAMED_ROWS
+    for is_tiled in branch(has_many) if streaming and tiled else [not streaming]:
         if is_tiled:
-            assert tiled and unpacked
+            assert unpacked
             results = _by_tiles(tiled, inputs, own_rows, weights, panels, unpacked, output)
         else:
-            assert single
-            results = _by_rows(single.product, inputs, own_rows, weights, panels)
+            results = _streamed(streaming, inputs, own_rows, weights, panels)
         for sums, row, panel in results:
             column = weights.first_column(panel)
             output.store(sums, row * weights.columns + column, column)
 
 
-def _by_rows(
-    product: PackedProduct | None, inputs: Pointer, rows: _Range, weights: Panels, panels: _Range
+def _streamed(
+    methods: list[Method], inputs: Pointer, rows: _Range, weights: Panels, panels: _Range
 ) -> Iterator[tuple[Pointer, Value, Value]]:
-    """Loop over the sums of each row and panel."""
-    lanes, width = instruction_set().lanes, panel_columns()
-    held = stack_array(np.float32, _STREAMS * width)
+    """Loop over the sums of each row and panel. They are held as [row][stream][column]."""
+    width, pitch = panel_columns(), _STREAMS * panel_columns()
+    held = stack_array(np.float32, MOST_STREAMED_ROWS * pitch)
+    scales = stack_array(np.float32, width)  # A group of rows has no registers to spare for them.
     apart = (panels.size + _STREAMS - 1) // _STREAMS
     for offset in loop(apart, nonempty=True):
         panel, streams = panels.first + offset, (panels.size - offset + apart - 1) // apart
-        for row in loop(rows.first + rows.size, start=rows.first, nonempty=True):
-            held.store(constant(0, np.float32, _STREAMS * width))
-            record = Variable(inputs + row * weights.span_count)
-            for first in weights.walk(panel):
-                for stream in loop(streams, nonempty=True):
-                    span = weights.beside(first, stream * apart)
-                    _prefetch_span(span)
-                    places = [held + stream * width + half for half in (0, lanes)]
-                    if product:
-                        steps = product.steps(span.registers())
-                        (parts,) = _rounded_sums([record.value], span, product, steps)
-                    else:
-                        parts = _float_sums(record.value.view(np.float32), span)
-                    for place, part in zip(places, parts):
-                        place.store(multiply_add(*part, place.load(lanes)))
-                record.value += 1
+        for row in loop(rows.size, nonempty=True):
+            (held + row * pitch).store(constant(0, np.float32, pitch))
+        records = Variable(inputs + rows.first * weights.span_count)
+        for first in weights.walk(panel):
             for stream in loop(streams, nonempty=True):
-                yield held + stream * width, row, panel + stream * apart
+                span = weights.beside(first, stream * apart)
+                _prefetch_span(span)
+                if span.scales is not None:
+                    scales.store(concatenate([span.scale(half) for half in range(2)]))
+                    span = span._replace(scales=scales)
+                for method, top in _groups(methods, rows.size):
+                    group = [top + i for i in range(method.rows)]
+                    starts = [records.value + row * weights.span_count for row in group]
+                    for row, parts in zip(group, _span_sums(method.product, starts, span)):
+                        _add_to(held + row * pitch + stream * width, parts)
+            records.value += 1
+        for row in loop(rows.size, nonempty=True):
+            for stream in loop(streams, nonempty=True):
+                yield held + row * pitch + stream * width, rows.first + row, panel + stream * apart
+
+
+def _groups(methods: list[Method], count: Value) -> Iterator[tuple[Method, Value]]:
+    """Loop over `count` rows, with each method for as many as it can take."""
+    first = constant(0)
+    for method in methods:
+        stop = count - (count.view(np.uint64) % method.rows).view(np.int64)
+        for top in loop(stop, start=first, step=method.rows):
+            yield method, top
+        first = stop
+
+
+def _span_sums(
+    product: PackedProduct | None, records: list[Pointer], span: Span
+) -> Iterator[list[_Scaled]]:
+    if product:
+        return _rounded_sums(records, span, product, product.steps(span.registers()))
+    return _float_sums([record.view(np.float32) for record in records], span)
+
+
+def _add_to(totals: Pointer, parts: list[_Scaled]) -> None:
+    for half, (sums, scales) in enumerate(parts):
+        place = totals + half * sums.lanes
+        place.store(multiply_add(sums, scales, place.load(sums.lanes)))
 
 
 def _by_tiles(
@@ -179,16 +217,19 @@ def _unpack(weights: Panels, panel: Value, product: PackedProduct | None, target
             cursor.value += register.lanes
 
 
-def _float_sums(inputs: Pointer, span: Span) -> list[_Scaled]:
-    chains: Sums = []  # Two for each half, as a sum takes several cycles to be ready.
+def _float_sums(inputs: list[Pointer], span: Span) -> Iterator[list[_Scaled]]:
+    # Each row has two chains for each half, as a sum takes several cycles to be ready.
+    rows: list[Sums] = [[] for _ in inputs]
     for position, values in enumerate(span.floats()):
-        x = inputs[position]
-        if position < 2:
-            chains.append([weight * x for weight in values])
-        else:
-            sums = chains[position % 2]
-            sums[:] = [in_order(multiply_add(w, x, s)) for w, s in zip(values, sums)]
-    return [(even + odd, span.scale(half)) for half, (even, odd) in enumerate(zip(*chains))]
+        for row, chains in zip(inputs, rows):
+            x = row[position]
+            if position < 2:
+                chains.append([weight * x for weight in values])
+            else:
+                sums = chains[position % 2]
+                sums[:] = [in_order(multiply_add(w, x, s)) for w, s in zip(values, sums)]
+    for chains in rows:
+        yield [(even + odd, span.scale(half)) for half, (even, odd) in enumerate(zip(*chains))]
 
 
 def _rounded_sums(
@@ -247,7 +288,7 @@ def _prefetch_span(span: Span) -> None:
     for line in range(0, nbytes, _LINE_BYTES):
         prefetch(span.words.view(np.uint8) + (_AHEAD_BYTES + line))
     if isinstance(span.scales, Floats):
-        prefetch(span.scales.halves.view(np.uint8) + 2 * _LINE_BYTES)
+        prefetch(span.scales.at(-(-_AHEAD_BYTES // nbytes) * panel_columns()).halves)
 
 
 def _line_by_line(weights: Panels, panel: Value) -> Callable[[], None]:

@@ -13,7 +13,13 @@ from armnn_neon.kernels.epilogue import Tap
 from armnn_neon.kernels.grid import Vectors
 from armnn_neon.kernels.panel_inputs import prepare_rows, span_record
 from armnn_neon.kernels.panel_outputs import Output, PlainOutput
-from armnn_neon.kernels.panel_product import Tasks, methods, panel_product
+from armnn_neon.kernels.panel_product import (
+    MOST_STREAMED_ROWS,
+    Methods,
+    Tasks,
+    methods,
+    panel_product,
+)
 from armnn_neon.kernels.panels import Panels, gather_rows, panel_columns
 from armnn_neon.kernels.stored import Floats, Indices
 from armnn_neon.lowering import elementwise
@@ -34,7 +40,7 @@ def add_product(
 ) -> None:
     """Add the steps of a product and of the elementwise layers that follow it."""
     may_round = getattr(layer.descriptor, "may_round", False)
-    single, tiled = methods(panels.format.bits, may_round=may_round)
+    single, _, tiled = general = methods(panels.format.bits, may_round=may_round)
     x = layer.inputs[0]
     inputs = _prepared(context, x, panels, block_size, single.product)
     output, program = _output(
@@ -46,9 +52,9 @@ def add_product(
     nbytes = weights * panels.format.bits // 8
     per_row = weights // (instruction_set().lanes * (4 if single.product else 2))
     count, threads = -(-panels.columns // width), context.plan.threads
-    cycles, tasks, across, chunk = sizes.computed(cut_panels, threads, rows, count, nbytes, per_row)
-    last = None if sizes.is_open(rows) else (rows - 1) % ROWS_PER_TASK + 1
-    has_tiles = last is None or rows >= tiled.rows
+    cycles, tasks, across, chunk = sizes.computed(
+        cut_panels, threads, MOST_STREAMED_ROWS, rows, count, nbytes, per_row
+    )
     unpacked = Scratch(np.uint32 if tiled.product else np.float32, depth * width)
     with context.plan.specialised_together():
         context.plan.add(
@@ -61,13 +67,21 @@ def add_product(
             weights=panels._replace(spans=Tiered(panels.spans or 1, panels.spans)),
             unpacked=unpacked,
             output=output,
-            single=Tiered(single, single if last is None or last < tiled.rows else None),
-            tiled=Tiered(tiled, tiled if has_tiles else None),
+            methods=Tiered(general, _needed(general, rows)),
         )
         if program:
             elementwise.finish_sums(context, program, output.special.code, layer.output)
     if fused and not program:
         elementwise.lower(context, *fused)
+
+
+def _needed(methods: Methods, rows: int) -> Methods:
+    if sizes.is_open(rows):
+        return methods
+    last = rows % ROWS_PER_TASK
+    groups, singles = divmod(last if last <= MOST_STREAMED_ROWS else 0, methods.grouped.rows)
+    needs = singles, groups, rows > MOST_STREAMED_ROWS
+    return Methods(*(x if is_needed else None for x, is_needed in zip(methods, needs)))
 
 
 def _output(

@@ -18,7 +18,7 @@ _ROWS_TO_HIDE_WEIGHTS = 192
 _COLUMNS_TO_HIDE_STAGING = 192
 # Enough to repay the unpacking of a panel many times, and a multiple of every tile's rows.
 ROWS_PER_TASK = 192
-# A single row reads a task's weights at full speed only if there are about so many.
+# Streamed rows read a task's weights at full speed only if there are about so many.
 _BYTES_PER_TASK = 256 * 1024
 
 
@@ -91,13 +91,13 @@ def repeated_value(value: float, dtype: np.dtype[np.generic], count: int) -> Arr
 
 
 def cut_panels(
-    most_threads: int, rows: int, panels: int, nbytes: int, cycles_per_row: int
+    most_threads: int, most_streamed: int, rows: int, panels: int, nbytes: int, cycles_per_row: int
 ) -> tuple[int, int, int, int]:
     """The cycles and the tasks in all, the tasks for the same rows, and the panels of each."""
     cycles = nbytes // processor().memory_bytes_per_cycle + rows * cycles_per_row
     down, threads = -(-rows // ROWS_PER_TASK), threads_for(most_threads, cycles)
     wanted = task_count(most_threads, cycles)
-    if rows <= 2:
+    if rows <= most_streamed:
         wanted = min(wanted, threads * max(1, nbytes // (threads * _BYTES_PER_TASK)))
     chunk = -(-panels // wanted)
     across = -(-panels // chunk)
