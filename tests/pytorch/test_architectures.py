@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from tests.pytorch.architectures import CASES
+from tests.pytorch.architectures import BATCH, CASES
 from tests.pytorch.support import assert_near, loads, messages, run, saved
 from tests.support.backends import load_on
 
@@ -34,9 +34,13 @@ def test_a_compiled_module(name):
     case = CASES[name]
     module = case.module()
     options = {"backends": ["CpuAcc", "CpuRef"]}
-    compiled = torch.compile(module, backend="armnn", dynamic=True, options=options)
+    # Tracing is slow with needlessly open sizes, and PyTorch traces again for a batch of 1.
+    dynamic = None if case.dynamic == (BATCH,) else True
+    shapes = [x if x[:2] == (1, 1) else (x[0] + 1, *x[1:]) for x in case.shapes]
+    compiled = torch.compile(module, backend="armnn", dynamic=dynamic, options=options)
     with loads() as models, messages("armnn.torch") as fallbacks:
-        for inputs in (case.inputs(*shape) for shape in case.shapes):
+        for inputs in (case.inputs(*shape) for shape in shapes):
+            torch._dynamo.maybe_mark_dynamic(inputs[0], 0)
             assert_near(compiled(*inputs), module(*inputs))
             check_layers(name, models)
     assert fallbacks == []

@@ -207,6 +207,17 @@ def test_tied_and_strided_weights():
     assert_close(run(load(module, [x := torch.randn(2, 40)]), x), [module(x)])
 
 
+def test_the_matrices_of_experts_are_not_gathered():
+    experts = torch.randn(4, 6, 8)
+
+    def function(x, choices):
+        return torch.bmm(experts[choices], x.unsqueeze(-1))
+
+    model = load(function, inputs := (torch.randn(5, 8), torch.randint(4, (5,))))
+    assert_close(run(model, *inputs), [function(*inputs)])
+    assert "ExpertFullyConnected" in {place.type for place in model.placement}
+
+
 MODULES = {
     "lstm": lambda: nn.LSTM(8, 6, 2, bidirectional=True, proj_size=4),
     "gru": lambda: nn.GRU(8, 6, 2, bias=False, batch_first=True, bidirectional=True),

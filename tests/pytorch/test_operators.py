@@ -6,7 +6,7 @@ import itertools
 
 import pytest
 import torch
-from hypothesis import given, reject
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
@@ -29,6 +29,11 @@ FLAGS = st.booleans()
 DTYPES = st.sampled_from(
     [torch.float32, torch.float64, torch.int64, torch.int32, torch.uint8, torch.bool]
 )
+
+
+def drawn(test):
+    """Tracing an example takes PyTorch up to a second."""
+    return settings(max_examples=20)(given(st.data())(test))
 
 
 def ours(traced, inputs):
@@ -64,7 +69,7 @@ def tensor(shape, dtype=torch.float32):
     "name",
     ["add", "sub", "mul", "div", "floor_divide", "remainder", "fmod", "maximum", "lt", "eq", "pow"],
 )
-@given(st.data())
+@drawn
 def test_type_promotion_and_broadcasting(name, data):
     shape = numbers(data, 3, 1, 3)
     a, b = (
@@ -81,7 +86,7 @@ def test_type_promotion_and_broadcasting(name, data):
         check(data, getattr(torch, name), a, b)
 
 
-@given(st.data())
+@drawn
 def test_convolution(data):
     count, groups = data.draw(st.integers(1, 3)), data.draw(st.integers(1, 3))
     inputs, outputs = numbers(data, 2, 1, 2)
@@ -99,7 +104,7 @@ def test_convolution(data):
 
 
 @pytest.mark.parametrize("kind", ["max", "avg", "adaptive_avg"])
-@given(st.data())
+@drawn
 def test_pooling(kind, data):
     count = data.draw(st.integers(1, 3))
     kernel, options = numbers(data, count, 1, 4), {}
@@ -118,7 +123,7 @@ def test_pooling(kind, data):
 @pytest.mark.parametrize(
     "mode", ["nearest", "nearest-exact", "linear", "bilinear", "bicubic", "trilinear"]
 )
-@given(st.data())
+@drawn
 def test_interpolation(mode, data):
     count = {"linear": 1, "trilinear": 3}.get(mode, 2)
     factors = st.sampled_from([0.4, 0.5, 0.75, 1.0, 1.1, 1.5, 2.0, 2.3, 3.0])
@@ -132,7 +137,7 @@ def test_interpolation(mode, data):
 
 
 @pytest.mark.parametrize("writes", [False, True])
-@given(st.data())
+@drawn
 def test_indexing(writes, data):
     x, lists = tensor([4, 5, 4, 6]), [torch.tensor([2, -1]), torch.tensor([[1], [-4]])]
     bounds = st.one_of(st.none(), st.integers(-7, 7))
@@ -168,7 +173,7 @@ VIEWS = [
 ]
 
 
-@given(st.data())
+@drawn
 def test_writes_through_chains_of_views(data):
     steps = data.draw(
         st.lists(st.tuples(st.sampled_from(VIEWS), st.integers(0, 2), FLAGS), max_size=6)
@@ -188,7 +193,7 @@ def test_writes_through_chains_of_views(data):
 @pytest.mark.parametrize(
     "name", ["sum", "mean", "amax", "var", "logsumexp", "any", "argmin", "prod"]
 )
-@given(st.data())
+@drawn
 def test_reductions(name, data):
     x = tensor(numbers(data, data.draw(st.integers(0, 3)), 1, 4), data.draw(DTYPES))
     dims = data.draw(
@@ -201,7 +206,7 @@ def test_reductions(name, data):
     check(data, lambda x: getattr(torch, name)(x, dims, keepdim=keepdim), x)
 
 
-@given(st.data())
+@drawn
 def test_scatter_reduce(data):
     dim, include_self = data.draw(st.integers(-2, 1)), data.draw(FLAGS)
     how = data.draw(st.sampled_from(["sum", "prod", "mean", "amax", "amin"]))
@@ -216,7 +221,7 @@ def test_scatter_reduce(data):
     )
 
 
-@given(st.data())
+@drawn
 def test_padding(data):
     mode = data.draw(st.sampled_from(["constant", "reflect", "replicate", "circular"]))
     amounts = numbers(data, 4, 0 if mode == "circular" else -1, 3)
@@ -224,7 +229,7 @@ def test_padding(data):
     check(data, lambda x: functional.pad(x, amounts, mode, value), tensor([2, 2, 4, 5]))
 
 
-@given(st.data())
+@drawn
 def test_attention(data):
     (count, length), (key_heads, group) = numbers(data, 2, 1, 5), numbers(data, 2, 1, 2)
     inputs = [
@@ -245,7 +250,7 @@ def test_attention(data):
     )
 
 
-@given(st.data())
+@drawn
 def test_sorting(data):
     x, dim, descending = tensor([3, 6]), data.draw(st.integers(-2, 1)), data.draw(FLAGS)
     x[0, data.draw(st.integers(0, 5))] = torch.nan

@@ -15,6 +15,7 @@ from armnn_core.compiler.parsing import (
     stack,
     with_size,
 )
+from armnn_core.compiler.parsing.operators.experts import pick
 
 from ..call import Call, Rule
 from .movement import owners
@@ -26,9 +27,14 @@ def not_negative(call: Call, indices: Value, size: int) -> Value:
     return (indices < 0).select(call.numbers(size, indices.dtype), indices)
 
 
+def _taken(call: Call, x: Value, indices: Value, axis: int) -> Value:
+    """If these are the matrices of a mixture's experts, a product reads them where they are."""
+    return (axis == 0 and pick(call, x, indices)) or x.take(indices, axis)
+
+
 def index_select(call: Call, x: Value, dim: int, index: Value) -> Value:
     axis = call.axis(dim, x.rank)
-    return x.take(not_negative(call, index.flatten(), x.shape[axis]), axis)
+    return _taken(call, x, not_negative(call, index.flatten(), x.shape[axis]), axis)
 
 
 def embedding(
@@ -138,7 +144,7 @@ class Indexing(NamedTuple):
 def index(call: Call, x: Value, indices: Sequence[Value | None]) -> Value:
     found = Indexing.of(call, x, indices)
     if len(found.axes) == 1:
-        return x.take(found.indices[0], found.axes[0])
+        return _taken(call, x, found.indices[0], found.axes[0])
     picked = x.permute(*found.order).apply(layers.GatherNd(), found.coordinates())
     return picked.permute(*found.result_order())
 
