@@ -104,6 +104,19 @@ def test_any_sequence_of_masks(steps, guarded, seed):
     attended("CpuRef", masking, feeds, guarded=guarded)
 
 
+@pytest.mark.parametrize("bias", [(6, 1, 5), (6, 4, 5), (4, 5), (5,)])
+@pytest.mark.parametrize("hidden", [(), (6, 1, 1), (1, 4, 5)])
+def test_masks_before_and_after_the_heads_leave_the_batch(backend, bias, hidden):
+    """As in BLOOM and DeBERTa."""
+    g, feeds = Spelling(), {"bias": random(*bias), "mask": random(2, 1, 4, 5) > 0}
+    feeds |= {"q": random(6, 4, 8), "k": random(6, 8, 5, seed=1), "v": random(6, 5, 8, seed=2)}
+    scores = g.Add(g.MatMul("q", "k"), "bias")
+    scores = g.Where(random(*hidden, seed=3) > 0, -1.0, scores) if hidden else scores
+    shares = g.Softmax(g.Where("mask", g.Reshape(scores, [2, 3, 4, 5]), LOWEST))
+    _, types = agrees(backend, g, g.MatMul(g.Reshape(shares, [6, 4, 5]), "v"), feeds)
+    assert "Attention" in types
+
+
 def test_scores_that_are_rounded_to_float16_stay_so(backend):
     g, feeds = Spelling(), rows_of(16, 16.001) | {"v": rows_of(0, 1)["v"]}
     scores = g.MatMul("q", g.Transpose("k", perm=[0, 1, 3, 2]))

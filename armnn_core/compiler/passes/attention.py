@@ -30,6 +30,8 @@ class _Step(NamedTuple):
     operand: Tensor
     scale: float
     """What the result is multiplied by before the softmax."""
+    leading: Shape
+    """The result's axes in front of the matrices."""
     condition: Tensor | None = None
     holds: bool = True
 
@@ -43,8 +45,11 @@ class _Scores:
     softcap: float | None = None
     masks: list[_Step] = field(default_factory=list)
     """The last comes first."""
-    leading: Shape = ()
-    """The axes in front of the matrices, where the masks are applied."""
+
+    @property
+    def leading(self) -> Shape:
+        """The most axes in front of the matrices that any mask is applied to."""
+        return max((step.leading for step in self.masks), key=len, default=())
 
 
 class _Matrices(NamedTuple):
@@ -108,7 +113,7 @@ def _add_attention(
     masking = Masking(None)
     if scores.masks:
         is_square = new[0].shape[2] == queries.shape[2]
-        masking = masks.simplify(*_combined(rewriter, scores.masks), before, is_square)
+        masking = masks.simplify(*_combined(rewriter, scores), before, is_square)
     may_hide_rows = masking.mask and may_be_infinite(rewriter, masking.mask)
     heads_first = not _was_permuted(rewriter, new[1])
     descriptor = layers.Attention(
@@ -130,19 +135,33 @@ def _add_attention(
     return rewriter.add(descriptor, permuted(rewriter, queries, _SWAP), *operands)
 
 
-def _combined(rewriter: Rewriter, steps: list[_Step]) -> tuple[Tensor, Tensor | None]:
+def _combined(rewriter: Rewriter, scores: _Scores) -> tuple[Tensor, Tensor | None]:
     """What is added to the scores, and where they are kept rather than replaced."""
     add, mask, kept = rewriter.add, None, None
-    for operand, scale, condition, holds in reversed(steps):
+    for operand, scale, leading, condition, holds in reversed(scores.masks):
+        operand = _regrouped(rewriter, operand, leading, scores.leading)
         operand = operand if scale == 1 else add(layers.Multiplication(), operand, scale)
         if condition is None:
             mask = add(layers.Addition(), mask, operand) if mask else operand
             continue
+        condition = _regrouped(rewriter, condition, leading, scores.leading)
         condition = condition if holds else add(layers.Not(), condition)
         mask = add(layers.Select(), condition, mask or np.zeros((), operand.dtype), operand)
         kept = add(layers.And(), kept, condition) if kept else condition
     assert mask
     return mask, kept
+
+
+def _regrouped(rewriter: Rewriter, x: Tensor, old: Shape, new: Shape) -> Tensor:
+    """`x` broadcasts to the `old` leading axes. BLOOM's bias has heads and batch in one axis."""
+    if old == new:
+        return x
+    matrix = (1, 1, *x.shape)[-2:]
+    if _count(x) == 1:
+        return reshaped(rewriter, x, x.shape[-2:])
+    if x.shape != (*old, *matrix):
+        x = rewriter.add(layers.BroadcastTo((*old, *matrix)), x)
+    return reshaped(rewriter, x, (*new, *matrix))
 
 
 def _count(x: Tensor) -> int:
@@ -198,9 +217,7 @@ def _product_before(rewriter: Rewriter, x: Tensor, scores: _Scores, dtype: DType
         elif layer.descriptor == layers.Activation("tanh") and not scores.softcap:
             x, scores.softcap = layer.inputs[0], scores.scale
         elif not scores.softcap and (masked := _unmasked(rewriter, layer, scores.scale)):
-            if scores.masks and scores.leading != x.shape[:-2]:
-                return None
-            (x, step), scores.leading = masked, x.shape[:-2]
+            x, step = masked
             scores.masks.append(step)
         else:
             return None
@@ -225,7 +242,7 @@ def _unmasked(rewriter: Rewriter, layer: Layer, scale: float) -> tuple[Tensor, _
     condition = layer.inputs[0] if layer.type == "Select" else None
     for holds, (x, other) in (True, layer.inputs[-2:]), (False, layer.inputs[:-3:-1]):
         if x.shape == layer.output.shape and _from_product(rewriter, x):
-            return x, _Step(other, scale, condition, holds)
+            return x, _Step(other, scale, x.shape[:-2], condition, holds)
     return None
 
 
