@@ -56,7 +56,7 @@ from .elementwise import (
     Xor,
 )
 from .experts import ExpertFullyConnected
-from .indexing import Gather, GatherElements, GatherNd, ScatterElements, ScatterNd
+from .indexing import Gather, GatherElements, GatherNd, ScatterElements, ScatterNd, WeightedGather
 from .movement import (
     BatchToSpaceNd,
     Bitcast,
@@ -220,5 +220,6 @@ __all__ = [
     "TransposeConvolution2d",
     "TreeEnsemble",
     "Unique",
+    "WeightedGather",
     "Xor",
 ]

@@ -4,16 +4,20 @@ A negative index counts from the end. One that is out of range makes the run rai
 `InvalidArgumentException`, on every backend.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..graph.tensor import Shape, TensorInfo
 from .descriptor import (
+    Composite,
     Descriptor,
     require,
     require_choice,
     require_equal,
+    require_rank,
     require_same_type,
     require_shape,
+    with_size,
 )
 
 
@@ -70,6 +74,27 @@ class Gather(Descriptor):
         _check_batch(x, indices, self.batch_dims, min(self.axis, indices.rank))
         taken = indices.shape[self.batch_dims :]
         return x.with_shape((*x.shape[: self.axis], *taken, *x.shape[self.axis + 1 :]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class WeightedGather(Composite):
+    """Interpolates floats along `axis`, by indices and weights of shape [outputs, taps].
+
+    For axis 0, `output[i] = sum(weights[i, tap] * x[indices[i, tap]])`.
+    """
+
+    axis: int = 0
+
+    def api_version(self, tensors: Sequence[TensorInfo]) -> tuple[int, int]:
+        return (1, 2)
+
+    def infer(self, x: TensorInfo, indices: TensorInfo, weights: TensorInfo) -> TensorInfo:
+        require(x.dtype.kind == "f", f"it cannot interpolate {x}")
+        _check_indices(indices)
+        require_rank("indices", indices, 2)
+        require_same_type(x, weights)
+        require_shape("weights", weights, indices.shape)
+        return x.with_shape(with_size(x.shape, self.axis, indices.shape[0]))
 
 
 @dataclass(frozen=True, kw_only=True)

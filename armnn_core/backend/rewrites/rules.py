@@ -7,7 +7,15 @@ from ...graph.sizes import typical
 from ...graph.subgraph import Layer
 from ...graph.tensor import Tensor
 from ...layers.descriptor import Composite
-from . import attention, block_weights, blocks, convolutions, normalizations, recurrences
+from . import (
+    attention,
+    block_weights,
+    blocks,
+    convolutions,
+    interpolation,
+    normalizations,
+    recurrences,
+)
 from .budget import element_budget
 
 # A rule adds layers and returns the tensors that stand for the outputs, or None if it cannot.
@@ -32,6 +40,7 @@ _RULES: dict[str, Callable[[Builder, Layer], Tensor | tuple[Tensor, ...] | None]
     "BlockFullyConnected": block_weights.block_fully_connected,
     "ExpertFullyConnected": block_weights.expert_fully_connected,
     "BlockGather": block_weights.block_gather,
+    "WeightedGather": interpolation.weighted_gather,
 }
 
 

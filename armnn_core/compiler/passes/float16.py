@@ -17,7 +17,7 @@ _FIXED = frozenset(
     [
         *("Bitcast", "Cast", "ConvertFp16ToFp32", "ConvertFp32ToFp16", "Dequantize", "Quantize"),
         *("Debug", "DetectionPostProcess", "ExpertFullyConnected", "RoundToBfloat16", "StandIn"),
-        *("NonMaxSuppression", "NonZero", "Random", "RoiAlign", "Unique"),
+        *("NonMaxSuppression", "NonZero", "Random", "RoiAlign", "Unique", "WeightedGather"),
     ]
 )
 # These take ordinary values out of the range: 300 squared is past it.

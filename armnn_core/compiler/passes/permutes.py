@@ -26,7 +26,7 @@ _PER_AXIS_FIELDS = {
     "Pad": ("padding",),
     "StridedSlice": ("begin", "shape", "strides"),
 }
-_ALONG_ONE_AXIS = ("CumulativeSum", "Gather", "LogSoftmax", "Softmax", "Splitter")
+_ALONG_ONE_AXIS = ("CumulativeSum", "Gather", "LogSoftmax", "Softmax", "Splitter", "WeightedGather")
 
 
 def cancel_permutes(graph: Subgraph) -> Subgraph:

@@ -48,6 +48,12 @@ def gather_nd(layer: Layer, x: Array, indices: Array) -> Array:
     return x[_slice_positions(layer, x, indices, layer.descriptor.batch_dims)]
 
 
+def weighted_gather(layer: Layer, x: Array, indices: Array, weights: Array) -> Array:
+    axis = layer.descriptor.axis
+    taps = np.moveaxis(x, axis, -1)[..., checked(layer, indices, x.shape[axis])]
+    return np.moveaxis((taps * weights.astype(np.float64)).sum(-1), -1, axis).astype(x.dtype)
+
+
 def _scatter(layer: Layer, x: Array, positions: tuple[Array, ...], updates: Array) -> Array:
     result = x.copy()
     if layer.descriptor.reduction == "none":
@@ -59,6 +65,7 @@ def _scatter(layer: Layer, x: Array, positions: tuple[Array, ...], updates: Arra
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Gather": gather,
+    "WeightedGather": weighted_gather,
     "GatherNd": gather_nd,
     "GatherElements": lambda layer, x, indices: x[_element_positions(layer, x, indices)],
     "ScatterNd": lambda layer, x, indices, updates: _scatter(

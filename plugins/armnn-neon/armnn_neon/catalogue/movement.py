@@ -52,6 +52,8 @@ def _indexing() -> Variants:
             ladder(8 * instruction_set().lanes // dtype.itemsize),
         )
         yield variant(indexing.gather, grid=GRID, offsets=offsets, **ends, vectors=vectors)
+    floats, vectors = buffers("weights", "source", "target"), ladder(4 * instruction_set().lanes)
+    yield variant(indexing.weighted_gather, grid=GRID, offsets=offsets, **floats, vectors=vectors)
     updates = buffer(np.uint8)
     yield variant(indexing.scatter, grid=GRID, offsets=offsets, table=interpreted(), picked=updates)
     for weights in buffer(np.int8), buffer(np.int16):

@@ -7,7 +7,17 @@ from armnn_neon.kernels.interpreter import Interpreted
 from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.kernels.programs import Stream
 from armnn_neon.kernels.stored import Indices
-from armnn_neon.simd import Pointer, Value, Variable, at_most, constant, loop, select
+from armnn_neon.simd import (
+    Pointer,
+    Value,
+    Variable,
+    at_most,
+    constant,
+    covering,
+    loop,
+    multiply_add,
+    select,
+)
 
 
 @exact_kernel
@@ -49,6 +59,30 @@ def gather(
             source = table + base + column * step + offsets[listed + column]
             for start, lanes in vectors.blocks(run):
                 (picked + row + column * run + start).store((source + start).load(lanes))
+
+
+@exact_kernel
+def weighted_gather(
+    task: Value,
+    grid: Grid,
+    offsets: Pointer,
+    weights: Pointer,
+    taps: Value,
+    source: Pointer,
+    target: Pointer,
+    *,
+    vectors: Vectors,
+) -> None:
+    """Each row is the sum of those at its `taps` offsets, times their weights."""
+    for lanes in vectors.widths(grid.columns):
+        first, count = grid.span(task, lanes)
+        for listed, base, row in grid.rows(task, 3):
+            for start in covering(count, lanes):
+                total, column = Variable(constant(0, source.dtype, lanes)), first + start
+                for tap in loop(listed + taps, start=listed):
+                    values = (source + base + column + offsets[tap]).load(lanes)
+                    total.value = multiply_add(values, weights[tap], total.value)
+                (target + row + column).store(total.value)
 
 
 @exact_kernel

@@ -47,6 +47,7 @@ RULES = {
     "TopK": "selection.TOP_K",
     "TreeEnsemble": "trees.RULE",
     "Unique": "selection.UNIQUE",
+    "WeightedGather": "interpolation.RULE",
     **dict.fromkeys(("Mean", "Reduce"), "reduction.RULE"),
     **dict.fromkeys(("Softmax", "LogSoftmax"), "normalization.SOFTMAX"),
     **dict.fromkeys(("GatherNd", "GatherElements"), "indexing.GATHER"),

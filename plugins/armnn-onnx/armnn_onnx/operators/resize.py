@@ -127,7 +127,7 @@ def _resample(
     order = [0, 2, 3, 1] if x.rank == 4 and changed.keys() <= {2, 3} else list(range(x.rank))
     y = (x if mode == "nearest" else x.widened()).permute(*order)
     outside = []
-    for index, axis in sorted(changed.items(), key=lambda item: _growth(item[1])):
+    for index, axis in sorted(changed.items(), key=lambda item: _turn(*item)):
         place, table = order.index(index), functools.partial(call.table, shape=[axis.target])
         if mode == "nearest":
             y = y.take(table(sampler.nearest, *axis, dtype=np.int32), place)
@@ -141,9 +141,10 @@ def _resample(
     return y.cast(x.dtype).permute(*map(order.index, range(x.rank)))
 
 
-def _growth(axis: Axis) -> float:
-    """Shrinking first leaves less to do for the other axes."""
-    return sizes.typical(axis.target) / max(sizes.typical(axis.source), 1)
+def _turn(index: int, axis: Axis) -> tuple[bool, int]:
+    """Shrinking first leaves less to do. Inner axes cost most, so they meet the fewest values."""
+    grows = sizes.typical(axis.target) > sizes.typical(axis.source)
+    return grows, -index if grows else index
 
 
 def _as_bilinear(call: Call, x: Value, changed: dict[int, Axis], transform: str) -> Value | None:
@@ -194,8 +195,7 @@ def _interpolate(call: Call, x: Value, place: int, sampler: Sampler, axis: Axis)
     shape = axis.target, 2 * reach
     indices = call.table(sampler.indices, *axis, shape=shape, dtype=np.int32)
     weights = call.table(sampler.weights, *axis, shape=shape, dtype=x.dtype)
-    factors = weights.reshape(*shape, *[1] * (x.rank - place - 1))
-    return (x.take(indices, place) * factors).reduce("sum", [place + 1], keep_dims=False)
+    return x.apply(layers.WeightedGather(axis=place), indices, weights)
 
 
 RULES: dict[str, Rule] = {"Resize": resize, "Upsample": upsample}

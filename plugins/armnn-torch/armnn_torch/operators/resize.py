@@ -39,12 +39,11 @@ def _resampled(
         indices = table(method.indices, source, target, dtype=np.int32)
         if method.mode.startswith("nearest"):
             y = y.take(indices.flatten(), axis)
-            continue
-        y = y.take(indices, axis)
-        if combine == "sum":
+        elif combine == "sum":
             weights = table(method.weights, source, target, dtype=y.dtype)
-            y = y * weights.reshape(target, taps, *[1] * (y.rank - axis - 2))
-        y = y.reduce(combine, [axis + 1], keep_dims=False)
+            y = y.apply(layers.WeightedGather(axis=axis), indices, weights)
+        else:
+            y = y.take(indices, axis).reduce(combine, [axis + 1], keep_dims=False)
     return y.move_axis(-1, 1)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from armnn_core import Tensor, layers
 
 from ..sketch import Case, Sketch
-from .table import FLOAT, cases
+from .table import FLOAT, FULL_SIZE, cases
 
 Shape = tuple[int, ...]
 
@@ -40,6 +40,10 @@ def _cases(
     return cases(type(descriptor).__name__, _indexed, kinds, {name: row}, invalid_inputs=invalid)
 
 
+def _weighted(name: str, axis: int, shape: Shape, kinds: tuple[str, ...] = FLOAT) -> list[Case]:
+    return _cases(name, layers.WeightedGather(axis=axis), shape, _ELEMENTS, kinds, updates=(2, 3))
+
+
 _ELEMENTS = [[0, 3, -1], [2, 2, -4]]
 
 CASES = [
@@ -50,6 +54,11 @@ CASES = [
     *_cases("scalar index", layers.Gather(axis=1), (2, 5, 3), 4, FLOAT),
     *_cases("nearest", layers.Gather(axis=2), (1, 3, 3, 20), [0, 0, 1, 1, 2, 2], constant=True),
     *_cases("batched", layers.Gather(axis=2, batch_dims=1), (2, 3, 4, 5), _ELEMENTS),
+    *_weighted("rows", 1, (2, 4, 77), kinds=(*FLOAT, "float16")),
+    *_weighted("pixels", 2, (1, 9, 5, 3)),
+    *_weighted("samples", 1, (21, 6)),
+    *_weighted(f"{FULL_SIZE}, wide", 0, (4, 70_000)),
+    *_weighted(f"{FULL_SIZE}, tall", 1, (70_000, 4)),
     *_cases("slices", layers.GatherNd(), (4, 4, 7), [[[0, 3], [-1, 2]], [[1, 1], [3, -4]]]),
     *_cases("batched", layers.GatherNd(batch_dims=1), (2, 4, 3), [[3], [-2]], FLOAT, dtype="int64"),
     *_cases("columns", layers.GatherElements(axis=1), (3, 4), _ELEMENTS),
@@ -82,6 +91,9 @@ for _name, _index, _dtype in (
     _indices = [[1], [_index]]
     CASES += [
         *_cases(f"index {_name}", layers.Gather(), (4, 3), _indices, **_options),
+        *_cases(
+            f"index {_name}", layers.WeightedGather(), (4, 3), _indices, updates=(2, 1), **_options
+        ),
         *_cases(f"index {_name}", layers.GatherNd(), (4, 3), _indices, **_options),
         *_cases(f"index {_name}", layers.GatherElements(), (4, 3), _indices, **_options),
         *_cases(f"index {_name}", layers.ScatterNd(), (4, 3), _indices, updates=(2, 3), **_options),
