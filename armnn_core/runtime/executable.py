@@ -169,7 +169,10 @@ class Executable:
 
     def named(self, results: Sequence[Array]) -> dict[str, Any]:
         """The outputs among the results, as the caller gets them."""
-        outputs = dict(zip(self.outputs, results))
+        return self.assembled(dict(zip(self.outputs, results)))
+
+    def assembled(self, outputs: dict[str, Any]) -> dict[str, Any]:
+        """With containers in place of their tensors."""
         for name in self.assemblies:
             _, make, others = self.assemblies[name]
             outputs[name] = make(outputs[name], *map(outputs.pop, others))

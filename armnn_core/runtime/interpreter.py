@@ -102,24 +102,24 @@ class PartRunner:
         assert part.pool
         self._part, self._pool = part, part.pool
         self.sizes: list[int] | None = None
-        self._types: list[tuple[Shape, DType]] = []
+        self.types: list[tuple[Shape, DType]] = []
         self._on_device: dict[int, list[Any]] = {}
         """For the outputs that stay on the device, by position: their memory there."""
         try:
-            self._workload = part.pool.borrow()
+            self.workload = part.pool.borrow()
         except Exception as error:
-            raise self._blamed("clone", error) from error
+            raise self.blamed("clone", error) from error
 
     def resize(self, sizes: list[int], values: dict[Symbol, int]) -> None:
         part, self.sizes = self._part, None
         flat = part.output_sizes(values)
         distinct = [(tuple(flat[span]), dtype) for span, dtype in part.distinct_types]
-        self._types = [distinct[position] for position in part.output_types]
+        self.types = [distinct[position] for position in part.output_types]
         if self._pool.is_resizable:
             try:
-                self._workload.resize(values)
+                self.workload.resize(values)
             except Exception as error:
-                raise self._blamed("resize", error) from error
+                raise self.blamed("resize", error) from error
         self.sizes = sizes
 
     def run(
@@ -133,7 +133,7 @@ class PartRunner:
         """The outputs: new arrays, but for those `given` by position, and the last `spare` ones."""
         outputs = []
         try:
-            for shape, dtype in self._types[: -len(spare)] if spare else self._types:
+            for shape, dtype in self.types[: -len(spare)] if spare else self.types:
                 outputs.append(np.empty(shape, dtype))
         except MemoryError as error:
             raise RuntimeException(f"there is no memory for the outputs: {error}") from None
@@ -145,22 +145,22 @@ class PartRunner:
             for position in resident if self._pool.allocate else ():
                 outputs[position] = self._device_memory(position, inputs)
             if frame.watch:
-                frame.watch.run(self._workload, self._workload.run, inputs, outputs)
+                frame.watch.run(self.workload, self.workload.run, inputs, outputs)
             elif frame.events is None:
-                self._workload.run(inputs, outputs)
+                self.workload.run(inputs, outputs)
             else:
                 from .profiling import events_of
 
-                start, timings = perf_counter(), self._workload.profile(inputs, outputs)
+                start, timings = perf_counter(), self.workload.profile(inputs, outputs)
                 frame.events += events_of(self._part, timings, start)
         except Exception as error:
             if frame.watch:
                 frame.watch.check()
-            raise self._blamed("run", error) from error
+            raise self.blamed("run", error) from error
         return outputs
 
     def new_outputs(self) -> list[Array]:
-        return [np.empty(shape, dtype) for shape, dtype in self._types]
+        return [np.empty(shape, dtype) for shape, dtype in self.types]
 
     def repeat(
         self,
@@ -172,23 +172,23 @@ class PartRunner:
         try:
             if frame.watch:
                 return frame.watch.run(
-                    self._workload, self._workload.repeat, inputs, outputs, iterations
+                    self.workload, self.workload.repeat, inputs, outputs, iterations
                 )
-            return self._workload.repeat(inputs, outputs, iterations)
+            return self.workload.repeat(inputs, outputs, iterations)
         except Exception as error:
             if frame.watch:
                 frame.watch.check()
-            raise self._blamed("run", error) from error
+            raise self.blamed("run", error) from error
 
     def release(self) -> None:
         try:
-            self._pool.give_back(self._workload)
+            self._pool.give_back(self.workload)
         except Exception as error:
-            raise self._blamed("release the memory of", error) from error
+            raise self.blamed("release the memory of", error) from error
 
     def _device_memory(self, position: int, inputs: Sequence[Array]) -> Any:
         """State alternates between two places, since the next run reads what this one writes."""
-        (shape, dtype), places = self._types[position], self._on_device.setdefault(position, [])
+        (shape, dtype), places = self.types[position], self._on_device.setdefault(position, [])
         places[:] = [x for x in places if x.shape == shape]
         for place in places:
             if not any(place is x for x in inputs):
@@ -197,5 +197,5 @@ class PartRunner:
         places.append(place := self._pool.allocate(shape, dtype))
         return place
 
-    def _blamed(self, action: str, error: Exception) -> Exception:
+    def blamed(self, action: str, error: Exception) -> Exception:
         return blame(self._part.backend, action, self._part.label, error)

@@ -20,6 +20,7 @@ from .dispatcher import Dispatcher
 from .executable import Executable
 from .exits import hold_at_exit
 from .interpreter import Frame, PartRunner, Runners, run_block
+from .reruns import CONTIGUOUS_AND_ALIGNED, Rerun, rerun_of
 from .starting import checked_state, find_first
 from .state import State
 from .targets import Targets
@@ -32,7 +33,6 @@ T = TypeVar("T")
 
 IDLE_SECONDS = 2.0
 """How long working memory is kept unused, in case calls alternate."""
-_CONTIGUOUS_AND_ALIGNED = 0x101  # Bits of `ndarray.flags.num`.
 
 
 class Family:
@@ -71,6 +71,8 @@ class Session:
         """Whether the latest run was with other sessions, and so on other workloads."""
         self._types: list[tuple[Shape, DType]] | None = None
         """Inputs of these types can go to the executable as they are."""
+        self._rerun: Rerun | None = None
+        """A faster way for such inputs, while `_types` holds."""
         self._idle: dict[Executable, float] = {}
         """The executables of earlier runs, whose arenas are still held, and when each last ran."""
         self._spares: dict[Session, float] = {}
@@ -94,7 +96,9 @@ class Session:
         """
         session = self._free() if self._user else self
         if timeout is None and cancel is None:
-            return session._locked(session._run, inputs, out)
+            if out:
+                return session._locked(session._run, inputs, out)
+            return session._locked_for(session._run_plainly, inputs)
         from .cancelling import Watch
 
         with Watch(timeout, cancel) as watch, session._held(watch):
@@ -178,6 +182,9 @@ class Session:
         return self
 
     def _locked(self, method: Callable[..., T], *arguments: Any) -> T:
+        return self._locked_for(lambda given: method(*given), arguments)
+
+    def _locked_for(self, method: Callable[[Sequence[Any]], T], given: Sequence[Any]) -> T:
         """Call `method` as under `_held`, which would add a microsecond to every run."""
         try:
             with self._lock:
@@ -185,7 +192,7 @@ class Session:
                     self._refuse()
                 try:
                     self._user = get_ident()
-                    return method(*arguments)
+                    return method(given)
                 finally:
                     self._user = 0
         finally:
@@ -220,6 +227,17 @@ class Session:
         if (afterwards := self._afterwards) and self._user != get_ident():
             self._afterwards = None
             afterwards()
+
+    def _run_plainly(self, given: Sequence[Any]) -> dict[str, Any]:
+        types, executable = self._types, self._executable
+        is_ready = types and not (self._idle or self._spares)
+        if is_ready and executable and self._rerun and (outputs := self._rerun(given)):
+            return executable.assembled(outputs) if executable.assemblies else outputs
+        outputs = self._run(given, None)
+        if types and types is self._types and executable and self._direct and not self._rerun:
+            inputs = zip(self._model.ports.inputs, types)
+            self._rerun = rerun_of(executable, self._direct, inputs, self._state)
+        return outputs
 
     def _run(
         self,
@@ -271,7 +289,7 @@ class Session:
                 type(x) is not np.ndarray
                 or x.shape != shape
                 or x.dtype != dtype
-                or x.flags.num & _CONTIGUOUS_AND_ALIGNED != _CONTIGUOUS_AND_ALIGNED
+                or x.flags.num & CONTIGUOUS_AND_ALIGNED != CONTIGUOUS_AND_ALIGNED
             ):
                 return None
         return [*given]
@@ -286,7 +304,7 @@ class Session:
     ) -> Executable:
         """Find the executable for inputs of these shapes, and size what it needs."""
         model, state, dispatcher = self._model, self._state, self._family.dispatcher
-        self._types = None
+        self._types = self._rerun = None
         if not model.feedback:
             executable, values = dispatcher.find(shapes, arrays)
         elif state.is_fresh:
@@ -331,7 +349,7 @@ class Session:
         return dict(self._state)
 
     def _reset(self) -> None:
-        self._state, self._types = State(self._model), None
+        self._state, self._types, self._rerun = State(self._model), None, None
 
     def _end(self) -> None:
         with self._lock:

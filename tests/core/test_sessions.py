@@ -30,6 +30,21 @@ def test_each_session_has_its_own_state(backend):
             third.run([1, 2])
 
 
+def test_calls_that_are_alike_mix_with_all_others(backend):
+    """From the third of a kind on, a call takes a shorter way."""
+    model, x = load_on(backend, accumulator()), np.float32([1, 2])
+    (name,), strided = model.inputs, np.float32([1, 0, 2, 0])[::2]
+    totals = [model.run(given)["total"] for given in (x, x, x, {name: x}, strided, x, x, [1, 2], x)]
+    totals += [model.run(x, out={"total": x * 0})["total"], model.run(x)["total"]]
+    np.testing.assert_array_equal(totals, np.outer(range(1, 12), x))
+    for wrong in (), (x, x), ({"other": x},), ({name: x, "other": x},), (x[:1],):
+        model.reset_state()
+        assert [model.run(x)["total"][0] for _ in range(4)] == [1, 2, 3, 4]
+        with pytest.raises(armnn.InvalidArgumentException):
+            model.run(*wrong)
+        assert model.fork().run(x)["total"][0] == model.run(x)["total"][0] == 5
+
+
 def test_threads_that_share_state_take_turns(backend):
     model = load_on(backend, accumulator())
     with ThreadPoolExecutor(4) as pool:
