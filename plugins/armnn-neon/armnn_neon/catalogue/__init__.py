@@ -16,3 +16,10 @@ def general_variants() -> dict[str, Variant]:
     """By their symbols."""
     listed = (x for module in _MODULES for variants in module.LISTS for x in variants())
     return {x.symbol: x for x in dict.fromkeys([*listed, *RUNTIME])}
+
+
+def minor_variants() -> set[Variant]:
+    """Those in which models spend little of their time, or whose loops are simple."""
+    return {
+        x for module in (rows, movement, programs) for variants in module.LISTS for x in variants()
+    }

@@ -11,7 +11,6 @@ from llvmlite import binding
 
 from armnn_neon.runtime.target import Processor
 
-_OPTIMIZATION_LEVEL = 3
 _BASELINES = {"x86": "x86-64", "arm": "generic"}
 
 
@@ -32,14 +31,14 @@ class Codegen(numba.core.codegen.AOTCPUCodegen):  # type: ignore[misc]
 
     _library_class = _Library
 
-    def __init__(self, target: Processor) -> None:
-        self._triple = target.triple
+    def __init__(self, target: Processor, level: int) -> None:
+        self._triple, self._level = target.triple, level
         super().__init__("armnn_neon")
         binding.initialize_all_targets()
         binding.initialize_all_asmprinters()
         binding.initialize_native_asmparser()
         self._tm = binding.Target.from_triple(target.triple).create_target_machine(
-            _BASELINES[target.family], target.flags, _OPTIMIZATION_LEVEL, "pic", "small"
+            _BASELINES[target.family], target.flags, level, "pic", "small"
         )
         self._data_layout = str(self._tm.target_data)
         self._tuning = binding.get_host_cpu_name() if target.tuning == "host" else target.tuning
@@ -57,9 +56,7 @@ class Codegen(numba.core.codegen.AOTCPUCodegen):  # type: ignore[misc]
             return bytes(library.emit_native_object())
 
     def pass_builder(self) -> Any:
-        return self._pass_builder(
-            opt=_OPTIMIZATION_LEVEL, loop_vectorize=False, slp_vectorize=False
-        )
+        return self._pass_builder(opt=self._level, loop_vectorize=False, slp_vectorize=False)
 
     def _create_empty_module(self, name: str) -> Any:
         module = super()._create_empty_module(name)

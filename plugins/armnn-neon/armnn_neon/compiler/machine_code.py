@@ -18,17 +18,17 @@ def toolchain() -> str:
     return repr((llvmlite.__version__, processor().triple, processor().flags))
 
 
-def image_of(module: str) -> Image:
+def image_of(module: str, level: int = 3) -> Image:
     """Have Numba optimize and compile the IR of a traced function for our target, and link it."""
-    return link(code_generator().object_code(module))
+    return link(code_generator(level).object_code(module))
 
 
-def code_generator() -> "Codegen":
-    return _code_generator(processor())
+def code_generator(level: int = 3) -> "Codegen":
+    return _code_generator(processor(), level)
 
 
 @cache
-def _code_generator(target: Processor) -> "Codegen":
+def _code_generator(target: Processor, level: int) -> "Codegen":
     from armnn_neon.compiler.codegen import Codegen  # A warm cache saves the import of Numba.
 
-    return Codegen(target)
+    return Codegen(target, level)

@@ -4,15 +4,17 @@ The package's build hook runs this, where the core is not installed.
 """
 
 import argparse
+import gc
+import importlib
 import multiprocessing
 import os
 import pickle
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
 
-from armnn_neon.catalogue import general_variants
+from armnn_neon.catalogue import general_variants, minor_variants
 from armnn_neon.compiler import shipped
 from armnn_neon.compiler.machine_code import image_of
 from armnn_neon.runtime.images import Image
@@ -42,16 +44,31 @@ def own_symbols(target: Processor) -> list[str]:
     return [x for x in _listed(target) if not any(x in _listed(other) for other in simpler)]
 
 
-def _compiled(target: Processor, symbol: str) -> Image:
+@cache
+def _minor(target: Processor) -> Container[Variant]:
     with targeting(target):
-        return image_of(str(trace(_listed(target)[symbol].body, symbol)))
+        return minor_variants()
+
+
+def _start_worker() -> None:
+    """Tracing makes many objects, and each collection would visit all of Numba's again."""
+    importlib.import_module("numba")
+    gc.freeze()
+
+
+def _compiled(target: Processor, symbol: str) -> Image:
+    """Level 2 takes a quarter less time than level 3, which copies a loop for each flag in it."""
+    variant = _listed(target)[symbol]
+    is_minor = variant in _minor(target) or target.instruction_set.name == "portable"
+    with targeting(target):
+        return image_of(str(trace(variant.body, symbol)), 2 if is_minor else 3)
 
 
 def build(folder: Path, targets: list[Processor]) -> None:
     """Write the file of each target."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     count = min(cores or 1, _MOST_PROCESSES)
-    with ProcessPoolExecutor(count, multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start_worker) as pool:
         jobs = {x: {y: pool.submit(_compiled, x, y) for y in own_symbols(x)} for x in targets}
         for target, images in jobs.items():
             content = shipped.sources_digest(), {x: job.result() for x, job in images.items()}
