@@ -236,7 +236,6 @@ def test_attention(data):
         tensor([2, key_heads * group, count, 8]) / 3,
         *tensor([2, 2, key_heads, length, 8]) / 3,
     ]
-    inputs[0][0, 0, 0, 0] = data.draw(st.sampled_from([1, torch.nan]))
     options = {"enable_gqa": True, "scale": data.draw(st.sampled_from([None, 0.7]))}
     if data.draw(FLAGS):
         shape = data.draw(
@@ -248,6 +247,14 @@ def test_attention(data):
     check(
         data, functools.partial(functional.scaled_dot_product_attention, **options), *copied(inputs)
     )
+
+
+@drawn
+def test_attention_keeps_a_nan(data):
+    """With fewer keys than a vector holds, PyTorch's own kernel loses it."""
+    queries, keys, mask = tensor([1, 2, 3, 8]), tensor([1, 2, 64, 8]), tensor([3, 64], torch.bool)
+    queries[0, 0, 0, 0], mask[1] = torch.nan, False
+    check(data, functional.scaled_dot_product_attention, queries, keys / 9, keys, mask)
 
 
 @drawn

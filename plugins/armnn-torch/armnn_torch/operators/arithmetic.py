@@ -196,7 +196,8 @@ def _log_add_exp(a: Value, b: Value) -> Value:
 
 
 def _hypot(a: Value, b: Value) -> Value:
-    return (a.cast(np.float64).square() + b.cast(np.float64).square()).sqrt()
+    length = (a.cast(np.float64).square() + b.cast(np.float64).square()).sqrt()
+    return (is_infinite(a) | is_infinite(b)).select(math.inf, length)
 
 
 def _x_log_y(x: Value, y: Value) -> Value:

@@ -85,8 +85,12 @@ def embedding_bag(
 
 def gather(call: Call, x: Value, dim: int, index: Value, sparse_grad: bool = False) -> Value:
     del sparse_grad
+    if index.size == 0:  # It may then have any type.
+        return call.full(index.shape, 0, x.dtype)
+    x, places = (y if y.rank else y.reshape(1) for y in (x, index))
     axis = call.axis(dim, x.rank)
-    return x.apply(layers.GatherElements(axis=axis), not_negative(call, index, x.shape[axis]))
+    y = x.apply(layers.GatherElements(axis=axis), not_negative(call, places, x.shape[axis]))
+    return y.reshape(*index.shape)
 
 
 def take_along(call: Call, x: Value, indices: Value, dim: int | None = None) -> Value:

@@ -39,6 +39,8 @@ def batch_norm(
     training: bool = False,
 ) -> list[Value | None]:
     del momentum  # It concerns the running statistics' updates.
+    if x.size == 0:
+        return [x, None, None]
     call.require_rank(x, 2)
     pixels, channels = call.operand(x).move_axis(1, -1), x.shape[1]
     if running_mean and running_var:

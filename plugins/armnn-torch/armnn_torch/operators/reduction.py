@@ -108,7 +108,7 @@ def linalg_norm(
 
 
 def cosine_similarity(call: Call, x1: Value, x2: Value, dim: int = 1, eps: float = 1e-8) -> Value:
-    shape = broadcast_shapes(x1.shape, x2.shape)
+    shape = broadcast_shapes(x1.shape, x2.shape, (1,))
     a, b = (call.operand(x).broadcast_to(shape) for x in (x1, x2))
     axes = axes_of(call, a, dim)
     a, b = (x / norm_along(x, 2, axes).maximum(eps) for x in (a, b))

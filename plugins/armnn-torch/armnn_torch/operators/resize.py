@@ -84,9 +84,25 @@ def interpolate(
             tuple(targets), align_corners=align_corners, half_pixel_centers=not align_corners
         )
         return x.move_axis(1, -1).apply(descriptor).move_axis(-1, 1)
+    if mode == "nearest":
+        factors = [_nearest_factor(call, targets, *x) for x in zip(sources, targets, factors)]
     precision = "float64" if x.dtype == np.float64 else "float32"
     methods = [Interpolation(mode, align_corners, antialias, x, precision) for x in factors]
     return _resampled(call, x, targets, methods)
+
+
+def _nearest_factor(
+    call: Call, targets: Sequence[int], source: int, target: int, factor: float | None
+) -> float | None:
+    """PyTorch's kernel for small or channels-last images drops a scale such as 1.1 or 2.1, if the
+    size comes out the same or exactly twice as large. Its other kernel does not.
+    """
+    if not factor or int(factor) not in (1, 2) or factor % 1 == 0 or len(targets) == 1:
+        return factor
+    layout = call.result.layout
+    is_channels_last = layout.shape[1] > 3 and layout.order()[-1] == 1
+    drops = is_channels_last or (len(targets) == 2 and sum(targets) <= 128)
+    return None if drops and sizes.equal(target, source * int(factor)) else factor
 
 
 def adaptive_pool(
