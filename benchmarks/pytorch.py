@@ -4,6 +4,7 @@
 
 The models have their full size and random weights. Each first call is timed in a process of its
 own, with empty caches. Then one process takes turns between the three. Inductor needs g++.
+Install armnn-neon as users do, not editably: only then does it come with its kernels.
 """
 
 import argparse

@@ -179,7 +179,7 @@ class ResultOptions:
 class ExportOptions:
     """Which library to make of which file."""
 
-    path: Annotated[Path, Argument(metavar="MODEL", help="A .tflite or .onnx file.")]
+    path: Annotated[Path, Argument(metavar="MODEL", help="A .tflite, .onnx or .pt2 file.")]
     output: Annotated[Path, _option("--output", "-o", metavar="FOLDER", help="Where it goes.")]
     target: Annotated[
         str, Option(metavar="NAME", help="host, an instruction set such as neon-dot, or a core.")
