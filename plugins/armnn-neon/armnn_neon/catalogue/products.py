@@ -162,6 +162,7 @@ def _panels() -> Variants:
                 weights=weights,
                 unpacked=scratch(np.uint32 if tiled.product else np.float32),
                 output=PlainOutput(FLOATS, FLAG, FLOATS, 0),
+                is_cached=FLAG,
                 methods=general,
             )
 

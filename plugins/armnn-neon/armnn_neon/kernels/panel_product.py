@@ -23,7 +23,6 @@ from armnn_neon.simd import (
     Variable,
     at_most,
     branch,
-    concatenate,
     constant,
     covering,
     in_order,
@@ -31,7 +30,9 @@ from armnn_neon.simd import (
     loop,
     multiply_add,
     prefetch,
+    select,
     stack_array,
+    when,
 )
 from armnn_neon.simd.packed import PackedProduct, Sums, packed_product
 
@@ -41,6 +42,7 @@ MOST_STREAMED_ROWS = 16
 _STREAMS = 4
 _AHEAD_BYTES = 2048  # Zen 5 needs 8 KiB in flight to read at its full rate.
 _LINE_BYTES = 64
+_TILES_TO_PREFETCH = 6  # So many tiles of integer products prefetch the whole of the next panel.
 
 _Scaled = tuple[Value, Value]
 """The sums of a span, and their scales."""
@@ -95,10 +97,14 @@ def panel_product(
     weights: Panels,
     unpacked: Pointer | None,
     output: Output | PlainOutput,
+    is_cached: Value,
     *,
     methods: Methods,
 ) -> None:
-    """`inputs` are records of spans. A method that no task needs may be None."""
+    """`inputs` are records of spans. A method that no task needs may be None.
+
+    Where the weights stay in the cache from run to run, one stream without prefetching is best.
+    """
     streaming, tiled = [x for x in (methods.grouped, methods.single) if x], methods.tiled
     first_row, first_panel = task // tasks.across * tasks.rows, task % tasks.across * tasks.panels
     own_rows = _Range(first_row, at_most(tasks.rows, rows - first_row))
@@ -110,20 +116,25 @@ def panel_product(
             assert unpacked
             results = _by_tiles(tiled, inputs, own_rows, weights, panels, unpacked, output)
         else:
-            results = _streamed(streaming, inputs, own_rows, weights, panels)
+            results = _streamed(streaming, inputs, own_rows, weights, panels, is_cached)
         for sums, row, panel in results:
             column = weights.first_column(panel)
             output.store(sums, row * weights.columns + column, column)
 
 
 def _streamed(
-    methods: list[Method], inputs: Pointer, rows: _Range, weights: Panels, panels: _Range
+    methods: list[Method],
+    inputs: Pointer,
+    rows: _Range,
+    weights: Panels,
+    panels: _Range,
+    is_cached: Value,
 ) -> Iterator[tuple[Pointer, Value, Value]]:
     """Loop over the sums of each row and panel. They are held as [row][stream][column]."""
     width, pitch = panel_columns(), _STREAMS * panel_columns()
     held = stack_array(np.float32, MOST_STREAMED_ROWS * pitch)
     scales = stack_array(np.float32, width)  # A group of rows has no registers to spare for them.
-    apart = (panels.size + _STREAMS - 1) // _STREAMS
+    apart = select(is_cached, panels.size, (panels.size + _STREAMS - 1) // _STREAMS)
     for offset in loop(apart, nonempty=True):
         panel, streams = panels.first + offset, (panels.size - offset + apart - 1) // apart
         for row in loop(rows.size, nonempty=True):
@@ -132,9 +143,10 @@ def _streamed(
         for first in weights.walk(panel):
             for stream in loop(streams, nonempty=True):
                 span = weights.beside(first, stream * apart)
-                _prefetch_span(span)
-                if span.scales is not None:
-                    scales.store(concatenate([span.scale(half) for half in range(2)]))
+                with when(~is_cached):
+                    _prefetch_span(span)
+                if isinstance(span.scales, Floats):
+                    scales.store(span.scales.read(0, width))
                     span = span._replace(scales=scales)
                 for method, top in _groups(methods, rows.size):
                     group = [top + i for i in range(method.rows)]
@@ -183,9 +195,11 @@ def _by_tiles(
     """Loop over the sums of each row and panel."""
     width = panel_columns()
     held = stack_array(np.float32, method.rows * width)
+    span_lines = weights.format.words * width * 4 // _LINE_BYTES
+    lines = -(-span_lines // _TILES_TO_PREFETCH) if method.product else 1
     for panel in loop(panels.first + panels.size, start=panels.first, nonempty=True):
         _unpack(weights, panel, method.product, unpacked)
-        ahead = _line_by_line(weights, panel + 1)
+        ahead = _line_by_line(weights, panel + 1, lines)
         for offset in covering(rows.size, method.rows):
             first = rows.first + offset
             starts = [inputs + (first + i) * weights.span_count for i in range(method.rows)]
@@ -291,13 +305,14 @@ def _prefetch_span(span: Span) -> None:
         prefetch(span.scales.at(-(-_AHEAD_BYTES // nbytes) * panel_columns()).halves)
 
 
-def _line_by_line(weights: Panels, panel: Value) -> Callable[[], None]:
-    """A function that prefetches the next line of a panel each time it is called."""
+def _line_by_line(weights: Panels, panel: Value, lines: int) -> Callable[[], None]:
+    """A function that prefetches the next `lines` of a panel each time it is called."""
     nbytes = weights.panel_words * weights.words.dtype.itemsize
     start, done = weights.words.view(np.uint8) + panel * nbytes, Variable(constant(0))
 
     def advance() -> None:
-        prefetch(start + done.value)
-        done.value = at_most(done.value + _LINE_BYTES, nbytes)
+        for line in range(lines):
+            prefetch(start + done.value + line * _LINE_BYTES)
+        done.value = at_most(done.value + lines * _LINE_BYTES, nbytes)
 
     return advance

@@ -1,7 +1,7 @@
 """What a lowering rule works with. Its steps run only if some output has elements."""
 
 from collections.abc import Hashable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,11 @@ class Context:
         """Forms of tensors that earlier steps have made, for other layers that need the same."""
         self.ties = Ties(subgraph)
         self._buffers = {x: self.plan.input(x.dtype, x.info.size) for x in subgraph.inputs}
+
+    @cached_property
+    def constant_bytes(self) -> int:
+        inputs = {x for layer in self.subgraph.layers for x in layer.inputs}
+        return sum(x.info.nbytes for x in inputs if x.is_constant)
 
     def buffer(self, tensor: Tensor) -> Buffer:
         """Where a tensor is read or written. A new one gets a place in the arena."""

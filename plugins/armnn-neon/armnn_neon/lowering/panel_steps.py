@@ -29,6 +29,8 @@ from armnn_neon.runtime.formulas.products import ROWS_PER_TASK, cut_panels
 from armnn_neon.simd import instruction_set, lanes_within
 from armnn_neon.simd.packed import PackedProduct
 
+_CACHED_BYTES = 1 << 20  # The size of a second-level cache.
+
 
 def add_product(
     context: Context,
@@ -67,6 +69,7 @@ def add_product(
             weights=panels._replace(spans=Tiered(panels.spans or 1, panels.spans)),
             unpacked=unpacked,
             output=output,
+            is_cached=Known(context.constant_bytes <= _CACHED_BYTES),
             methods=Tiered(general, _needed(general, rows)),
         )
         if program:
