@@ -6,7 +6,7 @@ import contextlib
 from dataclasses import replace
 from itertools import groupby
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -14,12 +14,13 @@ from armnn_core import InvalidArgumentException
 from armnn_core.backend import BackendFault, Timing, Workload
 from armnn_neon.runtime import images
 from armnn_neon.runtime.arena import Arena
-from armnn_neon.runtime.memory import aligned_bytes, aligned_copy
+from armnn_neon.runtime.memory import aligned_copy
 from armnn_neon.runtime.records import CONTROL, COPY, FAULT, MAX_TASKS
 from armnn_neon.runtime.runner import Run, native_run
 from armnn_neon.runtime.schedule import ARENA, FAULTS, FIRST_TABLE, Schedule, Words
 from armnn_neon.runtime.specialising import COMPILER, Specialiser
 from armnn_neon.runtime.step_tables import SCRATCH, StepTables
+from armnn_neon.runtime.tables import Table
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -71,9 +72,7 @@ class NativeWorkload(Workload):
         self._arenas = {ARENA: Arena(), SCRATCH: Arena()}
         for segment, arena in self._arenas.items():
             self._bases[segment] = arena.memory.ctypes.data
-        self._tables: dict[int, Array] = {}
-        self._arguments: dict[int, list[Any]] = {}
-        """Those that each table was made for."""
+        self._tables = [Table(call) for call in self._schedule.tables]
 
     @classmethod
     def restored(cls, saved: Schedule, subgraph: Subgraph) -> Self:
@@ -179,7 +178,7 @@ class NativeWorkload(Workload):
 
     def _runner(self, tables: StepTables, steps: slice, threads: int) -> Run:
         arenas = [arena.memory for arena in self._arenas.values()]
-        memory = (self._schedule, self._fault, *arenas, *self._tables.values())
+        memory = (self._schedule, self._fault, *arenas, *(x.memory for x in self._tables))
         run = native_run(
             self._dispatch, tables.steps[steps], tables.bindings, self._control, memory, threads
         )
@@ -197,18 +196,10 @@ class NativeWorkload(Workload):
 
     def _fill_tables(self, numbers: Words) -> None:
         """Only those whose arguments have changed."""
-        for segment, call in enumerate(self._schedule.tables, FIRST_TABLE):
-            arguments = list(call.arguments)
-            for index in call.open:
-                arguments[index] = numbers.item(arguments[index])
-            if arguments != self._arguments.pop(segment, None):
-                content = np.ascontiguousarray(call.function(*arguments)).reshape(-1).view(np.uint8)
-                if segment not in self._tables or len(content) > len(self._tables[segment]):
-                    self._runs.clear()
-                    self._tables[segment] = aligned_bytes(2 * len(content))  # Room to grow.
-                    self._bases[segment] = self._tables[segment].ctypes.data
-                self._tables[segment][: len(content)] = content
-            self._arguments[segment] = arguments
+        for segment, table in enumerate(self._tables, FIRST_TABLE):
+            if table.fill(numbers):
+                self._runs.clear()
+                self._bases[segment] = table.memory.ctypes.data
 
     def _reserve(self, segment: int, nbytes: int) -> None:
         if (arena := self._arenas[segment]).reserve(nbytes):
