@@ -1,5 +1,6 @@
 """Elementwise programs on registers: every primitive of the core's formulas."""
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -134,7 +135,10 @@ def compute(
 
 
 def _keeping_nan(bound: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
-    return lambda a, b: select(b.differs(b), b, bound(a, b))
+    """Given `b` as the NaN, LLVM would merge both choices, and use no instruction for the bound."""
+    return lambda a, b: (
+        select(b.differs(b), math.nan, bound(a, b)) if b.dtype.kind == "f" else bound(a, b)
+    )
 
 
 def _absolute(x: Value) -> Value:
