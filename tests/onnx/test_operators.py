@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 import armnn_core as armnn
@@ -30,7 +30,17 @@ def windows(draw):
     }
 
 
+VOLUME = {
+    "kernel_shape": [3, 2, 3],
+    "strides": [2, 1, 2],
+    "dilations": [2, 1, 1],
+    "pads": [1, 0, 2, 2, 1, 0],
+}
+
+
 @given(windows(), integers(3, 1, 3), st.booleans())
+@example(([7, 5, 6], VOLUME), [3, 1, 2], True)  # Depthwise.
+@example(([7, 5, 6], VOLUME), [3, 1, 1], False)
 def test_conv(window, channels, fixed):
     (sizes, attributes), (groups, inputs, outputs) = window, channels
     weights = (
@@ -55,6 +65,13 @@ def test_conv_transpose(window, channels, sizing):
     weights = Fixed(random(groups * inputs, outputs, *attributes["kernel_shape"]))
     x, bias = random(2, groups * inputs, *sizes), Fixed(random(groups * outputs))
     agrees("ConvTranspose", x, weights, bias, group=groups, **attributes)
+
+
+@pytest.mark.parametrize("operand", [Fixed, np.asarray])
+@pytest.mark.parametrize("kernel", [[2, 2, 2], [1, 3, 2]])
+def test_conv_transpose_of_voxels_into_blocks(backend, kernel, operand):
+    operands = random(2, 5, 3, 4, 2), operand(random(5, 3, *kernel)), operand(random(3))
+    assert_agrees(backend, *one_node("ConvTranspose", *operands, strides=kernel))
 
 
 @given(windows(), st.booleans(), st.booleans())

@@ -23,6 +23,9 @@ def convolution3d(builder: Builder, layer: Layer) -> Tensor | None:
     (x, weights, *bias), output, descriptor = layer.inputs, layer.output, layer.descriptor
     if not weights.is_constant:
         return None
+    within_slices = weights.shape[2:4], descriptor.strides[1:], descriptor.padding[1:]
+    if within_slices == ((1, 1), (1, 1), ((0, 0), (0, 0))):
+        return _along_depth(builder, layer)
     x = builder.add(layers.Pad(((0, 0), descriptor.padding[0], (0, 0), (0, 0), (0, 0))), x)
     shape, strides = (*output.shape[:2], *x.shape[2:]), (1, descriptor.strides[0], 1, 1, 1)
     slices = [
@@ -47,6 +50,23 @@ def convolution3d(builder: Builder, layer: Layer) -> Tensor | None:
     )
     operands = x, joined, *bias
     x = builder.add(planar, *operands, dtype=output.dtype, quantization=output.quantization)
+    return builder.add(layers.Reshape(output.shape), x)
+
+
+def _along_depth(builder: Builder, layer: Layer) -> Tensor:
+    """Each slice is one row of an image, so nothing is copied."""
+    (x, weights, *bias), output, descriptor = layer.inputs, layer.output, layer.descriptor
+    x = builder.add(layers.Reshape((*x.shape[:2], x.shape[2] * x.shape[3], x.shape[4])), x)
+    info = weights.info.with_shape(flat := (*weights.shape[:3], weights.shape[4]))
+    column = derived_constant(
+        lambda: np.asarray(weights.data).reshape(flat), weights, key="depth as height", info=info
+    )
+    planar = layers.Convolution2d(
+        strides=descriptor.strides[:2],
+        dilations=descriptor.dilations[:2],
+        padding=descriptor.padding[:2],
+    )
+    x = builder.add(planar, x, column, *bias, dtype=output.dtype, quantization=output.quantization)
     return builder.add(layers.Reshape(output.shape), x)
 
 

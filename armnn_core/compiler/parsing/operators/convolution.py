@@ -1,10 +1,12 @@
 """Convolutions over one to three axes. The layers are channels-last, so each has two permutes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 from .... import layers
 from ....graph import sizes
+from ....graph.tensor import Shape
 from ....graph.values import Value, concatenate
 from .windows import Window
 
@@ -44,9 +46,27 @@ def _convolve_3d(
     )
     if groups == 1:
         return x.apply(descriptor, filters, bias)
+    if filters.shape[-1] == 1 and x.dtype in ("float32", "float64"):
+        return _depthwise_3d(x, filters, bias, window, groups)
     biases: Sequence[Value | None] = bias.flatten().split(groups, 0) if bias else [None] * groups
     parts = zip(x.split(groups, -1), filters.split(groups, 0), biases)
     return concatenate([part.apply(descriptor, *operands) for part, *operands in parts], -1)
+
+
+def _depthwise_3d(
+    x: Value, filters: Value, bias: Value | None, window: Window, groups: int
+) -> Value:
+    """The sum of a convolution for each depth tap, in which depth joins the batch."""
+    depth, plane = window.positions(x.shape[1:4])[0], window.of_axes(1, 2)
+    padded, shape = x.pad_axis(1, *window.padding[0]), (x.shape[0], depth, *x.shape[2:])
+    terms = []
+    for tap in range(filters.shape[1]):
+        begin, strides = (0, tap * window.dilations[0], 0, 0, 0), (1, window.strides[0], 1, 1, 1)
+        slices = padded.apply(layers.StridedSlice(begin, shape, strides)).flatten(0, 2)
+        taps = filters.window(1, tap, 1).squeeze(1)
+        terms.append(_convolve_2d(slices, taps, None if tap else bias, plane, groups))
+    total = sum(terms[1:], terms[0])
+    return total.reshape(*shape[:2], *total.shape[1:])
 
 
 def convolve_transposed(
@@ -59,6 +79,8 @@ def convolve_transposed(
         weights = weights.move_axis(0, 1)
     else:
         weights = weights.reshape(groups, inputs, outputs, *kernel).move_axis(1, 2).flatten(0, 2)
+    if x.rank == 5 and groups == 1 and window == _side_by_side(kernel):
+        return _transposed_in_blocks(x, weights, bias)
     if x.rank == 5:
         return _transposed_as_convolution(x, weights, bias, window, groups)
     pixels, filters = x.move_axis(1, -1), weights.move_axis(1, -1)
@@ -69,6 +91,21 @@ def convolve_transposed(
     )
     y = pixels.apply(descriptor, filters, bias)
     return (y.squeeze(1) if x.rank == 3 else y).move_axis(-1, 1)
+
+
+def _side_by_side(kernel: Shape) -> Window:
+    return Window(kernel, kernel, (1, 1, 1), ((0, 0),) * 3)
+
+
+def _transposed_in_blocks(x: Value, weights: Value, bias: Value | None) -> Value:
+    """Each voxel becomes a block of its own, as in a 3D U-Net. Weights are [O, C, ...]."""
+    (batch, _, *image), (outputs, _, *kernel) = x.shape, weights.shape
+    matrix = weights.permute(2, 3, 4, 0, 1).flatten(0, 4)
+    biases = bias and concatenate([bias.flatten()] * math.prod(kernel), 0)
+    y = x.move_axis(1, -1).apply(layers.FullyConnected(), matrix, biases)
+    y = y.reshape(batch * image[0], *image[1:], *kernel[:2], kernel[2] * outputs)
+    volume = (size * taps for size, taps in zip(image, kernel))
+    return y.permute(0, 3, 1, 4, 2, 5).reshape(batch, *volume, outputs).move_axis(-1, 1)
 
 
 def _transposed_as_convolution(

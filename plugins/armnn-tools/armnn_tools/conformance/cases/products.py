@@ -149,6 +149,7 @@ _TRANSPOSED = {
     "dilated": _row((1, 4, 3, 3), 2, (3, 2), dilations=(2, 3), crops=((5, 0), (0, 2)), bias=False),
 }
 _VOLUME = _row((2, 5, 4, 6, 3), 5, (2, 3, 2), strides=(2, 1, 2), dilations=(2, 1, 1), padding=SAME)
+_ALONG_DEPTH = _row((2, 7, 2, 3, 4), 5, (3, 1, 1), strides=(2, 1, 1), padding=SAME)
 _MATRICES: dict[str, dict[str, Any]] = {
     "batched": {"a": (2, 3, 7, 19), "b": (2, 3, 19, 21)},
     "transposed": {"a": (3, 17, 32), "b": (3, 13, 32), "transpose_b": True},
@@ -167,7 +168,9 @@ CASES = [
     *_convolutions(layers.DepthwiseConvolution, REAL, _DEPTHWISE),
     *_convolutions(layers.DepthwiseConvolution, COMMON, _AWKWARD_DEPTHWISE),
     *_convolutions(layers.TransposeConvolution2d, COMMON, _TRANSPOSED),
-    *_convolutions(layers.Convolution3d, (*FLOAT, "qint8"), {"strided": _VOLUME}),
+    *_convolutions(
+        layers.Convolution3d, (*FLOAT, "qint8"), {"strided": _VOLUME, "along depth": _ALONG_DEPTH}
+    ),
     *cases(
         "FullyConnected",
         _fully_connected,
