@@ -19,6 +19,7 @@ from armnn_neon.catalogue.samples import (
     variant,
 )
 from armnn_neon.kernels import normalization, reduction, trees
+from armnn_neon.kernels.extremes import find_extremes
 from armnn_neon.kernels.fft import Chirp, Passes, fft
 from armnn_neon.kernels.grid import ladder
 from armnn_neon.kernels.reduction import BYTES_OR_FLOATS, partial_vectors, search_vectors
@@ -36,6 +37,7 @@ _HELD = {
 
 
 def _reductions() -> Variants:
+    yield variant(find_extremes, source=buffer(), least=buffer(), greatest=buffer())
     for primitive, dtypes in _HELD.items():
         for dtype in map(np.dtype, dtypes):
             given = {

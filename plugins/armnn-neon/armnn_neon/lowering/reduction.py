@@ -12,6 +12,8 @@ from armnn_core import Tensor, layers
 from armnn_core.backend import Layer, Rule, Term, sizes, sum_scales, walks
 from armnn_neon.compiler.plan import Plan
 from armnn_neon.kernels import reduction
+from armnn_neon.kernels.buffers import Buffer
+from armnn_neon.kernels.extremes import find_extremes
 from armnn_neon.kernels.programs import Stream
 from armnn_neon.kernels.reduction import BYTES_OR_FLOATS, partial_vectors, search_vectors
 from armnn_neon.kernels.stored import Indices
@@ -26,6 +28,7 @@ from armnn_neon.simd import instruction_set
 
 PRIMITIVES = {"sum": "add", "product": "multiply", "max": "maximum", "min": "minimum"}
 _MOST_LINES_AT_ONCE, _FAR_APART = 16, 512
+_FLOATS_IN_A_PART, _MOST_PARTS = 16 * 1024, 64
 # So that the rarer dtypes need no kernels of their own.
 _COMPARED_AS = {"bool": "u1", "int16": "i4", "uint16": "i4", "uint32": "i8", "float16": "f4"}
 
@@ -131,11 +134,38 @@ def _sum_scale(layer: Layer, count: int) -> Term | float:
     return float(sum_scales(of_sum)) / programs.of_size(count, FLOAT)
 
 
+def _extremes_of_parts(context: Context, x: Tensor, function: str) -> tuple[Buffer, int]:
+    """The "min" or "max" of each part of `x`, and the number of parts.
+
+    Dynamic quantization asks for both of a whole tensor. They share one pass, on all threads.
+    """
+    count, key = x.info.size, ("extremes", x)
+    parts = sizes.maximum(sizes.minimum(count // _FLOATS_IN_A_PART, _MOST_PARTS), 1)
+    if key not in context.prepared:
+        found = context.prepared[key] = Buffer.empty(FLOAT, 2 * _MOST_PARTS)
+        context.plan.add(
+            find_extremes,
+            parts,
+            count // 8,
+            source=context.buffer(x),
+            count=count,
+            part=sizes.ceil_divide(count, 64 * parts) * 64,
+            least=found,
+            greatest=found + _MOST_PARTS,
+        )
+    return context.prepared[key] + _MOST_PARTS * (function == "max"), parts
+
+
 def _lower(context: Context, layer: Layer) -> None:
     function = "sum" if layer.type == "Mean" else layer.descriptor.function
     first, last = _ends(layer, function)
-    source = stream(context, layer.inputs[0], first)
-    *early, final = _passes(layer.inputs[0].shape, layer.descriptor.axes)
+    x = layer.inputs[0]
+    source = stream(context, x, first)
+    *early, final = _passes(x.shape, layer.descriptor.axes)
+    is_large = x.dtype == FLOAT and sizes.typical(x.info.size) >= _FLOATS_IN_A_PART
+    if function in ("min", "max") and is_large and len(layer.descriptor.axes) == x.info.rank:
+        extremes, parts = _extremes_of_parts(context, x, function)
+        source, final = source._replace(data=extremes), (1, parts, 1)
     for outer, count, inner in early:
         partial = programs.temporary(first.dtype, outer * inner)
         add_reduction(

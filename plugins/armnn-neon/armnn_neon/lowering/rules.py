@@ -58,7 +58,7 @@ RULES = {
 }
 
 # These rules only add steps, which follow from descriptors, types and small constants.
-_REPEATABLE = {"Attention", "Elementwise", "Mean", "Reduce", "RotaryEmbedding", "Softmax"}
+_REPEATABLE = {"Attention", "Elementwise", "Mean", "RotaryEmbedding", "Softmax"}
 _REPEATABLE |= {"LayerNormalization", "RmsNormalization"}
 _VIEW = Rule(lambda context, layer: context.alias(layer.output, context.buffer(layer.inputs[0])))
 
