@@ -1,7 +1,7 @@
 """The parts of a transformer. They take floats of one dtype, and compute float16 in float32."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from ..graph.sizes import equal
@@ -128,6 +128,8 @@ class Attention(Composite):
 
     So a backend may keep its own copy, and append to that.
     """
+    bfloat16: bool = field(default=False, repr=False)
+    """A backend may round the float32 operands of both products to bfloat16, and need not."""
 
     def named(self, inputs: Sequence[T]) -> AttentionInputs[T]:
         """The layer's inputs by name, with None for those that are not enabled."""
@@ -138,7 +140,7 @@ class Attention(Composite):
         return AttentionInputs._make(next(given) if present else None for present in enabled)
 
     def api_version(self, tensors: Sequence[TensorInfo]) -> tuple[int, int]:
-        return (1, 2) if self.selective or self.guard != "empty" else (1, 1)
+        return (1, 2) if self.selective or self.guard != "empty" or self.bfloat16 else (1, 1)
 
     def infer(self, *inputs: TensorInfo) -> TensorInfo:
         queries, keys, values, past_keys, past_values, mask, lengths, kept = self.named(inputs)

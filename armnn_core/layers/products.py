@@ -8,7 +8,7 @@ output is that sum itself. Weights may be quantized per output channel.
 
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -41,6 +41,12 @@ class Product(Requantizing, abstract=True):
     """A layer that sums products."""
 
     per_axis_inputs: ClassVar[tuple[int, ...]] = (1, 2)
+
+    bfloat16: bool = field(default=False, kw_only=True, repr=False)
+    """A backend may round both float32 operands to bfloat16, and need not. Sums stay float32."""
+
+    def api_version(self, tensors: Sequence[TensorInfo]) -> tuple[int, int]:
+        return (1, 2) if self.bfloat16 else (1, 0)
 
     def can_produce(self, inferred: TensorInfo, wanted: TensorInfo) -> bool:
         if wanted.quantization is None and inferred.quantization is not None:

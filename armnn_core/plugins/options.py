@@ -43,8 +43,10 @@ class CreationOptions:
 
 
 def check_precision(precision: str) -> None:
-    if precision not in ("fp32", "fp16"):
-        raise InvalidArgumentException(f'precision is {precision!r}; choose "fp32" or "fp16"')
+    if precision not in ("fp32", "fp16", "bf16"):
+        raise InvalidArgumentException(
+            f'precision is {precision!r}; choose "fp32", "fp16" or "bf16"'
+        )
 
 
 def hinted(hints: Mapping[str, BackendName] | None) -> dict[str, BackendId]:

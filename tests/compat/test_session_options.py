@@ -2,11 +2,13 @@
 
 import json
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import onnx
 import pytest
 
+import armnn_core as armnn
 from armnn_compat import onnxruntime as ours
 from armnn_compat.onnxruntime.environment import SETTINGS
 from armnn_compat.onnxruntime.errors import NotImplemented as Refusal
@@ -110,6 +112,16 @@ def test_the_saved_model_stands_alone_and_gives_the_same_results(ort, tmp_path, 
         options.add_session_config_entry(f"{key}_min_size_in_bytes", "1")
     assert result(ort, path, options) == result(onnxruntime, tmp_path / "saved.onnx")
     assert (tmp_path / "saved.bin").exists() == bool(data_file)
+
+
+@pytest.mark.parametrize(("machine", "precision"), [("aarch64", "bf16"), ("x86_64", "fp32")])
+def test_fast_math_is_bfloat16_on_arm_only(monkeypatch, machine, precision):
+    monkeypatch.setattr("platform.machine", lambda: machine)
+    options = ours.SessionOptions()
+    options.add_session_config_entry("mlas.enable_gemm_fastmath_arm64_bfloat16", "1")
+    with mock.patch("armnn_core.load", side_effect=armnn.load) as load:
+        ours.InferenceSession(adder().SerializeToString(), options).run(None, {"x": X})
+    assert load.call_args.kwargs["precision"] == precision
 
 
 def test_the_cpu_can_be_forbidden_and_a_load_cancelled(ort, errors):

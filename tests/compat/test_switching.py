@@ -90,6 +90,14 @@ def on_onnxruntime(*providers):
     return onnxruntime.InferenceSession(model, providers=providers).run(None, feed)[0].tolist()
 
 
+@pytest.mark.parametrize(
+    ("fp16", "bf16", "expected"), [(0, 1, "bf16"), (1, 1, "fp16"), (0, 0, "fp32")]
+)
+def test_arm_nn_s_delegate_chooses_the_precision(fp16, bf16, expected):
+    options = {"reduce-fp32-to-fp16": fp16, "reduce-fp32-to-bf16": bf16}
+    assert litert.load_delegate("libarmnnDelegate.so", options).target.precision == expected
+
+
 def test_arm_nn_s_delegate_chooses_backends(marked):
     assert on_litert("NEG", backends="Marked,CpuRef", **{"logging-severity": "info"}) == [7, 7]
     assert on_litert("NEG", backends="CpuRef,Marked") == [-1, -2]

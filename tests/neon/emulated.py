@@ -22,7 +22,7 @@ PROJECT = Path(__file__).resolve().parents[2]
 PROCESSORS = {
     "cortex-a53": ("0xd03", "fp asimd"),
     "cortex-a76": ("0xd0b", "fp asimd asimddp"),
-    "max": ("0xd40", "fp asimd asimddp i8mm"),
+    "max": ("0xd40", "fp asimd asimddp i8mm bf16"),
 }
 PYTHON = "3.11"
 DEBIAN_PACKAGES = [

@@ -27,7 +27,7 @@ def test_cases_with_open_sizes(case):
     check_with_open_sizes(case, "CpuAcc")
 
 
-def check(draw, open_shapes, feeds, threads=None):
+def check(draw, open_shapes, feeds, threads=None, tolerance=2e-5):
     """CpuAcc agrees with CpuRef on each feed, with the program and kernels of the first."""
     infos = [armnn.TensorInfo(shape, x.dtype) for shape, x in zip(open_shapes, feeds[0])]
     with load_open("CpuRef", draw, *infos) as reference:
@@ -43,10 +43,12 @@ def check(draw, open_shapes, feeds, threads=None):
     assert made == [{}]
     for arrays, actual, wanted in zip(feeds, found, expected):
         shapes = str([x.shape for x in arrays])
-        np.testing.assert_allclose(actual, wanted, rtol=0, atol=2e-5, err_msg=shapes, strict=True)
+        np.testing.assert_allclose(
+            actual, wanted, rtol=0, atol=tolerance, err_msg=shapes, strict=True
+        )
 
 
-def check_attention(layer, heads, depths, mask_axes, calls, threads):
+def check_attention(layer, heads, depths, mask_axes, calls, threads, **tolerance):
     """A call is a batch, and counts of queries, new keys and past ones. A past has spare room."""
     random = np.random.default_rng(0)
 
@@ -77,7 +79,7 @@ def check_attention(layer, heads, depths, mask_axes, calls, threads):
         past = None if layer.past is None else inputs[3].shape[2] - 2
         return network.add(replace(layer, past=past), *inputs)
 
-    check(draw, list(shapes(*[None] * 5)), [feed(*call) for call in calls], threads)
+    check(draw, list(shapes(*[None] * 5)), [feed(*call) for call in calls], threads, **tolerance)
 
 
 @st.composite

@@ -22,7 +22,7 @@ AVX512 = "+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512vnni"
 ADDS = r"\s(fadd|fsub|vaddps|vsubps)\s"
 LAYER_TESTS = [
     HERE / f"test_{x}.py"
-    for x in ("attention", "blocks", "conformance", "functions", "layers", "products")
+    for x in ("attention", "bfloat16", "blocks", "conformance", "functions", "layers", "products")
 ]
 
 

@@ -2,7 +2,6 @@
 
 import gc
 import tracemalloc
-from dataclasses import dataclass
 from unittest import mock
 
 import numpy as np
@@ -19,6 +18,7 @@ from armnn_neon.runtime import arena
 from armnn_neon.simd import FLOAT_PRODUCT, Product
 from armnn_tools.conformance.cases import SMALL_CASES
 from tests.neon.guards import guard_pages
+from tests.neon.spelled_out import BYTES
 from tests.neon.test_products import Operands
 from tests.support.open_sizes import check_with_open_sizes, load_open, programs_made
 
@@ -93,20 +93,10 @@ def test_depthwise_convolution(kind, window, shapes, data):
     check(depthwise(window, channels * multiplier), channels, shapes, kind)
 
 
-@dataclass(frozen=True)
-class SpelledOut(Product):
-    """The dot product of four bytes, for processors that lack it."""
-
-    def accumulate(self, total, inputs, weights):
-        products = inputs.to(np.int32) * weights.to(np.int32)
-        return sum((products[member::4] for member in range(4)), total)
-
-
 @few
 @given(st.sampled_from(["int8", "uint8"]), windows(), shape_lists, st.sampled_from([4, 24, 500]))
 def test_depthwise_convolution_by_dot_products(kind, window, shapes, channels):
-    product = SpelledOut("uint8", "int8", 4)
-    with mock.patch.object(depthwise_dot, "integer_product", return_value=product):
+    with mock.patch.object(depthwise_dot, "integer_product", return_value=BYTES):
         check(depthwise(window, channels), channels, shapes, kind)
         case = Operands(kind)
         case.check(depthwise(window, channels)(case, case.input("x", (2, 9, 37, channels))))
@@ -200,14 +190,14 @@ def two_programs(descriptor, weights):
         (layers.Convolution2d(), "float32", (70, 3, 3, 32), None),
         (layers.DepthwiseConvolution(), "float32", (5, 3, 301), None),
         (layers.DepthwiseConvolution(), "int8", (5, 3, 301), Product("int16", "int16", 1)),
-        (layers.DepthwiseConvolution(), "uint8", (5, 3, 301), SpelledOut("uint8", "int8", 4)),
+        (layers.DepthwiseConvolution(), "uint8", (5, 3, 301), BYTES),
     ],
 )
 def test_weights_are_read_once_and_can_be_restored(descriptor, kind, shape, product):
     weights = Operands(kind).weights(shape, 2)
     original = weights.data.copy()
     with (
-        mock.patch.object(depthwise_dot, "integer_product", return_value=product or FLOAT_PRODUCT),
+        mock.patch.object(depthwise_dot, "integer_product", return_value=BYTES or FLOAT_PRODUCT),
         programs_made() as programs,
         two_programs(descriptor, weights) as model,
     ):

@@ -51,7 +51,7 @@ def test_with_no_setting_the_best_set_is_used(detect):
 @pytest.mark.skipif(sys.platform == "win32" or target.host().family != "x86", reason="Linux on x86")
 def test_the_features_of_x86_are_those_that_llvm_finds():
     theirs = {name for name, has in binding.get_host_cpu_features().items() if has}
-    assert target._x86_features("") == theirs & {*target._X86_FEATURES, "avxvnni"}
+    assert target._x86_features("") == theirs & {*target._X86_FEATURES, *target._GLIBC_FEATURES}
 
 
 @pytest.fixture
@@ -101,6 +101,17 @@ def test_an_x86_keeps_its_features_unless_numbas_settings_differ(
 def test_windows_tells_avx_vnni_by_the_model(detect, host, identity, name):
     host("win32", "amd64", has=HASWELL, identity=identity)
     assert detect()[0].name == name
+
+
+@pytest.mark.parametrize(
+    ("system", "answer", "expected"),
+    [("linux", 0, True), ("linux", -1, False), ("darwin", 0, False)],
+)
+def test_amx_needs_the_permission_of_linux(detect, host, system, answer, expected):
+    host(system, "x86_64", syscall=lambda *_: answer)
+    features = {*target.INSTRUCTION_SETS[0].features, *target.AMX, "avx512bf16"}
+    processor, _ = detect(NUMBA_CPU_FEATURES=",".join(f"+{name}" for name in features))
+    assert processor.features == (features if expected else features - target.AMX)
 
 
 @pytest.mark.parametrize("system", ["linux", "android"])

@@ -117,6 +117,8 @@ def test_a_bfloat16_model_runs_on_each_backend_with_fused_layers(backend):
             assert distance(y.astype("f4"), expected.astype("f4")) < 2**-7
         assert_placed(loaded, backend)
         assert {"Attention", "RmsNormalization"} <= {place.type for place in loaded.placement}
+        products = [x.layer for x in loaded.placement if x.type in ("Attention", "FullyConnected")]
+        assert {x.descriptor.bfloat16 for x in products} == {True}
 
 
 def test_inputs_may_be_of_another_width_but_not_of_another_kind():

@@ -5,11 +5,13 @@ import re
 import shutil
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import onnxruntime
 import pytest
 
+import armnn_core as armnn
 import pyarmnn as ann
 from tests.support.models import ROOT, model_path, unavailable
 
@@ -153,6 +155,15 @@ def test_drawing_keeps_names_as_text(runtime, tmp_path):
     assert len(drawn["edges"]) == 1
 
 
+def test_bfloat16_is_a_precision_that_excludes_float16(runtime):
+    network = chain((2, 3), floor)
+    with mock.patch("armnn_core.load", side_effect=armnn.load) as spy:
+        optimize(runtime, network, options=ann.OptimizerOptions(False, False, True))
+    assert spy.call_args.kwargs["precision"] == "bf16"
+    with pytest.raises(RuntimeError, match="cannot both be set"):
+        optimize(runtime, network, options=ann.OptimizerOptions(True, False, True))
+
+
 def test_debug_prints_each_tensor(runtime, capsys):
     options = ann.OptimizerOptions(False, True)
     infer(runtime, load(runtime, chain((2, 3), floor), options=options), X)
@@ -244,7 +255,6 @@ def test_what_is_not_supported_says_so(runtime):
         network.AddMergeLayer,
         network.AddSwitchLayer,
         lambda: network.AddQuantizedLstmLayer(ann.QuantizedLstmInputParams()),
-        lambda: optimize(runtime, network, options=ann.OptimizerOptions(False, False, True)),
     ]:
         with pytest.raises(NotImplementedError, match="not supported"):
             call()

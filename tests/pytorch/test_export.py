@@ -189,6 +189,8 @@ def test_a_model_in_half_precision_is_computed_in_float32(dtype, decompose):
     )
     model = load(module, [x], decompose=decompose)
     assert_close(run(model, x), [module.float()(x.float()).to(dtype)])
+    (product,) = (x.layer.descriptor for x in model.placement if x.type == "FullyConnected")
+    assert product.bfloat16 == (dtype == torch.bfloat16)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])

@@ -18,6 +18,7 @@ from ...plugins.backend_id import BackendId
 from ...plugins.host import StartedBackend
 from ...runtime.compiled_model import MAX_EXECUTABLES
 from ...runtime.placement import Placement
+from .bfloat16 import allow_bfloat16
 from .costs import is_light, plainly_slower
 from .partition import partition
 from .placement import accelerators_after, place
@@ -110,6 +111,9 @@ class Arrangement:
             from .precision import halve_precision
 
             graph, placed, self._origins = halve_precision(graph, placed, queries)
+        else:
+            is_asked = stage.request.precision == "bf16"
+            graph, placed, self._origins = allow_bfloat16(graph, placed, queries, is_asked=is_asked)
         self._graph = graph
         homes = {layer: placed[layer].backend for layer in graph.layers}
         firsts = {self._origin(layer): layer for layer in reversed(graph.layers)}
@@ -186,7 +190,7 @@ class Arrangement:
         return f"its launches and transfers would cost more than it saves over {heir}"
 
     def _origin(self, layer: Layer) -> Layer:
-        """The layer that a float16 version, or one of its conversions, stands for."""
+        """The layer that a version in 16 bits, or one of its conversions, stands for."""
         return self._origins.get(layer, layer)
 
     def _with_copies(self, placed: Mapping[Layer, Placement]) -> Iterable[Placement]:

@@ -117,7 +117,8 @@ def optimize(
 ) -> OptimizedNetwork:
     """Simplify `network` and place it on `backends`, by preference. None means all, by priority.
 
-    `precision="fp16"` stores float32 tensors as float16 on the backends that can. `hints` send
+    `precision="fp16"` stores float32 tensors as float16 on the backends that can, and "bf16"
+    lets them multiply in bfloat16. `hints` send
     layers, by name, to a backend that is then asked first. `debug` is called on each run with the
     name and the values of every layer's outputs; its Debug layers need CpuRef.
     """

@@ -112,12 +112,13 @@ def Optimize(
 ) -> tuple[IOptimizedNetwork, tuple[str, ...]]:
     """The placed network, and a warning for each layer that a preferred backend declined."""
     options = options or OptimizerOptions()
-    if options.m_ReduceFp32ToBf16:
-        raise NotImplementedError("bfloat16 is not supported; use m_ReduceFp32ToFp16")
+    if options.m_ReduceFp32ToBf16 and options.m_ReduceFp32ToFp16:
+        raise RuntimeError("m_ReduceFp32ToBf16 and m_ReduceFp32ToFp16 cannot both be set")
+    otherwise = "bf16" if options.m_ReduceFp32ToBf16 else "fp32"
     bound, runtime = backing(network).bound(), backing(deviceSpec)
     chosen = {
         "backends": [*backendPreferences, *["CpuRef"] * options.m_Debug],
-        "precision": "fp16" if options.m_ReduceFp32ToFp16 else "fp32",
+        "precision": "fp16" if options.m_ReduceFp32ToFp16 else otherwise,
         "debug": _print_tensor if options.m_Debug else None,
     }
     placement = (model := bound.load(runtime=runtime, **chosen)).placement

@@ -17,6 +17,7 @@ from .report import CommandError
 class Precision(StrEnum):
     FP32 = "fp32"
     FP16 = "fp16"
+    BF16 = "bf16"
 
 
 class Layout(StrEnum):
@@ -34,7 +35,11 @@ Preferred = Annotated[
     _option("--compute", "-c", metavar="ID", help="Use only these backends, in this order."),
 ]
 PrecisionOption = Annotated[
-    Precision, Option(help="fp16 stores float tensors in 16 bits on the backends that can.")
+    Precision,
+    Option(
+        help="On the backends that can, fp16 stores float tensors in 16 bits, "
+        "and bf16 multiplies in bfloat16."
+    ),
 ]
 SampleFiles = Annotated[
     list[Path] | None,

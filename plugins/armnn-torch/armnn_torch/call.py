@@ -88,6 +88,11 @@ class Call(Site):
         """As `operand`, rounded as PyTorch would round it to store it in the result."""
         return rounded(self.operand(x), self.result.dtype)
 
+    def factor(self, x: Value, weight: Value) -> Value:
+        """`x` as a product reads it. Rounded as in PyTorch, it can be multiplied in bfloat16."""
+        is_rounded = weight.is_constant and self.result.dtype == "bfloat16"
+        return rounded(x, "bfloat16") if is_rounded else x
+
     def number(self, x: Operand, what: str) -> float:
         """As a plain number. If sizes or inputs decide it, the program holds only for this one."""
         if isinstance(x, Value):

@@ -30,7 +30,6 @@ _TUNING = [
     "outgoing-capture-file",
     "profiling-file-format",
     "counter-capture-period",
-    "reduce-fp32-to-bf16",
     "save-cached-network",
     "serialize-to-dot",
     "timeline-profiling",
@@ -73,8 +72,9 @@ def _armnn_target(options: Mapping[str, str]) -> Target:
             target = replace(target, dynamic_backends_path=value)
         elif key == "number-of-threads":
             target = replace(target, threads=int(value) or None)
-        elif key == "reduce-fp32-to-fp16":
-            target = replace(target, precision="fp16" if is_set else "fp32")
+        elif key in ("reduce-fp32-to-fp16", "reduce-fp32-to-bf16"):
+            if is_set and target.precision != "fp16":  # If both are set, float16 is used.
+                target = replace(target, precision=key.rpartition("-")[2])
         elif key == "disable-tflite-runtime-fallback":
             target = replace(target, falls_back=not is_set)
         elif key not in _TUNING:

@@ -1,5 +1,6 @@
 """Loading a model as SessionOptions say, with ONNX Runtime's exception for each fault."""
 
+import platform
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -97,6 +98,9 @@ def _tuned(target: Target, providers: Collection[str], options: SessionOptions) 
         if not providers:
             raise errors.Fail(f"{CPU_PROVIDER} is disabled, and there is no other provider")
         target = replace(target, falls_back=False)
+    is_arm = platform.machine().lower() in ("aarch64", "arm64")
+    if is_arm and options.added.entries.get("mlas.enable_gemm_fastmath_arm64_bfloat16") == "1":
+        target = replace(target, precision="bf16")
     threads = options.intra_op_num_threads if options.use_per_session_threads else SETTINGS.threads
     return replace(target, threads=threads if threads > 0 else None)
 

@@ -21,6 +21,7 @@ from armnn_neon.catalogue.samples import (
 from armnn_neon.kernels import doubles, experts, packing, products
 from armnn_neon.kernels.arguments import Listed
 from armnn_neon.kernels.gemm import Depth, Lookahead, Tile
+from armnn_neon.kernels.matrix_gemm import Gathered, Prefetching, matrix_gemm
 from armnn_neon.kernels.panel_inputs import prepare_rows, span_record
 from armnn_neon.kernels.panel_outputs import PlainOutput
 from armnn_neon.kernels.panel_product import Tasks, methods, panel_product
@@ -37,6 +38,8 @@ from armnn_neon.kernels.tiles import (
 )
 from armnn_neon.runtime.records import BLOCK, PAIR
 from armnn_neon.simd import FLOAT_PRODUCT, Product, instruction_set, integer_product, matrix_product
+from armnn_neon.simd.bfloat16 import BFLOAT16, bfloat16_product
+from armnn_neon.simd.matrix_unit import matrix_unit
 
 
 def _integer_products() -> list[Product]:
@@ -48,7 +51,7 @@ def _integer_products() -> list[Product]:
 
 def _tiles() -> Iterator[tuple[Tile, str, bool]]:
     """Each with the dtype of its weights, and whether those are strided."""
-    for product in *float_products(), *_integer_products():
+    for product in *float_products(), *_integer_products(), *filter(None, [bfloat16_product()]):
         is_words = product.input == "int16"
         for vectors in range(1, 1 + max(width for _, width in shapes(product))):
             for wide in (False, True) if is_words else (False,):
@@ -64,9 +67,12 @@ def _depth(product: Product, *, is_strided: bool) -> Depth:
     return Depth(0, buffer(np.int64), 0, 0 if is_strided else None, True, overlap)
 
 
-def _operands(tile: Tile, weights: str, *, is_strided: bool) -> Operands:
+def _operands(tile: Tile, weights: str, *, is_strided: bool, read_as: str = "") -> Operands:
     product, sums = tile.product, "float64" if tile.wide else tile.product.sum
-    inputs = {"images": buffer(product.input), "window": scratch(product.input)}
+    inputs = {
+        "images": buffer(read_as or product.input),
+        "window": scratch(read_as or product.input),
+    }
     right = record(
         Matrices,
         weights=buffer(weights),
@@ -100,7 +106,28 @@ def _blocks() -> Variants:
                 yield variant(sparse_row, **given, positions=scratch(np.int64))
 
 
+def _on_matrix_unit() -> Variants:
+    unit = matrix_unit()
+    for product in filter(
+        None, [integer_product(bytes_suffice=True), bfloat16_product()] if unit else []
+    ):
+        read_as = "float32" if product.input == BFLOAT16 else product.input
+        yield variant(
+            matrix_gemm,
+            operands=_operands(
+                Tile(product, 1, 1), product.weight, is_strided=False, read_as=read_as
+            ),
+            gathered=Gathered(scratch(product.input), 0),
+            prefetching=Prefetching(FLAG, FLAG),
+            product=product,
+            unit=unit,
+        )
+
+
 def _preparations() -> Variants:
+    if bfloat16_product():
+        staging = record(Staging, window=scratch(BFLOAT16), shift=None, fill=np.uint16(0))
+        yield variant(stage, staging=staging, images=buffer())
     for product in FLOAT_PRODUCT, *_integer_products():
         dtype = np.dtype(product.input)
         shift = None if product == FLOAT_PRODUCT else dtype.type(0)
@@ -175,4 +202,4 @@ def _experts() -> Variants:
     yield variant(experts.multiply_by_experts, **ends, groups=groups, experts=weights)
 
 
-LISTS = (_blocks, _doubles, _preparations, _panels, _experts)
+LISTS = (_blocks, _on_matrix_unit, _doubles, _preparations, _panels, _experts)

@@ -34,9 +34,12 @@ from armnn_neon.kernels.attention_products import (
     packed_tiles,
     tiles_in_place,
 )
+from armnn_neon.kernels.matrix_attention import Rounded, matrix_tiles
 from armnn_neon.kernels.online_softmax import Running
 from armnn_neon.kernels.programs import Code, Stream
 from armnn_neon.kernels.recurrent import Activation, LstmGates, Matrix, Projection, Sequences, State
+from armnn_neon.simd.bfloat16 import BFLOAT16, bfloat16_product
+from armnn_neon.simd.matrix_unit import matrix_unit
 
 _RUNNING = Running._make([*[Anywhere(buffer())] * 3, 0])
 
@@ -64,6 +67,9 @@ def _attended(dtype: str) -> dict[str, Any]:
 def _attention() -> Variants:
     for given in map(_attended, ("float32", "float16")):
         yield variant(attend, **given, products=Packed(scratch(), scratch()), tiles=packed_tiles())
+    if (unit := matrix_unit()) and (product := bfloat16_product()):
+        copies = Rounded._make([*[scratch(BFLOAT16)] * 3, unit])
+        yield variant(attend, **_attended("float32"), products=copies, tiles=matrix_tiles(product))
     for rows in range(1, most_rows_in_place() + 1):
         for tiles in (tiles_in_place(rows, vectors) for vectors in (1, 4)):
             yield variant(attend, **_attended("float32"), products=InPlace(), tiles=tiles)

@@ -11,6 +11,7 @@ import os
 import pickle
 from collections.abc import Container, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from armnn_neon.catalogue import general_variants, minor_variants
 from armnn_neon.compiler import shipped
 from armnn_neon.compiler.machine_code import image_of
 from armnn_neon.runtime.images import Image
-from armnn_neon.runtime.target import INSTRUCTION_SETS, Processor, targeting
+from armnn_neon.runtime.target import INSTRUCTION_SETS, PRODUCT_EXTRAS, Processor, targeting
 from armnn_neon.simd.tracing import Variant, trace
 
 _MOST_PROCESSES = 8  # Each takes about 200 MB.
@@ -38,10 +39,21 @@ def _listed(target: Processor) -> Mapping[str, Variant]:
         return general_variants()
 
 
+def _with_extras(target: Processor) -> Processor:
+    """Only a processor that has them asks for the kernels that use them."""
+    return replace(
+        target, features=target.features.union(PRODUCT_EXTRAS.get(target.instruction_set.name, ()))
+    )
+
+
 def own_symbols(target: Processor) -> list[str]:
     """Those of a processor's general kernels that it does not share with a simpler one."""
     _, *simpler = shipped.lineage(target)
-    return [x for x in _listed(target) if not any(x in _listed(other) for other in simpler)]
+    return [
+        x
+        for x in _listed(_with_extras(target))
+        if not any(x in _listed(other) for other in simpler)
+    ]
 
 
 @cache
@@ -58,6 +70,7 @@ def _start_worker() -> None:
 
 def _compiled(target: Processor, symbol: str) -> Image:
     """Level 2 takes a quarter less time than level 3, which copies a loop for each flag in it."""
+    target = target if symbol in _listed(target) else _with_extras(target)
     variant = _listed(target)[symbol]
     is_minor = variant in _minor(target) or target.instruction_set.name == "portable"
     with targeting(target):

@@ -12,6 +12,7 @@ import numpy as np
 
 from armnn_neon.kernels.attention_products import Chunk, InPlace, Packed, Rows, Tiles, head_vectors
 from armnn_neon.kernels.kernel import exact_kernel
+from armnn_neon.kernels.matrix_attention import Rounded
 from armnn_neon.kernels.online_softmax import Running, Scores, score_lanes
 from armnn_neon.kernels.programs import Stream
 from armnn_neon.simd import (
@@ -122,7 +123,7 @@ def attend(
     sight: Sight,
     guard: Value,
     scaled: Pointer,
-    products: Packed | InPlace,
+    products: Packed | InPlace | Rounded,
     running: Running,
     target: Option,
     group: Value,
@@ -147,14 +148,15 @@ def attend(
     seen = at_least(band.visible(sight, band.rows - 1, before, new.count)[1] - first, 0)
     part = task % division.parts
     span = (first + seen * part // division.parts, first + seen * (part + 1) // division.parts)
-    for position, chunk in _chunks(band, past, before, new, depths, span, tiles.keys):
-        products.load(tiles, chunk, running.pitch)
-        for top in loop(band.rows, step=height, nonempty=True):
-            products.look_ahead(tiles, chunk, top)
-            rows = _Band(band.sequence, band.key_head, group, band.first + top, band.rows - top)
-            inputs = [scaled + (top + row) * depths[0] for row in range(height)]
-            place = _Place(position, before, new.count)
-            _attend_tile(tiles, products, rows, inputs, chunk, place, sight, running.at(top))
+    with products.prepared():
+        for position, chunk in _chunks(band, past, before, new, depths, span, tiles.keys):
+            products.load(tiles, chunk, running.pitch)
+            for top in loop(band.rows, step=height, nonempty=True):
+                products.look_ahead(tiles, chunk, top)
+                rows = _Band(band.sequence, band.key_head, group, band.first + top, band.rows - top)
+                inputs = [scaled + (top + row) * depths[0] for row in range(height)]
+                place = _Place(position, before, new.count)
+                _attend_tile(tiles, products, rows, inputs, chunk, place, sight, running.at(top))
 
     for row in loop(select(target.applies, band.rows, 0)):
         running.at(row).finish(band.of(target.value, row), depths[1], tiles.along_values, guard)
@@ -200,7 +202,7 @@ class _Place(NamedTuple):
 
 def _attend_tile(
     tiles: Tiles,
-    products: Packed | InPlace,
+    products: Packed | InPlace | Rounded,
     band: _Band,
     queries: list[Pointer],
     chunk: Chunk,

@@ -1,6 +1,7 @@
 """Attention's two products for one chunk of keys: queries by keys, and powers by values."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -115,6 +116,9 @@ class Packed(NamedTuple):
     keys: Any
     values: Any
 
+    def prepared(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
     def load(self, tiles: Tiles, chunk: Chunk, pitch: Value) -> None:
         with when(chunk.keys.depth > 0):
             self._transpose_keys(tiles, chunk)
@@ -180,6 +184,9 @@ class InPlace:
 
     Each product prefetches its operand of the next chunk, so the requests never pause.
     """
+
+    def prepared(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def load(self, tiles: Tiles, chunk: Chunk, pitch: Value) -> None:
         pass

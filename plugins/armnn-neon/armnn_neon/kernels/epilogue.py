@@ -95,11 +95,7 @@ class Epilogue(NamedTuple):
         streams = [
             x.data for x in self.taps if x.data is not None and not (x.per_column or x.single)
         ]
-        for _ in range(rows):
-            for stream in self.target, *streams:
-                for start in range(0, columns, 64 // stream.dtype.itemsize):
-                    prefetch(stream + first + start)
-            first = opaque(first + stride)
+        _prefetch([self.target, *streams], first, stride, rows, columns)
 
     def _requantized(self, sums: Sums, column: Value, starts: Sequence[int]) -> list[list[Value]]:
         """The stored values, as one vector for each row."""
@@ -134,6 +130,9 @@ class Clamping(NamedTuple):
             else:
                 for offset, _, value, count in rows.one_by_one(results, self.width):
                     store_first(self.target + offset, value, count)
+
+    def prefetch(self, first: Value, stride: Value, rows: int, columns: int) -> None:
+        _prefetch([self.target], first, stride, rows, columns)
 
 
 class Requantizing(NamedTuple):
@@ -171,6 +170,11 @@ class Requantizing(NamedTuple):
                 for offset, start, total, count_left in rows.one_by_one(sums, self.width):
                     self._store_one(offset, column + start, total, count_left)
 
+    def prefetch(self, first: Value, stride: Value, rows: int, columns: int) -> None:
+        """As for the widest items."""
+        start = (self.target + first * self.itemsize).view(np.uint8)
+        _prefetch([start], constant(0), stride * self.itemsize, rows, 4 * columns)
+
     def _quantized(
         self, sums: Sequence[Value], columns: Sequence[Value], dtype: DTypeLike
     ) -> list[Value]:
@@ -190,6 +194,16 @@ class Requantizing(NamedTuple):
 
 
 Ending = Epilogue | Clamping | Requantizing
+
+
+def _prefetch(
+    streams: Sequence[Pointer], first: Value, stride: Value, rows: int, columns: int
+) -> None:
+    for _ in range(rows):
+        for stream in streams:
+            for start in range(0, columns, 64 // stream.dtype.itemsize):
+                prefetch(stream + first + start)
+        first = opaque(first + stride)
 
 
 def _starts(row: Sequence[Value]) -> list[int]:

@@ -19,6 +19,7 @@ from armnn_neon.simd import (
     select,
     when,
 )
+from armnn_neon.simd.bfloat16 import converted
 
 
 class Staging(NamedTuple):
@@ -70,7 +71,7 @@ def _register_lanes(staging: Staging) -> int:
 def _convert(staging: Staging, source: Pointer, target: Pointer, count: Value) -> None:
     for lanes in _widest_within(count, _register_lanes(staging)):
         for index in covering(count, lanes):
-            value = (source + index).load(lanes).to(target.dtype)
+            value = converted((source + index).load(lanes), target.dtype)
             (target + index).store(value if staging.shift is None else value + staging.shift)
 
 

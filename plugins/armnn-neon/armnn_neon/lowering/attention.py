@@ -29,6 +29,7 @@ from armnn_neon.kernels.attention_products import (
 from armnn_neon.kernels.buffers import NOTHING, Buffer, Scratch
 from armnn_neon.kernels.caches import append_to_cache
 from armnn_neon.kernels.gemm import Tile
+from armnn_neon.kernels.matrix_attention import Rounded, matrix_tiles
 from armnn_neon.kernels.online_softmax import Running
 from armnn_neon.kernels.programs import Code, Stream
 from armnn_neon.kernels.stored import Floats
@@ -38,8 +39,11 @@ from armnn_neon.lowering.programs import FLOAT, real_source, real_target
 from armnn_neon.lowering.vectors import looping_vectors
 from armnn_neon.runtime.formulas.tasks import key_parts, query_bands
 from armnn_neon.simd import FLOAT_PRODUCT, instruction_set
+from armnn_neon.simd.bfloat16 import BFLOAT16, bfloat16_product
+from armnn_neon.simd.matrix_unit import matrix_unit
 
 _FEW_QUERIES = 3  # Up to so many, packing the keys would take longer than the products.
+_ROWS_FOR_UNIT = 24  # Fewer leave too much of its tile empty.
 _SOFTMAX_DEPTH = 24  # A score's exponential costs as much as so many more multiply-adds.
 
 
@@ -64,6 +68,7 @@ class _Attention:
             return _strided(real_source(context, x), x, heads_first=heads_first)
 
         self.plan, self.dtype = context.plan, layer.output.dtype
+        self.unit = matrix_unit() if descriptor.bfloat16 else None
         batch, self.count, heads, _ = layer.output.shape
         length, key_heads = given.keys.shape[1:3][:: -1 if descriptor.heads_first else 1]
         self.key_heads, self.group = key_heads, int(heads) // int(key_heads)  # Both are fixed.
@@ -108,7 +113,13 @@ class _Attention:
             self._add_packed()
             return
         few, many = self.count <= _FEW_QUERIES, self.count > _FEW_QUERIES
-        for add, suits in (self._add_in_place, few), (self._add_packed, many):
+        cases = [(self._add_in_place, few), (self._add_packed, many)]
+        if self.unit and not any(_may_be_ragged(x, 2 * lanes) for x in self.depths):
+            cases[1:] = [
+                (self._add_packed, many & (self.rows < _ROWS_FOR_UNIT)),
+                (self._add_rounded, many & (self.rows >= _ROWS_FOR_UNIT)),
+            ]
+        for add, suits in cases:
             if suits is not False:
                 with self.plan.only_where(suits):
                     add()
@@ -124,22 +135,36 @@ class _Attention:
         return Running._make([*(Anywhere(make(FLOAT, count)) for count in counts), pitch])
 
     def _add_packed(self) -> None:
+        (depth, width), tiles = self.depths, packed_tiles()
+        scoring = replace(tiles.weighing, unroll=math.gcd(sizes.known_factor(depth), 4))
+        pitch = sizes.ceil_divide(width, scoring.columns) * scoring.columns
+        copies = (Scratch(FLOAT, tiles.keys * x) for x in (depth, pitch))
+        self._add_in_bands(Packed(*copies), tiles, scoring, pitch)
+
+    def _add_rounded(self) -> None:
+        product = bfloat16_product()
+        assert self.unit and product
+        (depth, width), tiles = self.depths, matrix_tiles(product)
+        counts = tiles.keys * depth, tiles.keys * width, tiles.scoring.rows * max(tiles.keys, depth)
+        copies = Rounded._make([*(Scratch(BFLOAT16, x) for x in counts), self.unit])
+        self._add_in_bands(copies, tiles, tiles.scoring, width)
+
+    def _add_in_bands(
+        self, products: Packed | Rounded, tiles: Tiles, scoring: Tile, pitch: int
+    ) -> None:
         target, (depth, width) = instruction_set(), self.depths
-        tiles, unroll = packed_tiles(), math.gcd(sizes.known_factor(depth), 4)
-        scoring = replace(tiles.weighing, unroll=unroll)
         work = (self.rows + scoring.rows) * (self.seen + scoring.columns)
         cycles = self.units * work * (depth + width + _SOFTMAX_DEPTH) // (2 * target.lanes)
         band, bands = sizes.computed(
             query_bands, self.plan.threads, self.units, self.rows, scoring.rows, cycles
         )
-        pitch = sizes.ceil_divide(width, scoring.columns) * scoring.columns
         self.plan.add(
             attend,
             self.units * bands,
             cycles,
             division=Division(self.key_heads, self.rows, band, bands, 1),
             scaled=Scratch(FLOAT, band * depth),
-            products=Packed(*(Scratch(FLOAT, tiles.keys * x) for x in (depth, pitch))),
+            products=products,
             running=self._running(Scratch, band, pitch),
             target=Option(Known(True), self.target),
             tiles=self._tiered(tiles, scoring, tiles.weighing),

@@ -8,16 +8,16 @@ import numpy as np
 from armnn_core import Tensor
 from armnn_core.backend import Array, Layer, clamp_bounds, is_view, sizes
 from armnn_neon.kernels.epilogue import Epilogue
-from armnn_neon.lowering import operands
+from armnn_neon.lowering import bfloat16, matrix_gemm, operands
 from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.epilogues import repeat_columns
-from armnn_neon.lowering.gemm import Gemm, Inputs, Weights
+from armnn_neon.lowering.gemm import Inputs, Weights
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.packing import Arithmetic, Packed, choose_arithmetic
 from armnn_neon.lowering.rows import may_have_one_row, row_ranges, rows_to_tile
 from armnn_neon.lowering.sharing import shared
 from armnn_neon.lowering.tiles import choose_tile
-from armnn_neon.simd import instruction_set
+from armnn_neon.simd import Product, instruction_set
 
 _SPARSE_COLUMNS = 64  # With fewer, finding the zeros costs more than it saves.
 
@@ -50,12 +50,12 @@ def add_constant_product(
     weights = Weights(packed.buffer, columns * fold, tile, bias, arithmetic.weight_offset)
     for case in row_ranges(plan, geometry.folded(fold).upright()):
         inputs = Inputs(context.buffer(x), case, operands.zero_point(x), arithmetic.shift)
-        product = Gemm(plan, inputs, weights, epilogue)
         may_skip = tile.product.group == 1 and columns >= _SPARSE_COLUMNS
-        if may_skip and _is_one_rectified_row(context, x, case) and packed.is_finite:
-            product.add_skipping_zeros()
-        else:
-            product.add()
+        for product in matrix_gemm.products(plan, inputs, weights, epilogue):
+            if may_skip and _is_one_rectified_row(context, x, case) and packed.is_finite:
+                product.add_skipping_zeros()
+            else:
+                product.add()
 
 
 def packed_weights(context: Context, layer: Layer, geometry: Geometry) -> Packed:
@@ -73,6 +73,7 @@ def _prepare(layer: Layer, column_axis: int, geometry: Geometry, fold: int) -> _
     shape = list(weights.shape)
     shape.insert(0, shape.pop(column_axis))
     columns = shape[0] * fold
+    rounding = bfloat16.product_for(layer, final, columns)
 
     def make() -> _Prepared:
         values = np.moveaxis(np.asarray(weights.data), column_axis, 0)
@@ -81,26 +82,30 @@ def _prepare(layer: Layer, column_axis: int, geometry: Geometry, fold: int) -> _
             values = _side_by_side(operands.centred(weights, column_axis), geometry, fold)
             zeros = np.zeros(columns, np.int16)
         values = values.reshape(columns, segments.count, segments.length)
-        return _pack(x, values, zeros.reshape(-1, 1, 1), final)
+        return _pack(x, values, zeros.reshape(-1, 1, 1), final, rounding)
 
     restore = partial(_restored, shape, column_axis)
     folding = (fold, geometry.horizontal.stride) if fold > 1 else None
     layout = column_axis % len(shape), groups, segments.length, folding
-    key = ("CpuAcc product", x.dtype, zero_points, *layout)
-    return shared(make, weights, key=key, restore=restore if fold == 1 else None)
+    key = ("CpuAcc product", x.dtype, zero_points, *layout, rounding)
+    return shared(make, weights, key=key, restore=restore if fold == 1 and not rounding else None)
 
 
 def _restored(shape: list[int], column_axis: int, prepared: _Prepared) -> Array:
     return np.moveaxis(prepared.packed.unpack().reshape(shape), 0, column_axis)
 
 
-def _pack(x: Tensor, values: Array, zeros: Array, geometry: Geometry) -> _Prepared:
+def _pack(
+    x: Tensor, values: Array, zeros: Array, geometry: Geometry, rounding: Product | None
+) -> _Prepared:
     columns, count, length = values.shape
     span = _centred_span(values, zeros) if x.quantization else (0, 0)
     columns_per_offset = columns if geometry.groups == 1 else 0  # Each group would need its own.
     arithmetic = choose_arithmetic(x.dtype, span, columns_per_offset, may_have_one_row(geometry))
+    if rounding and (halves := bfloat16.rounded(values)) is not None:
+        values, arithmetic = halves, Arithmetic([rounding])
     extents = rows_to_tile(geometry), columns // geometry.groups, length, count
-    tile = choose_tile(arithmetic.products, *extents)
+    tile = matrix_gemm.fitted(choose_tile(arithmetic.products, *extents), geometry, columns)
     dtype = np.dtype(tile.product.weight)
     if dtype == np.int16 and all(-128 <= end - arithmetic.weight_offset <= 127 for end in span):
         dtype = np.dtype(np.int8)  # The kernel widens them as it loads them.

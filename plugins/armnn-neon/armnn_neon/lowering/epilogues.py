@@ -1,6 +1,7 @@
 """Which of the elementwise layers after a product it computes itself."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,10 +26,20 @@ from armnn_neon.lowering.operands import zero_point
 from armnn_neon.lowering.programs import FLOAT, encode
 from armnn_neon.runtime.formulas.products import repeated_value
 
-# A program is unrolled for each register of a tile, so only short ones are worth it.
+
+class _Budget(NamedTuple):
+    """What a program may hold, and how many operations."""
+
+    primitives: set[str]
+    operations: int
+
+
 _CHEAP = {"add", "subtract", "multiply", "divide", "maximum", "minimum", "less", "select", "negate"}
 _CHEAP_ON_INTEGERS = {"add", "subtract", "multiply"}
-_MOST_OPERATIONS = 12
+# A program is unrolled for each register of a tile, so only short ones are worth it.
+_UNROLLED = _Budget(_CHEAP, 12)
+# A matrix unit leaves the vector registers idle, so a GELU there saves a pass over memory.
+_BESIDE_UNIT = _Budget(_CHEAP | {"erf", "exp", "tanh"}, 24)
 _CLAMP = [
     ("input", ()),
     ("literal", ()),
@@ -40,12 +51,16 @@ _UNBOUNDED = np.float32(-np.inf), np.float32(np.inf)
 
 
 def product_rule(
-    add_steps: Callable[[Context, Layer, Epilogue], None], refusal: Callable[[Layer], str | None]
+    add_steps: Callable[[Context, Layer, Epilogue], None],
+    refusal: Callable[[Layer], str | None],
+    is_on_unit: Callable[[Layer], bool] = lambda _: False,
 ) -> Rule:
     """The rule for a product whose steps end in an epilogue."""
 
     def lower(context: Context, layer: Layer, *fused: Layer) -> None:
-        epilogue, program, rest = _split(context, layer, fused)
+        epilogue, program, rest = _split(
+            context, layer, fused, _BESIDE_UNIT if is_on_unit(layer) else _UNROLLED
+        )
         with context.plan.specialised_together():
             add_steps(context, layer, epilogue)
             if program and epilogue.code and not _bounds(epilogue):
@@ -102,7 +117,7 @@ def per_column(plan: Plan, values: Array, columns: int) -> Array | Buffer:
 
 
 def _split(
-    context: Context, layer: Layer, fused: Sequence[Layer]
+    context: Context, layer: Layer, fused: Sequence[Layer], budget: _Budget
 ) -> tuple[Epilogue, Program | None, list[Layer]]:
     """An epilogue, its program, and the layers that are left for a step of their own."""
     result = layer.output
@@ -117,7 +132,7 @@ def _split(
             [x for x in fused if x not in clamp],
         )
     for taken in fused, clamp:
-        if taken and (epilogue := _program(context, layer, program := Program.of(taken))):
+        if taken and (epilogue := _program(context, layer, program := Program.of(taken), budget)):
             return epilogue, program, [x for x in fused if x not in taken]
     return Epilogue(context.buffer(result)), None, list(fused)
 
@@ -138,17 +153,17 @@ def _requantization(
     return epilogue._replace(low=np.int32(bounds[0]), high=np.int32(bounds[1]))
 
 
-def _program(context: Context, layer: Layer, program: Program) -> Epilogue | None:
+def _program(context: Context, layer: Layer, program: Program, budget: _Budget) -> Epilogue | None:
     sums = layer.output
     operations = [term for term in program.terms if term.operands]
-    if len(operations) > _MOST_OPERATIONS or sums not in program.inputs:
+    if len(operations) > budget.operations or sums not in program.inputs:
         return None
     # Dynamic quantization corrects and scales the int32 sums of matrix layers.
     is_matrix_layer = layer.type in ("BatchMatMul", "FullyConnected")
     dtypes = ("float32", "int32") if is_matrix_layer else ("float32",)
     if any(x.dtype not in dtypes for x in (*program.inputs, program.output)):
         return None
-    if not all(map(_is_cheap, operations)):
+    if not all(_is_cheap(term, budget) for term in operations):
         return None
     taps = []
     for x in program.inputs:
@@ -162,7 +177,7 @@ def _program(context: Context, layer: Layer, program: Program) -> Epilogue | Non
     return Epilogue(target, code=code, taps=taps, sum_dtype=sums.dtype.name)
 
 
-def _is_cheap(term: Term) -> bool:
+def _is_cheap(term: Term, budget: _Budget) -> bool:
     if term.primitive == "cast":
         return term.dtype == np.float32
-    return term.primitive in (_CHEAP_ON_INTEGERS if term.dtype.kind in "iu" else _CHEAP)
+    return term.primitive in (_CHEAP_ON_INTEGERS if term.dtype.kind in "iu" else budget.primitives)

@@ -1,6 +1,7 @@
 """The step of a matrix product, for convolutions and matrix layers alike."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -103,18 +104,28 @@ class Gemm:
             weights=self._blocks * self._block_bytes,
             output=geometry.pixels * weights.columns * epilogue.target.dtype.itemsize,
         )
+        self._divide()
+        self._band_rows = self._parts.tallest * geometry.horizontal.outputs
+        self._general = general_tile(tile.product, tile.vectors, wide=tile.wide)
+        if weights.strides and tile.columns == 1:  # What lies beside that column may not be read.
+            self._general = replace(self._general, columns=1)
 
-        joined = replace(tile, columns=tile.columns * self._side_by_side)
+    @property
+    def _read_as(self) -> np.dtype[Any]:
+        """The dtype of the rows that the kernel reads."""
+        return np.dtype(self._tile.product.input)
+
+    def _divide(self) -> None:
+        """Estimate the cycles, and cut the product into parts."""
+        plan, geometry, segments = self._plan, self._geometry, self._geometry.segments
+        joined = replace(self._tile, columns=self._tile.columns * self._side_by_side)
+        columns = self._weights.columns // geometry.groups
         extents = geometry.pixels, columns, segments.length, segments.count
         each = sizes.computed(product_cycles, tile_costs(joined), *extents)
         multiplying = geometry.batch * geometry.groups * each
         self._cycles = sizes.maximum(multiplying, self._traffic.weights // _WEIGHT_BYTES_PER_CYCLE)
         joined_count = sizes.ceil_divide(self._blocks, self._side_by_side)
         self._parts = partition(plan, self._cycles, geometry, joined, joined_count, self._traffic)
-        self._band_rows = self._parts.tallest * geometry.horizontal.outputs
-        self._general = general_tile(tile.product, tile.vectors, wide=tile.wide)
-        if weights.strides and tile.columns == 1:  # What lies beside that column may not be read.
-            self._general = replace(self._general, columns=1)
 
     def add(self) -> None:
         """Add the step."""
@@ -184,7 +195,7 @@ class Gemm:
         return lookahead(self._tile, self._band_rows, dtype, nbytes, usual_rows)
 
     def _windows(self, starts: Scratch) -> Windows:
-        geometry, dtype = self._geometry, np.dtype(self._tile.product.input)
+        geometry, dtype = self._geometry, self._read_as
         reads_beyond = (geometry.segments.length + self._tile.overlap) % self._tile.product.group
         is_staged = geometry.is_padded or self._inputs.images.dtype != dtype or reads_beyond != 0
         size = geometry.vertical.span(self._parts.tallest) * geometry.pitch if is_staged else 0
@@ -210,7 +221,7 @@ class Gemm:
         geometry, images, shift = self._geometry, self._inputs.images, self._inputs.shift
         dtype, horizontal = np.dtype(window.dtype), geometry.horizontal
         margins = horizontal.before * geometry.channels, horizontal.after * geometry.channels
-        added = None if dtype == np.float32 else np.array(shift).astype(dtype)[()]
+        added = None if images.dtype == np.float32 else np.array(shift).astype(dtype)[()]
         return stage.subroutine(
             staging=Staging(window, added, dtype.type(self._inputs.zero + shift), *margins),
             images=images.view(dtype) if images.dtype.itemsize == dtype.itemsize else images,

@@ -17,7 +17,7 @@ from armnn_neon.kernels.buffers import Buffer
 from armnn_neon.kernels.indexing import gather_columns, locate
 from armnn_neon.kernels.panels import Panels
 from armnn_neon.kernels.stored import Indices
-from armnn_neon.lowering import indexing, matmul, ties
+from armnn_neon.lowering import bfloat16, indexing, matmul, ties
 from armnn_neon.lowering.constant_weights import packed_weights
 from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.geometry import Geometry
@@ -58,11 +58,19 @@ def _may_have_few_rows(layer: Layer) -> bool:
     return sizes.known_factor(math.prod(layer.inputs[0].shape[:-1])) <= _MOST_ROWS
 
 
+def _gains_by_16_bits(context: Context, layer: Layer) -> bool:
+    """A product of bfloat16 reads no more bytes, and multiplies faster."""
+    weights = layer.inputs[1]
+    columns, depth = weights.shape
+    if bfloat16.product_for(layer, Geometry.of_matrices(1, 1, depth), columns):
+        return False
+    return _may_have_few_rows(layer) and _stored_dtype(context, weights).itemsize == 2
+
+
 def _lower_product(context: Context, layer: Layer, *fused: Layer) -> None:
     _, weights, *bias = layer.inputs
     if _may_stream(layer) and (
-        (_may_have_few_rows(layer) and _stored_dtype(context, weights).itemsize == 2)
-        or context.ties.has_embedding(weights)
+        _gains_by_16_bits(context, layer) or context.ties.has_embedding(weights)
     ):
         add_product(context, layer, fused, _panels(context, weights), weights.shape[1], bias)
     else:

@@ -46,6 +46,9 @@ INSTRUCTION_SETS = (
     InstructionSet("portable", "any", frozenset(), lanes=4, registers=16),
 )
 
+AMX = frozenset({"amx-tile", "amx-int8", "amx-bf16"})
+PRODUCT_EXTRAS = {"avx512-vnni": AMX | {"avx512bf16"}, "neon-i8mm": frozenset({"bf16"})}
+"""Further instructions for products that a processor of the set may have. They add kernels."""
 _EXTRAS = {"avx512-vnni": {"avx512vbmi"}, "portable": {"sse4.2"}}
 """What kernels also use where a processor of the set has it. Results do not depend on it."""
 
@@ -63,11 +66,21 @@ _FAMILIES = {"x86_64": "x86", "amd64": "x86", "aarch64": "arm", "arm64": "arm"}
 _X86_FEATURES = {"sse4.2": "SSE42", "fma": "FMA3"} | {
     name: name.upper() for name in _AVX512 - {"fma"} | {"avx512vnni", "avx512vbmi"}
 }
+# For the features that NumPy may not know: glibc's number for a leaf of CPUID, a register (from EAX
+# to EDX) and a bit.
+_GLIBC_FEATURES = {
+    "avxvnni": (6, 0, 4),
+    "avx512bf16": (6, 0, 5),
+    "amx-bf16": (1, 3, 22),
+    "amx-tile": (1, 3, 24),
+    "amx-int8": (1, 3, 25),
+}
 # For each feature of Arm: the entry of Linux's auxiliary vector (AT_HWCAP or AT_HWCAP2) and its
 # bit, and the name of macOS's sysctl.
 ARM_FEATURES = {
     "dotprod": (16, 20, "hw.optional.arm.FEAT_DotProd"),
     "i8mm": (26, 13, "hw.optional.arm.FEAT_I8MM"),
+    "bf16": (26, 14, "hw.optional.arm.FEAT_BF16"),
 }
 
 
@@ -106,7 +119,8 @@ class Processor:
     def name(self) -> str:
         """Such as "AMD x86-64 +avx512vbmi (avx512-vnni)". Processors of one name share plans."""
         kind = {"x86": "x86-64", "arm": "AArch64"}[self.family]
-        extras = "".join(f" +{x}" for x in sorted(self.features - self.instruction_set.features))
+        names = {"amx" if x in AMX else x for x in self.features - self.instruction_set.features}
+        extras = "".join(f" +{x}" for x in sorted(names))
         return f"{'AMD ' * self.is_amd}{kind}{extras} ({self.instruction_set.name})"
 
     @property
@@ -178,7 +192,10 @@ def host() -> Processor:
     if os.environ.get("NUMBA_ENABLE_AVX") == "0":
         found = {name for name in found if not name.startswith("avx")}
     best = Processor(system, family, frozenset(found)).instruction_set
-    features = best.features | (found & _EXTRAS.get(best.name, set()))
+    extras = {x for table in (_EXTRAS, PRODUCT_EXTRAS) for x in table.get(best.name, ())}
+    features = best.features | (found & extras)
+    if not (features >= AMX | {"avx512bf16"} and system == "linux" and _may_use_amx()):
+        features -= AMX
     return Processor(system, family, features, "AuthenticAMD" in identity, tuning)
 
 
@@ -199,23 +216,32 @@ def _identity() -> str:
 
 
 def _x86_features(identity: str) -> set[str]:
-    """NumPy has asked the processor and the system already, for all but AVX-VNNI."""
+    """NumPy has asked the processor and the system already, for all but the newest."""
     found = {name for name, theirs in _X86_FEATURES.items() if __cpu_features__[theirs]}
-    return found | {"avxvnni"} if _has_avx_vnni(identity) else found
+    if sys.platform == "win32":
+        return found | {"avxvnni"} if _has_avx_vnni(identity) else found
+    # As <sys/platform/x86.h> of glibc 2.33 does it. /proc/cpuinfo would be wrong under Valgrind.
+    if not (leaf := getattr(ctypes.CDLL(None), "__x86_get_cpuid_feature_leaf", None)):
+        return found
+    leaf.restype, usable = ctypes.POINTER(ctypes.c_uint32), 4  # It follows what the processor has.
+    places = _GLIBC_FEATURES.items()
+    return found | {
+        x for x, (at, register, bit) in places if leaf(at)[usable + register] >> bit & 1
+    }
 
 
 def _has_avx_vnni(identity: str) -> bool:
-    if sys.platform == "win32":  # It does not say. Intel's have had it since Alder Lake.
-        if not (numbers := re.match(r"Intel64 Family (\d+) Model (\d+)", identity)):
-            return False
-        family, model = map(int, numbers.groups())
-        return family > 15 or (family == 6 and (model in (0x97, 0x9A) or model >= 0xAA))
-    # As <sys/platform/x86.h> of glibc 2.33 does it. /proc/cpuinfo would be wrong under Valgrind.
-    if not (leaf := getattr(ctypes.CDLL(None), "__x86_get_cpuid_feature_leaf", None)):
+    """Windows does not say. Intel's processors have had it since Alder Lake."""
+    if not (numbers := re.match(r"Intel64 Family (\d+) Model (\d+)", identity)):
         return False
-    leaf.restype = ctypes.POINTER(ctypes.c_uint32)
-    leaf_7_1, usable_eax, avx_vnni = 6, 4, 4
-    return bool(leaf(leaf_7_1)[usable_eax] >> avx_vnni & 1)
+    family, model = map(int, numbers.groups())
+    return family > 15 or (family == 6 and (model in (0x97, 0x9A) or model >= 0xAA))
+
+
+def _may_use_amx() -> bool:
+    """Ask Linux, for all threads and forks. It refuses if a signal stack is too small for them."""
+    arch_prctl, request_permission, tile_data = map(ctypes.c_long, (158, 0x1023, 18))
+    return bool(ctypes.CDLL(None).syscall(arch_prctl, request_permission, tile_data) == 0)
 
 
 def _arm_features(system: str) -> set[str]:

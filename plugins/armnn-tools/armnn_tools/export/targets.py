@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from armnn_core import InvalidArgumentException
-from armnn_neon.runtime.target import INSTRUCTION_SETS, Processor, host
+from armnn_neon.runtime.target import AMX, INSTRUCTION_SETS, Processor, host
 
 # For each instruction set, the cores that have it. LLVM knows them by the same names.
 _CORES = {
@@ -24,7 +24,8 @@ _ARCHITECTURES = {"aarch64": "neon", "arm64": "neon", "x86_64": "portable"}
 def processor_named(name: str) -> Processor:
     """This machine's processor, any with an instruction set, or a core. It runs Linux."""
     if (name := name.lower()) == "host":
-        return replace(host(), system="linux")
+        # AMX needs a permission that changes the whole process, which is not a library's to ask.
+        return replace(host(), system="linux", features=host().features - AMX)
     for chosen in INSTRUCTION_SETS:
         machine = "aarch64" if chosen.family == "arm" else "x86_64"
         processor = Processor.of("linux", machine, chosen.name)

@@ -12,6 +12,7 @@ from .arithmetic import as_number
 
 
 def linear(call: Call, x: Value, weight: Value, bias: Value | None = None) -> Value:
+    x = call.factor(x, weight)
     bias_fits = bias is None or (bias.is_constant and bias.shape == weight.shape[:1])
     if weight.rank == 2 and weight.is_constant and bias_fits:
         return x.apply(layers.FullyConnected(), weight, bias)
@@ -59,10 +60,10 @@ RULES: dict[str, Rule] = {
         call, x, batch1, batch2, beta, alpha
     ),
     "bilinear": bilinear,
-    "bmm mm": lambda call, x, mat2: mat_mul(call, x, mat2),
+    "bmm mm": lambda call, x, mat2: mat_mul(call, call.factor(x, mat2), mat2),
     "dot": lambda call, x, tensor: mat_mul(call, x, tensor),
     "einsum": einsum_,
-    "linalg_matmul matmul": lambda call, x, other: mat_mul(call, x, other),
+    "linalg_matmul matmul": lambda call, x, other: mat_mul(call, call.factor(x, other), other),
     "linear": linear,
     "mv": lambda call, x, vec: mat_mul(call, x, vec),
     "outer ger": lambda call, x, vec2: as_number(call, x).unsqueeze(1) * as_number(call, vec2),

@@ -60,7 +60,7 @@ def convolution(
 ) -> Value:
     call.require_rank(weight, 3, 5)
     call.require(0 < groups <= weight.shape[0], f"{groups} groups do not fit {weight.shape}")
-    kernel, images = weight.shape[2:], batched(call, x, weight.rank - 2)
+    kernel, images = weight.shape[2:], batched(call, call.factor(x, weight), weight.rank - 2)
     amounts = 0 if isinstance(padding, str) else padding
     window = _window(call, len(kernel), kernel, stride, amounts, dilation)
     if padding == "same":
