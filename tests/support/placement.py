@@ -36,6 +36,8 @@ def _both_decline(layer):
 def _cpuacc_declines(layer):
     if layer.type in ("BatchMatMul", "FullyConnected"):
         a, b = layer.inputs[:2]
+        if b.dtype == "float64":
+            return False
         return b.dtype not in ("float16", "float32", "int8", "uint8") or 0 in (*a.shape, *b.shape)
     if layer.type in ("Convolution2d", "DepthwiseConvolution") and not layer.inputs[0].quantization:
         return False
