@@ -77,7 +77,8 @@ def install_wheels(root, pinned):
         # pip reads markers for this system, and so misses what only Windows needs.
         wanted = [*pinned, "colorama", "pip"]
         subprocess.run([*PIP, "download", f"--dest={wheels}", *target, *wanted], check=True)
-        subprocess.run([*PIP, "wheel", "--no-deps", f"--wheel-dir={wheels}", *OURS], check=True)
+        build = [*PIP, "wheel", "--no-deps", f"--wheel-dir={wheels}", *OURS]
+        subprocess.run(build, env=os.environ | {"ARMNN_NEON_PLATFORM": "win_amd64"}, check=True)
         (pip,) = Path(wheels).glob("pip-*.whl")
         command = ["python", "-m", "pip", "--isolated", "install", "-q", "--no-index"]
         command += [windows_path(path) for path in Path(wheels).glob("*.whl")]
