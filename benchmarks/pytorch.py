@@ -34,10 +34,11 @@ def tokens() -> torch.Tensor:
     return torch.randint(1000, (1, 128))
 
 
+# torchvision imports any module called "pytorch" as it starts, so nothing of it is used yet here.
 MODELS: dict[str, tuple[Callable[[], torch.nn.Module], Callable[[], torch.Tensor]]] = {
-    "resnet50": (torchvision.models.resnet50, picture),
-    "mobilenet_v2": (torchvision.models.mobilenet_v2, picture),
-    "convnext_tiny": (torchvision.models.convnext_tiny, picture),
+    "resnet50": (lambda: torchvision.models.resnet50(), picture),
+    "mobilenet_v2": (lambda: torchvision.models.mobilenet_v2(), picture),
+    "convnext_tiny": (lambda: torchvision.models.convnext_tiny(), picture),
     "vit_small": (lambda: timm.create_model("vit_small_patch16_224"), picture),
     "minilm": (
         lambda: transformers.BertModel(
