@@ -67,11 +67,21 @@ def test_conv_transpose(window, channels, sizing):
     agrees("ConvTranspose", x, weights, bias, group=groups, **attributes)
 
 
-@pytest.mark.parametrize("operand", [Fixed, np.asarray])
-@pytest.mark.parametrize("kernel", [[2, 2, 2], [1, 3, 2]])
-def test_conv_transpose_of_voxels_into_blocks(backend, kernel, operand):
-    operands = random(2, 5, 3, 4, 2), operand(random(5, 3, *kernel)), operand(random(3))
-    assert_agrees(backend, *one_node("ConvTranspose", *operands, strides=kernel))
+@pytest.mark.parametrize(
+    ("depth", "taps", "stride", "dilation", "crops", "extra"),
+    [
+        (3, 2, 2, 1, (0, 0), 0),
+        (3, 3, 2, 1, (1, 1), 1),
+        (4, 2, 5, 3, (0, 2), 4),
+        (2, 3, 2, 2, (3, 0), 0),
+        (1, 2, 4, 1, (0, 0), 3),
+    ],
+)
+def test_conv_transpose_along_depth(backend, depth, taps, stride, dilation, crops, extra):
+    operands = random(2, 4, depth, 3, 2), Fixed(random(4, 3, taps, 2, 3)), Fixed(random(6))
+    attributes = {"strides": [stride, 2, 2], "dilations": [dilation, 1, 1], "group": 2}
+    attributes |= {"pads": [crops[0], 0, 1, crops[1], 0, 0], "output_padding": [extra, 0, 1]}
+    assert_agrees(backend, *one_node("ConvTranspose", *operands, **attributes))
 
 
 @given(windows(), st.booleans(), st.booleans())

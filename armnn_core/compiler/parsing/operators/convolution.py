@@ -1,12 +1,10 @@
 """Convolutions over one to three axes. The layers are channels-last, so each has two permutes."""
 
-import math
+import itertools
 from collections.abc import Sequence
-from dataclasses import replace
 
 from .... import layers
 from ....graph import sizes
-from ....graph.tensor import Shape
 from ....graph.values import Value, concatenate
 from .windows import Window
 
@@ -79,49 +77,37 @@ def convolve_transposed(
         weights = weights.move_axis(0, 1)
     else:
         weights = weights.reshape(groups, inputs, outputs, *kernel).move_axis(1, 2).flatten(0, 2)
-    if x.rank == 5 and groups == 1 and window == _side_by_side(kernel):
-        return _transposed_in_blocks(x, weights, bias)
-    if x.rank == 5:
-        return _transposed_as_convolution(x, weights, bias, window, groups)
     pixels, filters = x.move_axis(1, -1), weights.move_axis(1, -1)
     if x.rank == 3:
-        pixels, filters, window = pixels.unsqueeze(1), filters.unsqueeze(1), window.of_axes(None, 0)
-    descriptor = layers.TransposeConvolution2d(
+        flat = _transposed(window.of_axes(None, 0), groups)
+        y = pixels.unsqueeze(1).apply(flat, filters.unsqueeze(1), bias).squeeze(1)
+    elif x.rank == 4:
+        y = pixels.apply(_transposed(window, groups), filters, bias)
+    else:
+        y = _transposed_3d(pixels.widened(), filters.widened(), window, groups)
+        y = (y + bias.widened().reshape(y.shape[-1]) if bias else y).cast(x.dtype)
+    return y.move_axis(-1, 1)
+
+
+def _transposed(window: Window, groups: int) -> layers.TransposeConvolution2d:
+    return layers.TransposeConvolution2d(
         strides=window.strides, dilations=window.dilations, crops=window.padding, groups=groups
     )
-    y = pixels.apply(descriptor, filters, bias)
-    return (y.squeeze(1) if x.rank == 3 else y).move_axis(-1, 1)
 
 
-def _side_by_side(kernel: Shape) -> Window:
-    return Window(kernel, kernel, (1, 1, 1), ((0, 0),) * 3)
-
-
-def _transposed_in_blocks(x: Value, weights: Value, bias: Value | None) -> Value:
-    """Each voxel becomes a block of its own, as in a 3D U-Net. Weights are [O, C, ...]."""
-    (batch, _, *image), (outputs, _, *kernel) = x.shape, weights.shape
-    matrix = weights.permute(2, 3, 4, 0, 1).flatten(0, 4)
-    biases = bias and concatenate([bias.flatten()] * math.prod(kernel), 0)
-    y = x.move_axis(1, -1).apply(layers.FullyConnected(), matrix, biases)
-    y = y.reshape(batch * image[0], *image[1:], *kernel[:2], kernel[2] * outputs)
-    volume = (size * taps for size, taps in zip(image, kernel))
-    return y.permute(0, 3, 1, 4, 2, 5).reshape(batch, *volume, outputs).move_axis(-1, 1)
-
-
-def _transposed_as_convolution(
-    x: Value, weights: Value, bias: Value | None, window: Window, groups: int
-) -> Value:
-    """Zeros between the pixels and a mirrored kernel make it a plain convolution."""
-    for axis, stride, span, crops in zip(
-        range(2, x.rank), window.strides, window.spans, window.padding
-    ):
-        size = x.shape[axis]
-        step = 1 if size == 1 else stride
-        x = x.unsqueeze(axis + 1).pad_axis(axis + 1, 0, step - 1)
-        x = x.flatten(axis, axis + 2)
-        before, after = span - 1 - crops[0], span - step - crops[1]
-        x = x.pad_axis(axis, sizes.maximum(before, 0), sizes.maximum(after, 0))
-        x = x.window(axis, sizes.maximum(-before, 0), before + size * step + after)
-        weights = weights.flip(axis)
-    dense = replace(window.unpadded(), strides=(1,) * len(window.strides))
-    return convolve(x, weights, bias, dense, groups)
+def _transposed_3d(x: Value, filters: Value, window: Window, groups: int) -> Value:
+    """Each depth tap transposes all slices. With a stride of 2, taps 0 and 2 give the even ones."""
+    (batch, depth), span, (before, after) = x.shape[:2], window.spans[0], window.padding[0]
+    stride = min(window.strides[0], span) if depth == 1 else window.strides[0]
+    plane, most_shift = _transposed(window.of_axes(1, 2), groups), (span - 1) // stride
+    phases: dict[int, Value] = {}
+    for tap in range(filters.shape[1]):
+        shift, phase = divmod(tap * window.dilations[0], stride)
+        y = x.flatten(0, 2).apply(plane, filters.window(1, tap, 1).squeeze(1))
+        y = y.reshape(batch, depth, 1, *y.shape[1:]).pad_axis(1, shift, most_shift - shift)
+        phases[phase] = phases[phase] + y if phase in phases else y
+    gaps = itertools.pairwise([*sorted(phases), stride])
+    y = concatenate([phases[a].pad_axis(2, 0, b - a - 1) for a, b in gaps], 2).flatten(1, 3)
+    stop = (depth - 1) * stride + span - after
+    y = y.pad_axis(1, sizes.maximum(-before, 0), sizes.maximum(stop - y.shape[1], 0))
+    return y.window(1, sizes.maximum(before, 0), stop - before)
