@@ -30,6 +30,7 @@ FLOOR_TESTS = [
     "tests/tools/test_run.py",
 ]
 WINDOWS_TESTS = [
+    "tests/neon/test_tiers.py::test_another_process_specialises_a_running_model_and_later_ones",
     *(f"tests/neon/test_{name}.py" for name in ("cache", "service", "target", "threads")),
     "tests/neon/test_toolchain.py",
     "tests/core/test_disk_cache.py",

@@ -9,8 +9,8 @@ import threading
 
 def serve() -> None:
     """Answer each recipe with its image. It ends as soon as the process that asked does."""
-    recipes = marshal.load(sys.stdin.buffer)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    parent, recipes = marshal.load(sys.stdin.buffer)
+    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     from armnn_neon.compiler import library
 
     for key, recipe in recipes.items():
@@ -22,6 +22,14 @@ def serve() -> None:
         sys.stdout.buffer.flush()
 
 
-def _exit_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(0)
+def _exit_with(parent: int) -> None:
+    try:
+        if sys.platform == "win32":  # There a thread that waits for input stops DLLs from loading.
+            import _winapi
+
+            process = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, parent)
+            _winapi.WaitForSingleObject(process, _winapi.INFINITE)
+        else:
+            os.read(sys.stdin.fileno(), 1)
+    finally:
+        os._exit(0)

@@ -153,7 +153,7 @@ class _Compiler:
             _confine(process.pid, self._core)
         requests, answers = cast(BinaryIO, process.stdin), cast(BinaryIO, process.stdout)
         try:
-            requests.write(marshal.dumps(dict(schedule.recipes)))
+            requests.write(marshal.dumps((os.getpid(), dict(schedule.recipes))))
             requests.flush()
             for key in schedule.recipes:
                 found[key] = Image(*marshal.load(answers))
