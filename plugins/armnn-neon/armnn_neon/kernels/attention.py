@@ -25,6 +25,7 @@ from armnn_neon.simd import (
     clamp,
     constant,
     loop,
+    prefetch,
     select,
     select_pointer,
     stack_array,
@@ -154,12 +155,22 @@ def attend(
             for top in loop(band.rows, step=height, nonempty=True):
                 products.look_ahead(tiles, chunk, top)
                 rows = _Band(band.sequence, band.key_head, group, band.first + top, band.rows - top)
+                with when(target.applies & position.equals(span[0])):
+                    _prefetch_rows(rows, height, target.value, depths[1])
                 inputs = [scaled + (top + row) * depths[0] for row in range(height)]
                 place = _Place(position, before, new.count)
                 _attend_tile(tiles, products, rows, inputs, chunk, place, sight, running.at(top))
 
     for row in loop(select(target.applies, band.rows, 0)):
         running.at(row).finish(band.of(target.value, row), depths[1], tiles.along_values, guard)
+
+
+def _prefetch_rows(band: _Band, most: int, tensor: Strided, depth: Value) -> None:
+    """A head's rows lie too far apart for the processor to foresee, and stores wait one by one."""
+    for row in loop(at_most(band.rows, most), nonempty=True):
+        data = band.of(tensor, row).data
+        for start in loop(depth, step=64 // data.dtype.itemsize):
+            prefetch(data + start)
 
 
 def _chunks(
