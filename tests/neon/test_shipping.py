@@ -3,12 +3,13 @@
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 from unittest import mock
 
 import pytest
 
 from armnn_neon.compiler import layout, library, shipped, shipping
-from armnn_neon.runtime.target import host, targeting
+from armnn_neon.runtime.target import Processor, host, targeting
 from armnn_neon.simd.tracing import trace
 from tests.neon.test_cache import PROGRAM, outcome, start
 
@@ -34,6 +35,18 @@ def test_the_build_needs_no_core_and_its_set_of_kernels_stays_small():
     counts = {name: int(count) for name, count in map(str.split, lines.splitlines())}
     assert len(counts) == 8
     assert sum(count for name, count in counts.items() if "neon" not in name) < 3000
+
+
+@pytest.mark.parametrize(
+    ("machine", "name", "extra"),
+    [("x86_64", "avx512-vnni", "avx512bf16"), ("aarch64", "neon-i8mm", "bf16")],
+)
+def test_the_kernels_of_optional_instructions_are_shipped_and_compile(machine, name, extra):
+    target = Processor.of("linux", machine, name)
+    equipped = replace(target, features=target.features | {extra})
+    further = shipping._listed(equipped).keys() - shipping._listed(target).keys()
+    assert further <= set(shipping.own_symbols(target))
+    assert shipping._compiled(target, min(x for x in further if "gemv" in x)).code
 
 
 def test_shipped_kernels_need_no_llvm_and_no_cache(tmp_path):
