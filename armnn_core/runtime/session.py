@@ -188,10 +188,12 @@ class Session:
         """Call `method` as under `_held`, which would add a microsecond to every run."""
         try:
             with self._lock:
-                if self._user or self._is_closed or self._family.is_closed:
-                    self._refuse()
+                if self._user:
+                    raise self._reentered()
                 try:
-                    self._user = get_ident()
+                    self._user = get_ident()  # From here on, a signal handler's `close` waits.
+                    if self._is_closed or self._family.is_closed:
+                        self._refuse_closed()
                     return method(given)
                 finally:
                     self._user = 0
@@ -206,10 +208,12 @@ class Session:
             if watch:
                 watch.check()
         try:
-            if self._user or self._is_closed or self._family.is_closed:
-                self._refuse()
+            if self._user:
+                raise self._reentered()
             try:
                 self._user = get_ident()
+                if self._is_closed or self._family.is_closed:
+                    self._refuse_closed()
                 yield
             finally:
                 self._user = 0
@@ -217,9 +221,10 @@ class Session:
             self._lock.release()
             self._finish_closing()
 
-    def _refuse(self) -> NoReturn:
-        if self._user:
-            raise RuntimeException(f"the {self._family.noun} was called during its own run")
+    def _reentered(self) -> RuntimeException:
+        return RuntimeException(f"the {self._family.noun} was called during its own run")
+
+    def _refuse_closed(self) -> NoReturn:
         self._family.require_open()
         raise RuntimeException("the session has been closed")
 

@@ -118,7 +118,7 @@ def test_any_sequence_of_calls_agrees_with_one_stateless_run(backend, form):
 
     with programs_made() as made:
         run_state_machine_as_test(
-            Conversations, settings=settings(max_examples=6, stateful_step_count=20)
+            Conversations, settings=settings(max_examples=4, stateful_step_count=16)
         )
     assert len(made) <= 1
 

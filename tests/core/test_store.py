@@ -129,6 +129,15 @@ def test_a_second_process_imports_no_compiler(name, options, shapes):
     np.testing.assert_equal(in_a_later_process(model_path(name), options, inputs), expected)
 
 
+@pytest.mark.parametrize("name", ["mlperf_resnet8_int8.tflite", "mnist_lstm_float.tflite"])
+def test_a_stored_model_gives_the_same_bits(backend, tmp_path, name):
+    first, second = (load_on(backend, model_path(name), cache=tmp_path) for _ in range(2))
+    (inputs,) = calls_of(first, [None])
+    with programs_made() as made:
+        np.testing.assert_equal(second.run(inputs), first.run(inputs))
+    assert not made
+
+
 def test_a_later_process_needs_only_a_copy_of_a_named_folder(tmp_path):
     options = {"backends": ["CpuAcc", "CpuRef"], "cache": tmp_path / "first"}
     model = armnn.load(original := model_path("mlperf_vww_int8.tflite"), **options)

@@ -20,6 +20,10 @@ def runtime_with(backend):
 
 
 def load_on(backend, model, *, alone=False, **options):
-    """`load` with `backend` in front of CpuRef, or alone."""
+    """`load` with `backend` in front of CpuRef, or alone.
+
+    It compiles whatever earlier tests have stored, unless `options` say otherwise.
+    """
+    options = {"cache": False} | options
     backends = [backend] if alone else [backend, "CpuRef"]
     return armnn.load(model, runtime=runtime_with(backend), backends=backends, **options)
