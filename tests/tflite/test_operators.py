@@ -60,7 +60,8 @@ def test_operator_agrees_with_litert(case, accelerated):
 
 def test_every_operator_has_a_case():
     used = {operator.name for case in CASES for operator in case.operators}
-    assert used == {x for x in KNOWN if not x.startswith("HASHTABLE")}  # Those have their own file.
+    tables = {"HASHTABLE", "HASHTABLE_FIND", "HASHTABLE_IMPORT", "HASHTABLE_SIZE"}
+    assert used == KNOWN - tables  # test_strings.py has those.
 
 
 def test_the_table_covers_arm_nn_and_other_builtins():
