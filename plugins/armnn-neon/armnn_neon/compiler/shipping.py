@@ -22,7 +22,7 @@ from armnn_neon.runtime.images import Image
 from armnn_neon.runtime.target import INSTRUCTION_SETS, PRODUCT_EXTRAS, Processor, targeting
 from armnn_neon.simd.tracing import Variant, trace
 
-_MOST_PROCESSES = 8  # Each takes about 200 MB.
+_MOST_PROCESSES = 8  # Each grows to between 200 and 450 MB.
 
 
 def processors(system: str, machine: str) -> Iterator[Processor]:
