@@ -1,6 +1,6 @@
 """The chip's compiler.
 
-It is no part of the package `armnn_sim_npu`, whose code a compiled cache is checked against. So a
+It is no part of the package `armnn_sim_npu`, whose code a stored model is checked against. So a
 device can do without it.
 """
 

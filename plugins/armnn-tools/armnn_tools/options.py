@@ -91,7 +91,7 @@ class ModelOptions:
         _option(metavar="IN=OUT", help="Feed an output to an input in the next run; or auto."),
     ] = None
     cache: Annotated[
-        Path | None, _option(metavar="FOLDER", help="Use a compiled cache, and add to it.")
+        Path | None, _option(metavar="FOLDER", help="Keep the stored model in this folder.")
     ] = None
 
 

@@ -1,4 +1,4 @@
-"""What the core logs of its programs and its compiled cache."""
+"""What the core logs of its compilations and its store."""
 
 import logging
 from collections.abc import Iterator
