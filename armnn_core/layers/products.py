@@ -143,7 +143,7 @@ class DepthwiseConvolution(Convolution):
         require_rank("input", x, 4)
         require_rank("weights", weights, 3)
         require(
-            (channels := int(x.shape[3])) and weights.shape[2] % channels == 0,
+            (channels := int(x.shape[3])) and equal(weights.shape[2] % channels, 0),
             f"weights {weights.shape} do not fit {x.shape[3]} input channels",
         )
         _check_operands(x, weights, 2, bias)

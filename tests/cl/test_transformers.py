@@ -19,7 +19,7 @@ SHAPES = dict.fromkeys(STATE, (None, 2, None, 16))
 def llama(form, device="native", backend="GpuAcc", **options):
     path = model_path(f"today/tiny_llama/{form}")
     options |= {"state": STATE, "input_shapes": SHAPES, "cache": False}
-    return armnn.load(path, runtime=runtime_as(device), backends=[backend], cache=False, **options)
+    return armnn.load(path, runtime=runtime_as(device), backends=[backend], **options)
 
 
 def step(model, tokens, past):
