@@ -8,7 +8,7 @@ import numpy as np
 
 from tests.compat.tflite_files import counter_model
 from tests.support.litert import Operator, computed, fed, write_model
-from tests.support.models import model_path
+from tests.support.models import ROOT, model_path
 from tests.support.onnx_models import declared, graph_of, model_of, node
 
 PROGRAM = """
@@ -73,3 +73,14 @@ def test_descriptions_and_runs_come_from_the_store(tmp_path):
         for _ in range(2)
     )
     assert second == [*first[:-1], "[]"]
+
+
+def test_a_first_start_infers_shapes_only_when_asked():
+    script = """
+import sys, pathlib
+from armnn_compat import onnxruntime
+(output,) = onnxruntime.InferenceSession(pathlib.Path(sys.argv[1]).read_bytes()).get_outputs()
+print(output.name, output.type, "onnx" in sys.modules, output.shape[1:])
+"""
+    command = [sys.executable, "-c", script, ROOT / "examples" / "digits" / "digits.onnx"]
+    assert subprocess.check_output(command, text=True) == "probabilities tensor(float) False [10]\n"

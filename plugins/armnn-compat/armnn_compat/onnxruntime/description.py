@@ -1,13 +1,15 @@
 """What a session tells about its model, as plain data."""
 
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+Sizes: TypeAlias = Sequence[int | str | None]
 
 
 class NodeArg:
-    def __init__(self, name: str, type: str, shape: Iterable[int | str | None]) -> None:
-        """`type` is such as "tensor(float)" or "seq(map(int64,tensor(float)))"."""
-        self.name, self.type, self._shape = name, type, tuple(shape)
+    def __init__(self, name: str, type: str, shape: Sizes | Callable[[str], Sizes]) -> None:
+        """`type` is such as "tensor(float)". `shape` may be a function that infers it, by name."""
+        self.name, self.type, self._shape = name, type, shape
 
     @property
     def shape(self) -> list[int | str | None]:
@@ -15,7 +17,7 @@ class NodeArg:
 
         An open size is its name in the file, or None.
         """
-        return list(self._shape)
+        return list(self._shape(self.name) if callable(self._shape) else self._shape)
 
     def __repr__(self) -> str:
         return f"NodeArg(name={self.name!r}, type={self.type!r}, shape={self.shape})"
@@ -40,6 +42,8 @@ class Description(NamedTuple):
     overridable_initializers: list[NodeArg]
     outputs: list[NodeArg]
     """As the graph lists them, so one may come twice. A type that cannot be inferred is ""."""
+    skeleton: bytes
+    """The model without its weights, if inference may know more of the outputs' shapes."""
     metadata: ModelMetadata
     unread_inputs: frozenset[str]
     unseeded_operators: frozenset[str]

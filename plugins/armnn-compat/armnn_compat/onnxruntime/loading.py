@@ -17,6 +17,7 @@ from . import errors
 from .description import Description, FreeDimensions, NodeArg
 from .element_types import type_name
 from .environment import SETTINGS
+from .inference import ShapeInference
 from .options import Additions, SessionOptions
 from .providers import CPU_PROVIDER
 
@@ -64,7 +65,8 @@ def load(
         )
     if options.optimized_model_filepath:
         _save(file, options, supplied)
-    outputs = [_completed(x, model.outputs[x.name]) for x in description.outputs]
+    inference = ShapeInference(description.skeleton) if description.skeleton else None
+    outputs = [_completed(x, model.outputs[x.name], inference) for x in description.outputs]
     return model, description._replace(outputs=outputs)
 
 
@@ -123,11 +125,11 @@ def _supplied(file: File, added: Additions) -> dict[str, Any]:
     return {key: value for key, value in supplied.items() if value}
 
 
-def _completed(output: NodeArg, info: "TensorInfo") -> NodeArg:
+def _completed(output: NodeArg, info: "TensorInfo", inference: ShapeInference | None) -> NodeArg:
     """Where the inputs' shapes are fixed, the compiled model knows more than shape inference."""
     type_text = output.type or type_name(info.dtype)
     is_known = type_text.startswith("tensor") and None not in info.shape
-    return NodeArg(output.name, type_text, info.shape if is_known else output.shape)
+    return NodeArg(output.name, type_text, info.shape if is_known else inference or output.shape)
 
 
 def _save(file: File, options: SessionOptions, supplied: dict[str, Any]) -> None:

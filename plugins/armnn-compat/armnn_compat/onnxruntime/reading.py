@@ -26,10 +26,16 @@ def describe(file: File, sizes: FreeDimensions) -> Description:
     read = {name for node in nodes for name in node.input}
     read |= {output.name for x in graphs_of(graph) for output in x.output}
     overridable = constants if model.ir_version >= _FIRST_IR_WITH_DEFAULTS else ()
+    outputs, skeleton = list(map(_argument, graph.output)), b""
+    if not all(_is_complete(x.type) for x in graph.output):
+        skeleton = model.SerializeToString()
+    if not all(x.type for x in outputs):
+        outputs, skeleton = list(inferred_outputs(skeleton)), b""
     return Description(
         inputs=[_argument(x) for x in graph.input if x.name not in constants],
         overridable_initializers=[_argument(x) for x in graph.input if x.name in overridable],
-        outputs=list(_inferred_outputs(model)),
+        outputs=outputs,
+        skeleton=skeleton,
         metadata=ModelMetadata(
             producer_name=text(model.producer_name),
             graph_name=text(graph.name),
@@ -137,15 +143,12 @@ def _fix_sizes(graph: Any, sizes: FreeDimensions) -> None:
             axis.dim_value = size
 
 
-def _inferred_outputs(model: Any) -> Iterator[NodeArg]:
+def inferred_outputs(skeleton: bytes) -> Iterator[NodeArg]:
     """ONNX Runtime completes what the file declares with ONNX's shape inference."""
-    declared = list(map(_argument, model.graph.output))
-    if all(_is_complete(x.type) for x in model.graph.output):
-        yield from declared
-        return
-    from onnx import checker, shape_inference
+    from onnx import ModelProto, checker, shape_inference
 
-    graph = model.graph
+    graph = (model := ModelProto.FromString(skeleton)).graph
+    declared = list(map(_argument, graph.output))
     names = {
         n for x in (*graph.input, *graph.value_info, *graph.output) for n in _argument(x).shape
     }

@@ -13,16 +13,17 @@ def show_cache(*, clear: bool) -> Report:
     kept = [file.path for file in (cached_files() if clear else ()) if not remove(file.path)]
     if kept:
         raise CommandError(f"{kept[0]} cannot be removed: it is in use, or not yours")
-    files = [(label_of(file.path), file) for file in reversed(cached_files())]
+    files = cached_files()[::-1]
+    models: dict[str, Document] = {}
+    for file in files:  # A model has a file for each set of options, and for its descriptions.
+        if label := label_of(file.path):
+            models.setdefault(label, {"model": label, "bytes": 0, "used": file.used})
+            models[label]["bytes"] += file.nbytes
     document = {
         "folder": str(cache_directory()),
         "capacity": capacity(),
-        "bytes": sum(file.nbytes for _, file in files),
-        "models": [
-            {"model": label, "file": str(file.path), "bytes": file.nbytes, "used": file.used}
-            for label, file in files
-            if label
-        ],
+        "bytes": sum(file.nbytes for file in files),
+        "models": list(models.values()),
     }
     return Report(document, _show)
 
