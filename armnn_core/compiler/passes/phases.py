@@ -3,12 +3,18 @@
 They take the arctangent of imaginary / real, and add or subtract pi where the real part is
 negative. That is NaN for a bin of exactly 0, where PyTorch gives 0. Whether a nearly empty bin is
 exactly 0 depends on how the transform rounds, so a model that works with one would fail with
-another. Every other phase stays as it is written.
+another.
+
+On the negative real axis, where a real signal's first bin often lies, the formula gives -pi and
+PyTorch pi. For a length that is no power of two, ONNX Runtime's transform leaves rounding noise in
+the imaginary part, and so gives either. Ours leaves an exact 0. To give -pi every time would be far
+from what the model was trained on, so there we give pi. Every other phase stays as it is written.
 """
 
 import math
 
 from ... import layers
+from ...graph.sizes import is_open
 from ...graph.subgraph import Layer, Subgraph
 from ...graph.tensor import Tensor
 from .matching import near, number_in
@@ -45,6 +51,9 @@ def _phase(rewriter: Rewriter, layer: Layer) -> Tensor | None:
     if not (is_atan2 and fft and fft is _transform_of(rewriter, imaginary)):
         return None
     add = rewriter.add
+    if not is_open(length := fft.inputs[0].shape[-2]) and length.bit_count() > 1:
+        # The sign of a zero is an accident of the transform, and adding 0 drops it.
+        return add(layers.Atan2(), *(add(layers.Addition(), part, 0) for part in division.inputs))
     is_empty = add(layers.And(), *(add(layers.Equal(), part, 0) for part in division.inputs))
     return add(layers.Select(), is_empty, 0, add(layer.descriptor, *layer.inputs))
 

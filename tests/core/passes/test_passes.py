@@ -186,16 +186,26 @@ def test_a_broadcast_between_permutes(rank):
     assert ("Permute" in simplified(build)) == (rank == 5)
 
 
-def test_the_phase_of_a_spectrum_is_as_written_but_for_empty_bins(backend):
+def phase_network(length):
     network = armnn.Network()
     add = network.add
-    spectrum = add(layers.Fft(), network.input("x", (4, 2)))
-    x, y = (add(layers.StridedSlice((0, part), (4, 1), (1, 1)), spectrum) for part in (0, 1))
+    spectrum = add(layers.Fft(), network.input("x", (length, 2)))
+    x, y = (add(layers.StridedSlice((0, part), (length, 1), (1, 1)), spectrum) for part in (0, 1))
     angle = add(layers.Atan2(), add(layers.Division(), y, x), 1)
     halves = (add(shift, angle, math.pi) for shift in (layers.Addition(), layers.Subtraction()))
     on_the_left = add(layers.Select(), add(layers.Greater(), y, 0), *halves)
     network.output("phase", add(layers.Select(), add(layers.Less(), x, 0), on_the_left, angle))
-    bins = np.array([-4, 0, -4 - 4j, 4j])
+    return network
+
+
+def test_the_phase_of_a_negative_mean_is_pytorchs_where_other_runtimes_give_noise(backend):
+    signal = np.float32([[-1, 0]] * 20)
+    phases = load_on(backend, phase_network(20)).run(signal)["phase"]
+    assert phases[0, 0] == pytest.approx(np.pi)
+
+
+def test_the_phase_of_a_spectrum_is_as_written_but_for_empty_bins(backend):
+    network, bins = phase_network(4), np.array([-4, 0, -4 - 4j, 4j])
     signal = np.fft.ifft(bins).astype(np.complex64).view(np.float32).reshape(4, 2)
     phases = load_on(backend, network).run(signal)["phase"]
     np.testing.assert_allclose(phases.ravel(), np.array([-1, 0, -0.75, 0.5]) * np.pi, atol=1e-6)
