@@ -65,7 +65,9 @@ def main() -> None:
     arguments = parser.parse_args()
     rows: dict[str, list[str]] = {}
     for core in arguments.cores:
-        listing = subprocess.check_output([sys.executable, LISTER, TRIPLE, core, CORES[core]])
+        listing = subprocess.check_output(
+            [sys.executable, LISTER, TRIPLE, core, CORES[core], "specialised"]
+        )
         for label, loops in json.loads(listing).items():
             loop = main_loop(loops)
             if arguments.show and arguments.show in label:
