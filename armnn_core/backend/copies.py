@@ -9,8 +9,7 @@ import numpy as np
 
 from ..graph.sizes import equal, select
 from ..graph.subgraph import Layer
-from ..graph.tensor import Shape, Tensor, constant
-from ..layers.descriptor import with_size
+from ..graph.tensor import Shape, Tensor, constant, with_size
 from .walks import merged, row_major
 
 

@@ -21,16 +21,19 @@ SIGN_KEEPING: dict[str, Callable[..., Any]] = {
     "Abs": np.abs,
     "Select": np.where,
 }
-FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **SIGN_KEEPING,
-    "Subtraction": np.subtract,
-    "Negate": np.negative,
+COMPARISONS: dict[str, Callable[..., Any]] = {
     "Equal": np.equal,
     "NotEqual": np.not_equal,
     "Less": np.less,
     "LessEqual": np.less_equal,
     "Greater": np.greater,
     "GreaterEqual": np.greater_equal,
+}
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **SIGN_KEEPING,
+    **COMPARISONS,
+    "Subtraction": np.subtract,
+    "Negate": np.negative,
 }
 
 

@@ -55,10 +55,6 @@ class Scope:
         self.subject: object = ""
         self.assumptions = Assumptions()
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Without the results, which are many. What is made again is merely spelled differently."""
-        return vars(self) | {"results": {}, "subject": ""}
-
     def symbol(
         self,
         name: str,

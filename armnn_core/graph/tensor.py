@@ -171,6 +171,11 @@ def is_narrow(dtype: DType) -> bool:
     return dtype.type.__module__ == "ml_dtypes"
 
 
+def with_size(shape: Shape, axis: int, *sizes: int) -> Shape:
+    """`shape` with `sizes` in the place of `axis`."""
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
 def _as_size(size: Any) -> Any:
     return size if size is None or isinstance(size, Expression) else operator.index(size)
 

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import layers
+from ..graph.tensor import with_size
 from ..layers import Descriptor
-from ..layers.descriptor import with_size
 from .builder import Builder
 from .tensor import STRING, Array, DType, Shape, Tensor, TensorInfo, constant, content_of
 

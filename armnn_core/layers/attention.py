@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from ..graph.sizes import equal
-from ..graph.tensor import TensorInfo
+from ..graph.tensor import TensorInfo, with_size
 from .descriptor import (
     Composite,
     require,
@@ -15,7 +15,6 @@ from .descriptor import (
     require_rank,
     require_same_type,
     require_shape,
-    with_size,
 )
 
 T = TypeVar("T")

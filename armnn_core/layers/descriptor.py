@@ -202,8 +202,3 @@ def _broadcast_sizes(a: Any, b: Any, problem: str) -> int:
             return large
     require(equal(a, 1) | equal(b, 1) | equal(a, b), problem)
     return select(equal(a, 1), b, a)
-
-
-def with_size(shape: Shape, axis: int, *sizes: int) -> Shape:
-    """`shape` with `sizes` in the place of `axis`."""
-    return (*shape[:axis], *sizes, *shape[axis + 1 :])

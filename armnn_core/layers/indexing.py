@@ -7,7 +7,7 @@ A negative index counts from the end. One that is out of range makes the run rai
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..graph.tensor import Shape, TensorInfo
+from ..graph.tensor import Shape, TensorInfo, with_size
 from .descriptor import (
     Composite,
     Descriptor,
@@ -17,7 +17,6 @@ from .descriptor import (
     require_rank,
     require_same_type,
     require_shape,
-    with_size,
 )
 
 

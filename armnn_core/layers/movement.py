@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 from ..graph.sizes import ceil_divide, equal, is_open, maximum, minimum, select
-from ..graph.tensor import STRING, Shape, TensorInfo
+from ..graph.tensor import STRING, Shape, TensorInfo, with_size
 from .descriptor import (
     Descriptor,
     require,
@@ -16,7 +16,6 @@ from .descriptor import (
     require_integers,
     require_pairs,
     require_same_type,
-    with_size,
 )
 from .window import Padding
 

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from ..graph.tensor import Shape, TensorInfo
+from ..graph.tensor import Shape, TensorInfo, with_size
 from .descriptor import (
     Descriptor,
     Requantizing,
@@ -12,7 +12,6 @@ from .descriptor import (
     require,
     require_choice,
     require_integers,
-    with_size,
 )
 
 

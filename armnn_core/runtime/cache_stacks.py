@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..graph.tensor import Array, Shape
+from ..graph.tensor import Array, Shape, with_size
 from .executable import Appending, Variable
 
 _CACHE_LINE = 64
@@ -33,7 +33,7 @@ class CacheStack(NamedTuple):
         """With the positions in `new` after its own. This one stays valid."""
         (axis, position, _), buffer = self.how, self.buffer
         start, count = self.shape[axis], new[0].shape[axis if position is None else 1]
-        shape = _with_size(self.shape, axis, start + count)
+        shape = with_size(self.shape, axis, start + count)
         if start + count > buffer.shape[1 + axis]:
             buffer = _with_room(len(buffer), shape, axis, buffer.dtype)
             buffer[_positions(axis, 0, start)] = self.buffer[_positions(axis, 0, start)]
@@ -50,7 +50,7 @@ class CacheStack(NamedTuple):
     def shortened(self, count: int) -> CacheStack:
         """Without its last `count` positions. An executable takes the capacity from the length."""
         axis, buffer = self.how.axis, self.buffer
-        shape = _with_size(self.shape, axis, length := self.shape[axis] - count)
+        shape = with_size(self.shape, axis, length := self.shape[axis] - count)
         if capacity_for(length) != buffer.shape[1 + axis]:
             buffer = _with_room(len(buffer), shape, axis, buffer.dtype)
             buffer[_positions(axis, 0, length)] = self.buffer[_positions(axis, 0, length)]
@@ -74,17 +74,13 @@ def stacks_of(values: Sequence[Array], variables: Sequence[Variable]) -> list[Ca
     return stacks
 
 
-def _with_size(shape: Shape, axis: int, size: int) -> Shape:
-    return (*shape[:axis], size, *shape[axis + 1 :])
-
-
 def _positions(axis: int, first: int, count: int) -> tuple[slice, ...]:
     return (slice(None),) * (1 + axis) + (slice(first, first + count),)
 
 
 def _with_room(count: int, shape: Shape, axis: int, dtype: np.dtype[Any]) -> Array:
     """Zeros that start a cache line, so that a kernel's vectors do not straddle two."""
-    shape = (count, *_with_size(shape, axis, capacity_for(shape[axis])))
+    shape = (count, *with_size(shape, axis, capacity_for(shape[axis])))
     nbytes = math.prod(shape) * dtype.itemsize
     memory = np.zeros(nbytes + _CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % _CACHE_LINE

@@ -8,8 +8,7 @@ from ... import layers
 from ...graph.builder import Builder
 from ...graph.sizes import is_open, minimum
 from ...graph.subgraph import Layer
-from ...graph.tensor import Tensor
-from ...layers.descriptor import with_size
+from ...graph.tensor import Tensor, with_size
 from .real import from_real, to_real
 
 _SWAP = layers.Permute((0, 2, 1, 3))  # Between positions first and heads first.

@@ -10,7 +10,17 @@ from ...graph.builder import infer_outputs
 from ...graph.scope import DependsOnData, Scope, holds, settled
 from ...graph.sizes import bounds, ceil_divide, equal, is_open, maximum, minimum, select
 from ...graph.substitution import Substitution, symbols_in
-from ...graph.tensor import DTYPES, STRING, Array, DType, Shape, constant, is_narrow, retyped
+from ...graph.tensor import (
+    DTYPES,
+    STRING,
+    Array,
+    DType,
+    Shape,
+    constant,
+    is_narrow,
+    retyped,
+    with_size,
+)
 from ...graph.values import Emitter, Value, concatenate, stack
 from ...layers.control import RandomKey
 from ...layers.descriptor import (
@@ -20,7 +30,6 @@ from ...layers.descriptor import (
     require_equal,
     require_integers,
     resolve_axis,
-    with_size,
 )
 from ...layers.elementwise import ACTIVATIONS
 from ...layers.products import Product

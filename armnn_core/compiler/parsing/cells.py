@@ -9,8 +9,7 @@ import numpy as np
 
 from ... import layers
 from ...graph.sizes import equal
-from ...graph.tensor import Array, Tensor, constant
-from ...layers.descriptor import with_size
+from ...graph.tensor import Array, Tensor, constant, with_size
 from .counting import Iteration, Line
 from .folding import FoldingNetwork
 from .gates import Arithmetic, Names, NoMatch, Pattern, WeightedSum

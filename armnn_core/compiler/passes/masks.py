@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import layers
+from ...formulas.floats import COMPARISONS
 from ...graph.sizes import bounds, is_open
 from ...graph.subgraph import Layer
 from ...graph.tensor import Shape, Tensor, constant
@@ -29,12 +30,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "And": np.bitwise_and,
     "Or": np.bitwise_or,
     "Not": np.invert,
-    "Equal": np.equal,
-    "NotEqual": np.not_equal,
-    "Less": np.less,
-    "LessEqual": np.less_equal,
-    "Greater": np.greater,
-    "GreaterEqual": np.greater_equal,
+    **COMPARISONS,
     "Cast": np.asarray,
 }
 # One operand with this value decides the result.

@@ -9,8 +9,7 @@ import itertools
 from ... import layers
 from ...graph.sizes import is_open
 from ...graph.subgraph import Layer, Subgraph
-from ...graph.tensor import Tensor, constant
-from ...layers.descriptor import with_size
+from ...graph.tensor import Tensor, constant, with_size
 from .rewriter import Rewriter, apply_rules, only_for
 
 

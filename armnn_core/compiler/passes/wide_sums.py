@@ -13,8 +13,7 @@ from ... import layers
 from ...backend import product_scales, shared
 from ...graph.scope import holds, settled
 from ...graph.subgraph import Layer, Subgraph
-from ...graph.tensor import Quantization, Tensor, TensorInfo, constant
-from ...layers.descriptor import with_size
+from ...graph.tensor import Quantization, Tensor, TensorInfo, constant, with_size
 from ...layers.products import Product
 from .rewriter import Rewriter, apply_rules
 

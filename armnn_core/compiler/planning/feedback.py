@@ -12,8 +12,7 @@ from typing import NamedTuple
 from ... import layers
 from ...graph.sizes import computed, is_open
 from ...graph.subgraph import Layer, Subgraph
-from ...graph.tensor import Tensor
-from ...layers.descriptor import with_size
+from ...graph.tensor import Tensor, with_size
 from ...runtime.cache_stacks import capacity_for
 from ...runtime.executable import Appending, Variable
 from ..passes.dead_layers import remove_dead_layers

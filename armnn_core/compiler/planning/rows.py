@@ -11,8 +11,7 @@ from ...exceptions import InvalidArgumentException
 from ...graph.builder import Builder
 from ...graph.sizes import is_open
 from ...graph.subgraph import Layer, Subgraph
-from ...graph.tensor import Tensor
-from ...layers.descriptor import with_size
+from ...graph.tensor import Tensor, with_size
 from .signature import Signature, shown
 
 PRODUCTS = ("FullyConnected", "BlockFullyConnected")
