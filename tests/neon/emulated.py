@@ -22,6 +22,7 @@ PROJECT = Path(__file__).resolve().parents[2]
 PROCESSORS = {
     "cortex-a53": ("0xd03", "fp asimd"),
     "cortex-a76": ("0xd0b", "fp asimd asimddp"),
+    "neoverse-v1": ("0xd40", "fp asimd asimddp i8mm bf16"),  # Debian's qemu lacks it.
     "max": ("0xd40", "fp asimd asimddp i8mm bf16"),
 }
 PYTHON = "3.11"
@@ -49,11 +50,11 @@ def unpack_debian(root):
         shutil.rmtree(folder)
 
 
-def install_wheels(root):
+def install_wheels(folder, names, *options):
     platforms = [f"--platform=manylinux_2_{minor}_aarch64" for minor in (17, 27, 28)]
-    pinned = [f"{name}=={version(name)}" for name in WHEELS]
+    pinned = [f"{name}=={version(name)}" for name in names]
     pip = [sys.executable, "-m", "pip", "install", "-q", "--only-binary=:all:"]
-    target = [f"--python-version={PYTHON}", f"--target={root / 'wheels'}"]
+    target = [f"--python-version={PYTHON}", f"--target={folder}", *options]
     subprocess.run([*pip, *platforms, *target, *pinned], check=True)
 
 
@@ -62,7 +63,7 @@ def prepared_root():
     if not (root / "complete").exists():
         shutil.rmtree(root, ignore_errors=True)
         unpack_debian(root)
-        install_wheels(root)
+        install_wheels(root / "wheels", WHEELS)
         (root / "complete").touch()
     return root
 
