@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from .. import machine
 from ..exceptions import BackendFault
 from ..graph import sizes
+from ..graph.pages import weight_bytes
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Array
 from ..lazy_names import on_first_use
@@ -107,5 +108,6 @@ __all__ = [
     "strided_copies",
     "sum_scales",
     "walks",
+    "weight_bytes",
     "winograd",
 ]

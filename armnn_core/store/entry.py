@@ -20,6 +20,7 @@ from typing import Any, BinaryIO, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from ..graph.expressions import Symbol
+from ..graph.pages import ALIGNMENT, SLACK
 from ..graph.scope import Scope
 from ..graph.tensor import Array, DType, Shape, Tensor, view_of, viewing
 from ..graph.weights import SMALL_BYTES, Weight
@@ -27,7 +28,6 @@ from .folder import is_trusted
 
 T = TypeVar("T")
 
-_ALIGNMENT, _SLACK = 64, 256  # As `IBackendInternal.restore` promises.
 _TRAILER_BYTES = 8 + 32  # The table's offset, and its SHA-256.
 
 
@@ -136,7 +136,7 @@ class Writer:
 
     def finish(self, header: dict[str, Any], root: object) -> None:
         name = self.put_pickle(root)
-        self._file.write(bytes(_SLACK))
+        self._file.write(bytes(SLACK))
         table = pickle.dumps((header, name, {x: tuple(y) for x, y in self._segments.items()}))
         self._file.write(table + self._file.tell().to_bytes(8) + hashlib.sha256(table).digest())
 
@@ -171,7 +171,7 @@ class Writer:
 
     def _put(self, content: memoryview, needs: tuple[bytes, ...] = (), name: bytes = b"") -> bytes:
         if (name := name or _name_of(content)) not in self._segments:
-            self._file.write(bytes(-self._file.tell() % _ALIGNMENT))
+            self._file.write(bytes(-self._file.tell() % ALIGNMENT))
             if self._file.tell() + content.nbytes > self._budget:
                 raise OSError(f"it would take more than the {self._budget} bytes that it may")
             self._segments[name] = _Segment(self._file.tell(), content.nbytes, needs)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import armnn_core as armnn
 from armnn_core import layers
-from armnn_neon.compiler.pages import weight_bytes
+from armnn_core.backend import weight_bytes
 from armnn_neon.lowering import rules
 from armnn_neon.simd.conversions import converts_float16
 from armnn_tools.conformance import disagreement

@@ -13,11 +13,10 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, BinaryIO, TypeAlias
 
-import numpy as np
-
 from ...exceptions import ParseException
 from ...graph.limits import Limits
 from ...graph.network import Network
+from ...graph.pages import weight_bytes
 from ...graph.scope import Scope
 from ...graph.tensor import Array, Shape, TensorInfo
 
@@ -40,7 +39,7 @@ class ParseOptions:
 
 def read_bytes(file: BinaryIO, start: int, length: int) -> Array:
     """A part of a file in memory of its own, so that each weight can be released by itself."""
-    data = np.empty(length, np.uint8)
+    data = weight_bytes(length)
     file.seek(start)
     if file.readinto(data.data) != length:  # type: ignore[attr-defined]
         raise ParseException(f"the file is truncated: it has no {length} bytes at offset {start}")

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from armnn_core.backend import Array, sizes
-from armnn_neon.compiler.pages import weight_bytes
+from armnn_core.backend import Array, sizes, weight_bytes
 from armnn_neon.kernels.buffers import Buffer, Storage
 from armnn_neon.kernels.gemm import Tile
 from armnn_neon.kernels.tiles import float_products

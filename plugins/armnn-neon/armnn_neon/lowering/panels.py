@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.backend import Array
-from armnn_neon.compiler.pages import weight_bytes
+from armnn_core.backend import Array, weight_bytes
 from armnn_neon.kernels.buffers import Buffer, Storage
 from armnn_neon.kernels.panels import Format, Panels, panel_columns
 from armnn_neon.kernels.stored import Floats
@@ -22,6 +21,7 @@ from armnn_neon.simd.conversions import converts_float16
 _SIGN = np.uint8(0x80)
 _HALVES = np.dtype([("low", np.uint16), ("high", np.uint16)])
 BFLOAT16 = np.dtype(np.uint16)
+_CACHED_ELEMENTS = 1 << 16
 
 
 @dataclass(eq=False, kw_only=True)
@@ -32,15 +32,16 @@ class _Interleaved(Storage):
     rows: int
 
     @classmethod
-    def of(cls, matrix: Array) -> "_Interleaved":
+    def of(cls, matrix: Array, dtype: np.dtype[Any] | None) -> "_Interleaved":
+        dtype = matrix.dtype if dtype is None else dtype
         (rows, length), width = matrix.shape, panel_columns()
-        content = weight_bytes(-(-rows // width) * width * length * matrix.itemsize)
-        panels = content.view(matrix.dtype).reshape(-1, length, width).swapaxes(1, 2)
+        content = weight_bytes(-(-rows // width) * width * length * dtype.itemsize)
+        panels = content.view(dtype).reshape(-1, length, width).swapaxes(1, 2)
         whole = matrix[: rows - rows % width].reshape(-1, width, length)
         ends = panels[: len(whole)].swapaxes(1, 2), whole.swapaxes(1, 2)
         in_parts(lambda part: copy_transposed(*(x[part] for x in ends)), len(whole), content.nbytes)
         panels[-1, :rows] = matrix[-width:]
-        return cls(content.nbytes, content, dtype=matrix.dtype, rows=rows)
+        return cls(content.nbytes, content, dtype=dtype, rows=rows)
 
     def matrix(self) -> Array:
         width = panel_columns()
@@ -72,10 +73,11 @@ def float_panels(weights: Tensor, stored: np.dtype[Any]) -> Panels:
     span = max(8, instruction_set().lanes)
 
     def arrange(values: Array) -> Array:
-        values = _narrowed(values, stored)
+        values = _halves(values, stored)
         return np.pad(values, [(0, 0), (0, -depth % span)]) if depth % span else values
 
-    words = _interleaved(weights, "floats", arrange, partial(_widened, dtype=dtype, length=depth))
+    restore = partial(_widened, dtype=dtype, length=depth)
+    words = _interleaved(weights, "floats", arrange, restore, stored)
     form = Format(8 * stored.itemsize, span)
     return Panels(words, None, None, columns, 1, -(-depth // span), form)
 
@@ -85,17 +87,36 @@ def narrowest_dtype(values: Array) -> np.dtype[Any]:
     if values.dtype == np.float16:
         return values.dtype
     if values.dtype == np.float32:
-        parts = values[:1], values  # Nearly always, the first row says no.
-        if not any(np.bitwise_or.reduce(x.view(np.uint32), None) & 0xFFFF for x in parts):
-            return BFLOAT16
-        with np.errstate(all="ignore"):
-            if converts_float16() and all((x.astype(np.float16) == x).all() for x in parts):
-                return np.dtype(np.float16)
+        for rows in values[:1], values:  # Nearly always, the first row says no.
+            if (dtype := _narrowest_of_float32(rows)) == np.float32:
+                break
+        return dtype
     return np.dtype(np.float32)
 
 
-def _narrowed(values: Array, stored: np.dtype[Any]) -> Array:
-    return values.view(_HALVES)["high"] if stored == BFLOAT16 else np.asarray(values, stored)
+def _narrowest_of_float32(values: Array) -> np.dtype[Any]:
+    used_bits = np.bitwise_or.reduce(values.view(np.uint32), None)
+    if not used_bits & 0xFFFF:
+        return BFLOAT16
+    if not used_bits & 0x1FFF and converts_float16():  # A float16 has 13 bits fewer.
+        step = max(_CACHED_ELEMENTS // values[0].size, 1)
+        if all(_has_float16_range(values[i : i + step]) for i in range(0, len(values), step)):
+            return np.dtype(np.float16)
+    return np.dtype(np.float32)
+
+
+def _has_float16_range(values: Array) -> bool:
+    """Whether all are multiples of the least float16, up to the greatest. A cast is far slower."""
+    half = np.finfo(np.float16)
+    if not np.abs(values).max() <= half.max:
+        return False
+    multiples = values / np.float32(half.smallest_subnormal)
+    return bool((np.rint(multiples) == multiples).all())
+
+
+def _halves(values: Array, stored: np.dtype[Any]) -> Array:
+    """Floats as what a cast turns into `stored`: a bfloat16 is the upper half of a float32."""
+    return values.view(_HALVES)["high"] if stored == BFLOAT16 else values
 
 
 def _widened(values: Array, dtype: np.dtype[Any], length: int | None = None) -> Array:
@@ -116,9 +137,10 @@ def _interleaved(
     role: Hashable,
     arrange: Callable[[Array], Array],
     restore: Callable[[Array], Array] | None,
+    dtype: np.dtype[Any] | None = None,
 ) -> Buffer:
     storage = shared(
-        lambda: _Interleaved.of(arrange(np.asarray(x.data))),
+        lambda: _Interleaved.of(arrange(np.asarray(x.data)), dtype),
         x,
         key=("CpuAcc panels", role),
         restore=restore and partial(_restored, restore),
@@ -158,7 +180,12 @@ def _from_words(shape: tuple[int, ...], dtype: np.dtype[Any], words: Array) -> A
 def _scales(scales: Tensor) -> Buffer:
     dtype = scales.dtype
     restore = None if dtype == np.float64 else partial(_widened, dtype=dtype)
-    return _interleaved(scales, "scales", lambda x: _narrowed(x, narrowest_dtype(x)), restore)
+
+    def arrange(values: Array) -> Array:
+        stored = narrowest_dtype(values)
+        return np.asarray(_halves(values, stored), stored)
+
+    return _interleaved(scales, "scales", arrange, restore)
 
 
 def _zero_points(zero_points: Tensor) -> Buffer | np.int32:

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.backend import Array, Layer, sizes, winograd
-from armnn_neon.compiler.pages import weight_bytes
+from armnn_core.backend import Array, Layer, sizes, weight_bytes, winograd
 from armnn_neon.compiler.plan import Plan, cycles_of
 from armnn_neon.kernels.arguments import Known, Tiered
 from armnn_neon.kernels.buffers import Buffer, Scratch, Storage

@@ -1,6 +1,7 @@
 """Memory for weights in huge pages, where Linux gives those on request.
 
-A product of one row reads each weight once, so with small pages it misses the TLB every 4 KB.
+Reading a file into small pages takes five times as long, for a fault every 4 KB. And a product of
+one row reads each weight once, so it misses the TLB as often.
 """
 
 import contextlib
@@ -12,7 +13,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from armnn_neon.runtime.memory import SLACK, aligned_bytes
+ALIGNMENT = 64
+SLACK = 256
+"""Kernels read whole registers, so backends are promised that many bytes past an array's end."""
 
 _SLAB_BYTES = 64 << 20
 # Smaller arrays are not worth a page each, and NumPy itself asks for huge pages for larger ones.
@@ -50,8 +53,10 @@ _slabs = _Slabs()
 
 
 def weight_bytes(count: int) -> NDArray[np.uint8]:
-    """As `aligned_bytes`, for what lives as long as a model."""
+    """Zeroed memory that starts a cache line and is followed by `SLACK` readable bytes."""
     if count in _SUITABLE_BYTES and hasattr(mmap, "MADV_HUGEPAGE"):
         with contextlib.suppress(OSError):  # The kernel may have been built without huge pages.
             return _slabs.allocate(count)
-    return aligned_bytes(count)
+    space = np.zeros(count + ALIGNMENT + SLACK, np.uint8)
+    start = -space.ctypes.data % ALIGNMENT
+    return space[start : start + count]
