@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import armnn_core as armnn
-from armnn_core.layers.descriptor import LAYER_TYPES
+from armnn_core.layers.listing import LAYER_TYPES
 from armnn_core.layers.strings import Textual
 from armnn_core.layers.structure import EDGE_TYPES, Debug
 from armnn_onnx import operators as onnx
@@ -73,11 +73,12 @@ def listed(names):
 def render():
     with armnn.Runtime(armnn.CreationOptions(backends=BACKENDS)) as runtime:
         layers = "\n".join(layer_rows(runtime.device_spec))
+    known = {*tflite.BUILTINS, *tflite.CUSTOM, *tflite.LINKED}
     return TEMPLATE.format(
         backends=" | ".join(BACKENDS),
         layers=layers,
-        tflite_count=len(tflite.KNOWN),
-        tflite=listed(tflite.KNOWN),
+        tflite_count=len(known),
+        tflite=listed(known),
         refused=listed(tflite.REFUSED),
         onnx_count=len(onnx.OPERATORS),
         onnx=listed(onnx.OPERATORS),

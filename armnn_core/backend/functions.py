@@ -12,7 +12,7 @@ from ..graph.sizes import Values
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.substitution import Substitution
 from ..graph.tensor import Array
-from ..layers.descriptor import LAYER_TYPES
+from ..layers.listing import LAYER_TYPES
 from .interface import BackendOptions, IBackendInternal, Split, Timing, Workload
 from .layer_support import FunctionSupport
 from .support import ILayerSupport, Support

@@ -7,7 +7,8 @@ from typing import Any
 
 from .. import layers
 from ..graph.subgraph import Layer
-from ..layers.descriptor import LAYER_TYPES, snake_case
+from ..layers.descriptor import snake_case
+from ..layers.listing import LAYER_TYPES
 from ..layers.structure import EDGE_TYPES
 from .support import ILayerSupport, Support
 
@@ -69,9 +70,12 @@ def _not_implemented(layer_type: str) -> Support:
 
 
 def _default_method(layer_type: str) -> Callable[[LayerSupportBase, Layer], Support | bool]:
-    if issubclass(LAYER_TYPES[layer_type], layers.Elementwise):
-        return lambda self, layer: self.is_elementwise_supported(layer)
-    return lambda self, layer: _not_implemented(layer_type)
+    def method(self: LayerSupportBase, layer: Layer) -> Support | bool:
+        if issubclass(LAYER_TYPES[layer_type], layers.Elementwise):
+            return self.is_elementwise_supported(layer)
+        return _not_implemented(layer_type)
+
+    return method
 
 
 for _layer_type in LAYER_TYPES:

@@ -7,7 +7,7 @@ import numpy as np
 from ..graph.sizes import is_open
 from ..graph.subgraph import Layer
 from ..graph.tensor import Array, Tensor
-from ..layers import Activation, Pooling2d
+from ..layers import Activation
 
 
 def _scales(tensor: Tensor) -> Array:
@@ -32,7 +32,7 @@ def sum_scales(layer: Layer) -> Array:
     float32 [OH, OW] for average pooling; one number for Mean and for Reduce("sum").
     """
     x, descriptor = layer.inputs[0], layer.descriptor
-    if isinstance(descriptor, Pooling2d):
+    if layer.type == "Pooling2d":
         counts = descriptor.divisors(x.info)
     else:
         averaged = descriptor.axes if layer.type == "Mean" else ()

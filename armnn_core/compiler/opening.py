@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-
-from importlib_metadata import entry_points
-from packaging.requirements import Requirement
 
 from ..backend.layer_support import may_take_stand_ins
 from ..exceptions import (
@@ -27,7 +25,7 @@ from ..store.entry import Lazy
 from ..store.records import Input
 from .planning.arrangement import Request
 from .planning.validation import check_ahead
-from .sources.reading import known_shapes, parse_options, read_source, with_shapes
+from .sources.reading import known_shapes, parse_options, parsers, read_source, with_shapes
 from .sources.source import ModelFile, ModelSource, NetworkSource, ValuesNeeded
 from .state import feedback_of, paired_by_name
 
@@ -77,9 +75,9 @@ def code_of(source: ModelSource) -> Iterator[Input]:
     """The parser's package, and the libraries that it requires."""
     package = type(source).__module__.partition(".")[0]
     yield "package", package
-    for point in entry_points(group="armnn.parsers"):
+    for point in parsers():
         if point.module.partition(".")[0] == package and point.dist:
-            for name in (Requirement(x).name for x in point.dist.requires or ()):
+            for name in re.findall(r"(?m)^[\w.-]+", "\n".join(point.dist.requires or ())):
                 # Ours may be installed in editable form, and then change under the same version.
                 is_ours = name.startswith("armnn-")
                 yield ("package", name.replace("-", "_")) if is_ours else ("distribution", name)

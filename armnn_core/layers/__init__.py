@@ -1,7 +1,8 @@
 """The layer types. Each is a frozen descriptor with its validation and its shape rule."""
 
-from .attention import AppendToCache, Attention, RmsNormalization, RotaryEmbedding
-from .blocks import BlockFullyConnected, BlockGather
+from typing import TYPE_CHECKING
+
+from ..lazy_names import on_first_use
 from .descriptor import Descriptor
 from .elementwise import (
     Abs,
@@ -55,8 +56,6 @@ from .elementwise import (
     Subtraction,
     Xor,
 )
-from .experts import ExpertFullyConnected
-from .indexing import Gather, GatherElements, GatherNd, ScatterElements, ScatterNd, WeightedGather
 from .movement import (
     BatchToSpaceNd,
     Bitcast,
@@ -69,14 +68,6 @@ from .movement import (
     Splitter,
     StridedSlice,
 )
-from .normalization import (
-    BatchNormalization,
-    L2Normalization,
-    LayerNormalization,
-    LogSoftmax,
-    Normalization,
-    Softmax,
-)
 from .products import (
     BatchMatMul,
     Convolution2d,
@@ -85,24 +76,98 @@ from .products import (
     FullyConnected,
     TransposeConvolution2d,
 )
-from .random import Random
-from .recurrent import Gru, Lstm
-from .reduction import ArgMinMax, CumulativeSum, Mean, Reduce, TopK
-from .selection import NonMaxSuppression, NonZero, Unique
-from .spatial import Pooling2d, ResizeBilinear, RoiAlign
-from .special import DetectionPostProcess, Fft
-from .strings import (
-    Lookup,
-    MurmurHash,
-    RegexMatch,
-    StringCase,
-    StringCast,
-    StringConcat,
-    StringSplit,
-)
 from .structure import Constant, Debug, Input, MemCopy, Output, StandIn
-from .trees import TreeEnsemble
 from .window import SAME
+
+if TYPE_CHECKING:
+    from .attention import AppendToCache, Attention, RmsNormalization, RotaryEmbedding
+    from .blocks import BlockFullyConnected, BlockGather
+    from .experts import ExpertFullyConnected
+    from .indexing import (
+        Gather,
+        GatherElements,
+        GatherNd,
+        ScatterElements,
+        ScatterNd,
+        WeightedGather,
+    )
+    from .normalization import (
+        BatchNormalization,
+        L2Normalization,
+        LayerNormalization,
+        LogSoftmax,
+        Normalization,
+        Softmax,
+    )
+    from .random import Random
+    from .recurrent import Gru, Lstm
+    from .reduction import ArgMinMax, CumulativeSum, Mean, Reduce, TopK
+    from .selection import NonMaxSuppression, NonZero, Unique
+    from .spatial import Pooling2d, ResizeBilinear, RoiAlign
+    from .special import DetectionPostProcess, Fft
+    from .strings import (
+        Lookup,
+        MurmurHash,
+        RegexMatch,
+        StringCase,
+        StringCast,
+        StringConcat,
+        StringSplit,
+    )
+    from .trees import TreeEnsemble
+else:
+    # Nearly every model has the types above. These are imported when one is named.
+    __getattr__, __dir__ = on_first_use(
+        globals(),
+        {
+            **dict.fromkeys(
+                ("AppendToCache", "Attention", "RmsNormalization", "RotaryEmbedding"), ".attention"
+            ),
+            **dict.fromkeys(("BlockFullyConnected", "BlockGather"), ".blocks"),
+            "ExpertFullyConnected": ".experts",
+            **dict.fromkeys(
+                (
+                    "Gather",
+                    "GatherElements",
+                    "GatherNd",
+                    "ScatterElements",
+                    "ScatterNd",
+                    "WeightedGather",
+                ),
+                ".indexing",
+            ),
+            **dict.fromkeys(
+                (
+                    "BatchNormalization",
+                    "L2Normalization",
+                    "LayerNormalization",
+                    "LogSoftmax",
+                    "Normalization",
+                    "Softmax",
+                ),
+                ".normalization",
+            ),
+            "Random": ".random",
+            **dict.fromkeys(("Gru", "Lstm"), ".recurrent"),
+            **dict.fromkeys(("ArgMinMax", "CumulativeSum", "Mean", "Reduce", "TopK"), ".reduction"),
+            **dict.fromkeys(("NonMaxSuppression", "NonZero", "Unique"), ".selection"),
+            **dict.fromkeys(("Pooling2d", "ResizeBilinear", "RoiAlign"), ".spatial"),
+            **dict.fromkeys(("DetectionPostProcess", "Fft"), ".special"),
+            **dict.fromkeys(
+                (
+                    "Lookup",
+                    "MurmurHash",
+                    "RegexMatch",
+                    "StringCase",
+                    "StringCast",
+                    "StringConcat",
+                    "StringSplit",
+                ),
+                ".strings",
+            ),
+            "TreeEnsemble": ".trees",
+        },
+    )
 
 __all__ = [
     "SAME",

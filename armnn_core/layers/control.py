@@ -29,8 +29,7 @@ class Binding:
     axis: int
 
 
-@dataclass(frozen=True)
-class Control(Descriptor, abstract=True):
+class Control(Descriptor):
     """A layer that the core runs."""
 
     @property
@@ -43,7 +42,7 @@ class Control(Descriptor, abstract=True):
 
 
 @dataclass(frozen=True)
-class Sizes(Control, abstract=True):
+class Sizes(Control):
     """A tensor whose elements, in row-major order, are sizes."""
 
     elements: Shape
@@ -54,7 +53,7 @@ class Sizes(Control, abstract=True):
 
 
 @dataclass(frozen=True)
-class Table(Control, abstract=True):
+class Table(Control):
     """`function(*arguments)`, such as positions or coordinates, for each new set of sizes."""
 
     function: Callable[..., Array]
@@ -66,7 +65,7 @@ class Table(Control, abstract=True):
 
 
 @dataclass(frozen=True)
-class RandomKey(Control, abstract=True):
+class RandomKey(Control):
     """A new key for a Random layer. With a `seed`, each run gets the same series of them."""
 
     seed: tuple[int, ...]
@@ -76,7 +75,7 @@ class RandomKey(Control, abstract=True):
 
 
 @dataclass(frozen=True)
-class ReadSizes(Control, abstract=True):
+class ReadSizes(Control):
     """Each element of an integer tensor becomes the value of a symbol."""
 
     symbols: frozenset[tuple[int, Symbol]]
@@ -93,7 +92,7 @@ class ReadSizes(Control, abstract=True):
 
 
 @dataclass(frozen=True)
-class Require(Control, abstract=True):
+class Require(Control):
     """Ends the run with the problem of the first indicator that is not 1."""
 
     indicators: tuple[int, ...]
@@ -104,7 +103,7 @@ class Require(Control, abstract=True):
 
 
 @dataclass(frozen=True)
-class Nesting(Control, abstract=True):
+class Nesting(Control):
     """A layer with `bodies`. Sizes of its `outputs` that only a run can tell have `bindings`."""
 
     takes_strings = True
@@ -121,8 +120,7 @@ class Nesting(Control, abstract=True):
         return self.outputs
 
 
-@dataclass(frozen=True)
-class If(Nesting, abstract=True):
+class If(Nesting):
     """The outputs of the first body if the first input, one bool, is true; else of the second.
 
     Both bodies take all the captures, and nothing else.
@@ -130,7 +128,7 @@ class If(Nesting, abstract=True):
 
 
 @dataclass(frozen=True)
-class Loop(Nesting, abstract=True):
+class Loop(Nesting):
     """Runs its one body while a condition holds, up to a number of iterations.
 
     The inputs are that number (int64), the first condition (bool), and `carried` values. The body

@@ -15,23 +15,20 @@ from ..graph.scope import holds, simpler
 from ..graph.sizes import equal, is_open, select
 from ..graph.tensor import Shape, TensorInfo
 
-LAYER_TYPES: dict[str, type[Descriptor]] = {}
-
 
 class Descriptor:
     """A layer type with its parameters.
 
     Each subclass has a shape rule, `infer(*inputs)`, whose signature names the layer's inputs. It
     validates them and returns the output's `TensorInfo`, or a tuple of those.
+
+    Layer types are frozen dataclasses. One that adds no field to another just inherits from it,
+    since the decorator would take a millisecond of each first start.
     """
 
     per_axis_inputs: ClassVar[tuple[int, ...]] = ()
     """The inputs that may be quantized per axis."""
     takes_strings: ClassVar[bool] = False
-
-    def __init_subclass__(cls, *, abstract: bool = False) -> None:
-        if not abstract:
-            LAYER_TYPES[cls.__name__] = cls
 
     def __post_init__(self) -> None:
         vars(self).update({name: _frozen(value) for name, value in vars(self).items()})
@@ -62,7 +59,7 @@ class Descriptor:
 
 
 @dataclass(frozen=True)
-class Requantizing(Descriptor, abstract=True):
+class Requantizing(Descriptor):
     """A layer whose quantized output may have its own scale and zero point."""
 
     def can_produce(self, inferred: TensorInfo, wanted: TensorInfo) -> bool:
@@ -74,8 +71,7 @@ class Requantizing(Descriptor, abstract=True):
         )
 
 
-@dataclass(frozen=True)
-class Composite(Descriptor, abstract=True):
+class Composite(Descriptor):
     """A layer that others can spell out. A backend that declines it is offered those."""
 
     def api_version(self, tensors: Sequence[TensorInfo]) -> tuple[int, int]:

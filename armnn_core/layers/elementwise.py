@@ -27,8 +27,7 @@ def working_dtype(info: TensorInfo) -> DType:
     return np.dtype(np.float32) if info.quantization or info.dtype == np.float16 else info.dtype
 
 
-@dataclass(frozen=True)
-class Elementwise(Requantizing, abstract=True):
+class Elementwise(Requantizing):
     """A layer whose every output element depends on one element of each input."""
 
     takes_strings = True  # As far as `kinds` does.
@@ -203,7 +202,6 @@ class Activation(Elementwise):
         return super()._check_values(*values)
 
 
-@dataclass(frozen=True)
 class Select(Elementwise):
     """`numpy.where(condition, if_true, if_false)`."""
 
@@ -246,7 +244,6 @@ class FakeQuantization(Elementwise):
         return super()._check_values(*values)
 
 
-@dataclass(frozen=True)
 class Cast(Elementwise):
     """Plain values as the `dtype` given to `add`. Floats truncate and saturate; integers wrap."""
 
@@ -260,7 +257,6 @@ class Cast(Elementwise):
         return wanted.quantization is None and wanted.dtype.kind in _ANY
 
 
-@dataclass(frozen=True)
 class Quantize(Elementwise):
     """Float or quantized values with the `dtype` and `quantization` given to `add`."""
 
@@ -268,7 +264,6 @@ class Quantize(Elementwise):
         return wanted.quantization is not None
 
 
-@dataclass(frozen=True)
 class Dequantize(Elementwise):
     """The real values of a quantized tensor, as float32 unless `add` is given another float."""
 
@@ -282,7 +277,6 @@ class Dequantize(Elementwise):
         return wanted.dtype.kind == "f"
 
 
-@dataclass(frozen=True)
 class ConvertFp16ToFp32(Elementwise):
     """Widens float16."""
 
@@ -291,7 +285,6 @@ class ConvertFp16ToFp32(Elementwise):
         return TensorInfo((), np.float32)
 
 
-@dataclass(frozen=True)
 class ConvertFp32ToFp16(Elementwise):
     """Rounds float32 to the nearest float16. Unlike Cast, it keeps a finite value finite."""
 
@@ -304,7 +297,6 @@ class ConvertFp32ToFp16(Elementwise):
         return TensorInfo((), np.float16)
 
 
-@dataclass(frozen=True)
 class RoundToBfloat16(Elementwise):
     """The nearest float32 that bfloat16 holds too. Ties go to even, and overflow to infinity."""
 

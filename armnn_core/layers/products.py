@@ -37,7 +37,7 @@ def _is_affordable(padded: int, needed: int) -> bool:
 
 
 @dataclass(frozen=True)
-class Product(Requantizing, abstract=True):
+class Product(Requantizing):
     """A layer that sums products."""
 
     per_axis_inputs: ClassVar[tuple[int, ...]] = (1, 2)
@@ -77,7 +77,7 @@ def _check_operands(
 
 
 @dataclass(frozen=True, kw_only=True)
-class Convolution(Product, abstract=True):
+class Convolution(Product):
     """A product over a sliding window. Padding stands for real zeros."""
 
     kernel_axes: ClassVar[slice] = slice(1, -1)
@@ -128,7 +128,6 @@ class Convolution2d(Convolution):
         return self._output(x, weights, weights.shape[0])
 
 
-@dataclass(frozen=True, kw_only=True)
 class DepthwiseConvolution(Convolution):
     """x [N, H, W, C], weights [KH, KW, C * M] and bias [C * M] give [N, OH, OW, C * M].
 
@@ -207,7 +206,6 @@ class TransposeConvolution2d(Product):
         return x.with_shape((x.shape[0], *sizes, weights.shape[0]))
 
 
-@dataclass(frozen=True)
 class FullyConnected(Product):
     """x [..., K], weights [N, K] and bias [N] give [..., N]."""
 

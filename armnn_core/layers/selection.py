@@ -17,8 +17,7 @@ from .descriptor import Descriptor, require, require_integers, require_rank, req
 _COUNT = TensorInfo((), np.int32)
 
 
-@dataclass(frozen=True)
-class Selecting(Descriptor, abstract=True):
+class Selecting(Descriptor):
     """A layer whose last output counts the rows that it has filled."""
 
     def api_version(self, tensors: Sequence[TensorInfo]) -> tuple[int, int]:

@@ -21,7 +21,7 @@ from .descriptor import (
 
 
 @dataclass(frozen=True)
-class Textual(Descriptor, abstract=True):
+class Textual(Descriptor):
     """A layer that looks into strings."""
 
     takes_strings = True
@@ -39,7 +39,6 @@ def _require_plain(x: TensorInfo) -> None:
     require(x.dtype.kind in "fiubO" and not x.quantization, f"it does not take {x}")
 
 
-@dataclass(frozen=True)
 class Lookup(Textual):
     """For each string or number: its first position among `keys` [K], or else K, as int32.
 
@@ -104,7 +103,6 @@ class StringCast(Textual):
         return result
 
 
-@dataclass(frozen=True)
 class StringConcat(Textual):
     """`a + b`, for operands that broadcast."""
 

@@ -4,7 +4,8 @@ import pytest
 
 import armnn_core as armnn
 from armnn_core.backend import rewrite
-from armnn_core.layers.descriptor import LAYER_TYPES, Composite
+from armnn_core.layers.descriptor import Composite
+from armnn_core.layers.listing import LAYER_TYPES
 from armnn_tools.conformance import disagreement
 from armnn_tools.conformance.cases import SMALL_CASES
 from tests.support.backends import load_on

@@ -7,7 +7,8 @@ import armnn_core as armnn
 from armnn_core import layers
 from armnn_core.backend import LayerSupportBase, Subgraph, Support
 from armnn_core.compiler.planning.partition import partition
-from armnn_core.layers.descriptor import LAYER_TYPES, snake_case
+from armnn_core.layers.descriptor import snake_case
+from armnn_core.layers.listing import LAYER_TYPES
 from tests.support.plugins import Partial, chain
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)

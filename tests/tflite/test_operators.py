@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from armnn_tflite.operators import KNOWN, OPERATORS, REFUSED
+from armnn_tflite.operators import BUILTINS, CUSTOM, LINKED, REFUSED
 from tests.support.backends import load_on
 from tests.support.litert import LiteRT, schema, steps_apart
 from tests.support.placement import assert_placed
@@ -61,11 +61,11 @@ def test_operator_agrees_with_litert(case, accelerated):
 def test_every_operator_has_a_case():
     used = {operator.name for case in CASES for operator in case.operators}
     tables = {"HASHTABLE", "HASHTABLE_FIND", "HASHTABLE_IMPORT", "HASHTABLE_SIZE"}
-    assert used == KNOWN - tables  # test_strings.py has those.
+    assert used == {*BUILTINS, *CUSTOM, *LINKED} - tables  # test_strings.py has those.
 
 
 def test_the_table_covers_arm_nn_and_other_builtins():
     builtins = set(vars(schema().BuiltinOperator))
-    assert set(ARM_NN_OPERATORS.split()) <= set(OPERATORS)
-    assert len(builtins & set(OPERATORS)) >= 115
-    assert set(REFUSED) <= builtins - set(OPERATORS)
+    assert set(ARM_NN_OPERATORS.split()) <= {*BUILTINS, *CUSTOM}
+    assert len(builtins & set(BUILTINS)) >= 115
+    assert set(REFUSED) <= builtins - set(BUILTINS)

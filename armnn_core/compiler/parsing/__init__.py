@@ -24,7 +24,6 @@ from ...graph.tensor import (
 from ...graph.values import Emitter, Value, concatenate, stack
 from ...layers.control import RandomKey
 from ...layers.descriptor import (
-    LAYER_TYPES,
     Requantizing,
     broadcast_shapes,
     require_equal,
@@ -32,9 +31,10 @@ from ...layers.descriptor import (
     resolve_axis,
 )
 from ...layers.elementwise import ACTIVATIONS
+from ...layers.listing import LAYER_TYPES
 from ...layers.products import Product
-from ...layers.selection import Selecting
 from ...layers.window import NO_PADDING, SAME, Padding, same_padding, window_positions
+from ...lazy_names import RuleTable
 from ..passes.wide_sums import wide_sums
 from ..sources.reading import read_source
 from ..sources.source import ModelSource, ParseOptions, ValuesNeeded, read_bytes
@@ -65,8 +65,8 @@ __all__ = [
     "Product",
     "RandomKey",
     "Requantizing",
+    "RuleTable",
     "Scope",
-    "Selecting",
     "Shape",
     "Substitution",
     "Value",

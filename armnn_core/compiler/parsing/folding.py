@@ -1,10 +1,12 @@
 """A Network for parsers, which computes at once whatever depends on constants and sizes alone."""
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -23,9 +25,11 @@ from ...graph.subgraph import Layer, Subgraph
 from ...graph.substitution import Substitution, open_sizes, symbols_in
 from ...graph.tensor import STRING, Array, Shape, Tensor, TensorInfo, constant
 from ...layers.control import ReadSizes, Require, Sizes, Table
-from ...layers.selection import Selecting
 from ..sources.source import ValuesNeeded
 from .size_arithmetic import MAX_ELEMENTS, apply_to_sizes, as_sizes
+
+if TYPE_CHECKING:
+    from ...layers.selection import Selecting
 
 # An input that decides a shape becomes part of a program's key, so it must be small.
 _MAX_DECIDING_ELEMENTS = 1024

@@ -21,7 +21,6 @@ from ...graph.tensor import Tensor, TensorInfo, constant
 from ...layers.control import Binding, If, Loop, Require
 from ..sources.source import ValuesNeeded
 from .folding import FoldingNetwork
-from .unrolling import without_loop
 
 Lower: TypeAlias = Callable[..., Sequence[Tensor]]
 """Adds a body's layers, given its inputs, and returns its outputs. It may be called repeatedly."""
@@ -97,6 +96,8 @@ def add_loop(
 
     A carried value's axes are taken to keep their sizes, until the body shows that they do not.
     """
+    from .unrolling import without_loop
+
     if (outputs := without_loop(network, most, condition, carried, lower, name)) is not None:
         return outputs
     changing: list[set[int]] = [set() for _ in carried]

@@ -18,7 +18,6 @@ from ...plugins.options import check_precision, hinted
 from ...runtime.placement import Placement
 from ..parsing.folding import FoldingNetwork
 from ..passes import run_passes
-from ..passes.debugging import insert_debug_layers
 from .arrangement import Arrangement, Request, Stage
 from .claims import with_claimed_stand_ins
 from .feedback import with_feedback
@@ -71,6 +70,8 @@ class StagedNetwork(OptimizedNetwork):
             graph = with_claimed_stand_ins(graph, alternatives, request.backends)
             graph = graph.with_layers(_with_bodies(layer, nested) for layer in graph.layers)
             if debug:
+                from ..passes.debugging import insert_debug_layers
+
                 graph = insert_debug_layers(graph, debug)
             pinned = [x for x in graph.layers if x.name in request.hints]
             return run_passes(graph, pinned)

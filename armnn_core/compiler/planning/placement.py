@@ -13,7 +13,7 @@ from ...runtime.placement import Placement
 from .queries import Queries
 
 _NAMES_SHOWN = 3
-_BLOCK_QUANTIZED = (layers.BlockFullyConnected, layers.BlockGather)  # Their parts have floats.
+_BLOCK_QUANTIZED = ("BlockFullyConnected", "BlockGather")  # Their parts have floats.
 
 
 def place(
@@ -42,7 +42,7 @@ def place(
         taken = [not objection(id, part) for part in parts]
         if not by_cost or not any(taken):
             return any(taken)
-        if all(taken) and not isinstance(composite.descriptor, _BLOCK_QUANTIZED):
+        if all(taken) and composite.type not in _BLOCK_QUANTIZED:
             return True
         return all(objection(x, composite) for x in accelerators_after(queries.backends, id))
 

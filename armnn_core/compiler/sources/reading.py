@@ -5,10 +5,11 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from importlib_metadata import entry_points
+from importlib_metadata import EntryPoint, entry_points
 
 from ...exceptions import ArmnnException, InvalidArgumentException, ParseException
 from ...graph.collector import without_collection
@@ -80,16 +81,22 @@ def read_file(file: BinaryIO, label: str, options: ParseOptions) -> ModelSource:
     """Read a model with the parser for its content, whatever the file is called."""
     file_format = recognise(file.read(HEAD_BYTES), label)
     file.seek(0)
-    parsers = entry_points(group="armnn.parsers", name=file_format)
-    if not parsers:
+    if not (parser := next((x for x in parsers() if x.name == file_format), None)):
+        parsers.cache_clear()  # It may be installed before the next attempt.
         distribution = "armnn-torch" if file_format == "pt2" else f"armnn-{file_format}"
         raise ParseException(
             f"{label} is a .{file_format} model; install the distribution {distribution} "
             f"(pip install ./plugins/{distribution}, in a clone of the project)"
         )
-    read_model = parsers[file_format].load().read_model
+    read_model = parser.load().read_model
     with _as_parse_errors(label):
         return read_model(file, options)
+
+
+@cache
+def parsers() -> Sequence[EntryPoint]:
+    """The search reads a file of each installed distribution."""
+    return tuple(entry_points(group="armnn.parsers"))
 
 
 def with_shapes(source: ModelSource, input_shapes: InputShapes | None) -> dict[str, TensorInfo]:

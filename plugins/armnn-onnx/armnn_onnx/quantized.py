@@ -32,16 +32,12 @@ from armnn_core.layers import Descriptor
 
 from .emitter import GraphEmitter
 
-# Layers that only pick from their first input, and so do not care how it is stored.
-_PICKING = (
-    layers.Reshape,
-    layers.Permute,
-    layers.StridedSlice,
-    layers.Splitter,
-    layers.BroadcastTo,
-    layers.Gather,
-    layers.GatherNd,
-    layers.GatherElements,
+# Layers that only pick values, and so do not care how those are stored.
+_PICKING = frozenset(
+    [
+        *("BroadcastTo", "Gather", "GatherElements", "GatherNd", "Merger", "Permute", "Reshape"),
+        *("Splitter", "StridedSlice"),
+    ]
 )
 # Adding a deferred layer recurses into its operands, so a longer run of them ends in floats.
 _MAX_DEFERRED_RUN = 12
@@ -261,11 +257,11 @@ def _value_count(descriptor: Descriptor, operands: Sequence[Value]) -> int:
 
 
 def _picks(descriptor: Descriptor, operands: Sequence[Value]) -> bool:
-    if isinstance(descriptor, layers.Pooling2d | layers.Reduce):
-        return descriptor.function in ("max", "min")
+    if (layer_type := type(descriptor).__name__) in ("Pooling2d", "Reduce"):
+        return vars(descriptor)["function"] in ("max", "min")
     if isinstance(descriptor, layers.Pad):
         return len(operands) == 1
-    return isinstance(descriptor, (*_PICKING, layers.Merger))
+    return layer_type in _PICKING
 
 
 def _commutes(descriptor: Descriptor, operands: Sequence[Value]) -> bool:

@@ -1,6 +1,5 @@
 """The model that the core builds networks from."""
 
-import difflib
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -95,6 +94,8 @@ class OnnxSource(ModelSource):
 def _output_names(graph: Graph, wanted: tuple[str, ...] | None) -> list[str]:
     for name in wanted or ():
         if name not in graph.defined:
+            import difflib
+
             similar = "".join(
                 f'; "{x}" is one' for x in difflib.get_close_matches(name, graph.defined, 1)
             )

@@ -7,7 +7,7 @@ from armnn_core import UnsupportedOperatorException
 from armnn_core.compiler.parsing import is_narrow
 
 from .graph import DeclaredType, Graph, Narrow, Node, OnnxFile, Unsupported
-from .operators import NEVER_STAND_INS, OPERATORS
+from .operators import OPERATORS
 from .result_types import TYPE_ATTRIBUTES
 from .tensors import element_type
 
@@ -68,9 +68,12 @@ def is_stand_in(node: Node, graph: Graph) -> bool:
 
 def is_claimable(node: Node, graph: Graph) -> bool:
     """Whether a backend is offered `node` as a StandIn, even if it has a rule."""
-    if node.domain in _STANDARD_DOMAINS or node.operator in NEVER_STAND_INS or node.subgraphs:
+    if node.domain in (*_STANDARD_DOMAINS, "com.microsoft.nchwc") or node.subgraphs:
         return False
-    if node.domain == "com.microsoft.nchwc":
+    # The others of their domain are StandIns to plugins of backend API 1.0, and must stay so.
+    from .operators.microsoft import RULES as NEVER_STAND_INS
+
+    if node.operator in NEVER_STAND_INS:
         return False
     types = [graph.types.get(name) for name in node.outputs if name]
     return all(

@@ -1,5 +1,7 @@
 """The parts of a transformer."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 

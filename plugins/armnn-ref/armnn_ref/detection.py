@@ -1,5 +1,7 @@
 """Decoding of SSD boxes, and non-maximum suppression."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from armnn_core import layers
@@ -7,10 +9,8 @@ from armnn_core.backend import Array, Layer
 
 from .real import to_real
 
-Descriptor = layers.DetectionPostProcess
 
-
-def _decode(descriptor: Descriptor, encodings: Array, anchors: Array) -> Array:
+def _decode(descriptor: layers.DetectionPostProcess, encodings: Array, anchors: Array) -> Array:
     """[4, boxes] as (top, left, bottom, right): NumPy is quick only along a long last axis."""
     encodings, anchors = encodings.T[:4].copy(), anchors.T.copy()
     offsets = encodings / np.array(descriptor.scales, np.float32)[:, None]
@@ -23,7 +23,9 @@ def _best_first(scores: Array) -> Array:
     return np.argsort(-scores, axis=-1, stable=True)
 
 
-def _suppress(descriptor: Descriptor, boxes: Array, scores: Array, limit: int) -> list[int]:
+def _suppress(
+    descriptor: layers.DetectionPostProcess, boxes: Array, scores: Array, limit: int
+) -> list[int]:
     """The best boxes, without those that overlap a better one too much."""
     candidates = np.flatnonzero(scores >= descriptor.score_threshold)
     candidates = candidates[_best_first(scores[candidates])]

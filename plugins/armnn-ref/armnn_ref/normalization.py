@@ -1,5 +1,7 @@
 """Layers that rescale values by statistics."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from armnn_core import layers

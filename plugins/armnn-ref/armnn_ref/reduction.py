@@ -1,5 +1,7 @@
 """Layers that combine the values along some axes."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from typing import Any

@@ -1,5 +1,7 @@
 """Strings and categories."""
 
+from __future__ import annotations
+
 import math
 import re
 import struct

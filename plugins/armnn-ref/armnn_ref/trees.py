@@ -1,5 +1,7 @@
 """Decision trees."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 
 import numpy as np

@@ -1,6 +1,5 @@
 """What a file says about itself: its strings, its TFLITE_METADATA and the files packed after it."""
 
-import json
 import logging
 import zipfile
 import zlib
@@ -64,6 +63,8 @@ def _entries(data: memoryview) -> Iterator[tuple[str, str | bytes]]:
         name, buffer = entry["name"], model["buffers"][entry["buffer"]]
         content = model.source.payload(buffer["data"], buffer["offset"], buffer["size"]).tobytes()
         if name == _DESCRIPTION:
+            import json
+
             described = unpacked(Flatbuffer(content, _DESCRIPTION_TABLES).read("ModelMetadata"))
             yield from ((key, described[key]) for key in _STRINGS if key in described)
             yield name, json.dumps(described)

@@ -5,7 +5,7 @@ import struct
 from functools import cache
 from typing import Any
 
-from flatbuffers import Builder, flexbuffers
+from flatbuffers import Builder
 
 from . import schema
 from .tables import Table
@@ -64,6 +64,8 @@ def custom_options(data: bytes) -> dict[str, Any]:
 
     Nested values stay in the bytes: in a damaged map they can expand without bound.
     """
+    from flatbuffers import flexbuffers
+
     try:
         fields = flexbuffers.GetRoot(data).AsMap
         keys, values = fields.Keys, fields.Values

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from difflib import get_close_matches
 from functools import cache
 from typing import Any
 
@@ -160,6 +159,8 @@ def _find_tensors(graph: Graph, names: Iterable[str], ports: dict[str, int]) -> 
     known = {tensor.name: index for index, tensor in enumerate(graph.tensors)} | ports
     for name in names:
         if name not in known:
+            from difflib import get_close_matches
+
             similar = " or ".join(f'"{match}"' for match in get_close_matches(name, known))
             advice = f"; did you mean {similar}?" if similar else ""
             raise InvalidArgumentException(f'the model has no tensor "{name}"{advice}')

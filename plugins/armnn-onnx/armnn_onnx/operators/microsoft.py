@@ -122,7 +122,7 @@ def dynamic_lstm(call: Call, x: Value, *inputs: Value | None) -> list[Value]:
     return recurrent.lstm(call, x, *weights, *inputs[2:7])
 
 
-RULES: dict[str, Rule] = {
+_OPERATORS: dict[str, Rule] = {
     "DynamicQuantizeLSTM": dynamic_lstm,
     "Gelu": elementwise.gelu,
     "DequantizeLinear": dequantize_linear,
@@ -139,3 +139,4 @@ RULES: dict[str, Rule] = {
     "QLinearWhere": where,
     "QuantizeLinear": quantize_linear,
 }
+RULES = {f"com.microsoft.{name}": rule for name, rule in _OPERATORS.items()}

@@ -4,12 +4,16 @@ import numpy as np
 
 from armnn_core import layers
 from armnn_core.backend import sizes
-from armnn_core.compiler.parsing import Selecting, Value, concatenate
+from armnn_core.compiler.parsing import Value, concatenate
 
 from ..call import Call, Rule
 
 
-def _counted(call: Call, descriptor: Selecting, *inputs: Value | None) -> list[Value]:
+def _counted(
+    call: Call,
+    descriptor: layers.NonZero | layers.Unique | layers.NonMaxSuppression,
+    *inputs: Value | None,
+) -> list[Value]:
     tensors = [x.tensor for x in inputs if x]
     outputs = call.emitter.network.add_counted(descriptor, *tensors, name=call.node.name)
     return list(map(call.emitter.wrap, outputs))

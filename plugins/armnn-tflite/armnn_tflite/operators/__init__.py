@@ -1,45 +1,21 @@
 """The rule for each operator, and the operators that are refused."""
 
 from armnn_core import layers
-from armnn_core.compiler.parsing import Value
+from armnn_core.compiler.parsing import RuleTable, Value
 
 from ..node import Node, Rule, require_shape
 from ..records import OperatorRecord
-from . import (
-    control,
-    custom,
-    elementwise,
-    generation,
-    hash_tables,
-    indexing,
-    movement,
-    products,
-    random,
-    recurrent,
-    reduction,
-    signal,
-    spatial,
-    suppression,
-)
 
-_BUILTINS: dict[str, Rule] = {
-    **control.RULES,
-    **elementwise.RULES,
-    **generation.RULES,
-    **hash_tables.RULES,
-    **indexing.RULES,
-    **movement.RULES,
-    **products.RULES,
-    **random.RULES,
-    **recurrent.RULES,
-    **reduction.RULES,
-    **signal.RULES,
-    **spatial.RULES,
-    **suppression.RULES,
-}
-OPERATORS: dict[str, Rule] = _BUILTINS | custom.RULES
-KNOWN = frozenset([*OPERATORS, "HASHTABLE", "HASHTABLE_IMPORT", "VAR_HANDLE"])
-"""Those need no rule: `linking` resolves them."""
+BUILTINS: RuleTable[Rule] = RuleTable(
+    __name__,
+    (
+        *("elementwise", "movement", "products", "spatial", "reduction", "control", "indexing"),
+        *("generation", "recurrent", "suppression", "signal", "random", "hash_tables"),
+    ),
+)
+CUSTOM: RuleTable[Rule] = RuleTable(__name__, ["custom"])
+LINKED = ("HASHTABLE", "HASHTABLE_IMPORT", "VAR_HANDLE")
+"""These need no rule: `linking` resolves them."""
 
 REFUSED: dict[str, str] = dict.fromkeys(
     ["CALL", "STABLEHLO_CASE", "STABLEHLO_WHILE"], "this form of control flow"
@@ -48,7 +24,7 @@ REFUSED: dict[str, str] = dict.fromkeys(
 
 
 def rule_for(operator: OperatorRecord) -> Rule | None:
-    return (custom.RULES if operator.is_custom else _BUILTINS).get(operator.name)
+    return (CUSTOM if operator.is_custom else BUILTINS).get(operator.name)
 
 
 def refusal_of(operator: OperatorRecord) -> str | None:

@@ -3,13 +3,17 @@
 import numpy as np
 
 from armnn_core import layers
-from armnn_core.compiler.parsing import Selecting, Value
+from armnn_core.compiler.parsing import Value
 
 from ..call import Call, Operand, Rule
 from .arithmetic import common_dtype
 
 
-def _counted(call: Call, descriptor: Selecting, *inputs: Value) -> list[Value]:
+def _counted(
+    call: Call,
+    descriptor: layers.NonZero | layers.Unique | layers.NonMaxSuppression,
+    *inputs: Value,
+) -> list[Value]:
     tensors = [x.tensor for x in inputs]
     outputs = call.network.add_counted(descriptor, *tensors, name=call.node.name)
     return list(map(call.emitter.wrap, outputs))
