@@ -48,6 +48,15 @@ def check(draw, open_shapes, feeds, threads=None, tolerance=2e-5):
         )
 
 
+def hide_some(random, mask):
+    """Holes, and runs at both ends of each row, which may meet."""
+    keys, count = np.arange(mask.shape[-1]), mask.shape[-1]
+    left, right = random.integers(-count // 2, count * 2 // 3 + 1, (2, *mask.shape[:-1], 1))
+    is_hidden = (random.random(mask.shape) < 0.3) | (keys < left) | (keys >= count - right)
+    fills = random.choice(np.float32([-np.inf, np.finfo(np.float32).min]), left.shape)
+    np.copyto(mask, fills, where=is_hidden)
+
+
 def check_attention(layer, heads, depths, mask_axes, calls, threads, **tolerance):
     """A call is a batch, and counts of queries, new keys and past ones. A past has spare room."""
     random = np.random.default_rng(0)
@@ -70,7 +79,7 @@ def check_attention(layer, heads, depths, mask_axes, calls, threads, **tolerance
         for cache in arrays[3:5] if layer.past is not None else ():
             cache[:, :, past:] = np.nan
         if layer.masked:
-            arrays[-1][random.random(arrays[-1].shape) < 0.4] = -np.inf
+            hide_some(random, arrays[-1])
         if layer.ragged:
             arrays[-1] = random.integers(-1, past + 2, batch, np.int32)
         return arrays
@@ -139,6 +148,30 @@ def test_extreme_scores(count):
         return network.add(layers.Attention(0.25, masked=True), *inputs)
 
     check(draw, [*shapes, mask.shape], [[*arrays, mask]])
+
+
+@pytest.mark.parametrize("count", [1, 9])
+def test_keys_at_the_ends_are_skipped_only_where_they_can_have_no_share(count):
+    """A skipped key is not read, so its NaN does not show."""
+    random, lowest = np.random.default_rng(0), np.finfo(np.float32).min
+    queries, keys, values = (random.random((5, n, 1, 16), np.float32) for n in (count, 200, 200))
+    mask = np.zeros((5, 1, 1, 200), np.float32)
+    mask[..., :37] = mask[..., 150:] = np.reshape(
+        [-np.inf, lowest, -1e4, lowest, lowest], (5, 1, 1, 1)
+    )
+    keys[2, 0], mask[3, ..., 37:150], mask[4, ..., 37:150] = 1e5, lowest, lowest / 2
+    poisoned = values.copy()
+    poisoned[:2, :37] = poisoned[:2, 150:] = np.nan
+
+    def result(backend, *arrays):
+        def draw(network, *inputs):
+            return network.add(layers.Attention(0.25, masked=True), *inputs)
+
+        with load_open(backend, draw, *(armnn.TensorInfo(x.shape) for x in arrays)) as model:
+            return model.run(*arrays)["output0"]
+
+    expected = result("CpuRef", queries, keys, values, mask)
+    np.testing.assert_allclose(result("CpuAcc", queries, keys, poisoned, mask), expected, atol=1e-5)
 
 
 @settings(max_examples=6)

@@ -59,6 +59,7 @@ def _attended(dtype: str) -> dict[str, Any]:
         "depths": (0, 0),
         "sight": Sight(0.0, Option(FLAG, 0.0), *masks, FLAG, Option(FLAG, 0)),
         "scaled": scratch(),
+        "ranges": scratch(np.int64),
         "running": _RUNNING,
         "target": Option(FLAG, _strided(Stream(buffer(dtype), Code.casting(np.float32, dtype)))),
     }

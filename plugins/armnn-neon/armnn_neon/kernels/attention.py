@@ -4,13 +4,14 @@ The heads that share keys are rows of one product: row `r` is head `r % group` o
 `r // group`. A unit is one key head of one sequence.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from armnn_neon.kernels.attention_products import Chunk, InPlace, Packed, Rows, Tiles, head_vectors
+from armnn_neon.kernels.hidden_keys import trimmed
 from armnn_neon.kernels.kernel import exact_kernel
 from armnn_neon.kernels.matrix_attention import Rounded
 from armnn_neon.kernels.online_softmax import Running, Scores, score_lanes
@@ -22,6 +23,7 @@ from armnn_neon.simd import (
     Variable,
     at_least,
     at_most,
+    branch,
     clamp,
     constant,
     loop,
@@ -124,6 +126,7 @@ def attend(
     sight: Sight,
     guard: Value,
     scaled: Pointer,
+    ranges: Pointer,
     products: Packed | InPlace | Rounded,
     running: Running,
     target: Option,
@@ -145,9 +148,8 @@ def attend(
             for start, lanes in tiles.along_queries.blocks(depths[0]):
                 (scaled + row * depths[0] + start).store(query.read(start, lanes) * sight.scale)
 
-    first = band.visible(sight, 0, before, new.count)[0]
-    seen = at_least(band.visible(sight, band.rows - 1, before, new.count)[1] - first, 0)
-    part = task % division.parts
+    first, stop = _list_ranges(band, height, sight, before, new.count, ranges)
+    seen, part = at_least(stop - first, 0), task % division.parts
     span = (first + seen * part // division.parts, first + seen * (part + 1) // division.parts)
     with products.prepared():
         for position, chunk in _chunks(band, past, before, new, depths, span, tiles.keys):
@@ -158,11 +160,36 @@ def attend(
                 with when(target.applies & position.equals(span[0])):
                     _prefetch_rows(rows, height, target.value, depths[1])
                 inputs = [scaled + (top + row) * depths[0] for row in range(height)]
-                place = _Place(position, before, new.count)
+                place = _Place(position, before, new.count, ranges + top // height * 2)
                 _attend_tile(tiles, products, rows, inputs, chunk, place, sight, running.at(top))
 
     for row in loop(select(target.applies, band.rows, 0)):
         running.at(row).finish(band.of(target.value, row), depths[1], tiles.along_values, guard)
+
+
+def _list_ranges(
+    band: _Band, height: int, sight: Sight, past: Value, count: Value, ranges: Pointer
+) -> tuple[Value, Value]:
+    """Write the first and the end of the positions that each tile needs, and give the band's."""
+    whole, mask = (Variable(past + count), Variable(constant(0))), sight.mask.value
+    is_shared = mask.position.equals(0) & (mask.head.equals(0) | band.group.equals(1))
+    is_alike = is_shared & ~sight.causal
+    found = Variable(constant(0)), Variable(constant(0))
+    for top in loop(band.rows, step=height, nonempty=True):
+        bottom = at_most(top + height, band.rows)
+        for is_masked in branch(sight.mask.applies):
+            if not is_masked:
+                found[0].value = band.visible(sight, top, past, count)[0]
+                found[1].value = band.visible(sight, bottom - 1, past, count)[1]
+                continue
+            for row in loop(select(is_alike, 1, bottom), start=top):
+                first, stop = trimmed(band.of(mask, row), *band.visible(sight, row, past, count))
+                found[0].value = select(row > top, at_most(first, found[0].value), first)
+                found[1].value = select(row > top, at_least(stop, found[1].value), stop)
+        for index, widen in enumerate((at_most, at_least)):
+            ranges[top // height * 2 + index] = found[index].value
+            whole[index].value = widen(whole[index].value, found[index].value)
+    return whole[0].value, whole[1].value
 
 
 def _prefetch_rows(band: _Band, most: int, tensor: Strided, depth: Value) -> None:
@@ -209,6 +236,8 @@ class _Place(NamedTuple):
     position: Value
     past: Value
     new: Value
+    needed: Pointer
+    """The first and the end of the positions that the tile needs."""
 
 
 def _attend_tile(
@@ -223,12 +252,11 @@ def _attend_tile(
 ) -> None:
     """Take the first rows of `band` through the part of a chunk that any of them sees."""
 
-    def columns(row: Operand) -> list[Value]:
-        ends = band.visible(sight, row, place.past, place.new)
-        return [clamp(end - place.position, 0, chunk.length) for end in ends]
+    def columns(ends: Iterable[Value], most: Value) -> list[Value]:
+        return [clamp(end - place.position, 0, most) for end in ends]
 
     rows, pitch = at_most(band.rows, len(queries)), tiles.keys + 2 * score_lanes()
-    first, stop = columns(0)[0], columns(rows - 1)[1]
+    first, stop = columns((place.needed[0], place.needed[1]), chunk.length)
     with when(first < stop):
         space = stack_array(np.float32, len(queries) * pitch)
         scores = Scores(space, pitch, first & -score_lanes(), stop)
@@ -240,7 +268,7 @@ def _attend_tile(
                 scores.clear_unless(row, band.of(sight.kept.value, row).at(place.position))
             with when(sight.mask.applies):
                 scores.add(row, band.of(sight.mask.value, row).at(place.position))
-            scores.keep_only(row, *columns(row))
+            scores.keep_only(row, *columns(band.visible(sight, row, place.past, place.new), stop))
         factors = running.weigh(scores, rows, len(queries))
         products.weigh(tiles, chunk, scores, factors, running)
 
