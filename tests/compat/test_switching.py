@@ -60,6 +60,11 @@ def test_the_launcher_runs_a_program_and_its_children(tmp_path, how):
     assert done.stdout == f"armnn_compat armnn_compat {arguments}\narmnn_compat.onnxruntime\n"
 
 
+def test_a_program_can_still_configure_numpy_through_its_environment():
+    done = python("-m", "armnn_compat", "-c", "import sys; print('numpy' in sys.modules)")
+    assert done.stdout == "False\n"
+
+
 def test_nothing_is_shadowed_before_install():
     show = "import onnxruntime; print(onnxruntime.__name__)"
     done = python("-c", f"import armnn_compat; {show}; armnn_compat.install(); {show}")

@@ -1,12 +1,14 @@
-"""`python -m armnn_compat`: runs a program as `python` would, after `install()`."""
+"""`python -m armnn_compat`: runs a program as `python` would, after `install()`.
+
+Nothing here imports NumPy, since a program may set `OMP_NUM_THREADS` before it does that itself.
+"""
 
 import os
 import runpy
 import sys
 from pathlib import Path
 
-from .aliases import SHADOWS, install
-from .backends import VARIABLE
+from .aliases import BACKENDS_VARIABLE, SHADOWS, install
 
 
 def main() -> None:
@@ -54,7 +56,7 @@ def _parsed() -> tuple[str, list[str]]:
         parser.error("name a script, or a module after -m")
 
     if options.compute:
-        os.environ[VARIABLE] = options.compute
+        os.environ[BACKENDS_VARIABLE] = options.compute
     kind = "module" if options.module else "code" if options.code else "script"
     if kind == "script" and not Path(words[0]).exists():
         parser.error(f"there is no file {words[0]}")

@@ -16,6 +16,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+BACKENDS_VARIABLE = "ARMNN_COMPAT_BACKENDS"
 SHADOWS = Path(__file__).with_name("shadows")
 # The releases whose interfaces are followed.
 ONNXRUNTIME_VERSION = "1.32.0"

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, Self
 from armnn_core.store.digests import package_digest
 from armnn_core.store.folder import DiskCache
 
+from .aliases import BACKENDS_VARIABLE
 from .files import File
 
 if TYPE_CHECKING:
     from armnn_core import Model
 
-VARIABLE = "ARMNN_COMPAT_BACKENDS"
 CPU = ("CpuAcc", "CpuRef")
 _GPU_PLUGIN = "armnn_cl"
 BEST = "*"
@@ -68,7 +68,7 @@ class Target:
 
         return armnn.load(
             file,
-            backends=backend_list(os.environ.get(VARIABLE, "")) or self._in_order(),
+            backends=backend_list(os.environ.get(BACKENDS_VARIABLE, "")) or self._in_order(),
             threads=self.threads,
             precision=self.precision,
             dynamic_backends_path=self.dynamic_backends_path,
