@@ -77,7 +77,8 @@ def code_of(source: ModelSource) -> Iterator[Input]:
     yield "package", package
     for point in parsers():
         if point.module.partition(".")[0] == package and point.dist:
-            for name in re.findall(r"(?m)^[\w.-]+", "\n".join(point.dist.requires or ())):
+            metadata = point.dist.read_text("METADATA") or ""  # `requires` imports all of `email`.
+            for name in re.findall(r"(?m)^Requires-Dist: ([\w.-]+)", metadata):
                 # Ours may be installed in editable form, and then change under the same version.
                 is_ours = name.startswith("armnn-")
                 yield ("package", name.replace("-", "_")) if is_ours else ("distribution", name)

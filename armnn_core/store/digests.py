@@ -6,6 +6,7 @@ times. While that is the same, the note stands for the content.
 
 import hashlib
 import importlib.util
+import io
 import os
 import sys
 import time
@@ -15,6 +16,7 @@ from pathlib import Path
 
 from .folder import NOTES, digest
 
+_BLOCK_BYTES = 4 << 20
 _SECOND = 10**9
 _TICK = 20 * 10**6  # Systems stamp files with a clock that moves this rarely, in nanoseconds.
 
@@ -60,7 +62,15 @@ def _stamp(statuses: Sequence[os.stat_result]) -> bytes:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         status = os.fstat(file.fileno())
-        return noted(path, [status], lambda: hashlib.file_digest(file, "sha256").hexdigest())
+        return noted(path, [status], lambda: _digest_of(file))
+
+
+def _digest_of(file: io.BufferedReader) -> str:
+    """`hashlib.file_digest` waits for the GIL every 256 KB, which beside a busy thread is 5 ms."""
+    hashed, block = hashlib.sha256(), memoryview(bytearray(_BLOCK_BYTES))
+    while count := file.readinto(block):
+        hashed.update(block[:count])
+    return hashed.hexdigest()
 
 
 @cache

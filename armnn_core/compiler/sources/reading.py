@@ -81,8 +81,9 @@ def read_file(file: BinaryIO, label: str, options: ParseOptions) -> ModelSource:
     """Read a model with the parser for its content, whatever the file is called."""
     file_format = recognise(file.read(HEAD_BYTES), label)
     file.seek(0)
+    if all(x.name != file_format for x in parsers()):
+        parsers.cache_clear()  # It may have been installed since the search.
     if not (parser := next((x for x in parsers() if x.name == file_format), None)):
-        parsers.cache_clear()  # It may be installed before the next attempt.
         distribution = "armnn-torch" if file_format == "pt2" else f"armnn-{file_format}"
         raise ParseException(
             f"{label} is a .{file_format} model; install the distribution {distribution} "
