@@ -6,7 +6,6 @@ whole band of diagonals at a time, in which a comparison of positions has one an
 
 import math
 from collections.abc import Callable
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,8 +79,8 @@ class Masks:
 
     def __init__(self, rewriter: Rewriter) -> None:
         self._rewriter = rewriter
-        self._value = cache(self._find_value)
-        self._within = cache(self._rebuild_within)
+        self._values: dict[tuple[_Place, _Band], Any] = {}
+        self._rebuilt: dict[tuple[_Place, _Band], Tensor] = {}
         self._offsets: set[int] = set()
         """The diagonals on which some comparison changes its answer."""
 
@@ -180,8 +179,19 @@ class Masks:
             return step == -1
         return None
 
-    def _find_value(self, place: _Place, band: _Band) -> Any:
+    def _value(self, place: _Place, band: _Band) -> Any:
         """The one value of all elements in the band, or None."""
+        if (place, band) not in self._values:
+            self._values[place, band] = self._find_value(place, band)
+        return self._values[place, band]
+
+    def _within(self, place: _Place, band: _Band) -> Tensor:
+        """A tensor that broadcasts to the same values in the band."""
+        if (place, band) not in self._rebuilt:
+            self._rebuilt[place, band] = self._rebuild_within(place, band)
+        return self._rebuilt[place, band]
+
+    def _find_value(self, place: _Place, band: _Band) -> Any:
         if place.x.is_constant:
             return _constant_value(place, band)
         cut = self._rewriter.producer(place.x, "StridedSlice")
@@ -199,7 +209,6 @@ class Masks:
         return _result(layer, [self._value(operand, band) for operand in operands])
 
     def _rebuild_within(self, place: _Place, band: _Band) -> Tensor:
-        """A tensor that broadcasts to the same values in the band."""
         if (value := self._value(place, band)) is not None:
             return place.x if place.x.shape == () and place.x.is_constant else constant(value)
         if not (found := self._operands(place)):

@@ -64,24 +64,7 @@ class StagedNetwork(OptimizedNetwork):
         signature, graph = Signature.of(network), graph_of(network)
         if unknown := sorted(request.hints.keys() - set(_names(graph) if request.hints else ())):
             raise InvalidArgumentException(f"hints name layers that do not exist: {some(unknown)}")
-        alternatives = network.alternatives if isinstance(network, FoldingNetwork) else ()
-
-        def simplified(graph: Subgraph) -> Subgraph:
-            graph = with_claimed_stand_ins(graph, alternatives, request.backends)
-            graph = graph.with_layers(_with_bodies(layer, nested) for layer in graph.layers)
-            if debug:
-                from ..passes.debugging import insert_debug_layers
-
-                graph = insert_debug_layers(graph, debug)
-            pinned = [x for x in graph.layers if x.name in request.hints]
-            return run_passes(graph, pinned)
-
-        def nested(body: Subgraph) -> Subgraph:
-            """A body has its own checks, which need not hold for the sizes of this call."""
-            with getattr(network, "scope", Scope()).conditionally():
-                return simplified(body)
-
-        graph = simplified(graph)
+        graph = _simplified(graph, network, request, debug)
         if state:
             signature, graph = with_feedback(signature, graph, state)
         if last_position:
@@ -132,6 +115,27 @@ def optimize(
     staged = StagedNetwork.of(network, request, debug, {})
     staged.arrangements()  # It raises if no backend takes some layer.
     return staged
+
+
+def _simplified(
+    graph: Subgraph,
+    network: Network,
+    request: Request,
+    debug: Callable[[str, Array], object] | None,
+) -> Subgraph:
+    def nested(body: Subgraph) -> Subgraph:
+        """A body has its own checks, which need not hold for the sizes of this call."""
+        with getattr(network, "scope", Scope()).conditionally():
+            return _simplified(body, network, request, debug)
+
+    alternatives = network.alternatives if isinstance(network, FoldingNetwork) else ()
+    graph = with_claimed_stand_ins(graph, alternatives, request.backends)
+    graph = graph.with_layers(_with_bodies(layer, nested) for layer in graph.layers)
+    if debug:
+        from ..passes.debugging import insert_debug_layers
+
+        graph = insert_debug_layers(graph, debug)
+    return run_passes(graph, [x for x in graph.layers if x.name in request.hints])
 
 
 def _names(graph: Subgraph) -> Iterator[str]:

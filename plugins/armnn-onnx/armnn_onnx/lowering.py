@@ -53,6 +53,7 @@ class Lowering:
         items = [input_item(info, values) for info in inputs.values()]
         for name, item in zip(graph.outputs, self._graph(graph, items, _Scope())):
             add_output(self._emitter, name, item, declared_kind(graph, name))
+        self._emitter.results.clear()  # They refer to the emitter: a cycle would hold all layers.
 
     def _graph(self, graph: Graph, inputs: Sequence[Item | None], outer: _Scope) -> list[Item]:
         self._limits.check("max_nesting", outer.depth, "the nesting of functions and subgraphs")

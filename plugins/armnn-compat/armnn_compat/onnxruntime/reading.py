@@ -22,9 +22,11 @@ def describe(file: File, sizes: FreeDimensions) -> Description:
     model = _read(file)
     _fix_sizes(model.graph, sizes)
     graph, constants = model.graph, _constants(model.graph)
-    nodes = [node for x in (graph, *model.functions) for y in graphs_of(x) for node in y.node]
+    graphs = list(graphs_of(graph))
+    bodies = [y for x in model.functions for y in graphs_of(x)]
+    nodes = [node for x in graphs + bodies for node in x.node]
     read = {name for node in nodes for name in node.input}
-    read |= {output.name for x in graphs_of(graph) for output in x.output}
+    read |= {output.name for x in graphs for output in x.output}
     overridable = constants if model.ir_version >= _FIRST_IR_WITH_DEFAULTS else ()
     outputs, skeleton = list(map(_argument, graph.output)), b""
     if not all(_is_complete(x.type) for x in graph.output):
