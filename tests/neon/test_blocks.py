@@ -9,6 +9,7 @@ import armnn_core as armnn
 from armnn_core import layers
 from armnn_core.backend import weight_bytes
 from armnn_neon.lowering import rules
+from armnn_neon.lowering.panels import narrowest_dtype
 from armnn_neon.simd.conversions import converts_float16
 from armnn_tools.conformance import disagreement
 from tests.neon.guards import guard_pages
@@ -201,6 +202,19 @@ def test_a_table_shared_with_a_product_is_held_once_in_its_fewest_bits(
         assert table[0].data.tobytes() == values.tobytes()
     if converts_float16() or exact_in != "float16":
         assert sum(constant_bytes) < 1.1 * values.size * (4 if exact_in == "float32" else 2)
+
+
+@given(st.integers(-30, 20), st.integers(-(2**12), 2**12))
+@example(5, 2047)  # The greatest float16.
+@example(6, 1025)
+@example(-24, 257)
+@example(-25, 257)
+def test_float16_is_chosen_just_where_a_cast_is_exact(exponent, multiple):
+    values = np.full((300, 300), 257, np.float32)  # No bfloat16 has nine bits.
+    values[-1, -1] = multiple * 2.0**exponent
+    with np.errstate(over="ignore"):
+        is_exact = (values.astype(np.float16) == values).all()
+    assert narrowest_dtype(values) == ("float16" if is_exact and converts_float16() else "float32")
 
 
 @pytest.mark.parametrize(
