@@ -19,9 +19,10 @@ from .runtime.model import Model
 from .supply import StoringSupplier
 
 if TYPE_CHECKING:
-    from .compiler.sources.source import ModelFile, ModelSource
+    from .compiler.sources.source import ModelSource
     from .graph.network import Network
     from .plugins.runtime import Runtime
+    from .store.records import ModelFile
 
 
 @without_collection()

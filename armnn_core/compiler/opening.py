@@ -22,11 +22,11 @@ from ..plugins.host import StartedBackend
 from ..plugins.options import CompileOptions
 from ..runtime.compiled_model import CompiledModel
 from ..store.entry import Lazy
-from ..store.records import Input
+from ..store.records import Input, ModelFile
 from .planning.arrangement import Request
 from .planning.validation import check_ahead
 from .sources.reading import known_shapes, parse_options, parsers, read_source, with_shapes
-from .sources.source import ModelFile, ModelSource, NetworkSource, ValuesNeeded
+from .sources.source import ModelSource, NetworkSource, ValuesNeeded
 from .state import feedback_of, paired_by_name
 
 

@@ -18,8 +18,9 @@ from ...graph.network import Network
 from ...graph.ports import by_input_name
 from ...graph.scope import DependsOnData, Scope
 from ...graph.tensor import Array, Shape, TensorInfo
+from ...store.records import ModelFile
 from .file_types import HEAD_BYTES, recognise
-from .source import ModelFile, ModelSource, ParseOptions, ValuesNeeded
+from .source import ModelSource, ParseOptions, ValuesNeeded
 
 InputShapes: TypeAlias = Mapping[str, Sequence[int | None]]
 

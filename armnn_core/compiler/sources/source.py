@@ -5,13 +5,12 @@ An entry point in the group `armnn.parsers` names a module with one function,
 afterwards.
 """
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO
 
 from ...exceptions import ParseException
 from ...graph.limits import Limits
@@ -19,8 +18,6 @@ from ...graph.network import Network
 from ...graph.pages import weight_bytes
 from ...graph.scope import Scope
 from ...graph.tensor import Array, Shape, TensorInfo
-
-ModelFile: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 
 @dataclass(frozen=True, kw_only=True)
