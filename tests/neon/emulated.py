@@ -1,12 +1,14 @@
 """Runs pytest on an emulated 64-bit Arm processor, from Debian on x86.
 
-    python tests/neon/emulated.py cortex-a76 tests/neon/test_conformance.py
+    python tests/neon/emulated.py [--kernels wheel] cortex-a76 tests/neon/test_conformance.py
 
 It needs qemu-user-static. The first run unpacks Debian's Python for arm64, and the aarch64 wheels
 of what the tests import, into the cache folder. Emulation says nothing about speed.
 """
 
 import argparse
+import fcntl
+import hashlib
 import os
 import shutil
 import subprocess
@@ -15,15 +17,16 @@ from importlib.metadata import version
 from pathlib import Path
 
 from armnn_core.backend import cache_directory
+from armnn_neon.compiler import shipping
 
 PROJECT = Path(__file__).resolve().parents[2]
 # For each of qemu's processors, a part number and features for /proc/cpuinfo. That of `max` is the
 # Neoverse V1's.
 PROCESSORS = {
     "cortex-a53": ("0xd03", "fp asimd"),
-    "cortex-a76": ("0xd0b", "fp asimd asimddp"),
-    "neoverse-v1": ("0xd40", "fp asimd asimddp i8mm bf16"),  # Debian's qemu lacks it.
-    "max": ("0xd40", "fp asimd asimddp i8mm bf16"),
+    "cortex-a76": ("0xd0b", "fp asimd asimdhp asimddp"),
+    "neoverse-v1": ("0xd40", "fp asimd asimdhp asimddp i8mm bf16"),  # Debian's qemu lacks it.
+    "max": ("0xd40", "fp asimd asimdhp asimddp i8mm bf16"),
 }
 PYTHON = "3.11"
 DEBIAN_PACKAGES = [
@@ -34,6 +37,8 @@ DEBIAN_PACKAGES = [
 WHEELS = ("numba", "llvmlite", "numpy", "pytest", "hypothesis", "packaging", "importlib-metadata")
 PLUGINS = ("armnn-neon", "armnn-ref", "armnn-tools")
 LOOSE_PLUGINS = ("armnn-neon/armnn_neon", "armnn-ref/armnn_ref")
+KERNELS = """Who compiles them: the `host`, as tests ask for them; the host, which first builds the
+general ones as for a `wheel`; or the `emulated` Numba, which is slow."""
 
 
 def unpack_debian(root):
@@ -83,6 +88,8 @@ def board(root, processor):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    choices = "host", "wheel", "emulated"
+    parser.add_argument("--kernels", choices=choices, default="host", help=KERNELS)
     parser.add_argument("processor", choices=PROCESSORS)
     parser.add_argument("pytest_arguments", nargs=argparse.REMAINDER)
     arguments, root = parser.parse_args(), prepared_root()
@@ -91,6 +98,9 @@ def main():
     environment = os.environ | {
         "ARMNN_DYNAMIC_BACKENDS_PATH": os.pathsep.join(map(str, backends)),
         "CI": "1",  # An unavailable backend then fails its tests instead of skipping them.
+        "HOST_PYTHON": sys.executable,
+        "HOST_PYTHONPATH": os.pathsep.join(map(str, paths[1:])),
+        "WHEEL_KERNELS": str(wheel_kernels(root)) if arguments.kernels == "wheel" else "",
         "PYTHONHOME": str(root / "usr"),
         "PYTHONPATH": os.pathsep.join(map(str, paths)),
     }
@@ -98,6 +108,8 @@ def main():
     cpu = {"max": "max,pauth=off"}.get(arguments.processor, arguments.processor)
     qemu = ["qemu-aarch64-static", "-cpu", cpu, "-L", board(root, arguments.processor)]
     pytest = [root / f"usr/bin/python{PYTHON}", "-m", "pytest", "-p", "no:cacheprovider"]
+    if arguments.kernels != "emulated":
+        pytest += ["-p", "tests.neon.cross_compiler"]
     return subprocess.call([*qemu, *pytest, *arguments.pytest_arguments], env=environment)
 
 
