@@ -20,10 +20,10 @@ TRIPLE = "aarch64-unknown-linux-gnu"
 # LLVM describes the Cortex-A76 with its model of the older Cortex-A57. The Neoverse N1, which is
 # derived from the A76, has a model of its own.
 CORES = {
-    "cortex-a55": "+dotprod",
-    "cortex-a76": "+dotprod",
-    "neoverse-n1": "+dotprod",
-    "neoverse-v1": "+dotprod,+i8mm,-sve",
+    "cortex-a55": "+dotprod,+fullfp16",
+    "cortex-a76": "+dotprod,+fullfp16",
+    "neoverse-n1": "+dotprod,+fullfp16",
+    "neoverse-v1": "+dotprod,+fullfp16,+i8mm,-sve",
 }
 MULTIPLICATION = re.compile(r"^\s(fmla|sdot|smmla|smlal2?|mla)\s+v\d+(.*)$", re.MULTILINE)
 ITERATIONS = 200

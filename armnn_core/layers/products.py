@@ -44,9 +44,11 @@ class Product(Requantizing):
 
     bfloat16: bool = field(default=False, kw_only=True, repr=False)
     """A backend may round both float32 operands to bfloat16, and need not. Sums stay float32."""
+    float16_sums: bool = field(default=False, kw_only=True, repr=False)
+    """A backend may round the partial sums of float16 operands to float16, and need not."""
 
     def api_version(self, tensors: Sequence[TensorInfo]) -> tuple[int, int]:
-        return (1, 2) if self.bfloat16 else (1, 0)
+        return (1, 2) if self.bfloat16 or self.float16_sums else (1, 0)
 
     def can_produce(self, inferred: TensorInfo, wanted: TensorInfo) -> bool:
         if wanted.quantization is None and inferred.quantization is not None:

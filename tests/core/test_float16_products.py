@@ -6,6 +6,7 @@ import pytest
 import armnn_core as armnn
 from armnn_core import layers
 from tests.support.backends import load_on
+from tests.support.plugins import Partial
 
 RANDOM = np.random.default_rng(0)
 X, WEIGHTS = RANDOM.standard_normal((2, 16, 16), np.float32)
@@ -40,3 +41,20 @@ def test_what_lifting_could_overflow_stays_float32(x_scale, bias_scale, is_first
     is_halved, error = run("CpuRef", *operands, is_first=is_first)
     assert not is_halved
     assert error < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("version", "scale", "expected"), [((1, 2), 1, True), ((1, 1), 1, False), ((1, 2), 1e-8, False)]
+)
+def test_neither_an_older_plugin_nor_faint_weights_sum_in_float16(
+    register, version, scale, expected
+):
+    around = "ConvertFp32ToFp16", "ConvertFp16ToFp32", "Multiplication"
+    register(Partial("Toy", "FullyConnected", *around), version)
+    net = armnn.Network()
+    y = net.add(layers.Abs(), net.input("x", X.shape))
+    net.output("y", net.add(layers.FullyConnected(), y, WEIGHTS * scale))
+    model = armnn.load(net, backends=["Toy", "CpuRef"], precision="fp16")
+    (product,) = (x for x in model.placement if x.type == "FullyConnected")
+    assert (product.backend, product.layer.output.dtype) == ("Toy", np.float16)
+    assert product.layer.descriptor.float16_sums == expected

@@ -64,7 +64,7 @@ def block_product(bits, rows):
 # A row is a function that makes a network. Its label starts with the type that is multiplied.
 ROWS = {
     f"{dtype} {label}": partial(product, *row, dtype)
-    for dtype in ("float32", "int8")
+    for dtype in ("float32", "float16", "int8")
     for label, row in PRODUCTS.items()
 } | {
     "int4 blocks": partial(block_product, 4, 96),
@@ -105,12 +105,16 @@ def main(triple, name, features, kernels):
 
     layout.images_of = collect
     for label, network in ROWS.items():
+        is_half = label.startswith("float16")
+        if is_half and not found >= target.HALF_ARITHMETIC:
+            continue
         loops[label] = []
         with target.targeting(processor):
             armnn.load(
                 network(),
                 backends=["CpuAcc"],
                 threads=1,
+                precision="fp16" if is_half else "fp32",
                 backend_options={"CpuAcc": {"kernels": kernels}},
             )
     json.dump(loops, sys.stdout)

@@ -35,7 +35,9 @@ DEBIAN_PACKAGES = [
     *("libssl3", "zlib1g", "libbz2-1.0", "liblzma5", "libsqlite3-0"),
 ]
 WHEELS = ("numba", "llvmlite", "numpy", "pytest", "hypothesis", "packaging", "importlib-metadata")
-PLUGINS = ("armnn-neon", "armnn-ref", "armnn-tools")
+MODEL_WHEELS = ("ai-edge-litert", "flatbuffers", "pillow", "tflite")
+"""What a test of real models needs. It does without the packages that these depend on."""
+PLUGINS = ("armnn-neon", "armnn-ref", "armnn-tflite", "armnn-tools")
 LOOSE_PLUGINS = ("armnn-neon/armnn_neon", "armnn-ref/armnn_ref")
 KERNELS = """Who compiles them: the `host`, as tests ask for them; the host, which first builds the
 general ones as for a `wheel`; or the `emulated` Numba, which is slow."""
@@ -63,14 +65,38 @@ def install_wheels(folder, names, *options):
     subprocess.run([*pip, *platforms, *target, *pinned], check=True)
 
 
+def made_once(folder, make, stamp=""):
+    """`folder`, as `make` fills it for this `stamp`. Other processes that want it wait."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with folder.with_name(f"{folder.name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (mark := folder / "complete").exists() or mark.read_text() != stamp:
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            make(folder)
+            mark.write_text(stamp)
+    return folder
+
+
 def prepared_root():
-    root = cache_directory() / f"aarch64-numba-{version('numba')}"
-    if not (root / "complete").exists():
-        shutil.rmtree(root, ignore_errors=True)
+    def make(root):
         unpack_debian(root)
         install_wheels(root / "wheels", WHEELS)
-        (root / "complete").touch()
-    return root
+
+    return made_once(cache_directory() / f"aarch64-numba-{version('numba')}", make)
+
+
+def model_wheels(root):
+    stamp = " ".join(f"{name}=={version(name)}" for name in MODEL_WHEELS)
+    return made_once(root / "models", lambda x: install_wheels(x, MODEL_WHEELS, "--no-deps"), stamp)
+
+
+def wheel_kernels(root):
+    """The folder of general kernels that a wheel for AArch64 would have."""
+    sources = sorted(Path(shipping.__file__).parents[1].rglob("*.py"))
+    stamp = hashlib.sha256(b"".join(x.read_bytes() for x in sources)).hexdigest()
+    targets = list(shipping.processors("linux", "aarch64"))
+    return made_once(root / "kernels", lambda folder: shipping.build(folder, targets), stamp)
 
 
 def board(root, processor):
@@ -93,16 +119,17 @@ def main():
     parser.add_argument("processor", choices=PROCESSORS)
     parser.add_argument("pytest_arguments", nargs=argparse.REMAINDER)
     arguments, root = parser.parse_args(), prepared_root()
-    paths = [root / "wheels", PROJECT, *(PROJECT / "plugins" / name for name in PLUGINS)]
+    sources = [PROJECT, *(PROJECT / "plugins" / name for name in PLUGINS)]
     backends = [PROJECT / "plugins" / package / "__init__.py" for package in LOOSE_PLUGINS]
-    environment = os.environ | {
+    environment = {
+        **os.environ,
         "ARMNN_DYNAMIC_BACKENDS_PATH": os.pathsep.join(map(str, backends)),
         "CI": "1",  # An unavailable backend then fails its tests instead of skipping them.
         "HOST_PYTHON": sys.executable,
-        "HOST_PYTHONPATH": os.pathsep.join(map(str, paths[1:])),
+        "HOST_PYTHONPATH": os.pathsep.join(map(str, sources)),
         "WHEEL_KERNELS": str(wheel_kernels(root)) if arguments.kernels == "wheel" else "",
         "PYTHONHOME": str(root / "usr"),
-        "PYTHONPATH": os.pathsep.join(map(str, paths)),
+        "PYTHONPATH": os.pathsep.join(map(str, [root / "wheels", model_wheels(root), *sources])),
     }
     # Pointer authentication is very slow to emulate.
     cpu = {"max": "max,pauth=off"}.get(arguments.processor, arguments.processor)

@@ -29,7 +29,7 @@ LAYER_TESTS = [
 @pytest.mark.parametrize(
     ("target", "instructions"),
     [
-        ((ARM, "cortex-a76", "+neon,+dotprod"), {"float32": "fmla", "int8": "sdot"}),
+        ((ARM, "cortex-a76", "+dotprod,+fullfp16"), {"float32": "fmla", "int8": "sdot"}),
         # Depthwise layers have no two rows that share weights.
         ((ARM, "neoverse-v1", "+dotprod,+i8mm,-sve"), {"float32": "fmla", "int8": "smmla|sdot"}),
         ((X86, "znver4", AVX512), {"float32": "vfmadd.*zmm", "int8": "vpdpbusd.*zmm"}),
@@ -51,7 +51,8 @@ LAYER_TESTS = [
 def test_inner_loops_use_the_intended_instructions_and_do_not_spill(target, instructions, kernels):
     listing = subprocess.check_output([sys.executable, HERE / "assembly.py", *target, kernels])
     for layer, loops in json.loads(listing).items():
-        intended = ({"int4": instructions["int8"]} | instructions)[layer.split()[0]]
+        defaults = {"int4": instructions["int8"], "float16": r"fmla\s+v\d+\.8h"}
+        intended = (defaults | instructions)[layer.split()[0]]
         # Only Winograd's transforms add floats, and their 36 values fit no register file.
         sums = [x for x in loops if re.search(intended, x) and not re.search(ADDS, x)]
         if "blocks" in layer:
@@ -61,10 +62,10 @@ def test_inner_loops_use_the_intended_instructions_and_do_not_spill(target, inst
             assert not re.search("Spill|Reload", loop), f"{layer} spills:\n{loop}"
 
 
-def run_layer_tests(*command, **environment):
+def run_layer_tests(*command, slow=(), **environment):
     """And the comparison of general with specialised kernels, on every case of the kit."""
     both_kinds = f"{HERE / 'test_tiers.py'}::test_both_kinds_of_kernel_give_the_same_bits"
-    for tests in LAYER_TESTS, [both_kinds, "-m", ""]:
+    for tests in LAYER_TESTS, [both_kinds, *slow, "-m", ""]:
         arguments = [sys.executable, *command, "-q", "--tb=short", *tests]
         assert subprocess.call(arguments, env=os.environ | environment) == 0
 
@@ -86,11 +87,13 @@ def host_features():
 @pytest.mark.slow
 @pytest.mark.parametrize("processor", ["max", "cortex-a76", "cortex-a53"])
 def test_layers_on_emulated_arm(processor):
+    """A model that does not ask for specialised kernels has only the general ones of a wheel."""
     if platform.machine() == "aarch64":
         pytest.skip("the default suite runs NEON here")
     if not shutil.which("qemu-aarch64-static"):
         unavailable("qemu-aarch64-static is missing: apt-get install qemu-user-static")
-    run_layer_tests(HERE / "emulated.py", processor, HERE / "test_target.py")
+    slow = [HERE / "test_target.py", HERE / "test_float16.py"]
+    run_layer_tests(HERE / "emulated.py", "--kernels=wheel", processor, slow=slow)
 
 
 @pytest.mark.slow

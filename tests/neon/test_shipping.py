@@ -39,7 +39,11 @@ def test_the_build_needs_no_core_and_its_set_of_kernels_stays_small():
 
 @pytest.mark.parametrize(
     ("machine", "name", "extra"),
-    [("x86_64", "avx512-vnni", "avx512bf16"), ("aarch64", "neon-i8mm", "bf16")],
+    [
+        ("x86_64", "avx512-vnni", "avx512bf16"),
+        ("aarch64", "neon-i8mm", "bf16"),
+        ("aarch64", "neon", "fullfp16"),
+    ],
 )
 def test_the_kernels_of_optional_instructions_are_shipped_and_compile(machine, name, extra):
     target = Processor.of("linux", machine, name)

@@ -44,6 +44,7 @@ def convolution3d(builder: Builder, layer: Layer) -> Tensor | None:
         info=weights.info.with_shape(flat),
     )
     planar = layers.Convolution2d(
+        float16_sums=descriptor.float16_sums,
         strides=descriptor.strides[1:],
         dilations=descriptor.dilations[1:],
         padding=descriptor.padding[1:],
@@ -62,6 +63,7 @@ def _along_depth(builder: Builder, layer: Layer) -> Tensor:
         lambda: np.asarray(weights.data).reshape(flat), weights, key="depth as height", info=info
     )
     planar = layers.Convolution2d(
+        float16_sums=descriptor.float16_sums,
         strides=descriptor.strides[:2],
         dilations=descriptor.dilations[:2],
         padding=descriptor.padding[:2],
@@ -101,7 +103,9 @@ def transpose_convolution(builder: Builder, layer: Layer) -> Tensor | None:
     spread_out = partial(_phase_kernels, descriptor, weights, taps)
     operands = [x, derived_constant(spread_out, weights, key=key, info=info)]
     operands += [constant(np.asarray(tensor.data)[channels]) for tensor in bias]
-    phases = layers.Convolution2d(padding=tuple(padding), groups=groups)
+    phases = layers.Convolution2d(
+        padding=tuple(padding), groups=groups, float16_sums=descriptor.float16_sums
+    )
     x = builder.add(phases, *operands, dtype=output.dtype, quantization=output.quantization)
 
     batch, rows, columns, _ = x.shape

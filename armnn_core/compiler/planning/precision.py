@@ -9,6 +9,7 @@ from ... import layers
 from ...backend.sharing import derived_constant
 from ...graph.subgraph import Layer, Subgraph
 from ...graph.tensor import Tensor, TensorInfo, constant
+from ...layers.products import Product
 from ...runtime.placement import Placement
 from ..passes.dead_layers import remove_dead_layers
 from ..passes.float16 import halvable_inputs, halvable_layers, lift_of
@@ -31,6 +32,8 @@ def halve_precision(
             twins = _in_half(layer, halves, written)
             if all(queries.ask(home.backend, twin) for twin in twins):
                 steps = twins
+        if lift_of(layer) == 1:  # Products of faint weights would be subnormal in float16.
+            steps = [_with_float16_sums(step, home, queries) for step in steps]
         for step in steps:
             written.update(step.outputs)
             declined = home.declined if step.type == layer.type else {}
@@ -39,6 +42,14 @@ def halve_precision(
             )
             origins[step] = layer
     return remove_dead_layers(graph.with_layers(placements)), placements, origins
+
+
+def _with_float16_sums(layer: Layer, home: Placement, queries: Queries) -> Layer:
+    """A float16 product with leave to sum in float16, if its backend takes that; or `layer`."""
+    if not isinstance(layer.descriptor, Product) or layer.inputs[0].dtype != np.float16:
+        return layer
+    version = replace(layer, descriptor=replace(layer.descriptor, float16_sums=True))
+    return version if queries.ask(home.backend, version) else layer
 
 
 def _in_half(layer: Layer, halves: dict[Tensor, Tensor], written: set[Tensor]) -> list[Layer]:

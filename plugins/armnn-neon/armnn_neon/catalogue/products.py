@@ -37,8 +37,16 @@ from armnn_neon.kernels.tiles import (
     shapes,
 )
 from armnn_neon.runtime.records import BLOCK, PAIR
-from armnn_neon.simd import FLOAT_PRODUCT, Product, instruction_set, integer_product, matrix_product
+from armnn_neon.simd import (
+    FLOAT16_PRODUCT,
+    FLOAT_PRODUCT,
+    Product,
+    instruction_set,
+    integer_product,
+    matrix_product,
+)
 from armnn_neon.simd.bfloat16 import BFLOAT16, bfloat16_product
+from armnn_neon.simd.conversions import multiplies_float16
 from armnn_neon.simd.matrix_unit import matrix_unit
 
 
@@ -51,7 +59,8 @@ def _integer_products() -> list[Product]:
 
 def _tiles() -> Iterator[tuple[Tile, str, bool]]:
     """Each with the dtype of its weights, and whether those are strided."""
-    for product in *float_products(), *_integer_products(), *filter(None, [bfloat16_product()]):
+    optional = *filter(None, [bfloat16_product()]), *[FLOAT16_PRODUCT] * multiplies_float16()
+    for product in *float_products(), *_integer_products(), *optional:
         is_words = product.input == "int16"
         for vectors in range(1, 1 + max(width for _, width in shapes(product))):
             for wide in (False, True) if is_words else (False,):
@@ -85,7 +94,7 @@ def _operands(tile: Tile, weights: str, *, is_strided: bool, read_as: str = "") 
         record(Shares, pairs=buffer(PAIR), is_paired=FLAG),
         record(Windows, **inputs, starts=scratch(np.int64), stage=Listed()),
         right,
-        ending(is_float=sums == "float32", width=0),
+        ending(product.sum, width=0),
     )
 
 
@@ -128,13 +137,13 @@ def _preparations() -> Variants:
     if bfloat16_product():
         staging = record(Staging, window=scratch(BFLOAT16), shift=None, fill=np.uint16(0))
         yield variant(stage, staging=staging, images=buffer())
-    for product in FLOAT_PRODUCT, *_integer_products():
+    for product in FLOAT_PRODUCT, *[FLOAT16_PRODUCT] * multiplies_float16(), *_integer_products():
         dtype = np.dtype(product.input)
-        shift = None if product == FLOAT_PRODUCT else dtype.type(0)
+        shift = None if dtype.kind == "f" else dtype.type(0)
         staging = record(Staging, window=scratch(dtype), shift=shift, fill=dtype.type(0))
         for source in (dtype, np.int8, np.uint8) if dtype == np.int16 else (dtype,):
             yield variant(stage, staging=staging, images=buffer(source))
-        if product != FLOAT_PRODUCT:
+        if dtype.kind != "f":
             yield variant(
                 products.sum_rows,
                 starts=scratch(np.int64),

@@ -81,9 +81,10 @@ def is_among(dtype: DTypeLike, dtypes: Sequence[DTypeLike]) -> bool:
     return any(np.dtype(dtype) == other for other in dtypes)
 
 
-def ending(*, is_float: bool, width: int | None) -> Clamping | Requantizing:
-    if is_float:
-        return Clamping(buffer(), 0.0, 0.0, width)
+def ending(dtype: DTypeLike, *, width: int | None) -> Clamping | Requantizing:
+    """For a layer of floats of `dtype`, or of any integers."""
+    if (dtype := np.dtype(dtype)).kind == "f":
+        return Clamping(buffer(dtype), dtype.type(0), dtype.type(0), width)
     levels = [np.int32(0)] * 3
     return Requantizing._make([buffer(np.int8), 0, buffer(), *levels, np.int8(0), width])
 

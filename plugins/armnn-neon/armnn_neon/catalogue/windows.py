@@ -38,7 +38,8 @@ from armnn_neon.kernels.programs import Code, Stream
 from armnn_neon.kernels.reduction import partial_vectors
 from armnn_neon.kernels.tiles import general_tile, shapes
 from armnn_neon.runtime.records import BLEND, WINDOW
-from armnn_neon.simd import FLOAT_PRODUCT, instruction_set, integer_product
+from armnn_neon.simd import FLOAT16_PRODUCT, FLOAT_PRODUCT, instruction_set, integer_product
+from armnn_neon.simd.conversions import multiplies_float16
 
 _SLIDES = {"bands": BANDS, "down": record(Slide), "across": record(Slide)}
 
@@ -48,19 +49,19 @@ def _widths() -> list[int]:
 
 
 def _depthwise() -> Variants:
-    for dtype in map(np.dtype, ("f4", "u1", "i1", "i2")):
+    for dtype in map(np.dtype, ("f4", "u1", "i1", "i2", *["f2"] * multiplies_float16())):
         is_float = dtype.kind == "f"
-        for sums in ("f4",) if is_float else ("f4", "i4"):
+        for sums in (dtype,) if is_float else ("f4", "i4"):
             given = {
                 **_SLIDES,
                 **buffers("source", "padding", dtype=dtype),
                 "weights": buffer(sums),
                 "bias": Bias(buffer(sums), None if is_float else buffer(sums)),
-                "epilogue": ending(is_float=is_float, width=None),
+                "epilogue": ending(dtype, width=None),
             }
-            for lanes in *_widths(), 1:
+            for lanes in [FLOAT16_PRODUCT.lanes] if dtype == np.float16 else [*_widths(), 1]:
                 yield variant(depthwise, **given, strip=None, tail=AnyStrip(TAIL_PIXELS, lanes))
-            for window in general_windows(dtype) if sums == "f4" else ():
+            for window in general_windows(dtype) if sums != "i4" else ():
                 strip, tail = strips_for_any_width(*window)
                 yield variant(depthwise, **given, strip=strip, tail=tail)
 
@@ -75,7 +76,7 @@ def _stacked() -> Variants:
         "strides": record(Strides),
         "weights": buffer(np.int8),
         "bias": buffer(np.int32),
-        "epilogue": ending(is_float=False, width=None),
+        "epilogue": ending(np.int8, width=None),
     }
     for lanes in _widths() if product.group == 4 else ():
         for pixels in GENERAL_PIXELS:
@@ -95,7 +96,7 @@ def _winograd() -> Variants:
         **buffers("weights", "direct_weights", "bias"),
         "lookahead": Lookahead((0,)),
         "risk": winograd.Risk(0.0, buffer()),
-        "epilogue": ending(is_float=True, width=0),
+        "epilogue": ending(np.float32, width=0),
         "is_deep": True,
     }
     widest = min(max(width for _, width in shapes(FLOAT_PRODUCT)), winograd.WIDEST_TILE)

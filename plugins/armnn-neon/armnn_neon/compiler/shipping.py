@@ -52,7 +52,7 @@ def own_symbols(target: Processor) -> list[str]:
     return [
         x
         for x in _listed(_with_extras(target))
-        if not any(x in _listed(other) for other in simpler)
+        if not any(x in _listed(_with_extras(other)) for other in simpler)
     ]
 
 

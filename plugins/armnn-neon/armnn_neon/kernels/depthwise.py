@@ -2,7 +2,8 @@
 
 A tile is one vector of channels at a few neighbouring pixels of a row. Weights are laid out as
 [block of channels][tap row][tap column][lane]. They are float32 even for 8-bit layers, whose sums
-stay below 2**24 and so are exact; other integer layers have int32 weights.
+stay below 2**24 and so are exact. Other integer layers have int32 weights. Float16 layers
+have float16 weights and sums.
 """
 
 from dataclasses import dataclass, replace
@@ -94,7 +95,9 @@ def general_windows(dtype: np.dtype[Any]) -> list[tuple[int, int, int]]:
     """The lanes, taps and stride of the common windows, which have general kernels of their own."""
     lanes = instruction_set().lanes
     has_dot_product = integer_product(bytes_suffice=True).group == 4
-    if dtype != np.float32 and (dtype.itemsize > 1 or has_dot_product):
+    if dtype == np.float16:
+        lanes *= 2
+    elif dtype != np.float32 and (dtype.itemsize > 1 or has_dot_product):
         return []
     narrow = [(lanes // 2, 3, 1)] if lanes > 8 else []
     return [(lanes, taps, stride) for taps in (3, 5) for stride in (1, 2)] + narrow

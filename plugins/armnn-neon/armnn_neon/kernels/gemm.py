@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armnn_neon.simd import (
+    FLOAT16_PRODUCT,
+    FLOAT16_RUN,
     Pointer,
     Product,
     Value,
@@ -25,6 +27,7 @@ from armnn_neon.simd import (
     prefetch,
     widened,
 )
+from armnn_neon.simd.arithmetic import vacate_registers
 
 WIDE_DEPTH = 256
 """So many products of a 16-bit input and a 9-bit weight always fit in int32."""
@@ -61,6 +64,13 @@ class Tile:
     def iteration(self) -> int:
         """The elements of a row that one iteration of the innermost loop multiplies."""
         return self.unroll * self.product.group
+
+    @property
+    def run(self) -> int | None:
+        """How many elements of a segment are summed apart, from 0, if not all in one go."""
+        if self.wide:
+            return WIDE_DEPTH // self.iteration * self.iteration
+        return FLOAT16_RUN if self.product == FLOAT16_PRODUCT else None
 
 
 class Depth(NamedTuple):
@@ -131,7 +141,7 @@ def multiply_blocks(
     ahead: Callable[[], None] = lambda: None,
 ) -> list[Sums]:
     """The sums of the same rows with each of several blocks, all made in one loop."""
-    product, lanes = tile.product, instruction_set().lanes
+    product, lanes = tile.product, tile.product.lanes
     starts = range(0, tile.columns, product.columns)
     zero = constant(0, "float64" if tile.wide else product.sum, lanes)
     starts_at_zero = product.columns < lanes  # Then a column has several lanes until the end.
@@ -151,7 +161,7 @@ def multiply_blocks(
     sums = [list(map(Variable, row)) for row in product.as_accumulated(rows)]
     loops = _Loops(tile, inputs, depth, [Variable(block.weights) for block in blocks], ahead)
     for first in _segments(depth, offset.to(np.int64)):
-        (loops.accumulate_widely if tile.wide else loops.accumulate)(
+        (loops.accumulate_in_runs if tile.run else loops.accumulate)(
             sums, first, first + depth.length
         )
     totals = list(map(iter, product.as_rows([[x.value for x in row] for row in sums], tile.rows)))
@@ -196,16 +206,17 @@ class _Loops:
             )
             replace(self, tile=single, depth=depth).accumulate(sums, stop, end)
 
-    def accumulate_widely(self, sums: _Accumulators, first: Value, end: Value) -> None:
-        """The same for float64 sums, in runs that are short enough for int32."""
-        run = WIDE_DEPTH // self.tile.iteration * self.tile.iteration
-        zero = constant(0, np.int32, instruction_set().lanes)
+    def accumulate_in_runs(self, sums: _Accumulators, first: Value, end: Value) -> None:
+        """The same in runs that are short enough for int32, or for the digits of float16."""
+        product, run = self.tile.product, self.tile.run
+        assert run and run % self.tile.iteration == 0
+        zero = constant(0, product.sum, product.lanes)
         for start in loop(end, start=first, step=run):
             parts = [[Variable(zero) for _ in row] for row in sums]
             self.accumulate(parts, start, at_most(start + run, end))
             for totals, row in zip(sums, parts):
                 for total, part in zip(totals, row):
-                    total.value += part.value.to(np.float64)
+                    total.value += part.value.to(total.value.dtype)
 
     def _hold_weights(self, sums: _Accumulators, inputs: Sequence[Pointer]) -> None:
         """The unrolled steps, with each one's weights in registers while the rows pass."""
@@ -223,6 +234,9 @@ class _Loops:
         """The unrolled steps, with the inputs in registers and the weights passing through two."""
         product, loads = self.tile.product, self._loads()
         steps = math.gcd(self.tile.unroll, product.steps_per_load)
+        if product == FLOAT16_PRODUCT:
+            # Only the first 16 registers can supply an element, and LLVM would fill them with sums.
+            vacate_registers(len(inputs))
         following = next(loads)  # One load ahead, for cores that run in order.
         for first in range(0, self.tile.unroll, steps):
             rows = [row + first * product.group for row in inputs]

@@ -12,6 +12,7 @@ _TILES = {
     32: ((6, 4), (5, 4), (8, 3), (7, 3), (8, 2), (8, 1), (4, 4), (5, 5)),
 }
 _PAIRED_TILES = ((4, 6), (6, 3))  # Also these, where rows are multiplied two at a time.
+_WORDS = ("int16", "float16")
 MOST_ROWS = 8
 _MOST_SUMS_IN_ONE_ROW = 12
 _MOST_STREAMS = 4  # Main memory gives no more to more.
@@ -29,9 +30,7 @@ def shapes(product: Product) -> Iterator[tuple[int, int]]:
     Each width is another general kernel, so the rarer products have fewer.
     """
     registers = instruction_set().registers
-    widest = (
-        3 if product.columns < instruction_set().lanes else 4 if product.input == "int16" else 6
-    )
+    widest = 3 if product.columns < product.lanes else 4 if product.input in _WORDS else 6
     for height, width in _TILES[registers] + (_PAIRED_TILES if product.rows == 2 else ()):
         if width <= widest and product.registers(height, width) <= registers:
             yield height, width

@@ -17,7 +17,7 @@ from armnn_neon.lowering.packing import Arithmetic, Packed, choose_arithmetic
 from armnn_neon.lowering.rows import may_have_one_row, row_ranges, rows_to_tile
 from armnn_neon.lowering.sharing import shared
 from armnn_neon.lowering.tiles import choose_tile
-from armnn_neon.simd import Product, instruction_set
+from armnn_neon.simd import FLOAT_PRODUCT, Product, instruction_set
 
 _SPARSE_COLUMNS = 64  # With fewer, finding the zeros costs more than it saves.
 
@@ -50,7 +50,7 @@ def add_constant_product(
     weights = Weights(packed.buffer, columns * fold, tile, bias, arithmetic.weight_offset)
     for case in row_ranges(plan, geometry.folded(fold).upright()):
         inputs = Inputs(context.buffer(x), case, operands.zero_point(x), arithmetic.shift)
-        may_skip = tile.product.group == 1 and columns >= _SPARSE_COLUMNS
+        may_skip = tile.product == FLOAT_PRODUCT and columns >= _SPARSE_COLUMNS
         for product in matrix_gemm.products(plan, inputs, weights, epilogue):
             if may_skip and _is_one_rectified_row(context, x, case) and packed.is_finite:
                 product.add_skipping_zeros()

@@ -34,7 +34,7 @@ from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.movement import add_copy
 from armnn_neon.lowering.tiles import strip_pixels
 from armnn_neon.lowering.variable_weights import add_variable_convolution, pack_floats
-from armnn_neon.simd import instruction_set, lanes_within
+from armnn_neon.simd import FLOAT16_PRODUCT, instruction_set, lanes_within
 
 _MOST_UNROLLED_TAPS = 128
 
@@ -63,7 +63,8 @@ def _lower(context: Context, layer: Layer, epilogue: Epilogue) -> None:
         geometry = replace(geometry, channels=channels)
     if (remains := add_stacked(plan, source, geometry, taps, epilogue)) is not False:
         with plan.only_where(remains):
-            dtype = np.float32 if largest <= 2**24 else np.int32
+            exact = np.float32 if largest <= 2**24 else np.int32
+            dtype = exact if x.quantization else x.dtype
             _add_strips(context, source, geometry, taps, dtype, epilogue)
 
 
@@ -78,10 +79,12 @@ def _add_strips(
     plan = context.plan
     x, output, channels = taps.layer.inputs[0], taps.layer.output, geometry.channels
     vertical, horizontal, lanes = geometry.vertical, geometry.horizontal, lanes_within(channels)
+    if dtype == np.float16:
+        lanes = FLOAT16_PRODUCT.lanes
     lanes = 1 if lanes == 2 else lanes  # Too rare to have general kernels.
     general: tuple[object, ...] = (None, AnyStrip(TAIL_PIXELS, lanes), 0)
     is_common = (lanes, horizontal.taps, horizontal.stride) in general_windows(x.dtype)
-    if is_common and horizontal.dilation == 1 and dtype == np.float32:
+    if is_common and horizontal.dilation == 1 and dtype != np.int32:
         general = _for_any_width(horizontal, *strips_for_any_width(lanes, *horizontal[2:5]))
     strip, tail, whole_width = map(Tiered, general, _strips(horizontal, lanes))
     cycles = cycles_of(output.info.size, (vertical.taps * horizontal.taps * 0.6 + 1) / lanes)

@@ -20,10 +20,11 @@ from armnn_neon.compiler.plan import Plan
 from armnn_neon.kernels.arguments import Tiered
 from armnn_neon.kernels.buffers import NOTHING, Buffer
 from armnn_neon.kernels.epilogue import Clamping, Epilogue, Requantizing, Tap
-from armnn_neon.lowering import elementwise
+from armnn_neon.kernels.programs import Code
+from armnn_neon.lowering import elementwise, float16
 from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.operands import zero_point
-from armnn_neon.lowering.programs import FLOAT, encode
+from armnn_neon.lowering.programs import FLOAT, encode, encode_term
 from armnn_neon.runtime.formulas.products import repeated_value
 
 
@@ -47,7 +48,7 @@ _CLAMP = [
     ("literal", ()),
     ("at_most", (2, 3)),
 ]
-_UNBOUNDED = np.float32(-np.inf), np.float32(np.inf)
+_UNBOUNDED = -np.inf, np.inf
 
 
 def product_rule(
@@ -64,7 +65,7 @@ def product_rule(
         with context.plan.specialised_together():
             add_steps(context, layer, epilogue)
             if program and epilogue.code and not _bounds(epilogue):
-                elementwise.finish_sums(context, program, epilogue.code, layer.output)
+                elementwise.finish_sums(context, program, encode(program), layer.output)
         if rest:
             elementwise.lower(context, *rest)
 
@@ -74,9 +75,9 @@ def product_rule(
 def tiered_epilogue(epilogue: Epilogue, width: int | None = None) -> Tiered:
     """The argument for tiles that have `width` columns and some padding, or else no padding."""
     target, scales = epilogue.target, epilogue.scales
-    if (epilogue.sum_dtype or target.dtype) == FLOAT:
-        bounds = _bounds(epilogue) or _UNBOUNDED
-        return Tiered(Clamping(target.view(FLOAT), *bounds, width), epilogue)
+    if (sums := np.dtype(epilogue.sum_dtype or target.dtype)).kind == "f":
+        low, high = map(sums.type, _bounds(epilogue) or _UNBOUNDED)
+        return Tiered(Clamping(target.view(sums), low, high, width), epilogue)
     limits = np.iinfo(np.int32 if scales is None else target.dtype)
     if isinstance(scales, np.ndarray):
         epilogue = epilogue._replace(scales=(scales := Buffer.of(scales)))
@@ -92,9 +93,9 @@ def tiered_epilogue(epilogue: Epilogue, width: int | None = None) -> Tiered:
     return Tiered(general, epilogue)
 
 
-def _bounds(epilogue: Epilogue) -> tuple[np.float32, np.float32] | None:
+def _bounds(epilogue: Epilogue) -> tuple[float, float] | None:
     """Those of a program that only clamps float sums, as a general kernel can itself."""
-    if epilogue.code is None or epilogue.sum_dtype != FLOAT:
+    if epilogue.code is None or epilogue.sum_dtype == "int32":
         return None
     steps = [(x.primitive, x.operands) for x in epilogue.code.instructions]
     if len(steps) not in (3, 5) or steps != _CLAMP[: len(steps)]:
@@ -155,15 +156,7 @@ def _requantization(
 
 def _program(context: Context, layer: Layer, program: Program, budget: _Budget) -> Epilogue | None:
     sums = layer.output
-    operations = [term for term in program.terms if term.operands]
-    if len(operations) > budget.operations or sums not in program.inputs:
-        return None
-    # Dynamic quantization corrects and scales the int32 sums of matrix layers.
-    is_matrix_layer = layer.type in ("BatchMatMul", "FullyConnected")
-    dtypes = ("float32", "int32") if is_matrix_layer else ("float32",)
-    if any(x.dtype not in dtypes for x in (*program.inputs, program.output)):
-        return None
-    if not all(_is_cheap(term, budget) for term in operations):
+    if sums not in program.inputs or not (code := _cheap_code(layer, program, budget)):
         return None
     taps = []
     for x in program.inputs:
@@ -173,8 +166,22 @@ def _program(context: Context, layer: Layer, program: Program, budget: _Budget) 
             return None
         kind = {} if whole else {"per_column": True} if is_row else {"single": True}
         taps.append(Tap() if x is sums else Tap(context.buffer(x), **kind))
-    target, code = context.buffer(program.output), encode(program)
-    return Epilogue(target, code=code, taps=taps, sum_dtype=sums.dtype.name)
+    return Epilogue(context.buffer(program.output), code=code, taps=taps, sum_dtype=sums.dtype.name)
+
+
+def _cheap_code(layer: Layer, program: Program, budget: _Budget) -> Code | None:
+    if layer.output.dtype == np.float16:
+        code = encode_term(result) if (result := float16.narrowed(program.terms[-1])) else None
+        is_short = code and sum(bool(x.operands) for x in code.instructions) <= budget.operations
+        return code if is_short else None
+    operations = [term for term in program.terms if term.operands]
+    if len(operations) > budget.operations or not all(_is_cheap(x, budget) for x in operations):
+        return None
+    # Dynamic quantization corrects and scales the int32 sums of matrix layers.
+    is_matrix_layer = layer.type in ("BatchMatMul", "FullyConnected")
+    dtypes = ("float32", "int32") if is_matrix_layer else ("float32",)
+    fits = all(x.dtype in dtypes for x in (*program.inputs, program.output))
+    return encode(program) if fits else None
 
 
 def _is_cheap(term: Term, budget: _Budget) -> bool:

@@ -221,7 +221,7 @@ class Gemm:
         geometry, images, shift = self._geometry, self._inputs.images, self._inputs.shift
         dtype, horizontal = np.dtype(window.dtype), geometry.horizontal
         margins = horizontal.before * geometry.channels, horizontal.after * geometry.channels
-        added = None if images.dtype == np.float32 else np.array(shift).astype(dtype)[()]
+        added = None if images.dtype.kind == "f" else np.array(shift).astype(dtype)[()]
         return stage.subroutine(
             staging=Staging(window, added, dtype.type(self._inputs.zero + shift), *margins),
             images=images.view(dtype) if images.dtype.itemsize == dtype.itemsize else images,

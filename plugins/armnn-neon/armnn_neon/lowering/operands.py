@@ -6,6 +6,7 @@ import numpy as np
 
 from armnn_core import Tensor
 from armnn_core.backend import Array, Layer, sizes
+from armnn_neon.lowering import float16
 
 
 def refusal(layer: Layer) -> str | None:
@@ -34,7 +35,7 @@ def _is_mostly_padding(layer: Layer) -> bool:
 def type_refusal(layer: Layer) -> str | None:
     """Why the operands of a product have no kernel."""
     x, weights = layer.inputs[:2]
-    if x.quantization is None and x.dtype != np.float32:
+    if x.quantization is None and x.dtype != np.float32 and not float16.is_summed(layer):
         return f"it multiplies float16, float32 and quantized tensors, not {x.dtype}"
     if x.quantization and weights.dtype.itemsize > 1:
         return "the second operand of a quantized product must have 8 bits"
@@ -64,8 +65,8 @@ def centred(weights: Tensor, channel_axis: int) -> Array:
 
 
 def bias_of(layer: Layer) -> Array:
-    """The bias, or zeros, as float32 or int64."""
-    dtype = np.int64 if layer.inputs[0].quantization else np.float32
+    """The bias, or zeros, as int64 or in the dtype of a float input."""
+    dtype = np.int64 if layer.inputs[0].quantization else layer.inputs[0].dtype
     if len(layer.inputs) < 3:
         return np.zeros(layer.output.shape[-1], dtype)
     return np.asarray(layer.inputs[2].data, dtype)

@@ -13,7 +13,13 @@ from armnn_neon.kernels.gemm import Tile
 from armnn_neon.kernels.tiles import float_products
 from armnn_neon.lowering.threads import in_parts
 from armnn_neon.runtime.formulas.products import block_starts
-from armnn_neon.simd import Product, instruction_set, integer_product, matrix_product
+from armnn_neon.simd import (
+    FLOAT16_PRODUCT,
+    Product,
+    instruction_set,
+    integer_product,
+    matrix_product,
+)
 
 _COLUMNS_TO_HIDE_OFFSET = 256
 
@@ -40,6 +46,8 @@ def choose_arithmetic(
     """
     if dtype == np.float32:
         return Arithmetic(float_products())
+    if dtype == np.float16:
+        return Arithmetic([FLOAT16_PRODUCT])
     if dtype == np.int16:
         return Arithmetic([integer_product(bytes_suffice=False)])
     least, greatest = span

@@ -74,7 +74,8 @@ def _magnitude(term: Term, operands: list[float]) -> float:
         bound = sum(operands)
     elif term.primitive == "multiply":
         bound = math.prod(operands)
-    return bound if bound < 1e30 and term.dtype != np.float16 else math.inf
+    may_overflow = term.dtype == np.float16 and term.primitive != "literal"
+    return bound if bound < 1e30 and not may_overflow else math.inf
 
 
 def _constant(term: Term) -> object:

@@ -17,7 +17,7 @@ from armnn_neon.kernels.buffers import Buffer
 from armnn_neon.kernels.indexing import gather_columns, locate
 from armnn_neon.kernels.panels import Panels
 from armnn_neon.kernels.stored import Indices
-from armnn_neon.lowering import bfloat16, indexing, matmul, ties
+from armnn_neon.lowering import bfloat16, float16, indexing, matmul, ties
 from armnn_neon.lowering.constant_weights import packed_weights
 from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.geometry import Geometry
@@ -59,7 +59,9 @@ def _may_have_few_rows(layer: Layer) -> bool:
 
 
 def _gains_by_16_bits(context: Context, layer: Layer) -> bool:
-    """A product of bfloat16 reads no more bytes, and multiplies faster."""
+    """A product of 16-bit floats reads no more bytes, and multiplies faster."""
+    if float16.is_summed(layer):
+        return False
     weights = layer.inputs[1]
     columns, depth = weights.shape
     if bfloat16.product_for(layer, Geometry.of_matrices(1, 1, depth), columns):

@@ -10,7 +10,7 @@ from armnn_neon.kernels.gemm import Tile
 from armnn_neon.kernels.tiles import most_side_by_side, shapes
 from armnn_neon.runtime.formulas.products import TileCosts
 from armnn_neon.runtime.target import cached_per_processor
-from armnn_neon.simd import Product, instruction_set
+from armnn_neon.simd import FLOAT16_PRODUCT, FLOAT16_RUN, Product
 
 _MOST_UNROLLED_STEPS = 12
 _USUAL_DEPTH = 256
@@ -62,7 +62,9 @@ def blocks_side_by_side(tile: Tile, blocks: int) -> int:
 
 def _tiles(product: Product, rows: int, columns: int, length: int) -> Iterator[Tile]:
     steps = -(-length // product.group)
-    unrolls = max(product.steps_per_load, 2), 2, 3, 5, 1
+    unrolls: tuple[int, ...] = (max(product.steps_per_load, 2), 2, 3, 5, 1)
+    if product == FLOAT16_PRODUCT:  # Every tile must end its runs at the same elements.
+        unrolls = tuple(count for count in unrolls if FLOAT16_RUN % count == 0)
     unroll, overlap = next(count for count in unrolls if steps % count == 0), 0
     if product.input == "float32" and length % product.group:
         # Floats cannot be padded with zero weights, which would turn an infinity into NaN.
@@ -84,7 +86,7 @@ def tile_costs(tile: Tile) -> TileCosts:
     if product.rows == 2:  # A pair of rows takes a shuffle, and weights take two registers.
         sums, loads = -(-tile.rows // 2) * (2 * tile.vectors + 1), loads + tile.vectors
     step = max(sums / 2, loads / 2, 2 if product.temporaries else 4) + loads / 10
-    ending = 10 + sums * (1.5 + 2 * math.log2(instruction_set().lanes / product.columns))
+    ending = 10 + sums * (1.5 + 2 * math.log2(product.lanes / product.columns))
     return TileCosts(tile.rows, tile.columns, product.group, step, ending)
 
 

@@ -47,7 +47,13 @@ INSTRUCTION_SETS = (
 )
 
 AMX = frozenset({"amx-tile", "amx-int8", "amx-bf16"})
-PRODUCT_EXTRAS = {"avx512-vnni": AMX | {"avx512bf16"}, "neon-i8mm": frozenset({"bf16"})}
+HALF_ARITHMETIC = frozenset({"fullfp16"})
+PRODUCT_EXTRAS = {
+    "avx512-vnni": AMX | {"avx512bf16"},
+    "neon-i8mm": HALF_ARITHMETIC | {"bf16"},
+    "neon-dot": HALF_ARITHMETIC,
+    "neon": HALF_ARITHMETIC,
+}
 """Further instructions for products that a processor of the set may have. They add kernels."""
 _EXTRAS = {"avx512-vnni": {"avx512vbmi"}, "portable": {"sse4.2"}}
 """What kernels also use where a processor of the set has it. Results do not depend on it."""
@@ -78,6 +84,7 @@ _GLIBC_FEATURES = {
 # For each feature of Arm: the entry of Linux's auxiliary vector (AT_HWCAP or AT_HWCAP2) and its
 # bit, and the name of macOS's sysctl.
 ARM_FEATURES = {
+    "fullfp16": (16, 10, "hw.optional.arm.FEAT_FP16"),
     "dotprod": (16, 20, "hw.optional.arm.FEAT_DotProd"),
     "i8mm": (26, 13, "hw.optional.arm.FEAT_I8MM"),
     "bf16": (26, 14, "hw.optional.arm.FEAT_BF16"),

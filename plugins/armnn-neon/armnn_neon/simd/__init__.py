@@ -21,6 +21,8 @@ from armnn_neon.simd.arithmetic import (
 )
 from armnn_neon.simd.control import Variable, branch, loop, stack_array, when, while_
 from armnn_neon.simd.integers import (
+    FLOAT16_PRODUCT,
+    FLOAT16_RUN,
     FLOAT_PRODUCT,
     Product,
     integer_product,
@@ -32,6 +34,8 @@ from armnn_neon.simd.integers import (
 from armnn_neon.simd.values import Operand, Pointer, Value, constant
 
 __all__ = [
+    "FLOAT16_PRODUCT",
+    "FLOAT16_RUN",
     "FLOAT_PRODUCT",
     "Operand",
     "Pointer",

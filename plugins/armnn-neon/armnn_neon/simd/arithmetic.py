@@ -143,6 +143,13 @@ def opaque(held: Chosen) -> Chosen:
     return held.like(hidden)
 
 
+def vacate_registers(count: int) -> None:
+    """Keep the vectors that are in use here out of Arm's first `count` registers."""
+    clobbered = ",".join(f"~{{v{number}}}" for number in range(count))
+    signature = ir.FunctionType(ir.VoidType(), [])
+    builder().asm(signature, "", clobbered, [], side_effect=True).attributes.add("nounwind")
+
+
 def in_order(value: Value) -> Value:
     """The same vector, computed before whatever the kernel does next.
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from armnn_neon.runtime.target import instruction_set, processor
+from armnn_neon.runtime.target import HALF_ARITHMETIC, instruction_set, processor
 from armnn_neon.simd.arithmetic import at_most, clamp, select
 from armnn_neon.simd.values import Value, constant
 
@@ -17,10 +17,11 @@ _HALF_SIGN, _HALF_INFINITY, _HALF_NAN = 0x8000, 0x7C00, 0x7E00
 def cast(value: Value, dtype: DTypeLike) -> Value:
     """Floats truncate and saturate, NaN giving 0; integers wrap."""
     target: np.dtype[Any] = np.dtype(dtype)
+    is_arm = instruction_set().family == "arm"
     if value.dtype == np.float16:
-        value = _from_half(value)
+        value = value.to(np.float32) if is_arm else _from_half(value)
     if target == np.float16:
-        return _to_half(value.to(np.float32))
+        return value.to(np.float32).to(target) if is_arm else _to_half(value.to(np.float32))
     if value.dtype.kind != "f" or target.kind not in "iu":
         return value.to(target)
     limits = np.iinfo(target)
@@ -33,6 +34,11 @@ def cast(value: Value, dtype: DTypeLike) -> Value:
 def converts_float16() -> bool:
     """Whether one instruction makes float32 of float16."""
     return instruction_set().family == "arm" or "f16c" in processor().features
+
+
+def multiplies_float16() -> bool:
+    """Whether one instruction multiplies and adds a whole register of float16."""
+    return processor().features >= HALF_ARITHMETIC
 
 
 def as_float32(stored: Value) -> Value:

@@ -46,12 +46,17 @@ class Product:
     @property
     def sum(self) -> str:
         """The dtype that is accumulated."""
-        return "float32" if self.input == "float32" else "int32"
+        return self.input if self.input.startswith("float") else "int32"
+
+    @property
+    def lanes(self) -> int:
+        """Those of a register of sums."""
+        return instruction_set().lanes * (2 if self.input == "float16" else 1)
 
     @property
     def columns(self) -> int:
         """The columns in one register."""
-        return instruction_set().lanes // (self.group if self.input == "float32" else 1)
+        return self.lanes // (self.group if self.input == "float32" else 1)
 
     @property
     def holds_inputs(self) -> bool:
@@ -60,7 +65,7 @@ class Product:
         Arm multiplies by one element of a register, and there a load that repeats a value takes
         a multiplier's place. On x86 that load is free.
         """
-        return instruction_set().family == "arm" and self.columns == instruction_set().lanes
+        return instruction_set().family == "arm" and self.columns == self.lanes
 
     @property
     def steps_per_load(self) -> int:
@@ -143,6 +148,9 @@ def _swap_halves(first: Value, second: Value) -> tuple[Value, Value]:
 
 
 FLOAT_PRODUCT = Product("float32", "float32", 1)
+FLOAT16_PRODUCT = Product("float16", "float16", 1)
+FLOAT16_RUN = 64
+"""So many float16 products are summed before they join the total, which then rounds less often."""
 _WIDENING = Product("int16", "int16", 1)
 _PAIRS = Product("int16", "int16", 2, temporaries=1)
 _QUADS = Product("uint8", "int8", 4, temporaries=2)
