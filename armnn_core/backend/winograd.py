@@ -20,6 +20,7 @@ from ..graph.tensor import Array
 __all__ = ["points", "repeated_share", "risk"]
 
 _TOLERANCE = 1e-4  # Of an output, as a share of the sum of abs(weight * input) and abs(bias).
+_CHANNELS_AT_ONCE = 16
 _ROOT = math.sqrt(2)
 _OF_2 = [[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]]
 _OF_4 = [  # For the points 0, ±1/√2, ±√2 and infinity.
@@ -38,10 +39,14 @@ def points(taps: Array, size: int, least_energy: float) -> Array:
 
     `least_energy` stands for smaller squares, so that a product of two cannot underflow.
     """
-    both_ways = np.kron(_TRANSFORMS[size], _TRANSFORMS[size]).astype(np.float32)
+    both_ways = np.kron(_TRANSFORMS[size], _TRANSFORMS[size]).astype(np.float32).astype(np.float64)
     result = np.empty((len(taps), len(both_ways) + 2, taps.shape[2]), np.float32)
     with np.errstate(all="ignore"):
-        np.matmul(both_ways, taps, out=result[:, :-2])
+        # Each processor's BLAS rounds float32 sums in its own way, and a library that is exported
+        # on one must give the bits of another. In float64 the products are exact.
+        for start in range(0, len(taps), _CHANNELS_AT_ONCE):
+            some = slice(start, start + _CHANNELS_AT_ONCE)
+            result[some, :-2] = both_ways @ taps[some].astype(np.float64)
         result[:, -2] = np.abs(taps).min(axis=1)
         result[:, -1] = np.square(taps).mean(axis=1) + least_energy * taps.any(axis=1)
     return result
