@@ -13,8 +13,8 @@ from ..store.folder import DiskCache, cache_directory
 from .interface import (
     BackendOptions,
     BackendVersion,
+    ControlWorkload,
     IBackendInternal,
-    Iterations,
     Option,
     Rates,
     Split,
@@ -25,7 +25,7 @@ from .support import ILayerSupport, Support
 
 if TYPE_CHECKING:
     from ..graph.formula import Term
-    from . import walks, winograd
+    from . import control, walks, winograd
     from .copies import StridedCopy, is_view, strided_copies
     from .functions import FunctionBackend
     from .fusion import fuse
@@ -52,6 +52,7 @@ else:
             "Term": "..graph.formula",
             "WindowAxis": ".windows",
             "clamp_bounds": ".requantization",
+            "control": "",
             "derived_constant": ".sharing",
             "fuse": ".fusion",
             "is_view": ".copies",
@@ -72,12 +73,12 @@ __all__ = [
     "BackendFault",
     "BackendOptions",
     "BackendVersion",
+    "ControlWorkload",
     "DiskCache",
     "Expansion",
     "FunctionBackend",
     "IBackendInternal",
     "ILayerSupport",
-    "Iterations",
     "Layer",
     "LayerSupportBase",
     "MemoryPlan",
@@ -95,6 +96,7 @@ __all__ = [
     "Workload",
     "cache_directory",
     "clamp_bounds",
+    "control",
     "derived_constant",
     "fuse",
     "is_view",

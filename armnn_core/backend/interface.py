@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from packaging.version import Version
 
 from ..graph.sizes import Values
 from ..graph.subgraph import Layer, Subgraph
-from ..graph.tensor import Array, DType, Shape
+from ..graph.tensor import Array, DType, Shape, TensorInfo
 from .support import ILayerSupport, Support
+
+if TYPE_CHECKING:
+    from .control import Block, Part
 
 
 class BackendVersion(Version):
@@ -87,22 +90,6 @@ class Timing:
     duration: float
 
 
-@dataclass(frozen=True)
-class Iterations:
-    """Runs in a row, on the same arrays. After each run, its fields apply in their order."""
-
-    most: int
-    """The number of runs, unless `goes_on` ends them earlier."""
-    collected: Sequence[tuple[Array, Array]]
-    """After run k, `second[k] = first` for each pair."""
-    copies: Sequence[tuple[Array, Array]]
-    """Then `second[...] = first`, pair by pair. Some of the run's inputs are written so."""
-    index: Array
-    """Then this int64 gains 1."""
-    goes_on: Array
-    """Then the runs end if this bool is false."""
-
-
 class Workload(ABC):
     """A compiled subgraph. The core never runs one twice at once, nor after `close`."""
 
@@ -119,15 +106,6 @@ class Workload(ABC):
         start = perf_counter()
         self.run(inputs, outputs)
         return [Timing((), 0.0, perf_counter() - start)]
-
-    def repeat(
-        self, inputs: Sequence[Array], outputs: Sequence[Array], iterations: Iterations
-    ) -> int:
-        """Run as the body of a loop, and say how many times. It needs `clone` too.
-
-        Unless it is overridden, the core calls `run` for each iteration.
-        """
-        raise NotImplementedError
 
     def resize(self, values: Values) -> None:  # noqa: B027
         """With `takes_open_sizes`: the next runs have these values for the symbols.
@@ -165,6 +143,20 @@ class Workload(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release what the workload holds."""
+
+
+class ControlWorkload(ABC):
+    """Runs a loop's block for one session. See `compile_control`."""
+
+    @abstractmethod
+    def run(self, inputs: Sequence[Array], values: Values) -> Sequence[Array] | None:
+        """The block's outputs, as new arrays. With None, the core runs the block this time.
+
+        `values` has the symbols that the block reads and does not bind. Leave the inputs alone.
+        """
+
+    def interrupt(self) -> None:  # noqa: B027
+        """As `Workload.interrupt`. Without it, a timeout waits for the whole block."""
 
 
 class IBackendInternal(ABC):
@@ -233,6 +225,17 @@ class IBackendInternal(ABC):
 
         A Split says what to try instead.
         """
+
+    def compile_control(
+        self, block: Block, inputs: Sequence[TensorInfo], workloads: Mapping[Part, Workload]
+    ) -> Callable[[Sequence[Workload]], ControlWorkload] | None:
+        """Take over a block that holds a loop, all of whose parts are this backend's.
+
+        `armnn_core.backend.control` has what a block is made of. The result is pickled with the
+        model. Each session calls it with its own clones of the `workloads`, in the same order,
+        which it may resize and run. With None, the core runs the block, and offers its inner loops.
+        """
+        return None
 
     def restore(self, subgraph: Subgraph, saved: Any, options: BackendOptions) -> Workload | None:
         """The workload whose `save` gave `saved`; None has the subgraph compiled again.

@@ -16,16 +16,29 @@ from types import CodeType, FunctionType
 from typing import Any, TypeVar, cast
 
 from . import expressions
-from .expressions import Expression, Operation, Polynomial, operation
+from .expressions import (
+    Expression,
+    Operation,
+    Polynomial,
+    floor_divide,
+    is_not_negative,
+    is_zero,
+    operation,
+)
 
 __all__ = [
     "Evaluator",
     "Values",
     "bounds",
     "ceil_divide",
+    "choose",
     "computed",
     "equal",
+    "floor_divide",
+    "in_order",
+    "is_not_negative",
     "is_open",
+    "is_zero",
     "known_factor",
     "maximum",
     "minimum",
@@ -99,7 +112,12 @@ def computed(function: Callable[..., T], *arguments: object) -> T:
 
 
 def in_order(sizes: Iterable[object], known: Container[object] = ()) -> list[Expression]:
-    """The expressions that `sizes` need beyond `known` ones, each after its operands."""
+    """The expressions that `sizes` need beyond `known` ones, each after its operands.
+
+    One with no `operands` is a symbol. One with a `function` calls that with its operands: `min`,
+    `max`, `choose`, `floor_divide`, `is_not_negative`, `is_zero`, `operator.getitem`, or another,
+    as from `computed`. The rest are polynomials, whose `terms` map products to coefficients.
+    """
     found: set[Expression] = set()
     pending = list(sizes)
     while pending:
@@ -117,9 +135,9 @@ _INLINE: dict[object, str] = {
     min: "{0} if {0} < {1} else {1}",
     max: "{0} if {0} > {1} else {1}",
     choose: "{1} if {0} else {2}",
-    expressions.floor_divide: "{0} // {1} if {1} else 0",
-    expressions.is_not_negative: "1 if {0} >= 0 else 0",
-    expressions.is_zero: "0 if {0} else 1",
+    floor_divide: "{0} // {1} if {1} else 0",
+    is_not_negative: "1 if {0} >= 0 else 0",
+    is_zero: "0 if {0} else 1",
     operator.getitem: "{0}[{1}]",
 }
 
@@ -129,7 +147,7 @@ class Evaluator:
 
     def __init__(self, sizes: Iterable[int]) -> None:
         self.sizes = results = list(sizes)
-        """For `armnn export`, which turns them into native code. Open ones are not pickled."""
+        """For a backend that turns them into code of its own. Open ones are not pickled."""
         ordered = in_order(results)
         self.symbols = tuple(size for size in ordered if not size.operands)
         """Those that it reads from `values`."""

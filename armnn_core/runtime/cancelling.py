@@ -11,7 +11,7 @@ from collections.abc import Callable
 from numbers import Real
 from typing import Self, TypeVar
 
-from ..backend.interface import Workload
+from ..backend.interface import ControlWorkload, Workload
 from ..exceptions import CancelledException, InvalidArgumentException
 from ..plugins.host import logger
 
@@ -31,14 +31,16 @@ class Watch:
         self._timeout, self._cancel, self._start = timeout, cancel, time.monotonic()
         self._reason = ""
         self._lock = threading.RLock()
-        self._workload: Workload | None = None
+        self._workload: Workload | ControlWorkload | None = None
 
     def check(self) -> None:
         """Raise if the run must stop."""
         if self._must_stop():
             raise CancelledException(self._reason) from None
 
-    def run(self, workload: Workload, method: Callable[..., T], *arguments: object) -> T:
+    def run(
+        self, workload: Workload | ControlWorkload, method: Callable[..., T], *arguments: object
+    ) -> T:
         """Call one of the workload's methods, and interrupt it if the run must stop."""
         self.check()
         try:

@@ -5,31 +5,29 @@ Each comes from the layer of its name in `layers/control.py`, which says what it
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from ..backend.interface import ControlWorkload, Workload
 from ..exceptions import InvalidArgumentException, RuntimeException
 from ..graph.expressions import Symbol
 from ..graph.limits import Limits, advice
 from ..graph.sizes import Evaluator
 from ..graph.tensor import Array, DType, Shape
-from .executable import Block, Part
+from .executable import Block, Operation, Part
 from .interpreter import Frame, run_block
+from .workloads import blame
 
 Bindings: TypeAlias = tuple[tuple[Symbol, int, int], ...]
 """Each symbol takes the size of the array at a position, along an axis."""
 
-# To hand a loop to its backend costs as much as a few iterations, and a copy of the carried values
-# in each. From about 256 KiB on, that copy takes longer than a trip through Python.
-_FIRST_ITERATIONS = 4
-_MOST_COPIED_BYTES = 256 << 10
-_STRETCH_BYTES = 16 << 20
-_LONGEST_STRETCH = 1 << 16
-
 
 class MakeSizes(NamedTuple):
+    """Gives a tensor whose elements are sizes."""
+
     elements: Evaluator
     shape: Shape
     dtype: DType
@@ -39,8 +37,11 @@ class MakeSizes(NamedTuple):
 
 
 class MakeTable(NamedTuple):
+    """Gives `function(*arguments)`."""
+
     function: Callable[..., Array]
     arguments: Evaluator
+    shape: Evaluator
     dtype: DType
 
     def run(self, _: list[Array], frame: Frame) -> Sequence[Array]:
@@ -52,6 +53,8 @@ class MakeTable(NamedTuple):
 
 
 class DrawKey(NamedTuple):
+    """Gives an int64 key for random numbers. With a seed, each run gets the same series."""
+
     seed: tuple[int, ...]
 
     def run(self, _: list[Array], frame: Frame) -> Sequence[Array]:
@@ -61,6 +64,8 @@ class DrawKey(NamedTuple):
 
 
 class BindSizes(NamedTuple):
+    """Each symbol takes the input's element at a position, if that is within its bounds."""
+
     symbols: tuple[tuple[int, Symbol], ...]
     purpose: str
 
@@ -74,6 +79,8 @@ class BindSizes(NamedTuple):
 
 
 class CheckSizes(NamedTuple):
+    """Ends the run unless all the indicators are 1."""
+
     indicators: Evaluator
     problems: tuple[tuple[str, tuple[Symbol, ...]], ...]
     """For each indicator: what is wrong if it is 0, and the symbols that it depends on."""
@@ -88,6 +95,8 @@ class CheckSizes(NamedTuple):
 
 
 class Branch(NamedTuple):
+    """Runs the first body if the first input is true, else the second, on the other inputs."""
+
     bodies: tuple[Block, ...]
     bindings: Bindings
 
@@ -98,6 +107,13 @@ class Branch(NamedTuple):
 
 
 class Repeat(NamedTuple):
+    """Takes the most iterations, a first condition, the `carried` values, and others.
+
+    The body takes the iteration's index and all but the first two. It gives the next condition, the
+    next carried values, and values to collect. The results are the last carried values, and the
+    collected ones joined along their first axis.
+    """
+
     label: str
     body: Block
     carried: int
@@ -112,7 +128,6 @@ class Repeat(NamedTuple):
         carried, captures = inputs[2 : 2 + count], inputs[2 + count :]
         collected: list[list[Array]] = [[] for _ in self.collected]
         iteration = nbytes = 0
-        is_handed_over = False
         while goes_on and iteration < most:
             if iteration >= self.limits.max_iterations:
                 raise RuntimeException(
@@ -122,39 +137,19 @@ class Repeat(NamedTuple):
             if frame.watch:
                 frame.watch.check()
             _bind(self.carried_bindings, carried, frame)
-            operands = [np.array(iteration, np.int64), *carried, *captures]
-            if iteration == _FIRST_ITERATIONS:
-                is_handed_over = self._backend_repeats(carried, frame)
-            if is_handed_over:
-                from .repeating import repeat
-
-                # Each stretch is a few times longer, so an early end leaves little memory unused.
-                room = _STRETCH_BYTES * iteration // max(nbytes, 1)
-                left = min(most, self.limits.max_iterations) - iteration
-                stretch = max(1, min(left, 7 * iteration + 64, room, _LONGEST_STRETCH))
-                done, results = repeat(self.body, operands, count, stretch, frame)
-            else:
-                done, results = 1, run_block(self.body, operands, frame)
+            results = run_block(
+                self.body, [np.array(iteration, np.int64), *carried, *captures], frame
+            )
             goes_on, carried = results[0].item(), results[1 : 1 + count]
             for parts, part in zip(collected, results[1 + count :]):
                 parts.append(part)
                 nbytes += part.nbytes
                 each = nbytes // len(collected)
                 self.limits.check("max_tensor_bytes", each, "what a loop collects")
-            iteration += done
+            iteration += 1
         joined = (self._joined(x, *y, frame) for x, y in zip(collected, self.collected))
         _bind(self.bindings, results := [*carried, *joined], frame)
         return results
-
-    def _backend_repeats(self, carried: Sequence[Array], frame: Frame) -> bool:
-        """Whether the body is one part, with sizes that stay the same, on a backend that loops."""
-        if self.carried_bindings or frame.events is not None:
-            return False
-        operations = (x.operation for x in self.body.instructions)
-        match [x for x in operations if not isinstance(x, MakeSizes | MakeTable | CheckSizes)]:
-            case [Part(pool=pool)] if pool and pool.can_repeat:
-                return sum(x.nbytes for x in carried) <= _MOST_COPIED_BYTES
-        return False
 
     def _joined(self, parts: list[Array], sizes: Evaluator, dtype: DType, frame: Frame) -> Array:
         if not parts:
@@ -165,6 +160,40 @@ class Repeat(NamedTuple):
                 f"{self.label} cannot join values of the shapes {sorted(shapes)}"
             )
         return np.concatenate(parts)
+
+
+@dataclass(eq=False, repr=False)
+class Delegated:
+    """A block that the backend of its parts runs by itself. See `compile_control`."""
+
+    label: str
+    block: Block
+    parts: tuple[Part, ...]
+    start: Callable[[Sequence[Workload]], ControlWorkload]
+    bindings: Bindings
+    """Of the symbols that are read after it."""
+
+    def run(self, inputs: list[Array], frame: Frame) -> Sequence[Array]:
+        workloads = [frame.runners.unsized(part).workload for part in self.parts]
+        if frame.events is not None or (results := self._run(workloads, inputs, frame)) is None:
+            return run_block(self.block, inputs, frame)
+        _bind(self.bindings, results, frame)
+        return results
+
+    def _run(
+        self, workloads: Sequence[Workload], inputs: list[Array], frame: Frame
+    ) -> Sequence[Array] | None:
+        latest, watch = frame.runners.latest, frame.watch
+        try:
+            if (workload := latest.get(self)) is None:
+                workload = latest[self] = self.start(workloads)
+            if watch:
+                return watch.run(workload, workload.run, inputs, frame.values)
+            return workload.run(inputs, frame.values)
+        except Exception as error:
+            if watch:
+                watch.check()
+            raise blame(self.parts[0].backend, "run", self.label, error) from error
 
 
 class Deferred(NamedTuple):
@@ -188,3 +217,13 @@ class Deferred(NamedTuple):
 def _bind(bindings: Bindings, arrays: Sequence[Array], frame: Frame) -> None:
     for symbol, position, axis in bindings:
         frame.values[symbol] = arrays[position].shape[axis]
+
+
+def operations_in(block: Block) -> Iterator[Operation]:
+    """Those of its branches and loops too."""
+    for instruction in block.instructions:
+        yield (x := instruction.operation)
+        for body in (
+            x.bodies if isinstance(x, Branch) else [x.body] if isinstance(x, Repeat) else ()
+        ):
+            yield from operations_in(body)

@@ -55,6 +55,14 @@ class Part:
     """As the backend saw it."""
     pool: WorkloadPool | None = None
     """Its workloads in this process, once it has been loaded."""
+    is_delegated: bool = False
+    """Whether its backend has compiled a loop around it, which holds only for these workloads."""
+
+    @property
+    def outputs(self) -> list[tuple[Shape, DType]]:
+        """Their types, with open sizes as expressions. A stored part no longer has those."""
+        types = (self.distinct_types[position] for position in self.output_types)
+        return [(tuple(self.output_sizes.sizes[span]), dtype) for span, dtype in types]
 
     def run(self, inputs: list[Array], frame: Frame) -> Sequence[Array]:
         return frame.runners.of(self, frame.values).run(inputs, frame)

@@ -15,7 +15,6 @@ from .executable import Block, Part
 from .workloads import blame
 
 if TYPE_CHECKING:
-    from ..backend.interface import Iterations
     from .cancelling import Watch
     from .profiling import ProfileEvent
 
@@ -78,10 +77,16 @@ class Runners:
 
     def of(self, part: Part, values: dict[Symbol, int]) -> PartRunner:
         """The part's runner, ready for these sizes."""
-        if (runner := self._runners.get(part)) is None:
-            runner = self._runners[part] = PartRunner(part)
+        runner = self._runners.get(part) or self.unsized(part)
         if (sizes := [values[symbol] for symbol in part.symbols]) != runner.sizes:
             runner.resize(sizes, values)
+        return runner
+
+    def unsized(self, part: Part) -> PartRunner:
+        """The part's runner, which will be resized before the core next runs it."""
+        if (runner := self._runners.get(part)) is None:
+            runner = self._runners[part] = PartRunner(part)
+        runner.sizes = None
         return runner
 
     def release(self, kept: Container[Part] = ()) -> None:
@@ -158,27 +163,6 @@ class PartRunner:
                 frame.watch.check()
             raise self.blamed("run", error) from error
         return outputs
-
-    def new_outputs(self) -> list[Array]:
-        return [np.empty(shape, dtype) for shape, dtype in self.types]
-
-    def repeat(
-        self,
-        inputs: Sequence[Array],
-        outputs: Sequence[Array],
-        iterations: Iterations,
-        frame: Frame,
-    ) -> int:
-        try:
-            if frame.watch:
-                return frame.watch.run(
-                    self.workload, self.workload.repeat, inputs, outputs, iterations
-                )
-            return self.workload.repeat(inputs, outputs, iterations)
-        except Exception as error:
-            if frame.watch:
-                frame.watch.check()
-            raise self.blamed("run", error) from error
 
     def release(self) -> None:
         try:

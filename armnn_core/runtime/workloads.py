@@ -45,6 +45,8 @@ class Workloads:
                     workload = backend.restore(
                         _LazySubgraph(part.subgraph), part.saved.get(), options
                     )
+                    if workload is None and part.is_delegated:
+                        return False
                     if workload is None or options.ahead_of_time:
                         part.saved, self.is_stored = None, False
                 made = workload or backend.compile(part.subgraph.get(), options)
@@ -75,15 +77,20 @@ class WorkloadPool:
     def __init__(
         self, part: Part, started: StartedBackend, workload: Workload, lock: threading.RLock
     ) -> None:
-        self.is_resizable = started.takes_open_sizes
+        self.started, self.is_resizable = started, started.takes_open_sizes
         self.allocate = started.backend.allocate if started.overrides("allocate") else None
         self._can_save = started.overrides("restore")
         self._original, self._lock = workload, lock
         self._can_clone = type(workload).clone is not Workload.clone
-        self.can_repeat = self._can_clone and type(workload).repeat is not Workload.repeat
         self._idle, self._made = [workload], [workload]
         self.close = weakref.finalize(self, _close, part.backend, part.label, self._made, lock)
         self.close.atexit = False
+
+    @property
+    def delegate(self) -> Workload | None:
+        """The workload, if its backend may be offered the branches and loops around it."""
+        is_willing = self._can_clone and self.started.overrides("compile_control")
+        return self._original if is_willing else None
 
     def borrow(self) -> Workload:
         """A workload that one session may use at any time, until it gives it back."""

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from armnn_tools.export import export
-from armnn_tools.export.writer import Status
+from armnn_tools.export.interface import Status
 from tests.support.models import unavailable
 
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]

@@ -1,6 +1,5 @@
 """The exported code computes the sizes that Python computes, within the bounds that it claims."""
 
-import ctypes
 from functools import cache
 
 import numpy as np
@@ -9,14 +8,13 @@ from hypothesis import strategies as st
 
 from armnn_core.backend import sizes
 from armnn_core.graph.scope import Scope
-from armnn_neon.compiler.machine_code import image_of
-from armnn_neon.runtime import images
+from armnn_neon.bytecode import numbers
+from armnn_neon.bytecode.assembler import assembling
+from armnn_neon.bytecode.statements import Registers
+from armnn_neon.runtime.bytecode import DONE, Op
 from armnn_neon.runtime.formulas import fft, products, tasks
-from armnn_neon.simd import Pointer
-from armnn_neon.simd.tracing import trace
-from armnn_tools.export import numbers
-from armnn_tools.export.formulas import Sizes
 from armnn_tools.export.writer import Writer
+from tests.neon.interpreting import interpret
 
 RANGES = (0, 300), (1, 5000), (-40, 40)
 
@@ -43,31 +41,30 @@ def expressions(a, b, c):
 
 @cache
 def compiled():
-    scope, writer, claimed = Scope(), Writer(), []
+    scope = Scope()
     symbols = [scope.symbol(name, 1, bounds=ends) for name, ends in zip("abc", RANGES)]
     wanted = expressions(*symbols)
-
-    def body(given, results, data):
-        writer.data, known = data, Sizes(writer)
+    with assembling() as assembler:
+        writer, given, results = Writer({}), Registers(len(symbols)), Registers(len(wanted))
         for index, (symbol, ends) in enumerate(zip(symbols, RANGES)):
-            known.bind(symbol, numbers.bounded(Pointer.at(given, np.int64)[index], *ends))
-        for index, number in enumerate(known.of(wanted)):
-            Pointer.at(results, np.int64)[index] = numbers.word(number)
-            claimed.append(numbers.bounds(number))
-
-    (address,) = images.load([image_of(str(trace(body, "sizes")))])
-    data = np.zeros(writer.data_bytes, np.uint8)
+            writer.sizes.bind(symbol, numbers.between(given[index], *ends))
+        for index, number in enumerate(found := writer.sizes.of(wanted)):
+            results[index] = number
+        assembler.emit(Op.RETURN, DONE)
+    code, data = assembler.finish(), np.zeros(writer.data_bytes, np.uint8)
     for offset, content in writer.chunks:
         data[offset : offset + len(content)] = np.frombuffer(content, np.uint8)
-    function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(address)
-    return symbols, sizes.Evaluator(wanted), function, data, claimed
+
+    def native(values):
+        words = dict(enumerate(values, given.first)) | {writer.data.register: data.ctypes.data}
+        return interpret(code, words)[results.first :][: len(wanted)].tolist()
+
+    return symbols, sizes.Evaluator(wanted), native, [*map(numbers.bounds, found)]
 
 
 @settings(max_examples=300, deadline=None, derandomize=True)
 @given(st.tuples(*(st.integers(*ends) for ends in RANGES)))
 def test_traced_and_tabulated_sizes(values):
-    symbols, evaluate, function, data, claimed = compiled()
-    arguments, results = np.array(values, np.int64), np.zeros(len(claimed), np.int64)
-    function(arguments.ctypes.data, results.ctypes.data, data.ctypes.data)
-    assert results.tolist() == evaluate(dict(zip(symbols, values)))
+    symbols, evaluate, native, claimed = compiled()
+    assert (results := native(values)) == evaluate(dict(zip(symbols, values)))
     assert all(low <= x <= high for x, (low, high) in zip(results, claimed))

@@ -1,12 +1,23 @@
-"""Loops whose iterations run in one native call. ONNX Runtime says what is right."""
+"""Loops that run as bytecode. ONNX Runtime says what is right, and so does the core."""
 
+import _thread
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
+import onnx.parser
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import armnn_core as armnn
-from armnn_neon.runtime.workload import NativeWorkload
+from armnn_core.runtime.control import Repeat
+from armnn_neon.backend import CpuAccBackend
+from armnn_neon.runtime import control
 from tests.support.onnx_models import (
     assert_same,
     declared,
@@ -14,6 +25,7 @@ from tests.support.onnx_models import (
     model_of,
     node,
     onnx_runtime,
+    random,
     serialized,
 )
 
@@ -59,28 +71,207 @@ COUNTING = looping(
 )
 
 
+@contextmanager
+def natively():
+    """In this block, the core runs no loop."""
+    with mock.patch.object(Repeat, "run", side_effect=AssertionError("the core runs the loop")):
+        yield
+
+
 @pytest.mark.parametrize("model", [SWAPPING, COUNTING], ids=["swapping", "counting"])
+@natively()
 def test_results_whatever_the_count_and_wherever_the_condition_ends_it(model):
     ours, theirs = armnn.load(serialized(model), backends=["CpuAcc"]), onnx_runtime(model)
-    for given in [
+    for arrays in [
         *map(feeds, (1, 4, 5, 6, 96, 97, 5000)),
         *(feeds(2**62, x) for x in (9, 11, 900)),
     ]:
-        if model is SWAPPING or given["n"] <= 5000:
-            for actual, expected in zip(ours.run(given).values(), theirs(given), strict=True):
+        if model is SWAPPING or arrays["n"] <= 5000:
+            for actual, expected in zip(ours.run(arrays).values(), theirs(arrays), strict=True):
                 assert_same(actual, expected, rtol=0, atol=0)
-            assert given["x"].tolist() == [1, 2, 3]
+            assert arrays["x"].tolist() == [1, 2, 3]
 
 
-def test_many_iterations_take_few_calls():
-    model = armnn.load(serialized(COUNTING))
-    with mock.patch.object(
-        NativeWorkload, "run", autospec=True, side_effect=NativeWorkload.run
-    ) as run:
-        assert model.run(feeds(10_000))["y0"].tolist() == [1, -9998, 50003]
-    assert 0 < run.call_count < 12
+def parsed(body, collected="", shape="?, 4", **constants):
+    """Its body carries `a` to `b`, and may read `x`, `k`, `w` and the constants."""
+    results, pieces = ("y, all", f"b, {collected}") if collected else ("y", "b")
+    text = f"""<ir_version: 10, opset_import: ["" : 21]>
+    m (int64 n, int64[1] k, float[{shape}] x) => ({results}) {{
+        {results} = Loop (n, yes, x) <body = step (int64 i, bool go, float[{shape}] a)
+            => (on, {pieces}) {{ on = Identity(go) {body} }}>
+    }}"""
+    model = onnx.parser.parse_model(text)
+    constants |= {"yes": True, "w": random(4, 4) / 2, "two": 2, "three": 3, "first": [0]}
+    model.graph.initializer.extend(graph_of([], constants=constants).initializer)
+    return model
 
 
+def branching(one, other):
+    """Two of three iterations take the first way, which gives `t`. The other gives `e`."""
+    return f"""r = Mod(i, three) c = Less(r, two)
+        b = If (c) <then_branch = one () => (t) {{ {one} }},
+            else_branch = other () => (e) {{ {other} }}>"""
+
+
+BODIES = {
+    "a branch": parsed(branching("p = MatMul(a, w) t = Tanh(p)", "e = Sub(x, a)"), "b"),
+    "a branch that keeps the value": parsed(branching("t = Identity(a)", "e = Add(x, a)")),
+    "a value that grows": parsed(
+        branching("p = MatMul(a, w) t = Tanh(p)", "e = Concat <axis = 0> (a, x)")
+    ),
+    "an inner loop": parsed(
+        """m = Mod(i, three) b = Loop (m, yes, a) <body = inner (int64 j, bool g, float[?, 4] u)
+            => (h, v) { h = Identity(g) p = MatMul(u, w) s = Add(p, a) v = Tanh(s) }>""",
+        "a",
+    ),
+    "a slice from the index": parsed(
+        """end = Unsqueeze(i, first) s = Slice(a, first, end) total = ReduceSum <keepdims = 0> (s)
+        p = Add(a, total) b = Tanh(p)""",
+        "total",
+    ),
+    "sizes from data": parsed(
+        """c = Greater(a, x) at = NonZero(c) size = Size(at) f = Cast <to = 1> (size)
+        p = Add(a, f) b = Cos(p)""",
+        "size",
+    ),
+    "a range of floats": parsed(
+        """f = Cast <to = 1> (i) r = Range(half, f, half) s = ReduceSum <keepdims = 0> (r)
+        b = Add(x, s)""",
+        half=np.float32(0.5),
+    ),
+    "tables": parsed(
+        """g = Concat <axis = 2> (a, x) r = Resize <mode = "linear"> (g, , scales)
+        b = AveragePool <kernel_shape = [2, 1], pads = [1, 0, 0, 0]> (r)""",
+        shape="1, 1, ?, 4",
+        scales=np.float32([1, 1, 0.75, 1]),
+    ),
+}
+
+
+def arrays_for(name, count, rows):
+    shape = (1, 1, rows + 1, 4) if name == "tables" else (rows, 4)
+    return {"n": np.array(count), "k": np.array([0]), "x": random(*shape)}
+
+
+@pytest.mark.parametrize("name", BODIES)
+def test_a_body_gives_the_bits_that_the_core_gives(name):
+    data, theirs = serialized(BODIES[name]), onnx_runtime(BODIES[name])
+    ours = armnn.load(data, backends=["CpuAcc"])
+    with mock.patch.object(CpuAccBackend, "compile_control", return_value=None):
+        (core := armnn.load(data, backends=["CpuAcc"])).run(arrays_for(name, 1, 1))
+
+    @settings(max_examples=25)
+    @given(st.integers(0, 12), st.integers(1, 9))
+    def check(count, rows):
+        arrays = arrays_for(name, count, rows)
+        with natively():
+            results = list(ours.run(arrays).values())
+        assert_same(results, list(core.run(arrays).values()), rtol=0, atol=0)
+        if count:  # ONNX Runtime guesses the shapes of what has not been collected.
+            assert_same(results, theirs(arrays), atol=1e-3)
+
+    check()
+
+
+@natively()
+def test_iterations_ask_nothing_of_python_while_sizes_stay_the_same():
+    model = armnn.load(serialized(BODIES["an inner loop"]), backends=["CpuAcc"])
+    model.run(arrays := arrays_for("", 1000, 2))
+    with mock.patch.object(control._State, "_answer", side_effect=AssertionError):
+        assert model.run(arrays)["all"].shape == (1000, 2, 4)
+
+
+@natively()
+def test_large_values_and_a_batch_in_parts_on_several_threads_at_once():
+    body = """p = Conv <pads = [1, 1, 1, 1]> (a, f) q = Relu(p)
+        r = Conv <group = 16> (q, g) b = Tanh(r)"""
+    weights = {"f": random(16, 16, 3, 3) / 9, "g": random(16, 1, 1, 1)}
+    model = parsed(body, "b", "?, 16, 32, 32", **weights)
+    ours, theirs = armnn.load(serialized(model), backends=["CpuAcc"]), onnx_runtime(model)
+    calls = [arrays_for("", 3, 1) | {"x": random(n, 16, 32, 32)} for n in (67, 1, 40, 67, 2, 33)]
+    with ThreadPoolExecutor(2) as pool:
+        for results, arrays in zip(pool.map(ours.run, calls), calls):
+            assert_same(list(results.values()), theirs(arrays), atol=1e-3)
+
+
+def test_the_core_takes_over_for_a_size_beyond_64_bits():
+    model = parsed(
+        "start = Sub(k, i) s = Slice(a, start, end) b = Concat <axis = 0> (s, x)", end=[99]
+    )
+    ours, theirs = armnn.load(serialized(model), backends=["CpuAcc"]), onnx_runtime(model)
+    for start in 1, 2**63 - 1, -(2**63) + 5, 2:
+        arrays = arrays_for("", 4, 3) | {"k": np.array([start])}
+        assert_same(list(ours.run(arrays).values()), theirs(arrays), rtol=0, atol=0)
+
+
+@natively()
+def test_errors_name_their_cause():
+    limits = armnn.Limits(max_tensor_bytes=100_000)
+    model = armnn.load(serialized(BODIES["a branch"]), backends=["CpuAcc"], limits=limits)
+    with pytest.raises(armnn.GraphValidationException, match="collects is 100016, over the limit"):
+        model.run(arrays_for("", 10**6, 1))
+    model = armnn.load(serialized(parsed("b = Concat <axis = 0> (a, x)", "b")))
+    with pytest.raises(armnn.InvalidArgumentException, match=r"cannot join values of .*4.*6"):
+        model.run(arrays_for("", 2, 2))
+    model = armnn.load(serialized(parsed("s = Sub(k, i) z = ConstantOfShape(s) b = Neg(a)", "z")))
+    with pytest.raises(armnn.InvalidArgumentException, match="cannot be -1"):
+        model.run(arrays_for("", 2, 2))
+
+
+@natively()
+def test_ctrl_c_stops_a_loop():
+    if threading.current_thread() is not threading.main_thread():
+        pytest.skip("only the main thread handles signals")
+    limits = armnn.Limits(max_iterations=2**62)
+    model = armnn.load(serialized(BODIES["a branch that keeps the value"]), limits=limits)
+    expected, timer = model.run(arrays_for("", 9, 2)), threading.Timer(0.05, _thread.interrupt_main)
+    with pytest.raises(KeyboardInterrupt):
+        timer.start()
+        model.run(arrays_for("", 2**62, 2))
+    assert_same(model.run(arrays_for("", 9, 2))["y"], expected["y"], rtol=0, atol=0)
+
+
+STORED = """
+import sys, numpy as np, armnn_core as armnn
+from armnn_core.runtime.control import Repeat
+del Repeat.run
+model = armnn.load(sys.argv[1], backends=["CpuAcc"], cache=sys.argv[2])
+np.save(sys.argv[3], model.run(np.array(7), np.array([0]), np.ones((1, 1, 3, 4), "f"))["y"])
+print(*sys.modules)
+"""
+
+
+def test_a_stored_loop_needs_no_compiler(tmp_path):
+    (path := tmp_path / "m.onnx").write_bytes(serialized(BODIES["tables"]))
+    arrays = np.array(7), np.array([0]), np.ones((1, 1, 3, 4), np.float32)
+    with armnn.load(path, backends=["CpuAcc"], cache=tmp_path / "store") as model:
+        expected = model.run(*arrays)["y"]
+    command = [sys.executable, "-c", STORED, path, tmp_path / "store", tmp_path / "y.npy"]
+    modules = subprocess.check_output(command, text=True).split()
+    assert {"numba", "llvmlite", "armnn_neon.bytecode", "armnn_core.compiler"}.isdisjoint(modules)
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), expected)
+
+
+@natively()
+def test_a_stored_loop_is_compiled_anew_with_its_parts(tmp_path):
+    data, arrays = serialized(model := BODIES["a value that grows"]), arrays_for("", 9, 2)
+    with armnn.load(data, backends=["CpuAcc"], cache=tmp_path) as first:
+        first.run(arrays)
+    with (
+        mock.patch.object(CpuAccBackend, "restore", return_value=None) as restore,
+        mock.patch.object(
+            CpuAccBackend,
+            "compile_control",
+            autospec=True,
+            side_effect=CpuAccBackend.compile_control,
+        ) as compile_control,
+        armnn.load(data, backends=["CpuAcc"], cache=tmp_path) as second,
+    ):
+        assert_same(list(second.run(arrays).values()), onnx_runtime(model)(arrays))
+    assert (restore.called, compile_control.called) == (True, True)
+
+
+@natively()
 def test_a_bad_index_the_limit_and_a_timeout_end_a_loop_and_the_model_still_works():
     model = armnn.load(serialized(SWAPPING), backends=["CpuAcc"])
     with pytest.raises(armnn.InvalidArgumentException, match="index 5000 is out of range"):

@@ -74,7 +74,8 @@ def operation_of(layer: Layer, bodies: Sequence[Block], limits: Limits) -> Opera
         case "Sizes":
             return control.MakeSizes(Evaluator(x.elements), x.info.shape, x.info.dtype)
         case "Table":
-            return control.MakeTable(x.function, Evaluator(x.arguments), x.info.dtype)
+            sizes = Evaluator(x.arguments), Evaluator(x.info.shape)
+            return control.MakeTable(x.function, *sizes, x.info.dtype)
         case "RandomKey":
             return control.DrawKey(x.seed)
         case "ReadSizes":

@@ -11,6 +11,7 @@ from ...graph.expressions import Symbol
 from ...graph.ports import Ports
 from ...graph.scope import Scope
 from ...graph.sizes import Evaluator, Values
+from ...graph.subgraph import Layer
 from ...graph.substitution import Substitution
 from ...plugins.host import Host
 from ...runtime.compiled_model import MAX_EXECUTABLES, CompiledModel
@@ -23,6 +24,7 @@ from ...runtime.workloads import Workloads
 from ...store.entry import Lazy
 from .arrangement import Arrangement, Stage
 from .blocks import Application, applications_of, block_of, operation_of
+from .delegation import with_delegated_loops
 from .optimizer import StagedNetwork
 from .parts import StageCompiler
 from .stages import StagedGraph
@@ -37,6 +39,8 @@ class _Findings:
     pinned: dict[Any, int] = field(default_factory=dict)
     """The symbols whose plain values a backend was shown."""
     is_storable: bool = True
+    loops: dict[int, Layer] = field(default_factory=dict)
+    """The layer of each loop, by the identity of its operation."""
 
 
 class ExecutableBuilder:
@@ -74,6 +78,9 @@ class ExecutableBuilder:
         if not self._admits(values):
             return None
         self.serves_all_sizes = not found.pinned
+        if found.loops:
+            with self._workloads.plugin_lock:
+                block = with_delegated_loops(block, found.loops)
         guards: dict[Any, int] = {**self._scope.guards, **found.pinned}
         block, is_direct = _as_direct(block, len(graph.inputs), signature.variables)
         answers = {x: y for z in found.arrangements for x, y in z.answers.volatile.items()}
@@ -112,6 +119,8 @@ class ExecutableBuilder:
             else:
                 bodies, layer = [self._block(x, values, found) for x in piece.bodies], piece.layer
                 operation = operation_of(layer, bodies, self._network.request.limits)
+                if layer.type == "Loop":
+                    found.loops[id(operation)] = layer
                 applications.append(Application(operation, layer.inputs, layer.outputs))
         return block_of(graph.inputs, applications, graph.outputs)
 

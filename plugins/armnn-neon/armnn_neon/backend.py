@@ -1,4 +1,4 @@
-"""The backend as the Runtime sees it. Only `is_layer_supported` and `compile` load the compiler."""
+"""The backend as the Runtime sees it. Only its layer support and compiling load the compiler."""
 
 from __future__ import annotations
 
@@ -12,9 +12,11 @@ from armnn_neon.runtime.cores import thread_count
 from armnn_neon.runtime.workload import NativeWorkload
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Mapping, Sequence
 
-    from armnn_core.backend import BackendOptions, Layer, Option, Subgraph, Workload
+    from armnn_core import TensorInfo
+    from armnn_core.backend import BackendOptions, Layer, Option, Subgraph, Workload, control
+    from armnn_neon.runtime.control import Program
 
 
 class CpuAccBackend(IBackendInternal, ILayerSupport):
@@ -67,6 +69,19 @@ class CpuAccBackend(IBackendInternal, ILayerSupport):
             settings = settings._replace(kernels="specialised")
         schedule = lower(subgraph, thread_count(options.threads), settings)
         return NativeWorkload(schedule, subgraph)
+
+    def compile_control(
+        self,
+        block: control.Block,
+        inputs: Sequence[TensorInfo],
+        workloads: Mapping[control.Part, Workload],
+    ) -> Program | None:
+        from armnn_neon.bytecode.hosted import translate
+
+        schedules = {
+            part: x.save() for part, x in workloads.items() if isinstance(x, NativeWorkload)
+        }
+        return translate(block, inputs, schedules) if len(schedules) == len(workloads) else None
 
     def restore(self, subgraph: Subgraph, saved: Any, options: BackendOptions) -> Workload | None:
         made_for = target.processor().name, thread_count(options.threads)

@@ -6,6 +6,7 @@ fail wherever lowering asks for a general variant that is not listed here.
 """
 
 from armnn_neon.catalogue import movement, products, programs, rows, sequences, windows
+from armnn_neon.kernels.bytecode import INTERPRET
 from armnn_neon.kernels.dispatch import RUNTIME
 from armnn_neon.simd.tracing import Variant
 
@@ -15,7 +16,7 @@ _MODULES = (products, windows, sequences, rows, movement, programs)
 def general_variants() -> dict[str, Variant]:
     """By their symbols."""
     listed = (x for module in _MODULES for variants in module.LISTS for x in variants())
-    return {x.symbol: x for x in dict.fromkeys([*listed, *RUNTIME])}
+    return {x.symbol: x for x in dict.fromkeys([*listed, *RUNTIME, INTERPRET])}
 
 
 def minor_variants() -> set[Variant]:

@@ -1,13 +1,14 @@
 """The native code around the kernels: the function that Python calls for a run, and a worker's."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 
 from armnn_neon.kernels import teams, waiting
 from armnn_neon.runtime import records
-from armnn_neon.simd import Pointer, Value, Variable, at_most, branch, constant, loop, when, while_
+from armnn_neon.simd import Pointer, Value, Variable, at_most, branch, constant, loop, when
 from armnn_neon.simd.threads import atomic_load, atomic_store, call
 from armnn_neon.simd.tracing import Variant
 
@@ -15,9 +16,10 @@ _MILLISECONDS_BETWEEN_SIGNALS = 20
 
 
 def run_steps(
-    steps: Pointer, count: Value, leader: teams.Leader, stop: Pointer, poll: Callable[[], None]
+    address: Value, count: Value, leader: teams.Leader, stop: Pointer, poll: Callable[[], None]
 ) -> None:
     """Run the steps in order, with a `poll` before each task, until `stop` is set."""
+    steps = Pointer.at(address, records.STEP)
     for index in loop(count):
         with when(atomic_load(stop).equals(0)):
             step = (steps + index).record()
@@ -73,38 +75,20 @@ def _bind(run: SimpleNamespace, sides: Pointer) -> Value:
     return bound.value
 
 
-def _iterations(control: Pointer) -> Iterator[Value]:
-    """Loop once for a plain run, or as `Workload.repeat` asks."""
-    wanted, done, goes_on = control.record(), Variable(constant(0)), Variable(constant(True, bool))
-    with while_(lambda: goes_on.value):
-        yield done.value
-        goes_on.value = constant(False, bool)
-        with when(wanted.most > 0):
-            for position in loop(wanted.copy_count):
-                copy = (Pointer.at(wanted.copies, records.COPY) + position).record()
-                call("memcpy", copy.target + done.value * copy.stride, copy.source, copy.nbytes)
-            index = Pointer.at(wanted.index, np.int64)
-            index.store(index.load() + 1)
-            done.value += 1
-            is_wanted = Pointer.at(wanted.goes_on, bool).load() & (done.value < wanted.most)
-            goes_on.value = is_wanted & atomic_load(control.field("stop")).equals(0)
-    control.field("done").store(done.value)
+def built_in(work: Callable[..., None], owner: Value, sides: Value, _: Value) -> Value:
+    """A built-in function of inputs and outputs. A result of 0 passes on an exception.
 
-
-def _run(owner: Value, sides: Value, _: Value) -> Value:
-    """A built-in function of inputs and outputs. A result of 0 passes on an exception."""
+    `work` takes the arguments of `run_steps`, of which the first two come from the `RUN` record.
+    """
     address = call("PyLong_AsVoidPtr", call("PyTuple_GetItem", owner, 0))
     run = Pointer.at(address, records.RUN).record()
-    pool, control = teams.Pool(run.pool), Pointer.at(run.control, records.CONTROL)
-    stop = control.field("stop")
+    pool, stop = teams.Pool(run.pool), Pointer.at(run.stop, np.int64)
     result = Variable(constant(0))
     with when(_bind(run, Pointer.at(sides, np.int64))):
         atomic_store(stop, 0)
         interpreter = call("PyEval_SaveThread")
         signals, leader = _Signals(pool, interpreter, stop), teams.Leader(pool, run.threads, stop)
-        steps = Pointer.at(run.steps, records.STEP)
-        for _iteration in _iterations(control):
-            run_steps(steps, run.step_count, leader, stop, signals.poll)
+        work(run.first, run.second, leader, stop, signals.poll)
         leader.leave()
         call("PyEval_RestoreThread", interpreter)
         with when(~signals.raised.value):
@@ -127,6 +111,6 @@ def _outcome(run: SimpleNamespace, pool: teams.Pool, stop: Pointer) -> Value:
     return result.value
 
 
-RUN = Variant("run", "", _run)
+RUN = Variant("run", "", partial(built_in, run_steps))
 SERVE = Variant("serve", "", teams.serve)
 RUNTIME = (RUN, SERVE)

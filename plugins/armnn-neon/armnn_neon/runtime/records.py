@@ -15,17 +15,12 @@ BINDING = words("field", "side", "position", "offset")
 """Before a run, `field` gets an address within one of the inputs (side 0) or outputs (side 1)."""
 
 RUN = words(
-    *("steps", "step_count", "bindings", "binding_count", "threads", "pool", "control"),
+    *("first", "second", "bindings", "binding_count", "threads", "pool", "stop"),
     *("data_offset", "none", "interrupted", "start_workers"),
 )
-"""`data_offset` is where a NumPy array keeps the address of its data. The last three are Python
-objects."""
-
-CONTROL = words("stop", "most", "done", "copies", "copy_count", "index", "goes_on")
-"""A run ends when `stop` is set. Unless `most` is 0, it repeats its steps as `Iterations` says."""
-
-COPY = words("source", "target", "nbytes", "stride")
-"""`target` moves on by `stride` bytes in each iteration."""
+"""`first` and `second` are the address of the steps and their count, or the addresses of bytecode
+and its registers. A run ends when the word at `stop` is set. `data_offset` is where a NumPy array
+keeps the address of its data. The last three are Python objects."""
 
 FAULT = np.dtype([("found", np.int64), ("index", np.int64), ("size", np.int64)])
 """A run's first index that was out of range: which check found it, from 1, and in what size."""

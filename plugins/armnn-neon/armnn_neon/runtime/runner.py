@@ -1,4 +1,4 @@
-"""A table of steps as a built-in function of Python: one native call, without the GIL."""
+"""Steps or bytecode as a built-in function of Python: one native call, without the GIL."""
 
 import ctypes
 from collections.abc import Callable, Sequence
@@ -23,24 +23,24 @@ _definitions: dict[int, Words] = {}
 
 def native_run(
     dispatch: Sequence[int],
-    steps: NDArray[np.void],
+    work: tuple[int, int],
     bindings: NDArray[np.void],
-    control: NDArray[np.void],
+    stop: Words,
     memory: object,
-    most_threads: int,
+    threads: int,
 ) -> Run:
-    """The function that runs `steps`. It keeps `memory`, all that they point to, alive.
+    """The function that does the `work` of a `RUN`. It keeps `memory`, all that it uses, alive.
 
-    `dispatch` has the addresses of `Schedule.dispatch`. The function raises `InterruptedError`
-    if another thread sets `stop` in `control` while it runs.
+    `dispatch` has the addresses of that function's code and of a worker's. The function raises
+    `InterruptedError` if another thread sets `stop` while it runs.
     """
-    if (threads := min(int(steps["threads"].max(initial=1)), most_threads)) > 1:
+    if threads > 1:
         POOL.prepare(threads, dispatch[1])
-    tables = steps.ctypes.data, len(steps), bindings.ctypes.data, len(bindings)
+    tables = *work, bindings.ctypes.data, len(bindings)
     # NumPy's C API puts the address of an array's data right after the object's header.
-    rest = threads, POOL.address, control.ctypes.data, object.__basicsize__, *map(id, _OBJECTS)
+    rest = threads, POOL.address, stop.ctypes.data, object.__basicsize__, *map(id, _OBJECTS)
     record = np.array([(*tables, *rest)], RUN)
-    owner = (record.ctypes.data, record, steps, bindings, control, memory)
+    owner = (record.ctypes.data, record, bindings, stop, memory)
     run: Run = _new_builtin(_method_definition(dispatch[0]), owner, None)
     return run
 

@@ -1,15 +1,21 @@
 """The tables that kernels read, such as a pooling's windows, where those depend on open sizes."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from armnn_neon.runtime.memory import aligned_bytes
-from armnn_neon.runtime.schedule import TableCall, Words
+from armnn_neon.runtime.schedule import TableCall
 
 _REMEMBERED_BYTES = 64 << 10
 _ENTRY_BYTES = 200  # What Python needs to remember one content, beside its bytes.
 _NO_MEMORY = aligned_bytes(0)
+
+
+def typed_table(function: Callable[..., Any], dtype: Any, *arguments: Any) -> Any:
+    return np.asarray(function(*arguments), dtype)
 
 
 class Table:
@@ -24,7 +30,7 @@ class Table:
         self._contents: dict[tuple[int, ...], bytes] = {}
         self._room = _REMEMBERED_BYTES
 
-    def fill(self, numbers: Words) -> bool:
+    def fill(self, numbers: NDArray[Any]) -> bool:
         """Have the content for a call, and say whether `memory` has moved."""
         if (sizes := tuple(map(numbers.item, self._positions))) == self._sizes:
             return False

@@ -15,7 +15,7 @@ from armnn_core.backend import BackendFault, Timing, Workload
 from armnn_neon.runtime import images
 from armnn_neon.runtime.arena import Arena
 from armnn_neon.runtime.memory import aligned_copy
-from armnn_neon.runtime.records import CONTROL, COPY, FAULT, MAX_TASKS
+from armnn_neon.runtime.records import FAULT, MAX_TASKS
 from armnn_neon.runtime.runner import Run, native_run
 from armnn_neon.runtime.schedule import ARENA, FAULTS, FIRST_TABLE, Schedule, Words
 from armnn_neon.runtime.specialising import COMPILER, Specialiser
@@ -25,7 +25,7 @@ from armnn_neon.runtime.tables import Table
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from armnn_core.backend import Array, Iterations, Subgraph, sizes
+    from armnn_core.backend import Array, Subgraph, sizes
 
 _SMALL_BYTES = 4096  # The core aligns only larger arrays when it restores them.
 
@@ -44,7 +44,7 @@ class NativeWorkload(Workload):
         except OSError as error:
             raise BackendFault(str(error)) from error
         self._fault = np.zeros(1, FAULT).view(np.int64)
-        self._control = np.zeros(1, CONTROL)
+        self._stop = np.zeros(1, np.int64)
         first_constant = FIRST_TABLE + len(schedule.tables)
         fixed = [
             *(x.ctypes.data for x in schedule.constants),
@@ -79,6 +79,10 @@ class NativeWorkload(Workload):
         constants = (aligned_copy(x) if x.nbytes <= _SMALL_BYTES else x for x in saved.constants)
         return cls(replace(saved, constants=tuple(constants)), subgraph)
 
+    @property
+    def specialiser(self) -> Specialiser:
+        return self._specialiser
+
     def save(self) -> Schedule:
         return replace(self._schedule, kept=())
 
@@ -109,22 +113,8 @@ class NativeWorkload(Workload):
         if not self._is_final:
             self._specialiser.count(perf_counter() - start)
 
-    def repeat(
-        self, inputs: Sequence[Array], outputs: Sequence[Array], iterations: Iterations
-    ) -> int:
-        pairs = [(x, y, x.nbytes) for x, y in iterations.collected]
-        pairs += [(x, y, 0) for x, y in iterations.copies]
-        copies = np.array([(x.ctypes.data, y.ctypes.data, x.nbytes, n) for x, y, n in pairs], COPY)
-        scalars = iterations.index.ctypes.data, iterations.goes_on.ctypes.data
-        try:
-            self._control[0] = 0, iterations.most, 0, copies.ctypes.data, len(copies), *scalars
-            self.run(inputs, outputs)
-        finally:
-            self._control["most"] = 0
-        return int(self._control["done"][0])
-
     def interrupt(self) -> None:
-        self._control["stop"] = 1
+        self._stop[0] = 1
 
     def resize(self, values: sizes.Values) -> None:
         if self._run is _unsized or self._schedule.open.symbols:
@@ -179,8 +169,13 @@ class NativeWorkload(Workload):
     def _runner(self, tables: StepTables, steps: slice, threads: int) -> Run:
         arenas = [arena.memory for arena in self._arenas.values()]
         memory = (self._schedule, self._fault, *arenas, *(x.memory for x in self._tables))
+        chosen = tables.steps[steps]
+        work, threads = (
+            (chosen.ctypes.data, len(chosen)),
+            min(int(chosen["threads"].max(initial=1)), threads),
+        )
         run = native_run(
-            self._dispatch, tables.steps[steps], tables.bindings, self._control, memory, threads
+            self._dispatch, work, tables.bindings, self._stop, (chosen, memory), threads
         )
         checks, fault = self._schedule.checks, self._fault
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Generic, TypeVar
 
@@ -60,6 +60,18 @@ def branch(condition: Value) -> Iterator[bool]:
             yield True
         with otherwise:
             yield False
+
+
+def switch(value: Value, cases: Iterable[int]) -> Iterator[int]:
+    """A jump table: `for case in switch(value, cases)` sees each case. Others do nothing."""
+    after = builder().append_basic_block()
+    table = builder().switch(value.ir, after)
+    for case in cases:
+        table.add_case(case, block := builder().append_basic_block())
+        builder().position_at_end(block)
+        yield case
+        builder().branch(after)
+    builder().position_at_end(after)
 
 
 @contextmanager

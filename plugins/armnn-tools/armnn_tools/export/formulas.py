@@ -1,10 +1,12 @@
-"""Open sizes as native code.
+"""Sizes that come from a Python function of other sizes, for a library that has no Python.
 
-A size may come from a Python function of other sizes. One that does only arithmetic is traced: it
+A function that does only arithmetic is traced: it
 is called with `Number`s, once for each way through its conditions. Any other, such as one that
 makes a table with NumPy, is called now for every value that its arguments can have, and the
 exported code looks the result up.
 """
+
+from __future__ import annotations
 
 import dis
 import inspect
@@ -12,22 +14,22 @@ import itertools
 import math
 import operator
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from types import FunctionType, SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from armnn_core import InvalidArgumentException
-from armnn_core.graph.expressions import Expression, Operation, is_not_negative
-from armnn_core.graph.sizes import Evaluator, choose, in_order
-from armnn_neon.simd import Pointer, Value
+from armnn_core.graph.sizes import Evaluator, choose, is_not_negative, is_open
+from armnn_neon.bytecode import numbers
+from armnn_neon.bytecode.numbers import Number, UntraceableError
+from armnn_neon.bytecode.sizes import Sizes
+from armnn_neon.bytecode.statements import at, load
 
-from . import numbers
-from .numbers import Number, UntraceableError
-from .writer import Writer
+if TYPE_CHECKING:
+    from .writer import Writer
 
 _MOST_PATHS = 256
 _MOST_ENTRIES = 1 << 18
@@ -38,74 +40,49 @@ _MATH = SimpleNamespace(
 )
 
 
-class Sizes:
-    """The numbers of the symbols that have been bound, and of the expressions over them."""
+class TracedSizes(Sizes):
+    """Its tables become constants of the writer's."""
 
     def __init__(self, writer: Writer) -> None:
+        super().__init__({})
         self._writer = writer
-        self._known: ChainMap[Any, Any] = ChainMap()
         self._namespaces: dict[int, dict[str, Any]] = {}
 
-    def bind(self, symbol: Expression, number: Any) -> None:
-        self._known[symbol] = number
+    def _computed(self, size: Any) -> Any:
+        number = super()._computed(size)
+        if getattr(size, "function", None) is choose and numbers.sources_of(number):
+            return numbers.narrowed(number, *self._bounds_of_choice(*size.operands))
+        return number
 
-    def is_bound(self, symbol: Expression) -> bool:
-        return symbol in self._known
-
-    @contextmanager
-    def scope(self) -> Iterator[None]:
-        """For code that may not run: what it computes is not known after it."""
-        self._known = self._known.new_child()
+    def _called(self, size: Any, arguments: list[Any]) -> Any:
         try:
-            yield
-        finally:
-            self._known = self._known.parents
-
-    def of(self, sizes: Iterable[Any]) -> list[Any]:
-        for size in in_order(sizes := list(sizes), self._known):
-            if isinstance(size, Operation):
-                number = self.call(size.function, size.operands)
-                if size.function is choose and numbers.sources_of(number):
-                    number = numbers.narrowed(number, *self._bounds_of_choice(*size.operands))
-            else:
-                number = size.compute(self._known.__getitem__)
-            self._known[size] = numbers.narrowed(number, *size.bounds)
-        return [self._known[x] if isinstance(x, Expression) else x for x in sizes]
-
-    def call(self, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
-        """The number, or the tuple of them, that a function gives."""
-        arguments = self.of(operands)
-        if not any(map(_is_open, arguments)):
-            return function(*arguments)
-        try:
-            return _traced(partial(self._traceable(function), *arguments))
+            return _traced(partial(self._traceable(size.function), *arguments))
         except (UntraceableError, TypeError, AttributeError, ZeroDivisionError):
-            return self.tabulated(function, operands, function)
+            return self._tabulated(size.function, size.operands)
 
-    def tabulated(self, function: Callable[..., Any], operands: Sequence[Any], name: Any) -> Any:
-        """As `call`, by a lookup. Errors show the function `name`."""
-        index, cases = self._cases(name, operands)
+    def _tabulated(self, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+        index, cases = self._cases(function, operands)
         results = {case: function(*case) for case in dict.fromkeys(cases)}
         table = np.array([results[case] for case in cases])
-        columns = [self._looked_up(x, index) for x in table.reshape(len(table), -1).T]
+        columns = [self._entry(x, index) for x in table.reshape(len(table), -1).T]
         return tuple(columns) if table.ndim > 1 else columns[0]
 
-    def table(self, make: Callable[..., Any], operands: Sequence[Any], name: Any) -> Value:
+    def table(self, make: Callable[..., Any], operands: Sequence[Any], name: Any) -> Number:
         """The address of the array that `make` gives."""
         writer, arguments = self._writer, self.of(operands)
         if not any(map(_is_open, arguments)):
-            return writer.data + writer.constant(np.ascontiguousarray(make(*arguments)).tobytes())
+            return writer.constant(np.asarray(make(*arguments)))
         index, cases = self._cases(name, operands)
         offsets, longest, start = {}, b"", writer.data_bytes
         for case in dict.fromkeys(reversed(cases)):  # A table is often the start of a longer one.
             if not longest.startswith(content := np.ascontiguousarray(make(*case)).tobytes()):
                 longest = content
-            offsets[case] = writer.constant(longest)
+            offsets[case] = writer.offset_of(longest)
             if writer.data_bytes - start > _MOST_TABLE_BYTES:
                 raise _too_many(name, operands)
-        return writer.data + numbers.word(self._looked_up([offsets[x] for x in cases], index))
+        return at(writer.data, self._entry([offsets[x] for x in cases], index))
 
-    def _bounds_of_choice(self, condition: Expression, *sides: Any) -> tuple[float, float]:
+    def _bounds_of_choice(self, condition: Any, *sides: Any) -> tuple[float, float]:
         """In a slice, `max(i + 9, 0) if i < 0 else min(i, 9)` is 0 to 9, though neither side is."""
         test: Any = (
             condition.operands[0] if getattr(condition, "function", 0) is is_not_negative else 0
@@ -149,7 +126,7 @@ class Sizes:
 
     def _cases(self, function: Any, operands: Sequence[Any]) -> tuple[Any, list[tuple[Any, ...]]]:
         """All the arguments that a call may have, and the position of this call's among them."""
-        open_operands = [*dict.fromkeys(x for x in operands if isinstance(x, Expression))]
+        open_operands = [*dict.fromkeys(x for x in operands if is_open(x))]
         symbols = sorted({x for y in open_operands for x in y.symbols}, key=lambda x: x.serial)
         varied: Sequence[Any] = min(symbols, open_operands, key=self._count)
         if self._count(varied) > _MOST_ENTRIES:
@@ -163,24 +140,21 @@ class Sizes:
             ranges.append(range(low, high + 1))
         points = (dict(zip(varied, values)) for values in itertools.product(*ranges))
         if varied is symbols:
-            evaluate = Evaluator(open_operands)  # type: ignore[arg-type]
+            evaluate = Evaluator(open_operands)
             points = (dict(zip(open_operands, evaluate(point))) for point in points)
-        return index, [
-            tuple([point[x] if isinstance(x, Expression) else x for x in operands])
-            for point in points
-        ]
+        return index, [tuple([point[x] if is_open(x) else x for x in operands]) for point in points]
 
     def _count(self, sizes: Sequence[Any]) -> float:
         ends = list(map(numbers.bounds, self.of(sizes)))
         is_whole = all(isinstance(low, int) for low, _ in ends)
         return math.prod(high - low + 1 for low, high in ends) if is_whole else math.inf
 
-    def _looked_up(self, values: Any, index: Any) -> Any:
+    def _entry(self, values: Any, index: Any) -> Any:
         column = np.asarray(values)
         column = column.astype(np.float64 if column.dtype.kind == "f" else np.int64)
-        address = self._writer.data + self._writer.constant(column.tobytes())
-        value = Pointer.at(address, column.dtype)[numbers.word(index)]
-        return numbers.bounded(value, column.min().item(), column.max().item())
+        value = load(self._writer.constant(column), 8 * index, column.dtype)
+        ends = column.min().item(), column.max().item()
+        return numbers.bounded(value.register, *ends, is_float=value.is_float)
 
 
 def _is_open(x: Any) -> bool:
@@ -232,7 +206,7 @@ class _UndecidedError(Exception):
 
 
 def _too_many(function: Any, operands: Sequence[Any]) -> InvalidArgumentException:
-    names = sorted({x.name for y in operands if isinstance(y, Expression) for x in y.symbols})
+    names = sorted({x.name for y in operands if is_open(y) for x in y.symbols})
     name = getattr(function, "__name__", function)
     return InvalidArgumentException(
         f"a layer needs a table ({name}) for each value of {' and '.join(names)}, "

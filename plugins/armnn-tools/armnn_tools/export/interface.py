@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from enum import IntEnum
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +34,25 @@ TENSOR_INFO = np.dtype(
         ("scale_axis", np.int32),
     ]
 )
+
+
+class Status(IntEnum):
+    """`armnn_status`."""
+
+    OK = 0
+    BAD_ARGUMENT = 1
+    BAD_SHAPE = 2
+    BAD_SIZE = 3
+    BAD_DATA = 4
+    OVER_LIMIT = 5
+    NO_MEMORY = 6
+    NO_THREADS = 7
+    WRONG_PROCESSOR = 8
+
+
+def offset_in(record: np.dtype[Any], field: str) -> int:
+    assert record.fields
+    return int(record.fields[field][1])
 
 
 class Port(NamedTuple):

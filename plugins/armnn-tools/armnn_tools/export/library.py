@@ -1,7 +1,7 @@
 """Compiles a model's functions, and joins them with its kernels and its data."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from armnn_core import InvalidArgumentException, UnsupportedOperatorException
+from armnn_neon.bytecode.assembler import assembling
+from armnn_neon.bytecode.numbers import UnboundedError
 from armnn_neon.compiler.machine_code import image_of
 from armnn_neon.runtime.images import Image
-from armnn_neon.runtime.memory import ALIGNMENT, SLACK
+from armnn_neon.runtime.memory import SLACK
 from armnn_neon.runtime.target import Processor, processor, targeting
 from armnn_neon.simd.tracing import Body, trace
 
-from . import lifecycle, parts, state
+from . import lifecycle
 from .elf import RELRO, RODATA, TEXT, Section
-from .interface import DTYPES, TENSOR_INFO, Port
-from .numbers import UnboundedError
+from .interface import DTYPES, TENSOR_INFO, Port, offset_in
 from .plans import Plans
 from .running import Run
 from .writer import Writer
@@ -60,22 +61,18 @@ class Library:
 
 def build_library(plans: Plans, prefix: str) -> Library:
     """For the processor that is being targeted. Public names start with `prefix`."""
-    target, (run, module) = processor(), _traced_run(plans)
-    writer = run.writer
-    arena_bytes = writer.lay_out(lifecycle.header_bytes(plans.threads)) + ALIGNMENT
+    target, (run, writer, layout) = processor(), _bounded_run(plans)
     bodies: dict[str, Body] = {
-        "create": partial(lifecycle.create, target, plans.threads, arena_bytes),
+        "create": partial(lifecycle.create, target, layout),
+        "run": partial(lifecycle.run, layout),
         "reset": lifecycle.reset,
         "error": lifecycle.error,
         "destroy": lifecycle.destroy,
         "worker": lifecycle.worker,
-        "steps": parts.steps,
-        "patch": parts.patch,
-        "append": state.append,
+        "interpret": lifecycle.interpret,
     }
-    functions = {"run": image_of(module)}
     with targeting(baseline := replace(target, features=frozenset(), tuning="generic")):
-        functions |= {x: _compiled(baseline, str(trace(body, x))) for x, body in bodies.items()}
+        functions = {x: _compiled(baseline, str(trace(body, x))) for x, body in bodies.items()}
     if target.family == "x86":
         functions |= {name: Image(bytes.fromhex(x), ()) for name, x in _X86_QUERIES.items()}
     descriptions = Section()
@@ -90,7 +87,7 @@ def build_library(plans: Plans, prefix: str) -> Library:
         RODATA: Section(writer.data_bytes + SLACK, writer.chunks),
         RELRO: descriptions,
     }
-    return Library(sections, run.inputs, run.outputs, arena_bytes)
+    return Library(sections, run.inputs, run.outputs, layout.arena_bytes)
 
 
 @lru_cache(64)
@@ -98,12 +95,29 @@ def _compiled(target: Processor, module: str) -> Image:
     return image_of(module)
 
 
-def _traced_run(plans: Plans) -> tuple[Run, str]:
+def _written_run(plans: Plans, limits: Mapping[Any, int]) -> tuple[Run, Writer, lifecycle.Layout]:
+    with assembling() as assembler:
+        (run := Run(plans, writer := Writer(limits))).write()
+        region_bytes, code = writer.lay_out(), assembler.finish()
+    layout = lifecycle.Layout(
+        threads=plans.threads,
+        region_bytes=region_bytes,
+        constant_count=len(code.constants),
+        register_count=code.register_count,
+        instructions=writer.offset_of(code.instructions.tobytes()),
+        constants=writer.offset_of(code.constants.tobytes()),
+        overflow_message=writer.text("a size does not fit in 64 bits"),
+        draws_keys=writer.draws_keys,
+    )
+    return run, writer, layout
+
+
+def _bounded_run(plans: Plans) -> tuple[Run, Writer, lifecycle.Layout]:
     """Sizes from data get no smaller bounds than they need: first 32 bits, then the maximum."""
     limits: dict[Any, int] = {}
     while True:
         try:
-            return (run := Run(plans, limits)), str(trace(run, "run"))
+            return _written_run(plans, limits)
         except UnboundedError as error:
             names = {x: getattr(x, "name", x) for x in error.sources}
             if wide := [x for x in names if x not in limits and not isinstance(x, str)]:
@@ -155,13 +169,12 @@ def _describe(
         if quantization := port.info.quantization:
             scales = np.array(quantization.scales, np.float32)
             zero_points = np.full(len(scales), quantization.zero_points, np.int64)
-            offsets["scales"] = writer.constant(scales.tobytes())
-            offsets["zero_points"] = writer.constant(zero_points.tobytes())
+            offsets["scales"] = writer.offset_of(scales.tobytes())
+            offsets["zero_points"] = writer.offset_of(zero_points.tobytes())
             info["scale_count"] = len(scales)
             info["scale_axis"] = -1 if quantization.axis is None else quantization.axis
-        assert TENSOR_INFO.fields
         at = position * TENSOR_INFO.itemsize
-        pointers += [(at + TENSOR_INFO.fields[x][1], offset) for x, offset in offsets.items()]
+        pointers += [(at + offset_in(TENSOR_INFO, x), offset) for x, offset in offsets.items()]
     start = section.append(infos.tobytes())
     section.exports[name] = start, infos.nbytes
     section.relocations += [(start + at, _POINTERS[family], RODATA, x) for at, x in pointers]

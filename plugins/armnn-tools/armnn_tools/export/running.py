@@ -1,142 +1,153 @@
-"""The library's `run`: it checks a call, picks the executable for its sizes, and runs that."""
+"""The bytecode of a run: it checks the call, picks the executable for its sizes, and runs that."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from armnn_core import TensorInfo, UnsupportedOperatorException
 from armnn_core.runtime.executable import Executable, Part
-from armnn_neon import simd
-from armnn_neon.simd import Pointer, Value, loop, when
-from armnn_neon.simd.values import builder
+from armnn_neon.bytecode import numbers
+from armnn_neon.bytecode.assembler import assembler
+from armnn_neon.bytecode.blocks import Blocks
+from armnn_neon.bytecode.machine import Tensor
+from armnn_neon.bytecode.statements import at, load, loop, store, when
+from armnn_neon.runtime.bytecode import DONE, Op
 
-from . import numbers
-from .blocks import Blocks, Tensor
-from .formulas import Sizes
-from .interface import MAX_RANK, TENSOR, Port
-from .numbers import word
+from .interface import MAX_RANK, TENSOR, Port, Status, offset_in
+from .lifecycle import INSTANCE
 from .plans import Plans
 from .state import Kept, checked_size
-from .writer import Status, Writer, leave_if, literal
+from .writer import Writer, require_bound
+
+_SHOWN_INPUTS = 6
+_LARGEST_BUFFER = 1 << 56
+
+
+class _Buffer:
+    """One `armnn_tensor` of an array of them."""
+
+    def __init__(self, array: Any, index: Any) -> None:
+        self._address = at(array, index * TENSOR.itemsize)
+
+    @property
+    def data(self) -> Any:
+        return load(self._address, offset_in(TENSOR, "data"))
+
+    @property
+    def size(self) -> Any:
+        return numbers.narrowed(load(self._address, offset_in(TENSOR, "size"), "u8"), 0, 2**63)
+
+    def size_of(self, axis: int) -> Any:
+        return load(self._address, offset_in(TENSOR, "shape") + 8 * axis)
+
+    def set_shape(self, shape: Sequence[Any]) -> None:
+        for axis, size in enumerate([*shape, *[0] * (MAX_RANK - len(shape))]):
+            store(self._address, offset_in(TENSOR, "shape") + 8 * axis, size)
+
+    def overlaps(self, other: "_Buffer") -> Any:
+        start = numbers.largest(self.data, other.data)
+        ends = (x.data + numbers.smallest(x.size, _LARGEST_BUFFER) for x in (self, other))
+        return start < numbers.smallest(*ends)
 
 
 class Run:
-    """After it has been traced, `inputs` and `outputs` describe what the function takes."""
+    """After `write`, `inputs` and `outputs` describe what a call takes."""
 
-    def __init__(self, plans: Plans, limits: Mapping[Any, int]) -> None:
-        self._plans, self._limits = plans, limits
-        self.writer = Writer()
+    def __init__(self, plans: Plans, writer: Writer) -> None:
+        self._plans, self._writer = plans, writer
         self.inputs: list[Port] = []
         self.outputs: list[Port] = []
 
-    def __call__(self, instance: Value, given: Value, wanted: Value) -> Value:
-        writer, plans = self.writer, self._plans
-        leave_if(instance.equals(0), Status.BAD_ARGUMENT)
-        writer.begin(instance)
-        writer.instance.view(np.uint8)[0] = 0
-        sides = [Pointer.at(x, TENSOR) for x in (given, wanted)]
-        self._check_buffers(sides, [len(plans.inputs), len(plans.executables[0].outputs)])
-        inputs = [self._input(sides[0] + i, *x) for i, x in enumerate(plans.inputs.items())]
+    def write(self) -> None:
+        writer, plans, sizes = self._writer, self._plans, self._writer.sizes
+        self._check_buffers([len(plans.inputs), len(plans.executables[0].outputs)])
+        named = enumerate(plans.inputs.items())
+        inputs = [self._input(_Buffer(writer.inputs, i), *x) for i, x in named]
         shapes: dict[str, Sequence[Any]] = {x: y.shape for x, y in zip(plans.inputs, inputs)}
         state = [Kept(writer, plans, x) for x in plans.executables[0].variables]
         shapes |= {name: x.input_shape(shapes) for name, x in zip(plans.state, state)}
-        flat, sizes = [size for shape in shapes.values() for size in shape], Sizes(writer)
+        flat = [size for shape in shapes.values() for size in shape]
         for executable in plans.executables:
             with sizes.scope():
                 for symbol, position in executable.symbols.items():
                     sizes.bind(symbol, flat[position])
                 guards = zip(sizes.of(executable.guards.sizes), [*flat, *executable.expected])
-                serves = word(numbers.all_of(x == y for x, y in guards)).differs(0)
+                conditions = [x == y for x, y in guards]
                 for name, value in plans.flags_of(executable).items():
                     flag = inputs[list(plans.inputs).index(name)].item()
-                    serves &= flag if value else ~flag
-                with when(serves):
+                    conditions.append(flag != 0 if value else flag == 0)
+                with when(numbers.all_of(conditions)):
                     known = [shapes.get(x.name) for x in executable.variables]
-                    self._execute(executable, sizes, inputs, sides[1], list(zip(state, known)))
-                    builder().ret(simd.constant(Status.OK).ir)
-        shown = ", ".join(
-            f'"{literal(name)}" ({", ".join(["%lld"] * len(shape))})'
-            for name, shape in list(shapes.items())[:6]
-        )
-        message = f"the model cannot take these shapes together: {shown}"
-        writer.require(
-            False, Status.BAD_SHAPE, message, *flat[: sum(map(len, list(shapes.values())[:6]))]
-        )
-        return simd.constant(Status.BAD_SHAPE)
+                    self._execute(executable, inputs, list(zip(state, known)))
+                    assembler().emit(Op.RETURN, DONE)
+        problem = "the model cannot take these shapes together: "
+        writer.require_for(Status.BAD_SHAPE, False, problem, *_shown(shapes))
 
-    def _check_buffers(self, sides: Sequence[Pointer], counts: Sequence[int]) -> None:
-        require = partial(self.writer.require, status=Status.BAD_ARGUMENT)
-        for side, count, kind in zip(sides, counts, ("input", "output")):
-            require(not count or side.address.differs(0), message=f"the {kind}s are NULL")
+    def _check_buffers(self, counts: Sequence[int]) -> None:
+        writer, kinds = self._writer, ("input", "output")
+        require, sides = (
+            partial(writer.require_for, Status.BAD_ARGUMENT),
+            (writer.inputs, writer.outputs),
+        )
+        for side, count, kind in zip(sides, counts, kinds):
+            require(not count or side != 0, f"the {kind}s are NULL")
         for index in loop(counts[1]):
-            output = _extent(sides[1] + index)
-            for side, end, kind in zip(sides, (word(counts[0]), index), ("input", "output")):
+            for side, end, kind in zip(sides, (counts[0], index), kinds):
                 for earlier in loop(end):
-                    other = _extent(side + earlier)
-                    shared = simd.at_most(output[1], other[1]) > simd.at_least(output[0], other[0])
-                    message = f"output %lld overlaps {kind} %lld"
-                    self.writer.require(~shared, Status.BAD_ARGUMENT, message, index, earlier)
+                    is_shared = _Buffer(writer.outputs, index).overlaps(_Buffer(side, earlier))
+                    require(is_shared == 0, "output ", index, f" overlaps {kind} ", earlier)
 
-    def _data(self, tensor: Tensor, record: Pointer, name: str) -> Value:
+    def _data(self, tensor: Tensor, buffer: _Buffer, name: str) -> Any:
         """The address of the caller's elements."""
-        data = record.field("data").load()
-        is_usable = data.differs(0) & (data % min(tensor.dtype.itemsize, 8)).equals(0)
-        message = f"the data of {name} are NULL, or not aligned to their type"
-        self.writer.require(is_usable | word(tensor.nbytes).equals(0), Status.BAD_ARGUMENT, message)
+        data = buffer.data
+        is_usable = numbers.all_of([data != 0, data % min(tensor.dtype.itemsize, 8) == 0])
+        problem = f"the data of {name} are NULL, or not aligned to their type"
+        is_fine = numbers.largest(is_usable, tensor.nbytes == 0)
+        self._writer.require_for(Status.BAD_ARGUMENT, is_fine, problem)
         return data
 
-    def _size(self, record: Pointer, name: str, axis: int, fixed: int | None) -> Any:
+    def _size(self, buffer: _Buffer, name: str, axis: int, fixed: int | None) -> Any:
         """The caller may give 0 for an axis that has only one size."""
         low, high = self._plans.range_of((name, axis)) if fixed is None else (fixed, fixed)
-        given = _shape_of(record)[axis]
-        given = simd.select(given.equals(0), low, given) if low == high else given
+        given = buffer.size_of(axis)
+        given = numbers.select(given == 0, low, given) if low == high else given
         if fixed is None:
-            return checked_size(self.writer, self._plans, (name, axis), given, "input")
-        message = f'axis {axis} of input "{literal(name)}" has size %lld; the model takes {fixed}'
-        self.writer.require(given.equals(fixed), Status.BAD_SHAPE, message, given)
+            return checked_size(self._writer, self._plans, (name, axis), given, "input")
+        problem = f'axis {axis} of input "{name}" has size ', given, f"; the model takes {fixed}"
+        self._writer.require_for(Status.BAD_SHAPE, given == fixed, *problem)
         return fixed
 
-    def _input(self, record: Pointer, name: str, info: TensorInfo) -> Tensor:
-        writer, label = self.writer, f'input "{literal(name)}"'
-        shape = tuple(self._size(record, name, *x) for x in enumerate(info.shape))
-        tensor, size = Tensor(simd.constant(0), shape, info.dtype), record.field("size").load()
-        message = f"{label} has %lld bytes, but its shape and type need %lld"
-        writer.require(
-            size.equals(word(tensor.nbytes)), Status.BAD_SIZE, message, size, tensor.nbytes
-        )
+    def _input(self, buffer: _Buffer, name: str, info: TensorInfo) -> Tensor:
+        shape = tuple(self._size(buffer, name, *x) for x in enumerate(info.shape))
+        tensor, size, label = Tensor(0, shape, info.dtype), buffer.size, f'input "{name}"'
+        problem = f"{label} has ", size, " bytes, but its shape and type need ", tensor.nbytes
+        self._writer.require_for(Status.BAD_SIZE, size == tensor.nbytes, *problem)
         self.inputs.append(Port(name, info, tuple(map(numbers.bounds, shape))))
-        return tensor._replace(address=self._data(tensor, record, label))
+        return tensor._replace(address=self._data(tensor, buffer, label))
 
-    def _output(self, record: Pointer, name: str, tensor: Tensor) -> Value:
+    def _output(self, position: int, name: str, tensor: Tensor) -> Any:
         """Where an output goes. Its shape is set even without room, for the caller's next try."""
         if len(tensor.shape) > MAX_RANK:
             raise UnsupportedOperatorException(f'output "{name}" has more than {MAX_RANK} axes')
-        for axis in range(MAX_RANK):
-            _shape_of(record)[axis] = word(tensor.shape[axis] if axis < len(tensor.shape) else 0)
-        label, size = f'output "{literal(name)}"', record.field("size").load()
-        fits = size.view(np.uint64) >= word(tensor.nbytes).view(np.uint64)
-        message = f"{label} has room for %lld bytes, but needs %lld"
-        self.writer.require(fits, Status.BAD_SIZE, message, size, tensor.nbytes)
-        if (sources := numbers.sources_of(tensor.nbytes)) and tensor.nbytes.high >= 1 << 30:
-            raise numbers.UnboundedError(sources)
-        return self._data(tensor, record, label)
+        (buffer := _Buffer(self._writer.outputs, position)).set_shape(tensor.shape)
+        label, size = f'output "{name}"', buffer.size
+        problem = f"{label} has room for ", size, " bytes, but needs ", tensor.nbytes
+        self._writer.require_for(Status.BAD_SIZE, size >= tensor.nbytes, *problem)
+        require_bound(tensor.nbytes)
+        return self._data(tensor, buffer, label)
 
     def _execute(
         self,
         executable: Executable,
-        sizes: Sizes,
         inputs: Sequence[Tensor],
-        records: Pointer,
         state: Sequence[tuple[Kept, Sequence[Any] | None]],
     ) -> None:
-        block, blocks = executable.block, Blocks(self.writer, sizes, self._limits)
+        writer, block, blocks = self._writer, executable.block, Blocks(self._writer)
         current = [
-            kept.begin(x, sizes.of(x.shape.sizes) if x.shape else shape or ())
+            kept.begin(x, writer.sizes.of(x.shape.sizes) if x.shape else shape or ())
             for (kept, shape), x in zip(state, executable.variables)
         ]
-        places = [partial(self._output, records + i, x) for i, x in enumerate(executable.outputs)]
+        places = [partial(self._output, *x) for x in enumerate(executable.outputs)]
         written = {
             x for y in block.instructions if isinstance(y.operation, Part) for x in y.outputs
         }
@@ -153,7 +164,7 @@ class Run:
             kept.check(new)
         for (kept, _), new in zip(state, news):
             kept.update(new, results[len(places) :])
-        self.writer.instance.field("has_state").store(simd.constant(1))
+        store(writer.instance, offset_in(INSTANCE, "has_state"), 1)
 
     def _note_outputs(self, infos: Mapping[str, TensorInfo], results: Sequence[Tensor]) -> None:
         ports = [
@@ -163,10 +174,10 @@ class Run:
         self.outputs = list(map(Port.joined, self.outputs or ports, ports))
 
 
-def _shape_of(record: Pointer) -> Pointer:
-    return record.field("shape").view(np.int64)
-
-
-def _extent(record: Pointer) -> tuple[Value, Value]:
-    start = record.field("data").load()
-    return start, start + record.field("size").load()
+def _shown(shapes: Mapping[str, Sequence[Any]]) -> Iterator[Any]:
+    """The pieces of `"a" (1, 2), "b" (3)`."""
+    for position, (name, shape) in enumerate(list(shapes.items())[:_SHOWN_INPUTS]):
+        yield f'{", " * bool(position)}"{name}" ('
+        for axis, size in enumerate(shape):
+            yield from (", " * bool(axis), size)
+        yield ")"

@@ -1,54 +1,22 @@
-"""The code that keeps an instance's state. It does what `armnn_core.runtime.state` does."""
+"""The bytecode that keeps an instance's state. It does what `armnn_core.runtime.state` does."""
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from armnn_core import UnsupportedOperatorException
 from armnn_core.runtime.cache_stacks import capacity_for
 from armnn_core.runtime.executable import Dimension, Variable
-from armnn_neon import simd
-from armnn_neon.runtime.records import words
-from armnn_neon.simd import Pointer, Value, loop, when
-from armnn_neon.simd.threads import call
+from armnn_neon.bytecode import numbers
+from armnn_neon.bytecode.machine import Tensor
+from armnn_neon.bytecode.statements import Registers, at, clear, copy, load, loop, when
 
-from . import numbers
-from .blocks import Tensor
-from .numbers import word
+from .interface import Status, offset_in
+from .lifecycle import INSTANCE
 from .plans import Plans
-from .writer import Status, Writer, literal
-
-_APPENDING = words(
-    *("buffer", "new", "lengths", "length_bytes", "sequences", "heads", "row_bytes"),
-    *("start", "count", "capacity", "new_capacity"),
-)
-
-
-def append(address: Value, *_: Value) -> None:
-    """`buffer` is [sequences, heads, capacity, row], and `new` [sequences, count, heads, row].
-
-    A sequence's new rows go to its place in `lengths`, or without those to `start`.
-    """
-    x = Pointer.at(address, _APPENDING).record()
-    pitch, rows = x.new_capacity * x.row_bytes, x.sequences * x.heads
-    for distance in loop(simd.select(x.capacity.equals(x.new_capacity), 0, rows)):
-        row, held = rows - 1 - distance, x.start * x.row_bytes
-        call("memmove", x.buffer + row * pitch, x.buffer + row * x.capacity * x.row_bytes, held)
-        call("memset", x.buffer + row * pitch + held, 0, pitch - held)
-    for sequence in loop(x.sequences):
-        first = simd.Variable(x.start)
-        for dtype in np.dtype(np.int32), np.dtype(np.int64):
-            with when(x.length_bytes.equals(dtype.itemsize)):
-                first.value = simd.clamp(
-                    Pointer.at(x.lengths, dtype)[sequence].to(np.int64), 0, x.start
-                )
-        for position in loop(x.count):
-            for head in loop(x.heads):
-                place = (sequence * x.heads + head) * pitch + (first.value + position) * x.row_bytes
-                source = ((sequence * x.count + position) * x.heads + head) * x.row_bytes
-                call("memcpy", x.buffer + place, x.new + source, x.row_bytes)
+from .writer import Writer
 
 
 class Kept:
@@ -57,15 +25,15 @@ class Kept:
     def __init__(self, writer: Writer, plans: Plans, variable: Variable) -> None:
         self._writer, self._plans, self._variable = writer, plans, variable
         self._elements = writer.region()
-        self._shape = Pointer.at(writer.region().holding(8 * variable.info.rank), np.int64)
-        self._has_state = writer.instance.field("has_state").load().differs(0)
+        self._shape = Registers(variable.info.rank)
+        self._has_state = load(writer.instance, offset_in(INSTANCE, "has_state")) != 0
 
     def input_shape(self, shapes: Mapping[str, Sequence[Any]]) -> list[Any]:
         """For an input that is state, given the shapes of the others."""
         name, shape = self._variable.name, list(self._variable.info.shape)
         for axis, start in self._plans.starts(name).items():
             first = start if isinstance(start, int) else shapes[start[0]][start[1]]
-            size = simd.select(self._has_state, self._shape[axis], word(first))
+            size = numbers.select(self._has_state, self._shape[axis], first)
             shape[axis] = checked_size(self._writer, self._plans, (name, axis), size, "state")
         return shape
 
@@ -74,30 +42,27 @@ class Kept:
         self._variable, self._old = variable, tuple(shape)
         room = self._with_room(shape)
         tensor = room._replace(address=self._elements.holding(room.nbytes))
-        is_kept = self._has_state
-        for axis, size in enumerate(shape if variable.shape else ()):
-            is_kept &= self._shape[axis].equals(word(size))
-        with when(~is_kept):
+        alike = (self._shape[i] == size for i, size in enumerate(shape if variable.shape else ()))
+        with when(numbers.all_of([self._has_state, *alike]) == 0):
             self._fill(tensor)
             self._store_shape(shape)
         return tensor
 
     def check(self, new: Tensor) -> None:
         """Before any state changes."""
-        info, name = self._variable.info, literal(self._variable.name)
+        info, name = self._variable.info, self._variable.name
         if self._variable.appending or self._variable.shape:
             return
         if len(new.shape) != info.rank:
             raise UnsupportedOperatorException(f'the state "{name}" would change its rank')
         fits = numbers.all_of(x == y for x, y in zip(new.shape, info.shape) if y is not None)
         message = f'an output does not have the shape of the state "{name}"'
-        self._writer.require(
-            numbers.largest(fits, self._is_placeholder(new)), Status.BAD_SHAPE, message
-        )
+        fits = numbers.largest(fits, self._is_placeholder(new))
+        self._writer.require_for(Status.BAD_SHAPE, fits, message)
 
     def update(self, new: Tensor, lengths: Sequence[Tensor]) -> None:
         if not (how := self._variable.appending):
-            with when(word(self._is_placeholder(new)).equals(0)):
+            with when(self._is_placeholder(new) == 0):
                 new.copied_to(self._elements.holding(new.nbytes))
                 self._store_shape(new.shape)
             return
@@ -105,23 +70,11 @@ class Kept:
         start, count = old[how.axis], new.shape[1 if ragged else how.axis]
         shape = (*old[: how.axis], start + count, *old[how.axis + 1 :])
         room = self._with_room(shape)
-        values = {
-            "buffer": self._elements.holding(room.nbytes),
-            "new": new.address,
-            "lengths": ragged.address if ragged else 0,
-            "length_bytes": ragged.dtype.itemsize if ragged else 0,
-            "sequences": old[0] if ragged else math.prod(old[: how.axis]),
-            "heads": old[1] if ragged else 1,
-            "row_bytes": math.prod(old[how.axis + 1 :], start=new.dtype.itemsize),
-            "start": start,
-            "count": count,
-            "capacity": _capacity(start),
-            "new_capacity": room.shape[how.axis],
-        }
-        record = Pointer.at(self._writer.terms.holding(_APPENDING.itemsize), _APPENDING)
-        for name, value in values.items():
-            record.field(name).store(word(value))
-        call("armnn_append", record.address)
+        sequences, heads = old[:2] if ragged else (math.prod(old[: how.axis]), 1)
+        row_bytes = math.prod(old[how.axis + 1 :], start=new.dtype.itemsize)
+        cache = _Cache(self._elements.holding(room.nbytes), sequences, heads, row_bytes, start)
+        cache.widen(_capacity(start), capacity := room.shape[how.axis])
+        cache.append(new, count, capacity, ragged)
         self._store_shape(shape)
 
     def _is_placeholder(self, new: Tensor) -> Any:
@@ -134,37 +87,78 @@ class Kept:
     def _with_room(self, shape: Sequence[Any]) -> Tensor:
         axis = how.axis if (how := self._variable.appending) else None
         sizes = tuple(_capacity(size) if i == axis else size for i, size in enumerate(shape))
-        return Tensor(simd.constant(0), sizes, self._variable.info.dtype)
+        return Tensor(0, sizes, self._variable.info.dtype)
 
     def _store_shape(self, shape: Sequence[Any]) -> None:
         for axis, size in enumerate(shape):
-            self._shape[axis] = word(size)
+            self._shape[axis] = size
 
     def _fill(self, tensor: Tensor) -> None:
         variable = self._variable
         zero = variable.info.quantize(np.zeros((), "f")) if variable.initial is None else None
         initial = np.asarray(variable.initial if zero is None else zero, tensor.dtype)
         if not any(initial.tobytes()):
-            call("memset", tensor.address, 0, word(tensor.nbytes))
+            clear(tensor.address, tensor.nbytes)
             return
         while initial.shape[:1] == (1,):
             initial = initial[0]
         tail = tensor.shape[len(tensor.shape) - initial.ndim :]
         if any(isinstance(size, numbers.Number) for size in tail):
             raise UnsupportedOperatorException(f'the state "{variable.name}" needs a fixed shape')
-        pattern = np.broadcast_to(initial, tail).tobytes()
-        source = self._writer.data + self._writer.constant(pattern)
-        for start in loop(word(tensor.nbytes), step=len(pattern)):
-            call("memcpy", tensor.address + start, source, len(pattern))
+        source = self._writer.constant(pattern := np.broadcast_to(initial, tail))
+        for start in loop(tensor.nbytes, step=pattern.nbytes):
+            copy(at(tensor.address, start), source, pattern.nbytes)
 
 
-def checked_size(writer: Writer, plans: Plans, dimension: Dimension, size: Value, kind: str) -> Any:
+class _Cache(NamedTuple):
+    """A buffer of [sequences, heads, capacity, row], whose first `length` positions are in use."""
+
+    address: Any
+    sequences: Any
+    heads: Any
+    row_bytes: Any
+    length: Any
+
+    def widen(self, capacity: Any, wider: Any) -> None:
+        """In place, so the last head moves first."""
+        count, held = self.sequences * self.heads, self.length * self.row_bytes
+        for distance in loop(numbers.select(capacity == wider, 0, count)):
+            index, pitch = count - 1 - distance, wider * self.row_bytes
+            target = at(self.address, index * pitch)
+            copy(target, at(self.address, index * (capacity * self.row_bytes)), held)
+            clear(at(target, held), pitch - held)
+
+    def append(self, new: Tensor, count: Any, capacity: Any, lengths: Tensor | None) -> None:
+        """`new` is [sequences, count, heads, row].
+
+        A sequence's new rows go to its place in `lengths`, or without those to `length`.
+        """
+        for sequence in loop(self.sequences):
+            if lengths is None:
+                target, nbytes = sequence * capacity + self.length, count * self.row_bytes
+                copy(self._row(self.address, target), at(new.address, sequence * nbytes), nbytes)
+                continue
+            first = load(lengths.address, sequence * lengths.dtype.itemsize, lengths.dtype)
+            first = numbers.smallest(numbers.largest(first, 0), self.length)
+            for position in loop(count):
+                for head in loop(self.heads):
+                    target = (sequence * self.heads + head) * capacity + first + position
+                    source = self._row(
+                        new.address, (sequence * count + position) * self.heads + head
+                    )
+                    copy(self._row(self.address, target), source, self.row_bytes)
+
+    def _row(self, address: Any, index: Any) -> Any:
+        return at(address, index * self.row_bytes)
+
+
+def checked_size(writer: Writer, plans: Plans, dimension: Dimension, size: Any, kind: str) -> Any:
     """An open size that a run is given, within the maximum that the library was made for."""
     (name, axis), (low, high) = dimension, plans.range_of(dimension)
-    message = f'axis {axis} of {kind} "{literal(name)}" has size %lld; it may have {low} to {high}'
-    writer.require(size >= low, Status.BAD_SHAPE, message, size)
-    writer.require(size <= high, Status.OVER_LIMIT, message, size)
-    return numbers.bounded(size, low, high)
+    problem = f'axis {axis} of {kind} "{name}" has size ', size, f"; it may have {low} to {high}"
+    writer.require_for(Status.BAD_SHAPE, size >= low, *problem)
+    writer.require_for(Status.OVER_LIMIT, size <= high, *problem)
+    return numbers.between(size, low, high)
 
 
 def _capacity(length: Any) -> Any:

@@ -1,104 +1,71 @@
-"""What the exported functions share while they are traced: constants, memory, and errors."""
+"""The machine of an exported library: its read-only data, its kernels, and an instance's memory."""
 
 from __future__ import annotations
 
 import hashlib
-from enum import IntEnum
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
-from armnn_core import InvalidArgumentException
+from armnn_core import InvalidArgumentException, UnsupportedOperatorException
+from armnn_core.backend import Array, control
+from armnn_neon.bytecode import numbers
+from armnn_neon.bytecode.assembler import assembler
+from armnn_neon.bytecode.machine import Machine
+from armnn_neon.bytecode.numbers import INT64, Number
+from armnn_neon.bytecode.statements import at, request, when
 from armnn_neon.runtime.images import Image
 from armnn_neon.runtime.memory import ALIGNMENT, SLACK
-from armnn_neon.simd import Pointer, Value, constant, when
-from armnn_neon.simd.threads import call
-from armnn_neon.simd.values import builder
+from armnn_neon.runtime.patches import Patches
+from armnn_neon.runtime.schedule import Schedule
 
-from . import numbers
-from .numbers import Number, word
+from .formulas import TracedSizes
+from .interface import Status
+from .lifecycle import DRAW_KEY, MESSAGE_VALUES, PARAMETERS, aligned
 
 _MOST_BYTES = 1 << 36
-
-
-class Status(IntEnum):
-    """`armnn_status` of the header."""
-
-    OK = 0
-    BAD_ARGUMENT = 1
-    BAD_SHAPE = 2
-    BAD_SIZE = 3
-    BAD_DATA = 4
-    OVER_LIMIT = 5
-    NO_MEMORY = 6
-    NO_THREADS = 7
-    WRONG_PROCESSOR = 8
-
-
-MESSAGE_BYTES = 512
-INSTANCE = np.dtype(
-    [
-        ("message", np.uint8, MESSAGE_BYTES),
-        ("allocation", np.int64),
-        ("pool", np.int64),
-        ("threads", np.int64),
-        ("has_state", np.int64),
-        ("stop", np.int64),
-    ]
-)
-"""The start of an instance's memory. Its regions follow."""
-
-
-def aligned(count: int) -> int:
-    return count + -count % ALIGNMENT
 
 
 class Region:
     """Memory of an instance. Its size is known only when all the code has been traced."""
 
-    def __init__(self, writer: Writer, index: int) -> None:
-        self._writer, self._index = writer, index
-        self.nbytes = 0
+    def __init__(self, instance: Number) -> None:
+        self._instance, self.nbytes = instance, 0
+        self.offset_register = assembler().blank()
 
-    def holding(self, nbytes: Any) -> Value:
-        """Its address, for a use that needs so many bytes."""
-        if (sources := numbers.sources_of(nbytes)) and nbytes.high >= 1 << 30:
-            raise numbers.UnboundedError(sources)
+    def holding(self, nbytes: Any, kept: Any = 0) -> Number:
+        require_bound(nbytes)
         self.nbytes = max(self.nbytes, numbers.bounds(nbytes)[1])
         if self.nbytes > _MOST_BYTES:
             raise InvalidArgumentException(
                 f"the largest sizes may need {self.nbytes:,} bytes of memory; give smaller maxima"
             )
-        offsets = self._writer.data + Pointer.at(self._writer.data, np.int64)[0]
-        return self._writer.instance.address + Pointer.at(offsets, np.int64)[self._index]
+        return at(self._instance, Number(self.offset_register))
 
 
-class Writer:
-    """The library's read-only data, its kernels, and the regions of an instance."""
+class Writer(Machine):
+    """It must be the first user of its assembler, since the `PARAMETERS` have fixed registers."""
 
-    instance: Pointer
-    data: Value
-    code: Value
+    sizes: TracedSizes
 
-    def __init__(self) -> None:
+    def __init__(self, limits: Mapping[Any, int]) -> None:
+        """`limits` bound those sizes from data, and loops, whose own bounds are too wide."""
+        assert assembler().registers(len(PARAMETERS)) == PARAMETERS.start
+        self.instance, self.inputs, self.outputs, self.data, self.code = map(Number, PARAMETERS)
         self.chunks: list[tuple[int, Any]] = []
-        """Each constant, with its offset. The first word is the offset of the regions' offsets."""
-        self.data_bytes = 8
+        """Each constant, with its offset."""
+        self.data_bytes = 0
         self.kernels: dict[Image, int] = {}
+        self.draws_keys = False
+        self.sizes, self._limits = TracedSizes(self), limits
         self._code_bytes = 0
         self._offsets: dict[bytes, int] = {}
         self._regions: list[Region] = []
-        self.arena, self.scratch, self.fault = self.region(), self.region(), self.region()
-        self.records, self.terms = self.region(), self.region()
+        super().__init__()
 
-    def begin(self, instance: Value) -> None:
-        """At the start of the function that runs the model."""
-        self.instance = Pointer.at(instance, INSTANCE)
-        self.data, self.code = call("armnn_data"), call("armnn_code")
-
-    def constant(self, content: Any, alignment: int = ALIGNMENT) -> int:
-        """The offset of these bytes in the data. Equal ones are kept once."""
+    def offset_of(self, content: Any, alignment: int = ALIGNMENT) -> int:
+        """That of these bytes in the data. Equal ones are kept once."""
         if (key := hashlib.sha256(content).digest() + bytes([alignment])) not in self._offsets:
             self._offsets[key] = offset = self.data_bytes + -self.data_bytes % alignment
             self.chunks.append((offset, content))
@@ -106,52 +73,93 @@ class Writer:
         return self._offsets[key]
 
     def text(self, text: str) -> int:
-        return self.constant(text.encode(errors="replace") + b"\0", 1)
+        return self.offset_of(text.encode(errors="replace") + b"\0", 1)
 
-    def kernel(self, image: Image) -> int:
+    def lay_out(self) -> int:
+        """Place the regions, which end where the instance's address is. Give their bytes."""
+        nbytes = 0
+        for region in self._regions:
+            nbytes += aligned(region.nbytes + SLACK)
+            assembler().define(region.offset_register, -nbytes)
+        return nbytes
+
+    def require_for(self, status: Status, condition: Any, *message: Any) -> None:
+        """As `require`, for any status."""
+        if not isinstance(condition, Number) and condition:
+            return
+        with when(condition == 0):
+            values = [numbers.whole(numbers.unbounded(x)) for x in message if isinstance(x, Number)]
+            assert len(values) <= MESSAGE_VALUES
+            text = "".join("%lld" if isinstance(x, Number) else _literal(x) for x in message)
+            request([status, self.text(text), *values])
+
+    def region(self) -> Region:
+        self._regions.append(Region(self.instance))
+        return self._regions[-1]
+
+    def constant(self, array: Array) -> Number:
+        return at(self.data, self.offset_of(array.tobytes()))
+
+    def table(self, make: Callable[..., Any], operands: Sequence[Any], name: Any) -> Number:
+        return self.sizes.table(make, operands, name)
+
+    def schedule_of(self, part: control.Part) -> Schedule:
+        saved = part.pool and part.pool.save()
+        assert saved
+        return saved.get()  # type: ignore[return-value]
+
+    def patches_of(self, part: control.Part, patches: Patches) -> Number:
+        schedule = self.schedule_of(part)
+        constants, kernels = map(self.offset_of, schedule.constants), schedule.images
+        return self.constant(patches.listed([*constants], [*map(self._kernel, kernels)]))
+
+    def require(self, condition: Any, *message: Any) -> None:
+        self.require_for(Status.BAD_DATA, condition, *message)
+
+    def limit_size(self, symbol: Any, size: Number) -> Any:
+        low, high = numbers.bounds(size)
+        if limit := self._limits.get(symbol):
+            low, high = max(low, -limit), min(high, limit)
+            problem = f'"{symbol.name}" gave the size ', size, f"; the maximum is {limit}"
+            self.require_for(Status.OVER_LIMIT, numbers.is_within(size, low, high), *problem)
+        return Number(size.register, low, high, [symbol], size.is_float)
+
+    def limit_iterations(self, loop: control.Repeat, most: Any, iteration: Number) -> int:
+        own = min(numbers.bounds(most)[1], self._limits.get(loop.label, INT64[1]))
+        # Even a few bytes for each iteration are too many, if only `max_iterations` ends the loop.
+        if loop.collected and loop.limits.max_iterations < own:
+            raise numbers.UnboundedError(frozenset([loop.label]))
+        limit = int(max(0, min(own, loop.limits.max_iterations)))
+        problem = f"{loop.label} has not ended after {limit} iterations"
+        self.require_for(Status.OVER_LIMIT, iteration < limit, problem)
+        return limit
+
+    def limit_collected(self, loop: control.Repeat, nbytes: Any) -> None:
+        """The limit on iterations has bounded them."""
+
+    def draw_key(self, seed: Sequence[int], is_in_loop: bool) -> Any:
+        if not seed:
+            self.draws_keys, answer = True, request([DRAW_KEY], room=2)
+            self.require(answer[0] == 8, "getrandom has failed")
+            return answer[1]
+        if is_in_loop:
+            raise UnsupportedOperatorException("seeded random numbers in a loop cannot be exported")
+        return np.random.SeedSequence((*seed, 0)).generate_state(1, np.uint64).view(np.int64).item()
+
+    def _kernel(self, image: Image) -> int:
         """Its offset in the code, where the kernels come first."""
         if image not in self.kernels:
             self.kernels[image] = self._code_bytes
             self._code_bytes += aligned(len(image.code))
         return self.kernels[image]
 
-    def region(self) -> Region:
-        self._regions.append(Region(self, len(self._regions)))
-        return self._regions[-1]
 
-    def lay_out(self, start: int) -> int:
-        """Place the regions from an offset on, and give their end."""
-        ends = np.cumsum([aligned(start), *(aligned(x.nbytes + SLACK) for x in self._regions)])
-        table = self.constant(ends.astype(np.int64).tobytes())
-        self.chunks.insert(0, (0, table.to_bytes(8, "little")))
-        return int(ends[-1])
-
-    def require(self, condition: Any, status: Status, message: str, *values: Any) -> None:
-        """Unless the condition holds, the run ends. Each `%lld` in `message` takes a value."""
-        if isinstance(condition, Number):
-            condition = condition.value.differs(0)
-        elif not isinstance(condition, Value):
-            if condition:
-                return
-            condition = constant(False, bool)
-        with when(~condition):
-            arguments = self.instance.address, MESSAGE_BYTES, self.data + self.text(message)
-            _call_snprintf([word(x).ir for x in (*arguments, *values)])
-            builder().ret(constant(status).ir)
+def require_bound(nbytes: Any) -> None:
+    """Sizes from data must not ask for a gigabyte."""
+    if (sources := numbers.sources_of(nbytes)) and nbytes.high >= 1 << 30:
+        raise numbers.UnboundedError(sources)
 
 
-def literal(text: object) -> str:
-    """Text that a message shows as it is."""
+def _literal(text: object) -> str:
+    """Text that `snprintf` shows as it is."""
     return str(text).replace("%", "%%").replace("\0", "\\0")
-
-
-def leave_if(condition: Value, status: Status) -> None:
-    with when(condition):
-        builder().ret(constant(status).ir)
-
-
-def _call_snprintf(arguments: list[Any]) -> None:
-    module, kind = builder().module, ir.FunctionType(ir.IntType(32), [ir.IntType(64)] * 3, True)
-    builder().call(
-        module.globals.get("snprintf") or ir.Function(module, kind, "snprintf"), arguments
-    )
