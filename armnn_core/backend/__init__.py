@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from .. import machine
 from ..exceptions import BackendFault
 from ..graph import sizes
-from ..graph.pages import weight_bytes
+from ..graph.pages import as_weight_bytes, weight_bytes
 from ..graph.subgraph import Layer, Subgraph
 from ..graph.tensor import Array
 from ..lazy_names import on_first_use
@@ -94,6 +94,7 @@ __all__ = [
     "Timing",
     "WindowAxis",
     "Workload",
+    "as_weight_bytes",
     "cache_directory",
     "clamp_bounds",
     "control",

@@ -9,6 +9,7 @@ import mmap
 import threading
 import weakref
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,13 +51,34 @@ def _give_back(slab: mmap.mmap, start: int, size: int) -> None:
 
 
 _slabs = _Slabs()
+_owners: weakref.WeakValueDictionary[tuple[int, int], NDArray[np.uint8]]
+_owners = weakref.WeakValueDictionary()
+"""By address and length, the array that keeps each result of `weight_bytes` alive."""
 
 
 def weight_bytes(count: int) -> NDArray[np.uint8]:
     """Zeroed memory that starts a cache line and is followed by `SLACK` readable bytes."""
+    owner = None
     if count in _SUITABLE_BYTES and hasattr(mmap, "MADV_HUGEPAGE"):
         with contextlib.suppress(OSError):  # The kernel may have been built without huge pages.
-            return _slabs.allocate(count)
-    space = np.zeros(count + ALIGNMENT + SLACK, np.uint8)
-    start = -space.ctypes.data % ALIGNMENT
-    return space[start : start + count]
+            owner = _slabs.allocate(count)
+    if owner is None:
+        owner = np.zeros(count + ALIGNMENT + SLACK, np.uint8)
+    memory = _aligned_part(owner, count)
+    _owners[memory.ctypes.data, count] = owner
+    return memory
+
+
+def as_weight_bytes(values: NDArray[Any]) -> NDArray[np.uint8]:
+    """The bytes of a constant in such memory. Those from a file mostly are, and need no copy."""
+    owner = _owners.get((values.ctypes.data, values.nbytes))
+    if owner is not None and values.flags.c_contiguous:
+        return _aligned_part(owner, values.nbytes)
+    memory = weight_bytes(values.nbytes)
+    memory.view(values.dtype).reshape(values.shape)[...] = values
+    return memory
+
+
+def _aligned_part(owner: NDArray[np.uint8], count: int) -> NDArray[np.uint8]:
+    start = -owner.ctypes.data % ALIGNMENT
+    return owner[start : start + count]

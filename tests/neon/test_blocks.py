@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import armnn_core as armnn
 from armnn_core import layers
-from armnn_core.backend import weight_bytes
+from armnn_core.backend import as_weight_bytes, weight_bytes
 from armnn_neon.lowering import rules
 from armnn_neon.lowering.panels import narrowest_dtype
 from armnn_neon.simd.conversions import converts_float16
@@ -253,3 +253,14 @@ def test_weights_that_share_a_slab_outlive_each_other():
         array[:] = number + 1
     del arrays[1], array
     assert [set(x) for x in arrays] == [{1}, {3}]
+
+
+@pytest.mark.parametrize("side", [8, 200, 1100])
+def test_a_constant_is_copied_unless_it_fills_weight_bytes_in_order(side):
+    values = weight_bytes(4 * side * side).view(np.int32).reshape(side, side)
+    values.flat = np.arange(values.size)
+    for array in values, values.T, values[:-1], values[1:], values.copy():
+        memory = as_weight_bytes(array)
+        assert memory.tobytes() == array.tobytes()
+        assert np.shares_memory(memory, array) == (array is values)
+        assert memory.ctypes.data % 64 == 0

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from armnn_core import Tensor
-from armnn_core.backend import Array, Subgraph
+from armnn_core.backend import Array, Subgraph, as_weight_bytes
 from armnn_neon.compiler.plan import Plan
 from armnn_neon.kernels.buffers import Buffer, Storage
 from armnn_neon.lowering.sharing import shared
@@ -53,10 +53,10 @@ def _variable(x: Tensor) -> Buffer:
 
 
 def _constant(x: Tensor) -> Buffer:
-    """An aligned copy, which then is the only one."""
+    """Its aligned bytes, which then are the only copy."""
     dtype, shape = x.dtype, x.shape
     storage = shared(
-        lambda: Buffer.of(np.asarray(x.data)).storage,
+        lambda: Storage(x.info.nbytes, as_weight_bytes(np.asarray(x.data))),
         x,
         key="CpuAcc constant",
         restore=partial(_values, dtype, shape),
