@@ -14,4 +14,7 @@ def without_collection() -> Iterator[None]:
         yield
     finally:
         if enabled:
+            young, middle, _ = gc.get_threshold()
+            if young and gc.get_count()[0] > young * middle:
+                gc.collect(1)  # Else they are scanned now, and again as the middle generation.
             gc.enable()
