@@ -39,6 +39,12 @@ def backend(request):
 
 
 @pytest.fixture
+def traceable_weights(monkeypatch):
+    """`tracemalloc` sees NumPy's memory, but not the slabs of huge pages."""
+    monkeypatch.setattr("armnn_core.graph.pages._SUITABLE_BYTES", ())
+
+
+@pytest.fixture
 def register():
     """`register(backend)` adds a backend instance to the process's registry for one test."""
     registry, ids = BackendRegistry.instance(), []

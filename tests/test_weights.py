@@ -64,6 +64,7 @@ STORAGES = ["initializer", "list", "node", "subgraph", "external", "tflite"]
 
 
 @pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.usefixtures("traceable_weights")
 def test_reading_takes_the_memory_of_the_weights_once(tmp_path, storage, monkeypatch):
     monkeypatch.setattr("armnn_tflite.flatbuffer._MAX_COPIED_BYTES", MB)
     write_sum(path := tmp_path / "model", storage, [random(1, MB // 8)] * 8)
@@ -120,6 +121,7 @@ def negations(file_format, values, count):
 
 
 @pytest.mark.parametrize("file_format", ["onnx", "tflite"])
+@pytest.mark.usefixtures("traceable_weights")
 def test_folding_keeps_no_intermediate_values(backend, file_format):
     values = random(MB // 4)
     data = negations(file_format, values, 400)

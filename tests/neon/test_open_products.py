@@ -167,6 +167,7 @@ def test_packing_is_undone_bit_for_bit(kind, shape, groups):
 
 
 @pytest.mark.parametrize("kind", ["float32", "int8", "uint8", "int16"])
+@pytest.mark.usefixtures("traceable_weights")
 def test_weights_are_held_once_and_never_unpacked_for_other_programs(kind):
     case = OpenOperands(kind)
 
