@@ -11,7 +11,8 @@ from armnn_core.graph.scope import Scope
 from armnn_neon.bytecode import numbers
 from armnn_neon.bytecode.assembler import assembling
 from armnn_neon.bytecode.statements import Registers
-from armnn_neon.runtime.bytecode import DONE, Op
+from armnn_neon.kernels.opcodes import Op
+from armnn_neon.runtime.bytecode import DONE
 from armnn_neon.runtime.formulas import fft, products, tasks
 from armnn_tools.export.writer import Writer
 from tests.neon.interpreting import interpret

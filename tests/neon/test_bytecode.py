@@ -15,7 +15,8 @@ from armnn_neon.bytecode import numbers
 from armnn_neon.bytecode.assembler import assembling
 from armnn_neon.bytecode.numbers import INT64
 from armnn_neon.bytecode.statements import Registers, Variable, load, loop, store, when_changed
-from armnn_neon.runtime.bytecode import DONE, OVERFLOW, REASON, Op
+from armnn_neon.kernels.opcodes import Op
+from armnn_neon.runtime.bytecode import DONE, OVERFLOW, REASON
 from tests.neon.interpreting import interpret
 
 FUNCTIONS = {

@@ -12,11 +12,18 @@ from armnn_neon.runtime.cores import thread_count
 from armnn_neon.runtime.workload import NativeWorkload
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Callable, Mapping, Sequence
 
     from armnn_core import TensorInfo
-    from armnn_core.backend import BackendOptions, Layer, Option, Subgraph, Workload, control
-    from armnn_neon.runtime.control import Program
+    from armnn_core.backend import (
+        BackendOptions,
+        ControlWorkload,
+        Layer,
+        Option,
+        Subgraph,
+        Workload,
+        control,
+    )
 
 
 class CpuAccBackend(IBackendInternal, ILayerSupport):
@@ -75,13 +82,14 @@ class CpuAccBackend(IBackendInternal, ILayerSupport):
         block: control.Block,
         inputs: Sequence[TensorInfo],
         workloads: Mapping[control.Part, Workload],
-    ) -> Program | None:
+    ) -> Callable[[Sequence[Workload]], ControlWorkload] | None:
         from armnn_neon.bytecode.hosted import translate
 
         schedules = {
             part: x.save() for part, x in workloads.items() if isinstance(x, NativeWorkload)
         }
-        return translate(block, inputs, schedules) if len(schedules) == len(workloads) else None
+        program = translate(block, inputs, schedules) if len(schedules) == len(workloads) else None
+        return program.start if program else None
 
     def restore(self, subgraph: Subgraph, saved: Any, options: BackendOptions) -> Workload | None:
         made_for = target.processor().name, thread_count(options.threads)

@@ -2,5 +2,5 @@
 
 The translation is traced, as a kernel is: it runs once, and its arithmetic on `Number`s leaves
 instructions behind. `blocks.py` is the entry, and a `Machine` has all that differs between the two
-users. `runtime/bytecode.py` defines the instructions.
+users. `kernels/opcodes.py` defines the instructions.
 """

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armnn_neon.runtime.bytecode import FIXED_REGISTERS, INSTRUCTION, Bytecode, Op
+from armnn_neon.kernels.opcodes import INSTRUCTION, Op
+from armnn_neon.runtime.bytecode import FIXED_REGISTERS, Bytecode
 
 _CURRENT: ContextVar[Assembler] = ContextVar("assembler")
 

@@ -11,7 +11,7 @@ from armnn_core.backend import control
 from armnn_neon.bytecode import numbers
 from armnn_neon.bytecode.machine import Machine, Tensor
 from armnn_neon.bytecode.parts import PartCode
-from armnn_neon.bytecode.statements import Variable, at, branch, store, when, while_
+from armnn_neon.bytecode.statements import Variable, at, branch, store, unless, while_
 from armnn_neon.runtime.tables import typed_table
 
 Target = Callable[[Tensor], Any]
@@ -205,24 +205,39 @@ class _Carried:
         self._address = Variable(tensor.address)
         self.first = self._next = tensor
         self.sizes = [Variable(size) for size in tensor.shape]
+        self._current: Any = None
+        self._written: Any = None
+        """The addresses that the body has been given, to read the value and to write the next."""
 
     def current(self, shape: Sequence[Any]) -> Tensor:
-        return Tensor(self._address.value, tuple(shape), self.first.dtype)
+        self._current = self._address.value
+        return Tensor(self._current, tuple(shape), self.first.dtype)
 
     def spare(self, tensor: Tensor) -> Any:
-        address, nbytes = Variable(), tensor.nbytes
-        for is_odd in branch(self._is_odd.value):
-            address.value = self._regions[is_odd].holding(nbytes)
-        return address.value
+        if isinstance(nbytes := tensor.nbytes, numbers.Number):  # Only the spare one may move.
+            address = Variable()
+            for is_odd in branch(self._is_odd.value):
+                address.value = self._regions[is_odd].holding(nbytes)
+            self._written = address.value
+        else:
+            even, odd = (region.holding(nbytes) for region in self._regions)
+            self._written = numbers.select(self._is_odd.value, odd, even)
+        return self._written
 
     def replace(self, tensor: Tensor) -> None:
         """It is copied only if it is neither the current value nor already in the spare region."""
-        with when(tensor.address != self._address.value):
-            self._address.value = tensor.copied_to(self.spare(tensor)).address
-            self._is_odd.value = self._is_odd.value == 0
+        if tensor.address is self._written:
+            self._turn(tensor.address)
+        elif tensor.address is not self._current:
+            with unless(tensor.address == self._address.value):
+                self._turn(tensor.copied_to(self.spare(tensor)).address)
         self._next = tensor
-        for size, new in zip(self.sizes, tensor.shape, strict=True):
-            size.value = new
+        for size, first, new in zip(self.sizes, self.first.shape, tensor.shape, strict=True):
+            if new is not first:
+                size.value = new
+
+    def _turn(self, address: Any) -> None:
+        self._address.value, self._is_odd.value = address, self._is_odd.value == 0
 
     def last(self) -> Tensor:
         sizes = zip(self.sizes, self.first.shape, self._next.shape)

@@ -18,15 +18,16 @@ from armnn_core import (
 )
 from armnn_core.backend import Array, control, sizes
 from armnn_neon.bytecode import numbers
-from armnn_neon.bytecode.assembler import assembler, assembling
+from armnn_neon.bytecode.assembler import Label, assembler, assembling
 from armnn_neon.bytecode.blocks import Blocks
 from armnn_neon.bytecode.machine import Machine, Region, Tensor
 from armnn_neon.bytecode.numbers import INT64, Number
 from armnn_neon.bytecode.sizes import Sizes
-from armnn_neon.bytecode.statements import Registers, request, when, when_changed
+from armnn_neon.bytecode.statements import Registers, request, unless, when, when_changed
 from armnn_neon.compiler.library import images_of
 from armnn_neon.kernels.bytecode import INTERPRET
-from armnn_neon.runtime.bytecode import DONE, Op
+from armnn_neon.kernels.opcodes import Op
+from armnn_neon.runtime.bytecode import DONE
 from armnn_neon.runtime.control import Call, Fail, Fill, Grow, Program, Request
 from armnn_neon.runtime.patches import Patches
 from armnn_neon.runtime.schedule import Schedule
@@ -46,7 +47,7 @@ def translate(
 class _Process(Machine):
     def __init__(self, block: control.Block, schedules: Mapping[control.Part, Schedule]) -> None:
         self._block, self._schedules = block, schedules
-        self._capacities: list[int] = []
+        self._regions: list[_Region] = []
         self._constants: dict[int, Array] = {}
         self._patches: dict[int, tuple[int, int]] = {}
         self._requests: dict[int, Request] = {}
@@ -63,12 +64,18 @@ class _Process(Machine):
                 shape[axis] = Number(assembler().registers(), 0)
                 axes[shape[axis].register] = position, axis
             inputs.append(Tensor(Number(given + position), tuple(shape), info.dtype))
+        assembler().emit(Op.JUMP, preparation := Label())
+        assembler().place(start := Label())
         outputs = Blocks(self).run(self._block, inputs)
         words = [word for x in outputs for word in (x.address, *x.shape)]
         results = Registers(len(words))
         for index, word in enumerate(words):
             results[index] = word
         assembler().emit(Op.RETURN, DONE)
+        assembler().place(preparation)
+        for region in self._regions:
+            region.prepare()
+        assembler().emit(Op.JUMP, start)
         invariants = self._invariants
         return Program(
             bytecode=assembler().finish(),
@@ -79,7 +86,7 @@ class _Process(Machine):
             invariant_registers={x.register: _code(x) for x in invariants.values()},
             constants=self._constants,
             patches=self._patches,
-            capacities=tuple(self._capacities),
+            capacities=tuple(x.capacity_register for x in self._regions),
             requests=self._requests,
             results=range(results.first, results.first + len(words)),
             types=tuple((len(x.shape), x.dtype) for x in outputs),
@@ -95,9 +102,8 @@ class _Process(Machine):
         return registers
 
     def region(self) -> Region:
-        region = _Region(self, len(self._capacities))
-        self._capacities.append(region.capacity_register)
-        return region
+        self._regions.append(_Region(self, len(self._regions)))
+        return self._regions[-1]
 
     def constant(self, array: Array) -> Number:
         _require_numbers(array.dtype)
@@ -141,7 +147,7 @@ class _Process(Machine):
 
     def _require(self, kind: type[Exception], condition: Any, *message: Any) -> None:
         if isinstance(condition, Number) or not condition:
-            with when(condition == 0):
+            with unless(condition):
                 self.ask(Fail(kind), message)
 
 
@@ -151,12 +157,25 @@ class _Region:
         self._state = Registers(2)
         """Its address, and its capacity. That is 0 until it has memory."""
         self.capacity_register = self._state.first + 1
+        self._least: int | None = None
+        """The most bytes of the uses whose sizes are fixed."""
 
     def holding(self, nbytes: Any, kept: Any = 0) -> Number:
+        if isinstance(nbytes, Number):
+            self._grow(nbytes, kept)
+        else:
+            self._least = max(self._least or 0, nbytes)
+        return self._state[0]
+
+    def prepare(self) -> None:
+        """At the start of a run, so that uses of fixed sizes need no check in each iteration."""
+        if self._least is not None:
+            self._grow(self._least, 0)
+
+    def _grow(self, nbytes: Any, kept: Any) -> None:
         with when(self._state[1] <= nbytes):
             answer = self._process.ask(Grow(self._index), [nbytes, kept, self._state[1]], 2)
             self._state[0], self._state[1] = answer[0], answer[1]
-        return self._state[0]
 
 
 class _Invariants(dict[Any, Any]):

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from armnn_neon.bytecode.assembler import assembler
-from armnn_neon.runtime.bytecode import Op
+from armnn_neon.kernels.opcodes import Op
 
 INT64 = -(2**63), 2**63 - 1
 LARGE = 2**24

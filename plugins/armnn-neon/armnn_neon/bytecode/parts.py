@@ -13,9 +13,9 @@ from armnn_neon.bytecode import numbers
 from armnn_neon.bytecode.assembler import assembler
 from armnn_neon.bytecode.machine import Machine
 from armnn_neon.bytecode.numbers import register_of
-from armnn_neon.bytecode.statements import Registers, loop, when, when_changed
+from armnn_neon.bytecode.statements import Registers, loop, unless, when, when_changed
+from armnn_neon.kernels.opcodes import Op
 from armnn_neon.runtime import patches, records
-from armnn_neon.runtime.bytecode import Op
 from armnn_neon.runtime.schedule import Repeat
 
 
@@ -85,7 +85,7 @@ class PartCode:
         each = self._number(schedule.scratch_bytes)
         scratch = machine.scratch.holding(each * schedule.most_threads)
         is_same = numbers.all_of([terms[patches.ARENA] == arena, terms[patches.SCRATCH] == scratch])
-        with when(is_same == 0):
+        with unless(is_same):
             terms[patches.DATA], terms[patches.CODE] = machine.data, machine.code
             terms[patches.ARENA], terms[patches.SCRATCH] = arena, scratch
             terms[patches.RECORDS] = self._records.address()

@@ -1,7 +1,7 @@
 """What bytecode does beside arithmetic: variables, conditions, loops and access to memory."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ from armnn_core import UnsupportedOperatorException
 from armnn_neon.bytecode import numbers
 from armnn_neon.bytecode.assembler import Label, assembler
 from armnn_neon.bytecode.numbers import Number, register_of
-from armnn_neon.runtime.bytecode import LOADED, ORIGIN, STORED, Op
+from armnn_neon.kernels.opcodes import LOADED, STORED, Op
+from armnn_neon.runtime.bytecode import ORIGIN
 
 
 class Registers:
@@ -47,9 +48,17 @@ class Variable:
         self._registers[0] = value
 
 
+def when(condition: Any) -> AbstractContextManager[None]:
+    return _skipped(Op.JUMP_UNLESS, condition)
+
+
+def unless(condition: Any) -> AbstractContextManager[None]:
+    return _skipped(Op.JUMP_IF, condition)
+
+
 @contextmanager
-def when(condition: Any) -> Iterator[None]:
-    assembler().emit(Op.JUMP_UNLESS, after := Label(), register_of(condition))
+def _skipped(jump: Op, condition: Any) -> Iterator[None]:
+    assembler().emit(jump, after := Label(), register_of(condition))
     with assembler().scope():
         yield
     assembler().place(after)
@@ -87,7 +96,7 @@ def when_changed(*keys: Any) -> Iterator[None]:
     words = [Number(x.register) for x in keys if isinstance(x, Number)]
     is_valid, earlier = Variable(), Registers(len(words))
     is_same = numbers.smallest([is_valid.value, *(earlier[i] == x for i, x in enumerate(words))])
-    with when(is_same == 0):
+    with unless(is_same):
         is_valid.value = 0
         yield
         for index, word in enumerate(words):

@@ -8,17 +8,8 @@ import numpy as np
 
 from armnn_neon.kernels import teams
 from armnn_neon.kernels.dispatch import built_in, run_steps
-from armnn_neon.runtime.bytecode import (
-    INSTRUCTION,
-    LOADED,
-    ORIGIN,
-    OVERFLOW,
-    PATCH,
-    POSITION,
-    REASON,
-    STORED,
-    Op,
-)
+from armnn_neon.kernels.opcodes import INSTRUCTION, LOADED, STORED, Op
+from armnn_neon.runtime.bytecode import ORIGIN, OVERFLOW, PATCH, POSITION, REASON
 from armnn_neon.simd import (
     Pointer,
     Value,
@@ -36,6 +27,8 @@ from armnn_neon.simd.control import switch
 from armnn_neon.simd.scalars import saturated_int64, with_overflow
 from armnn_neon.simd.threads import atomic_load, call
 from armnn_neon.simd.tracing import Variant
+
+_JUMPS_PER_POLL = 256  # Steps poll too, so this is only for a loop that runs none.
 
 
 def _floor_divide(a: Value, b: Value) -> tuple[Value, Value]:
@@ -82,6 +75,7 @@ def interpret(
     registers = Pointer.at(address, np.int64)
     registers[ORIGIN] = address
     position, goes_on = Variable(registers[POSITION]), Variable(constant(True, bool))
+    jumps = Variable(constant(0))
 
     def leave(reason: Value | int) -> None:
         registers[REASON], goes_on.value = reason, constant(False, bool)
@@ -103,11 +97,13 @@ def interpret(
                 registers[target] = select(a.differs(0), b, registers[x.c])
             elif op == Op.JUMP:
                 position.value = target
-            elif op == Op.JUMP_UNLESS:
-                with when(a.equals(0)):
+            elif op in (Op.JUMP_IF, Op.JUMP_UNLESS):
+                with when(a.differs(0) if op == Op.JUMP_IF else a.equals(0)):
                     position.value = target
             elif op == Op.JUMP_BACK:
-                poll()
+                jumps.value += 1
+                with when((jumps.value % _JUMPS_PER_POLL).equals(0)):
+                    poll()
                 position.value, goes_on.value = target, atomic_load(stop).equals(0)
             elif op == Op.RETURN:
                 leave(target)

@@ -1,11 +1,8 @@
 """Runs the bytecode of a loop for one session, and answers its requests."""
 
-from __future__ import annotations
-
 import ctypes
 import struct
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -65,8 +62,7 @@ class Request(NamedTuple):
     layout: str
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Program:
+class Program(NamedTuple):
     """A block as bytecode, and what its registers need. The mappings are by register."""
 
     bytecode: Bytecode
@@ -89,7 +85,7 @@ class Program:
     types: tuple[tuple[int, np.dtype[Any]], ...]
     """For each output, its rank and dtype."""
 
-    def __call__(self, workloads: Sequence[Workload]) -> ControlWorkload:
+    def start(self, workloads: Sequence[Workload]) -> ControlWorkload:
         own = [x.specialiser for x in workloads if isinstance(x, NativeWorkload)]
         return NativeControl(self, own)
 

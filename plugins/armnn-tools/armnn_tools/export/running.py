@@ -11,7 +11,8 @@ from armnn_neon.bytecode.assembler import assembler
 from armnn_neon.bytecode.blocks import Blocks
 from armnn_neon.bytecode.machine import Tensor
 from armnn_neon.bytecode.statements import at, load, loop, store, when
-from armnn_neon.runtime.bytecode import DONE, Op
+from armnn_neon.kernels.opcodes import Op
+from armnn_neon.runtime.bytecode import DONE
 
 from .interface import MAX_RANK, TENSOR, Port, Status, offset_in
 from .lifecycle import INSTANCE

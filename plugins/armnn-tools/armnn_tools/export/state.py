@@ -11,7 +11,7 @@ from armnn_core.runtime.cache_stacks import capacity_for
 from armnn_core.runtime.executable import Dimension, Variable
 from armnn_neon.bytecode import numbers
 from armnn_neon.bytecode.machine import Tensor
-from armnn_neon.bytecode.statements import Registers, at, clear, copy, load, loop, when
+from armnn_neon.bytecode.statements import Registers, at, clear, copy, load, loop, unless
 
 from .interface import Status, offset_in
 from .lifecycle import INSTANCE
@@ -43,7 +43,7 @@ class Kept:
         room = self._with_room(shape)
         tensor = room._replace(address=self._elements.holding(room.nbytes))
         alike = (self._shape[i] == size for i, size in enumerate(shape if variable.shape else ()))
-        with when(numbers.all_of([self._has_state, *alike]) == 0):
+        with unless(numbers.all_of([self._has_state, *alike])):
             self._fill(tensor)
             self._store_shape(shape)
         return tensor
@@ -62,7 +62,7 @@ class Kept:
 
     def update(self, new: Tensor, lengths: Sequence[Tensor]) -> None:
         if not (how := self._variable.appending):
-            with when(self._is_placeholder(new) == 0):
+            with unless(self._is_placeholder(new)):
                 new.copied_to(self._elements.holding(new.nbytes))
                 self._store_shape(new.shape)
             return

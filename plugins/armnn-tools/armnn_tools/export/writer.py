@@ -14,7 +14,7 @@ from armnn_neon.bytecode import numbers
 from armnn_neon.bytecode.assembler import assembler
 from armnn_neon.bytecode.machine import Machine
 from armnn_neon.bytecode.numbers import INT64, Number
-from armnn_neon.bytecode.statements import at, request, when
+from armnn_neon.bytecode.statements import at, request, unless
 from armnn_neon.runtime.images import Image
 from armnn_neon.runtime.memory import ALIGNMENT, SLACK
 from armnn_neon.runtime.patches import Patches
@@ -87,7 +87,7 @@ class Writer(Machine):
         """As `require`, for any status."""
         if not isinstance(condition, Number) and condition:
             return
-        with when(condition == 0):
+        with unless(condition):
             values = [numbers.whole(numbers.unbounded(x)) for x in message if isinstance(x, Number)]
             assert len(values) <= MESSAGE_VALUES
             text = "".join("%lld" if isinstance(x, Number) else _literal(x) for x in message)
