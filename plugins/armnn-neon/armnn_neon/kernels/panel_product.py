@@ -34,7 +34,7 @@ from armnn_neon.simd import (
     stack_array,
     when,
 )
-from armnn_neon.simd.packed import PackedProduct, Sums, packed_product
+from armnn_neon.simd.packed import PackedProduct, Sums, packed_product, stored_shift
 
 MOST_STREAMED_ROWS = 16
 # Streamed rows read so many panels in turn, far apart. A core's prefetchers then keep more reads in
@@ -250,12 +250,21 @@ def _rounded_sums(
     records: list[Pointer], span: Span, product: PackedProduct, steps: Iterator[list[Value]]
 ) -> Iterator[list[_Scaled]]:
     values = [record.view(product.input) for record in records]
+    fields = [_field_reader(record, is_alone=len(records) == 1) for record in records]
     sums = product.sums(
-        values, span.format.span, steps, lambda row: _offsets(span, records[row], product)
+        values, span.format.span, steps, lambda row: _offsets(span, fields[row]("offset"), product)
     )
-    for record, row in zip(records, sums):
-        level = record.field("scale").load()
+    for field, row in zip(fields, sums):
+        level = field("scale")
         yield [(x.to(np.float32), span.scale(half) * level) for half, x in enumerate(row)]
+
+
+def _field_reader(record: Pointer, *, is_alone: bool) -> Callable[[str], Value]:
+    """Reads a record's scale or offset. On Arm a single row waits for loads, so one gets both."""
+    if not is_alone or instruction_set().family != "arm":
+        return lambda name: record.field(name).load()
+    ending = in_order(((record + 1).view(np.int32) - 4).load(4))
+    return {"scale": ending[2:3].view(np.float32), "offset": ending[3:]}.__getitem__
 
 
 def _rounded_tile(
@@ -283,12 +292,12 @@ def _rounded_tile(
     return [[total.value for total in row] for row in totals]
 
 
-def _offsets(span: Span, record: Pointer, product: PackedProduct) -> list[Value]:
+def _offsets(span: Span, offset: Value, product: PackedProduct) -> list[Value]:
     """What the zero points take from the sums. One that all share is already in the record."""
-    offset = record.field("offset").load().splat(instruction_set().lanes)
+    offset = offset.splat(instruction_set().lanes)
     if isinstance(span.zero_points, Value):
         return [offset, offset]
-    return [offset * (span.zero_point(half) - product.weight_shift) for half in range(2)]
+    return [offset * (span.zero_point(half) - stored_shift(product.bits)) for half in range(2)]
 
 
 def _unpacked_steps(start: Pointer, registers: int) -> Iterator[list[Value]]:

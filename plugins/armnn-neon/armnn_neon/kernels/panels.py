@@ -30,7 +30,7 @@ from armnn_neon.simd import (
     stack_array,
 )
 from armnn_neon.simd.conversions import as_float32
-from armnn_neon.simd.packed import centred_floats
+from armnn_neon.simd.packed import centred_floats, unsigned_weights
 
 
 def panel_columns() -> int:
@@ -190,7 +190,8 @@ def _dequantize(
         stack_array(np.float32, per_word),
     )
     for start in loop(length, step=per_word):
-        values = words[start // per_word * panel_columns()].splat(per_word) >> shifts & 2**bits - 1
+        word = unsigned_weights(words[start // per_word * panel_columns()], bits)
+        values = word.splat(per_word) >> shifts & 2**bits - 1
         real = (values.view(np.int32) - zero_point).to(np.float32) * scale
         for is_whole in branch(start + per_word <= length):
             (target + start if is_whole else held).store(real)

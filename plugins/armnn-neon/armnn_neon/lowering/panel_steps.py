@@ -27,7 +27,7 @@ from armnn_neon.lowering.context import Context
 from armnn_neon.lowering.programs import encode
 from armnn_neon.runtime.formulas.products import ROWS_PER_TASK, cut_panels
 from armnn_neon.simd import instruction_set, lanes_within
-from armnn_neon.simd.packed import PackedProduct
+from armnn_neon.simd.packed import PackedProduct, stored_shift
 
 _CACHED_BYTES = 1 << 20  # The size of a second-level cache.
 
@@ -127,7 +127,7 @@ def _prepared(
         return source.view(record)
     factor = np.int32(-1)
     if product and not isinstance(panels.zero_points, Buffer):
-        factor = product.weight_shift - panels.zero_points
+        factor = stored_shift(product.bits) - panels.zero_points
     key = (source, rows, depth, block_size, span, product, factor)
     if key not in context.prepared:
         context.prepared[key] = Buffer.empty(record, rows * panels.span_count)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from armnn_core import Tensor
 from armnn_core.backend import Array, weight_bytes
@@ -17,6 +18,7 @@ from armnn_neon.lowering.sharing import shared
 from armnn_neon.lowering.threads import in_parts
 from armnn_neon.simd import instruction_set
 from armnn_neon.simd.conversions import converts_float16
+from armnn_neon.simd.packed import stored_shift
 
 _SIGN = np.uint8(0x80)
 _HALVES = np.dtype([("low", np.uint16), ("high", np.uint16)])
@@ -59,7 +61,7 @@ def block_panels(bits: int, weights: Tensor, scales: Tensor, zero_points: Tensor
     size = nbytes * 8 // bits
     span = _span(bits, size)
     spans = -(-size // span)
-    words = _words(weights, spans * span * bits // 8)
+    words = _words(weights, spans * span * bits // 8, np.int8 if stored_shift(bits) else np.uint8)
     several = spans if spans > 1 else None
     zeros = _zero_points(zero_points)
     return Panels(
@@ -152,29 +154,25 @@ def _restored(from_matrix: Callable[[Array], Array], storage: _Interleaved) -> A
     return from_matrix(storage.matrix())
 
 
-def _unsigned(values: Array) -> Array:
-    return values.view(np.uint8) ^ _SIGN if values.dtype == np.int8 else values
+def _recoded(values: Array, dtype: DTypeLike) -> Array:
+    """Bytes as int8 or as uint8, where the same level is 128 more."""
+    return values if values.dtype == dtype else (values.view(np.uint8) ^ _SIGN).view(dtype)
 
 
-def _as_given(values: Array, dtype: np.dtype[Any]) -> Array:
-    return (values ^ _SIGN).view(np.int8) if dtype == np.int8 else values
-
-
-def _words(weights: Tensor, padded: int) -> Buffer:
+def _words(weights: Tensor, padded: int, stored: DTypeLike) -> Buffer:
     columns, _, nbytes = weights.shape
 
     def arrange(values: Array) -> Array:
         if padded > nbytes:
             values = np.pad(values, [(0, 0), (0, 0), (0, padded - nbytes)])
-        return np.ascontiguousarray(_unsigned(values)).reshape(columns, -1).view(np.uint32)
+        return np.ascontiguousarray(_recoded(values, stored)).reshape(columns, -1).view(np.uint32)
 
-    return _interleaved(
-        weights, ("words", padded), arrange, partial(_from_words, weights.shape, weights.dtype)
-    )
+    restore = partial(_from_words, weights.shape, weights.dtype, stored)
+    return _interleaved(weights, ("words", padded, np.dtype(stored).name), arrange, restore)
 
 
-def _from_words(shape: tuple[int, ...], dtype: np.dtype[Any], words: Array) -> Array:
-    return _as_given(words.view(np.uint8).reshape(*shape[:2], -1)[..., : shape[2]], dtype)
+def _from_words(shape: tuple[int, ...], dtype: DTypeLike, stored: DTypeLike, words: Array) -> Array:
+    return _recoded(words.view(stored).reshape(*shape[:2], -1)[..., : shape[2]], dtype)
 
 
 def _scales(scales: Tensor) -> Buffer:
@@ -191,5 +189,6 @@ def _scales(scales: Tensor) -> Buffer:
 def _zero_points(zero_points: Tensor) -> Buffer | np.int32:
     values, dtype = np.asarray(zero_points.data), zero_points.dtype
     if not any(values.strides) or values.min() == values.max():
-        return np.int32(_unsigned(values[:1, :1]).item())
-    return _interleaved(zero_points, "zero points", _unsigned, partial(_as_given, dtype=dtype))
+        return np.int32(_recoded(values[:1, :1], np.uint8).item())
+    arrange, restore = (partial(_recoded, dtype=x) for x in (np.dtype(np.uint8), dtype))
+    return _interleaved(zero_points, "zero points", arrange, restore)

@@ -1,6 +1,7 @@
 """Unsigned weights of 4 or 8 bits, read from 32-bit words: as floats, or by integer products.
 
 A register of words has one word for each column, and the first weight is in a word's lowest bits.
+Arm multiplies signed bytes, so there a weight of 8 bits is stored less 128, as int8.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -18,17 +19,38 @@ Sums = list[list[Value]]
 _FRACTION_BITS, _EXPONENT_BIAS = 23, 127
 
 
+def stored_shift(bits: int) -> int:
+    """What is taken from each weight before it is stored."""
+    return 128 if bits == 8 and instruction_set().family == "arm" else 0
+
+
+def unsigned_weights(words: Value, bits: int) -> Value:
+    """Stored words, with that given back."""
+    return words ^ 0x01010101 * shift if (shift := stored_shift(bits)) else words
+
+
 def centred_floats(words: Value, bits: int, zero_point: Value) -> Iterator[Value]:
     """Each weight less a float32 zero point, exactly, for one mask and one subtraction.
 
     A weight stays where it is in a float's fraction, under the exponent that makes its unit 1.
     """
+    words = unsigned_weights(words, bits)
     for first in range(0, 32, 2 * bits):  # Each position in the fraction needs two constants.
-        any_exponent = in_order(words >> first | 0xFF << _FRACTION_BITS)
+        any_exponent = in_order(_under_full_exponent(words, first))
         for shift in 0, bits:
             power = _FRACTION_BITS - shift
             mask = power + _EXPONENT_BIAS << _FRACTION_BITS | (1 << bits) - 1 << shift
             yield (any_exponent & mask).view(np.float32) - (zero_point + 2.0**power)
+
+
+def _under_full_exponent(words: Value, first: int) -> Value:
+    """At least 16 bits from `first` on, as the fraction of a float whose exponent is all ones."""
+    exponent = constant(0xFF << _FRACTION_BITS, words.dtype, words.lanes)
+    if first == 16 and instruction_set().family == "arm":  # One instruction in place of two.
+        count = 2 * words.lanes
+        order = [x for high in range(1, count, 2) for x in (high, count + high)]
+        return words.view(np.uint16).shuffle(order, exponent.view(np.uint16)).view(words.dtype)
+    return words >> first | exponent
 
 
 @dataclass(frozen=True)
@@ -44,11 +66,6 @@ class PackedProduct:
     def input(self) -> str:
         """The dtype in which it reads its inputs."""
         return "int16" if self.instruction.input == "int16" else "int8"
-
-    @property
-    def weight_shift(self) -> int:
-        """What `steps` takes from each weight. Arm multiplies signed bytes."""
-        return 128 if self.bits == 8 and instruction_set().family == "arm" else 0
 
     def input_order(self, count: int) -> list[int]:
         """The order in which `steps` gives weights: a word's even ones may precede its odd ones."""
@@ -97,7 +114,7 @@ class PackedProduct:
             return [words & 0x0F0F0F0F, words >> 4 & 0x0F0F0F0F]
         if self.input == "int16":
             return [words & 0x00FF00FF, (words.view(np.uint16) >> 8).view(np.uint32)]
-        return [words ^ 0x01010101 * self.weight_shift]
+        return [words]
 
     def _operands(self, inputs: Sequence[Pointer], count: int) -> Iterator[Iterator[Value]]:
         product = self.instruction
