@@ -53,7 +53,7 @@ def _multiplication_cycles(mca: str, core: str, name: str, operands: str) -> flo
 
 def main_loop(loops: list[str]) -> str:
     """The one that multiplies most. Winograd's transforms, which add floats, do not count."""
-    sums = [loop for loop in loops if not re.search("fadd|fsub", loop)] or loops
+    sums = [loop for loop in loops if "sdot" in loop or not re.search("fadd|fsub", loop)] or loops
     return max(sums, key=lambda loop: len(MULTIPLICATION.findall(loop)))
 
 

@@ -55,7 +55,7 @@ def test_inner_loops_use_the_intended_instructions_and_do_not_spill(target, inst
         intended = (defaults | instructions)[layer.split()[0]]
         # Only Winograd's transforms add floats, and their 36 values fit no register file.
         sums = [x for x in loops if re.search(intended, x) and not re.search(ADDS, x)]
-        if "blocks" in layer:
+        if "blocks" in layer or layer.startswith("int8 depthwise"):
             sums = [x for x in loops if re.search(intended, x)]
         assert sums, f"{layer} has no loop with {intended}"
         for loop in sums:
@@ -92,7 +92,7 @@ def test_layers_on_emulated_arm(processor):
         pytest.skip("the default suite runs NEON here")
     if not shutil.which("qemu-aarch64-static"):
         unavailable("qemu-aarch64-static is missing: apt-get install qemu-user-static")
-    slow = [HERE / "test_target.py", HERE / "test_float16.py"]
+    slow = [HERE / f"test_{x}.py" for x in ("arm_depthwise", "float16", "target")]
     run_layer_tests(HERE / "emulated.py", "--kernels=wheel", processor, slow=slow)
 
 

@@ -10,13 +10,15 @@ nine bits are the sum of two parts.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from armnn_neon.kernels.bands import Bands, Slide
 from armnn_neon.kernels.epilogue import Ending
 from armnn_neon.kernels.kernel import exact_kernel
+from armnn_neon.kernels.small_sums import SmallSums
 from armnn_neon.simd import (
     Operand,
     Pointer,
@@ -37,7 +39,7 @@ from armnn_neon.simd import (
 
 @dataclass(frozen=True)
 class Window:
-    """The taps, and a tile of `pixels` vectors of `lanes` channels."""
+    """The taps, and a tile of `pixels` times `vectors` vectors of `lanes` channels."""
 
     product: Product
     height: int
@@ -45,6 +47,9 @@ class Window:
     parts: int
     pixels: int
     lanes: int
+    vectors: int = 1
+    step: int | None = None
+    """The tap columns from one pixel to the next, if the pixels are to share their loads."""
 
     @property
     def stacks(self) -> int:
@@ -59,9 +64,13 @@ class AnyWindow:
     width: int | None
     pixels: int
     lanes: int
+    vectors: ClassVar[int] = 1
+    step: ClassVar[None] = None
 
 
 GENERAL_PIXELS = (8, 4, 1)
+_Sums = list[Variable[Value]]
+"""One vector of channels at each pixel of a tile."""
 
 
 class Strides(NamedTuple):
@@ -99,7 +108,7 @@ def depthwise_dot(
     bias: Pointer,
     output_width: Value,
     channels: Value,
-    epilogue: Ending,
+    epilogue: Ending | SmallSums,
     *,
     window: Window | AnyWindow,
 ) -> None:
@@ -128,20 +137,30 @@ def depthwise_dot(
             for x in covering(pixels, tile):
                 output = (number * output_width + first + x) * channels
                 block = Variable(weights)
-                for channel in covering(vector_span, window.lanes):
+                for channel in covering(vector_span, window.vectors * window.lanes):
                     corner = stacked + x * strides.pixel + channel
-                    initial = (bias + channel).load(window.lanes)
-                    sums = [Variable(initial) for _ in range(window.pixels)]
-                    for stack, _ in _stacks(window, down):
-                        for _ in (
-                            range(window.parts)
-                            if isinstance(window, Window)
-                            else loop(parts, nonempty=True)
-                        ):
-                            _add_stack(
-                                window, sums, corner + stack * strides.stack, strides, across, block
-                            )
-                    epilogue.store([[total.value] for total in sums], output, vector_span, channel)
+                    vectors = []
+                    for lane in range(0, window.vectors * window.lanes, window.lanes):
+                        vectors.append(sums := _initial(window, bias + channel + lane))
+                        for stack in _parts(window, down, parts):
+                            columns = corner + stack * strides.stack + lane
+                            _add_stack(window, sums, columns, strides, across, block)
+                    by_pixel = [[total.value for total in pixel] for pixel in zip(*vectors)]
+                    epilogue.store(by_pixel, output, vector_span, channel)
+
+
+def _initial(window: Window | AnyWindow, bias: Pointer) -> _Sums:
+    """Pixels that share their inputs have loads to spare, and a copy takes a multiplier's place."""
+    if window.step:
+        return [Variable(in_order(bias.load(window.lanes))) for _ in range(window.pixels)]
+    return list(map(Variable, [bias.load(window.lanes)] * window.pixels))
+
+
+def _parts(window: Window | AnyWindow, down: Slide, parts: Value) -> Iterator[Operand]:
+    """Loop over the parts of each stack, with the stack's number."""
+    for stack, _ in _stacks(window, down):
+        for _ in range(window.parts) if isinstance(window, Window) else loop(parts, nonempty=True):
+            yield stack
 
 
 def _stacks(window: Window | AnyWindow, down: Slide) -> Iterator[tuple[Operand, Sequence[Operand]]]:
@@ -176,13 +195,16 @@ def _stack(
 
 def _add_stack(
     window: Window | AnyWindow,
-    sums: list[Variable[Value]],
+    sums: _Sums,
     corner: Pointer,
     strides: Strides,
     across: Slide,
     block: Variable[Pointer],
 ) -> None:
     """Add one part of one stack's products to a tile. `block` moves on to the next weights."""
+    if window.step:
+        _add_shared_stack(window, sums, corner, strides.tap_column, block)
+        return
     product, size, width = window.product, 4 * window.lanes, window.width or 1
     for first in [0] if window.width else loop(across.taps, nonempty=True):
         taps = [(block.value + tap * size).load(size) for tap in range(width)]
@@ -193,3 +215,23 @@ def _add_stack(
                 column = (inputs + tap * strides.tap_column).load(window.lanes).view(product.input)
                 total.value = in_order(product.accumulate(total.value, column, weights))
             inputs = opaque(inputs + strides.fold * strides.pixel)
+
+
+def _add_shared_stack(
+    window: Window | AnyWindow, sums: _Sums, corner: Pointer, pitch: Value, block: Variable[Pointer]
+) -> None:
+    """The same, with one load for each column of inputs. Columns are `pitch` apart."""
+    product, size, width, step = window.product, 4 * window.lanes, window.width, window.step
+    assert width and step
+    column = cache(lambda number: (corner + number * pitch).load(window.lanes).view(product.input))
+
+    def operands(tap: int) -> tuple[list[Value], Value]:
+        columns = [column(tap + pixel * step) for pixel in range(window.pixels)]
+        return columns, (block.value + tap * size).load(size)
+
+    following = operands(0)  # One tap ahead, for cores that run in order.
+    for tap in range(width):
+        (columns, weights), following = following, operands(min(tap + 1, width - 1))
+        for total, inputs in zip(sums, columns):
+            total.value = in_order(product.accumulate(total.value, inputs, weights))
+    block.value += width * size

@@ -48,7 +48,7 @@ def _lower(context: Context, layer: Layer, epilogue: Epilogue) -> None:
     if taps.transposed:
         geometry = replace(geometry, vertical=geometry.horizontal, horizontal=geometry.vertical)
     multiplier = channels // groups
-    largest = taps.summary(plan).largest_sum if x.quantization else 0
+    largest = taps.summary(plan).largest_sums.max() if x.quantization else 0
     # A grouped convolution is fast if each input channel fills a register of outputs.
     is_wide = multiplier > 1 and (groups == 1 or multiplier >= instruction_set().lanes)
     if is_wide or geometry.horizontal.taps > _MOST_UNROLLED_TAPS or largest >= 2**31:

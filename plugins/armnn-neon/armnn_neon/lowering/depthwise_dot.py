@@ -1,10 +1,12 @@
 """When and how an 8-bit depthwise convolution uses the dot product of four bytes."""
 
+import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from armnn_core.backend import Array, sizes
+from armnn_core.backend import Array, WindowAxis, sizes
 from armnn_neon.compiler.plan import Plan, cycles_of
 from armnn_neon.kernels.arguments import Known, Tiered
 from armnn_neon.kernels.buffers import Buffer, Scratch
@@ -17,15 +19,17 @@ from armnn_neon.kernels.depthwise_dot import (
     depthwise_dot,
 )
 from armnn_neon.kernels.epilogue import Epilogue
+from armnn_neon.kernels.small_sums import LARGEST_SCALED_SUM, LARGEST_SUM, ORIGIN, SmallSums
 from armnn_neon.lowering import operands
 from armnn_neon.lowering.bands import cut_into_bands, slide
-from armnn_neon.lowering.depthwise_weights import Taps
+from armnn_neon.lowering.depthwise_weights import Summary, Taps
 from armnn_neon.lowering.epilogues import repeat_columns, tiered_epilogue
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.runtime.formulas.windows import most_tiles, row_piece_width
 from armnn_neon.simd import instruction_set, integer_product, lanes_within
 
 _MOST_UNROLLED_TAPS = 64
+_MOST_SUMS = 16  # Of Arm's 32 registers.
 _OPEN_TILE_PIXELS = 4  # Few enough to waste little of a short row.
 
 
@@ -47,6 +51,8 @@ def add_stacked(
         pixels=_tile_pixels(horizontal.outputs // fold),
         lanes=lanes_within(channels * fold),
     )
+    if instruction_set().family == "arm":
+        window = _for_arm(window, horizontal, channels, fold)
     products = window.stacks * window.parts * window.width
     if summary.greatest > 2 * 127 or window.lanes < 4 or products > _MOST_UNROLLED_TAPS:
         return True
@@ -64,6 +70,9 @@ def add_stacked(
     tasks, bands = cut_into_bands(plan, geometry.batch, vertical.outputs, cycles)
     pixels = next(count for count in GENERAL_PIXELS if count <= window.pixels)
     general = AnyWindow(product, 3 if window.width == 3 else None, pixels, window.lanes)
+    bias = np.tile(bias.astype(np.int32), fold)
+    ending = tiered_epilogue(repeat_columns(epilogue, fold))
+    small = _small_sums(ending.special, epilogue.scales, summary)
     plan.add(
         depthwise_dot,
         sizes.select(piece_width > 0, tasks, 0),
@@ -80,10 +89,10 @@ def add_stacked(
         stacked=Scratch(np.int32, window.stacks * stack),
         strides=Strides(horizontal.dilation * channels, horizontal.stride * channels, stack, fold),
         weights=_pack(taps, window, fold),
-        bias=np.tile(bias.astype(np.int32), fold),
+        bias=Tiered(bias, bias + ORIGIN) if small else bias,
         output_width=horizontal.outputs,
         channels=channels,
-        epilogue=tiered_epilogue(repeat_columns(epilogue, fold)),
+        epilogue=Tiered(ending.general, small or ending.special),
         window=Tiered(general, window),
     )
     return sizes.equal(piece_width, 0)
@@ -102,6 +111,25 @@ def _tile_pixels(width: int) -> int:
         return _OPEN_TILE_PIXELS
     choices = range(min(width, MOST_STRIP_PIXELS), 0, -1)
     return min(choices, key=lambda pixels: -(-width // pixels) * (2 * pixels + -(-pixels // 4) + 2))
+
+
+def _for_arm(window: Window, horizontal: WindowAxis, channels: int, fold: int) -> Window:
+    """A tile whose pixels share their loads, and store up to a whole register of bytes each."""
+    most = lanes_within(_MOST_SUMS // window.pixels, most=4)
+    vectors = math.gcd(channels * fold, most * window.lanes) // window.lanes or 1
+    step, remainder = divmod(fold * horizontal.stride, horizontal.dilation)
+    return replace(window, vectors=vectors, step=None if remainder else step)
+
+
+def _small_sums(epilogue: Epilogue, scales: Array | None, summary: Summary) -> SmallSums | None:
+    """The quicker form of an epilogue, if no input can take the sums out of its range."""
+    target, zero, low = epilogue.target, epilogue.zero_point, epilogue.low
+    if instruction_set().family != "arm" or scales is None or target.dtype.itemsize > 1:
+        return None
+    largest = np.maximum(summary.largest_sums, 1)
+    if largest.max() > LARGEST_SUM or (largest * scales).max() > LARGEST_SCALED_SUM:
+        return None
+    return SmallSums(target, epilogue.scales, zero, low, epilogue.high, bool(zero % 2))
 
 
 def _pack(taps: Taps, window: Window, fold: int) -> Buffer:

@@ -21,7 +21,8 @@ class Summary:
 
     least: int
     greatest: int
-    largest_sum: float
+    largest_sums: Array
+    """For each channel, a bound on its partial sums."""
     totals: Array
     """[tap row, channel]: the sum of each row of taps."""
 
@@ -38,7 +39,7 @@ class Taps:
         def make() -> Summary:
             weights = self._read()
             totals = weights.sum(axis=2, dtype=np.int64).T
-            largest = operands.largest_sum(self.layer, weights)
+            largest = operands.largest_sums(self.layer, weights)
             return Summary(int(weights.min()), int(weights.max()), largest, totals)
 
         x, *constants = self.layer.inputs

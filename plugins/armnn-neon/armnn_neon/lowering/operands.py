@@ -72,9 +72,9 @@ def bias_of(layer: Layer) -> Array:
     return np.asarray(layer.inputs[2].data, dtype)
 
 
-def largest_sum(layer: Layer, weights: Array) -> float:
-    """A bound on the partial sums of a quantized layer, from `centred` weights."""
+def largest_sums(layer: Layer, weights: Array) -> Array:
+    """A bound on each channel's partial sums in a quantized layer, from `centred` weights."""
     limits = np.iinfo(layer.inputs[0].dtype)
     largest_input = max(-limits.min, limits.max) + abs(zero_point(layer.inputs[0]))
     totals = np.abs(weights).reshape(len(weights), -1).sum(axis=1, dtype=np.int64)
-    return magnitude(totals * largest_input + np.abs(bias_of(layer)))
+    return np.asarray(totals * largest_input + np.abs(bias_of(layer)))

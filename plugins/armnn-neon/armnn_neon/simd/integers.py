@@ -282,17 +282,22 @@ def quantize(
 
 def _narrow_bytes(four: list[Value], dtype: np.dtype[Any], zero_point: Value) -> Value:
     """Four Arm registers of int32, plus the zero point, saturated into one of bytes."""
-
-    def narrow(instruction: str, halves: Sequence[Value], result: DTypeLike) -> Value:
-        half = constant(0, result, halves[0].lanes)
-        name = f"aarch64.neon.{instruction}.{type_suffix(half)}"
-        return concatenate([_call(name, half, x) for x in halves])
-
     words = [
-        elementwise("sadd.sat", narrow("sqxtn", pair, np.int16), zero_point.to(np.int16))
+        elementwise("sadd.sat", _narrow("sqxtn", pair, np.int16), zero_point.to(np.int16))
         for pair in (four[:2], four[2:])
     ]
-    return narrow("sqxtn" if dtype.kind == "i" else "sqxtun", words, dtype)
+    return saturate_to_bytes(words, dtype)
+
+
+def saturate_to_bytes(words: Sequence[Value], dtype: np.dtype[Any]) -> Value:
+    """Two Arm registers of int16 as one of bytes."""
+    return _narrow("sqxtn" if dtype.kind == "i" else "sqxtun", words, dtype)
+
+
+def _narrow(instruction: str, halves: Sequence[Value], result: DTypeLike) -> Value:
+    half = constant(0, result, halves[0].lanes)
+    name = f"aarch64.neon.{instruction}.{type_suffix(half)}"
+    return concatenate([_call(name, half, x) for x in halves])
 
 
 def _pack_bytes(four: list[Value], dtype: np.dtype[Any], zero_point: Value) -> Value:
