@@ -43,16 +43,18 @@ class CompilingSupplier:
         host: Host,
         names: tuple[BackendName, ...] | None,
         options: CompileOptions,
+        backends: dict[BackendId, StartedBackend] | None = None,
     ) -> None:
+        """Without `backends`, the host starts those of the `names` when they are first needed."""
         self._model, self._host, self._names, self._options = model, host, names, options
-        self._workloads = Workloads(host)
+        self._workloads, self._given = Workloads(host), backends
 
     def new_dispatcher(self) -> Dispatcher:
         return Dispatcher(self._model, self._workloads, self)
 
     @cached_property
     def _backends(self) -> dict[BackendId, StartedBackend]:
-        return self._host.choose(self._names)
+        return self._given or self._host.choose(self._names)
 
     @cached_property
     def _compiler(self) -> Compiler:
@@ -93,8 +95,8 @@ class CompilingSupplier:
         blank = replace(
             self._model, executables=(), batches={}, order=order, groups=dict(self._model.groups)
         )
-        supplier = CompilingSupplier(blank, self._host, None, self._options._replace(debug=None))
-        vars(supplier)["_backends"] = self._backends
+        options = self._options._replace(debug=None)
+        supplier = CompilingSupplier(blank, self._host, None, options, self._backends)
         with Model(supplier.new_dispatcher()) as model:
             zeros = {x: np.zeros(shapes.get(x, ()), y.dtype) for x, y in model.inputs.items()}
             feeds = zeros | {

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from armnn_core.backend import BackendOptions, Subgraph, Workload
 from armnn_core.compiler.opening import open_model
 from armnn_core.compiler.sources.source import ValuesNeeded
 from armnn_core.plugins.backend_id import BackendId
-from armnn_core.plugins.host import Host, StartedBackend
+from armnn_core.plugins.host import Host
 from armnn_core.plugins.options import CompileOptions, CreationOptions
 from armnn_core.runtime.compiled_model import CompiledModel
 from armnn_core.runtime.dispatcher import Dispatcher
@@ -52,12 +51,6 @@ class _Planner(CpuAccBackend):
         return _Planned(lower(subgraph, options.threads or 1, settings))
 
 
-class _Supplier(CompilingSupplier):
-    @cached_property
-    def _backends(self) -> dict[BackendId, StartedBackend]:
-        return {_CPUACC: replace(self._host.choose(_CPUACC)[_CPUACC], backend=_Planner())}
-
-
 def plan(
     file: Any,
     creation: CreationOptions,
@@ -69,7 +62,9 @@ def plan(
     model, _ = open_model(file, options)
     plans = Plans(model, creation.threads or 1, maxima, most)
     _require_plain("input", plans.infos)
-    supplier = _Supplier(model, Host(creation), (_CPUACC,), options)
+    host = Host(creation)
+    backends = {_CPUACC: replace(host.choose(_CPUACC)[_CPUACC], backend=_Planner())}
+    supplier = CompilingSupplier(model, host, (_CPUACC,), options, backends)
     _compile_all(plans, supplier.new_dispatcher())
     for executable in plans.executables:
         if containers := list(executable.assemblies):
