@@ -109,6 +109,10 @@ def pytorch(session):
 def export(session):
     """Export every model, and run it from C. Needs the tools that docs/development.md lists."""
     install(session)
+    if not (qemu := Path(session.create_tmp(), "qemu").resolve()).exists():
+        create = ["create", "--yes", "--quiet", "--channel=conda-forge", f"--prefix={qemu}"]
+        session.run("micromamba", *create, "qemu-execve-aarch64", external=True)
+    session.env["PATH"] = os.pathsep.join([os.environ["PATH"], str(qemu / "bin")])
     slow_tests(session, "tests/export", "--numprocesses=auto")
 
 

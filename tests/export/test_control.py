@@ -6,6 +6,7 @@ import pytest
 import armnn_core as armnn
 from armnn_tools.export import export
 from tests.export.libraries import Failure, Native, assert_same_bits, on_linux
+from tests.support.loops import BODIES, arrays_for
 from tests.support.onnx_models import (
     assert_same,
     declared,
@@ -90,6 +91,25 @@ def test_a_loop_whose_value_grows_through_a_branch(tmp_path):
     native = checked(model, tmp_path, [(n, random(3)) for n in (0, 1, 4, 9)], max_size=16)
     with pytest.raises(Failure, match=r"OVER_LIMIT.*20; the maximum is 16"):
         native.run(9, random(4))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", BODIES)
+def test_loops_of_many_kinds(tmp_path, name):
+    native = Native(data := serialized(BODIES[name]), tmp_path, max_size=40)
+    python = armnn.load(data, backends=["CpuAcc"], threads=1)
+    for count, rows in (7, 2), (0, 3), (1, 1), (12, 4), (7, 2):
+        arrays = arrays_for(name, count, rows).values()
+        assert_same_bits(native.run(*arrays), list(python.run(*arrays).values()))
+
+
+def test_random_numbers_are_fresh_unless_they_have_a_seed(tmp_path):
+    nodes = [node("RandomUniformLike", "x", "y"), node("RandomUniformLike", "x", "z", seed=3.0)]
+    data, x = serialized(model_of(nodes, [declared("x", (9,))], "y,z")), random(9)
+    native, expected = Native(data, tmp_path), armnn.load(data, backends=["CpuAcc"]).run(x)["z"]
+    fresh, seeded = zip(*(native.run(x) for _ in range(3)))
+    assert len({y.tobytes() for y in fresh}) == 3
+    assert_same_bits(seeded, [expected] * 3)
 
 
 @pytest.mark.slow

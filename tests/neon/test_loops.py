@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
-import onnx.parser
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -18,6 +17,7 @@ import armnn_core as armnn
 from armnn_core.runtime.control import Repeat
 from armnn_neon.backend import CpuAccBackend
 from armnn_neon.runtime import control
+from tests.support.loops import BODIES, arrays_for, parsed
 from tests.support.onnx_models import (
     assert_same,
     declared,
@@ -92,67 +92,6 @@ def test_results_whatever_the_count_and_wherever_the_condition_ends_it(model):
             assert arrays["x"].tolist() == [1, 2, 3]
 
 
-def parsed(body, collected="", shape="?, 4", **constants):
-    """Its body carries `a` to `b`, and may read `x`, `k`, `w` and the constants."""
-    results, pieces = ("y, all", f"b, {collected}") if collected else ("y", "b")
-    text = f"""<ir_version: 10, opset_import: ["" : 21]>
-    m (int64 n, int64[1] k, float[{shape}] x) => ({results}) {{
-        {results} = Loop (n, yes, x) <body = step (int64 i, bool go, float[{shape}] a)
-            => (on, {pieces}) {{ on = Identity(go) {body} }}>
-    }}"""
-    model = onnx.parser.parse_model(text)
-    constants |= {"yes": True, "w": random(4, 4) / 2, "two": 2, "three": 3, "first": [0]}
-    model.graph.initializer.extend(graph_of([], constants=constants).initializer)
-    return model
-
-
-def branching(one, other):
-    """Two of three iterations take the first way, which gives `t`. The other gives `e`."""
-    return f"""r = Mod(i, three) c = Less(r, two)
-        b = If (c) <then_branch = one () => (t) {{ {one} }},
-            else_branch = other () => (e) {{ {other} }}>"""
-
-
-BODIES = {
-    "a branch": parsed(branching("p = MatMul(a, w) t = Tanh(p)", "e = Sub(x, a)"), "b"),
-    "a branch that keeps the value": parsed(branching("t = Identity(a)", "e = Add(x, a)")),
-    "a value that grows": parsed(
-        branching("p = MatMul(a, w) t = Tanh(p)", "e = Concat <axis = 0> (a, x)")
-    ),
-    "an inner loop": parsed(
-        """m = Mod(i, three) b = Loop (m, yes, a) <body = inner (int64 j, bool g, float[?, 4] u)
-            => (h, v) { h = Identity(g) p = MatMul(u, w) s = Add(p, a) v = Tanh(s) }>""",
-        "a",
-    ),
-    "a slice from the index": parsed(
-        """end = Unsqueeze(i, first) s = Slice(a, first, end) total = ReduceSum <keepdims = 0> (s)
-        p = Add(a, total) b = Tanh(p)""",
-        "total",
-    ),
-    "sizes from data": parsed(
-        """c = Greater(a, x) at = NonZero(c) size = Size(at) f = Cast <to = 1> (size)
-        p = Add(a, f) b = Cos(p)""",
-        "size",
-    ),
-    "a range of floats": parsed(
-        """f = Cast <to = 1> (i) r = Range(half, f, half) s = ReduceSum <keepdims = 0> (r)
-        b = Add(x, s)""",
-        half=np.float32(0.5),
-    ),
-    "tables": parsed(
-        """g = Concat <axis = 2> (a, x) r = Resize <mode = "linear"> (g, , scales)
-        b = AveragePool <kernel_shape = [2, 1], pads = [1, 0, 0, 0]> (r)""",
-        shape="1, 1, ?, 4",
-        scales=np.float32([1, 1, 0.75, 1]),
-    ),
-}
-
-
-def arrays_for(name, count, rows):
-    shape = (1, 1, rows + 1, 4) if name == "tables" else (rows, 4)
-    return {"n": np.array(count), "k": np.array([0]), "x": random(*shape)}
-
-
 @pytest.mark.parametrize("name", BODIES)
 def test_a_body_gives_the_bits_that_the_core_gives(name):
     data, theirs = serialized(BODIES[name]), onnx_runtime(BODIES[name])
@@ -194,14 +133,25 @@ def test_large_values_and_a_batch_in_parts_on_several_threads_at_once():
             assert_same(list(results.values()), theirs(arrays), atol=1e-3)
 
 
+def test_the_core_runs_a_loop_that_is_profiled_or_draws_random_numbers():
+    model, arrays = armnn.load(serialized(BODIES["a value that grows"])), arrays_for("", 7, 2)
+    expected = model.run(arrays)["y"]
+    assert len(model.profile(arrays).events) >= 7
+    assert_same(model.run(arrays)["y"], expected, rtol=0, atol=0)
+    drawing = parsed("u = RandomUniformLike <seed = 1.0> (a) b = Add(a, u)", "u")
+    assert len(np.unique(armnn.load(serialized(drawing)).run(arrays)["all"])) == 7 * 2 * 4
+
+
 def test_the_core_takes_over_for_a_size_beyond_64_bits():
     model = parsed(
         "start = Sub(k, i) s = Slice(a, start, end) b = Concat <axis = 0> (s, x)", end=[99]
     )
     ours, theirs = armnn.load(serialized(model), backends=["CpuAcc"]), onnx_runtime(model)
-    for start in 1, 2**63 - 1, -(2**63) + 5, 2:
-        arrays = arrays_for("", 4, 3) | {"k": np.array([start])}
-        assert_same(list(ours.run(arrays).values()), theirs(arrays), rtol=0, atol=0)
+    with mock.patch.object(Repeat, "run", autospec=True, side_effect=Repeat.run) as in_core:
+        for start in 1, 2**63 - 1, -(2**63) + 5, 2:
+            arrays = arrays_for("", 4, 3) | {"k": np.array([start])}
+            assert_same(list(ours.run(arrays).values()), theirs(arrays), rtol=0, atol=0)
+    assert 0 < in_core.call_count < 3
 
 
 @natively()
