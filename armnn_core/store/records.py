@@ -133,6 +133,9 @@ class Record:
     def _put(self, root: object) -> None:
         import shutil
 
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not os.access(self._folder, os.W_OK):  # Find that out before the model is hashed.
+            raise PermissionError(f"{self._folder} is read-only")
         inputs = {x: self._digest(*x) if y is None else y for x, y in self._inputs.items()}
         for path, identity in self._files.items():
             status = path.stat()
@@ -140,7 +143,6 @@ class Record:
                 raise OSError(f"{path} may have changed since it was read")
         self._size = max(self._size, sum(x[2] for x in self._files.values()))
         self._inputs, self._files = dict(inputs), {}
-        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         budget = shutil.disk_usage(self._folder).free
         budget = budget if self.is_named else min(budget // 2, capacity())
         if self._size > budget:
