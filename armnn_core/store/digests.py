@@ -1,7 +1,7 @@
 """Digests of files and packages, which are read only when they may have changed.
 
-As git's index does, we note a digest beside the identity of its files: device, inode, size and both
-times. While that is the same, the note stands for the content.
+As git's index does, we note a digest beside the identity of its files. While that is the same,
+the note stands for the content.
 """
 
 import hashlib
@@ -15,54 +15,33 @@ from functools import cache
 from pathlib import Path
 
 from .folder import NOTES, digest
+from .identity import Identity
 
 _BLOCK_BYTES = 4 << 20
-_SECOND = 10**9
-_TICK = 20 * 10**6  # Systems stamp files with a clock that moves this rarely, in nanoseconds.
 
 
-def identity(status: os.stat_result) -> tuple[int, ...]:
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def settles_at(status: os.stat_result) -> int:
-    """The time from which a change to the file is sure to change its identity.
-
-    Until then a second write may get the same stamp as the first: git's "racily clean" case.
-    """
-    changed = status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
-    return changed + (_TICK if changed % _SECOND else 2 * _SECOND)
-
-
-def let_settle(status: os.stat_result) -> None:
-    """Wait for a file that has only just been written, unless its stamps are whole seconds."""
-    if 0 < (remaining := settles_at(status) - time.time_ns()) <= _TICK:
-        time.sleep((remaining + _TICK // 10) / _SECOND)
-
-
-def noted(path: Path, statuses: Sequence[os.stat_result], compute: Callable[[], str]) -> str:
-    """`compute()`, or its result from when the files at `path` last had these statuses."""
-    stamp, start = _stamp(statuses), time.time_ns()
+def noted(path: Path, files: Sequence[Identity], compute: Callable[[], str]) -> str:
+    """`compute()`, or its result from when the files at `path` last had these identities."""
+    stamp, start = _stamp(files).encode(), time.time_ns()
     if (known := NOTES.get(os.fspath(path.absolute()))) and known.startswith(stamp):
         return known.removeprefix(stamp).decode()
     result = compute()
-    if all(settles_at(status) <= start for status in statuses):
-        note(path, statuses, result)
+    if all(file.settles_at <= start for file in files):
+        note(path, files, result)
     return result
 
 
-def note(path: Path, statuses: Sequence[os.stat_result], result: str) -> None:
-    NOTES.put(os.fspath(path.absolute()), _stamp(statuses) + result.encode())
+def note(path: Path, files: Sequence[Identity], result: str) -> None:
+    NOTES.put(os.fspath(path.absolute()), (_stamp(files) + result).encode())
 
 
-def _stamp(statuses: Sequence[os.stat_result]) -> bytes:
-    return digest(*map(identity, statuses)).encode()
+def _stamp(files: Sequence[Identity]) -> str:
+    return digest(*map(tuple, files))
 
 
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
-        status = os.fstat(file.fileno())
-        return noted(path, [status], lambda: _digest_of(file))
+        return noted(path, [Identity.of_file(file)], lambda: _digest_of(file))
 
 
 def _digest_of(file: io.BufferedReader) -> str:
@@ -92,7 +71,7 @@ def package_digest(module: str) -> str:
     def read() -> str:
         return digest(*(hashlib.sha256(Path(file).read_bytes()).digest() for file in files))
 
-    return noted(path.parent, list(map(os.stat, files)), read)
+    return noted(path.parent, [Identity.of_status(x) for x in map(os.stat, files)], read)
 
 
 def _files_in(folder: str) -> Iterator[str]:

@@ -22,6 +22,7 @@ import numpy as np
 from . import digests
 from .entry import Entry, Writer
 from .folder import SUFFIX, cache_directory, capacity, digest, evict, log, remove, replacing
+from .identity import Identity
 
 T = TypeVar("T")
 ModelFile: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
@@ -51,11 +52,11 @@ class Record:
         self.is_named = not isinstance(cache, bool)
         self._folder = cache_directory() / "models" if isinstance(cache, bool) else Path(cache)
         self._folder = self._folder.absolute()
-        self._files: dict[Path, tuple[int, ...]] = {}
+        self._files: dict[Path, Identity] = {}
         self._inputs: dict[Input, str | None] = {("model", ""): None}
         if isinstance(model, Path):
-            digests.let_settle(status := model.stat())
-            self._files[model], self._size = digests.identity(status), status.st_size
+            (identity := Identity.of_path(model)).let_settle()
+            self._files[model], self._size = identity, identity.size
         else:
             self._size = len(model)
         self._made_at = time.time_ns()
@@ -96,7 +97,7 @@ class Record:
         for kind, name in inputs:
             self._inputs.setdefault((kind, name), None)
             for path in self._data_paths(name) if kind == "data" else ():
-                self._files.setdefault(path, digests.identity(path.stat()))
+                self._files.setdefault(path, Identity.of_path(path))
 
     def write(self, write: Callable[[Callable[[object], None]], None], *, wait: bool) -> None:
         """Call `write(put)`, where `put(root)` replaces the entry. Unless `wait`, in a thread."""
@@ -126,7 +127,8 @@ class Record:
         inputs: Mapping[Input, str] = entry.header["inputs"]
         if entry.header["key"] != self._key or any(self._digest(*x) != inputs[x] for x in inputs):
             return None
-        if digests.noted(path, [entry.status], lambda: _INTACT * entry.is_intact()) != _INTACT:
+        files = [Identity.of_status(entry.status)]
+        if digests.noted(path, files, lambda: _INTACT * entry.is_intact()) != _INTACT:
             raise ValueError("a segment is damaged")
         return entry
 
@@ -138,10 +140,9 @@ class Record:
             raise PermissionError(f"{self._folder} is read-only")
         inputs = {x: self._digest(*x) if y is None else y for x, y in self._inputs.items()}
         for path, identity in self._files.items():
-            status = path.stat()
-            if digests.identity(status) != identity or digests.settles_at(status) > self._made_at:
+            if Identity.of_path(path) != identity or identity.settles_at > self._made_at:
                 raise OSError(f"{path} may have changed since it was read")
-        self._size = max(self._size, sum(x[2] for x in self._files.values()))
+        self._size = max(self._size, sum(x.size for x in self._files.values()))
         self._inputs, self._files = dict(inputs), {}
         budget = shutil.disk_usage(self._folder).free
         budget = budget if self.is_named else min(budget // 2, capacity())
@@ -154,7 +155,7 @@ class Record:
             Writer(file, budget).finish({"key": self._key, "inputs": inputs, "label": label}, root)
         # With its time set back, even a write within the same tick changes the file's identity.
         os.utime(path, (earlier := time.time() - 2, earlier))
-        digests.note(path, [path.stat()], _INTACT)
+        digests.note(path, [Identity.of_status(path.stat())], _INTACT)
         for other in self._siblings(stem):
             if other.name < path.stem:
                 remove(other)
