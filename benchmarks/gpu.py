@@ -1,10 +1,11 @@
-"""GpuAcc beside PyTorch and cuDNN on one NVIDIA GPU, from a host array to a host array.
+"""GpuAcc beside PyTorch and its Inductor on one NVIDIA GPU, from a host array to a host array.
 
-    python benchmarks/gpu.py [--tune] [--only resnet50 ...] [--quantized int8.tflite]
+    python benchmarks/gpu.py [--tune] [--only resnet50 fp16 ...] [--quantized int8.tflite]
 
 Needs torch, torchvision and armnn-onnx. The networks are torchvision's, with seeded random weights
 and batch normalization folded. Both sides start from the same float32 NumPy array. PyTorch's time
 is its best among eager and CUDA graph, both memory formats, and pageable and pinned upload.
+Inductor compiles the channels-last network with frozen weights, and has the other choices too.
 """
 
 import argparse
@@ -15,21 +16,26 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch._inductor.config
 import torchvision
 from torch.fx.experimental.optimization import fuse
 
 import armnn_core as armnn
 
 Run = Callable[[], np.ndarray]
+Forward = Callable[..., torch.Tensor]
 
 ROUNDS = 5
 ROUND_SECONDS = 0.05
+DTYPES = {"fp32": torch.float32, "fp16": torch.float16}
+LAYOUTS = torch.contiguous_format, torch.channels_last
 TOLERANCES = {"fp32": 1e-4, "fp16": 1e-2}
 SECOND_LOAD = """
 import sys, time
@@ -74,46 +80,59 @@ def make_network(name: str) -> torch.nn.Module:
     return fuse(network.eval()).requires_grad_(False)
 
 
-def torch_runs(network: torch.nn.Module, images: np.ndarray, precision: str) -> Iterator[Run]:
-    dtype = torch.float16 if precision == "fp16" else torch.float32
-    host = torch.from_numpy(images)
-    pinned, resident = host.pin_memory(), host.cuda()
+def inductor(forward: Forward) -> Forward:
+    """It compiles at its first call. CUDA graphs are left to `graphed`, which replays sooner."""
+    torch.compiler.reset()
+    return torch.compile(forward, dynamic=False)
 
-    def upload_pageable() -> None:
-        resident.copy_(host)
 
-    def upload_pinned() -> None:
-        resident.copy_(pinned.copy_(host), non_blocking=True)
+def graphed(forward: Forward) -> Forward:
+    for _ in range(3):
+        forward()
+    torch.cuda.synchronize()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        result = forward()
 
-    def forwards(layout: torch.memory_format) -> list[Callable[[], torch.Tensor]]:
-        converted = copy.deepcopy(network).to(dtype=dtype, memory_format=layout)
+    def replay(_weights: object = forward) -> torch.Tensor:
+        graph.replay()
+        return result
 
-        def eager() -> torch.Tensor:
-            return converted(resident.to(dtype=dtype, memory_format=layout)).float()
+    return replay
 
-        for _ in range(3):
-            eager()
-        torch.cuda.synchronize()
-        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-            result = eager()
 
-        def replay(_weights: torch.nn.Module = converted) -> torch.Tensor:
-            graph.replay()
-            return result
+def torch_runs(network: Forward, inputs: Iterable[np.ndarray]) -> Iterator[Run]:
+    """Each way to get the inputs to the device, and to launch the network's kernels."""
+    host = list(map(torch.from_numpy, inputs))
+    pinned, resident = [x.pin_memory() for x in host], [x.cuda() for x in host]
 
-        return [eager, replay]
+    def eager() -> torch.Tensor:
+        return network(*resident)
 
-    def whole(upload: Callable[[], None], forward: Callable[[], torch.Tensor]) -> Run:
+    def whole(forward: Forward, is_pinned: bool) -> Run:
         def run() -> np.ndarray:
-            upload()
+            for source, staging, target in zip(host, pinned, resident):
+                target.copy_(staging.copy_(source) if is_pinned else source, non_blocking=is_pinned)
             return forward().cpu().numpy()
 
         return run
 
-    every_forward = [*forwards(torch.contiguous_format), *forwards(torch.channels_last)]
-    return itertools.starmap(
-        whole, itertools.product([upload_pageable, upload_pinned], every_forward)
-    )
+    return itertools.starmap(whole, itertools.product([eager, graphed(eager)], [False, True]))
+
+
+def torch_peers(
+    convert: Callable[[torch.memory_format], Forward], inputs: Iterable[np.ndarray]
+) -> dict[str, Run]:
+    """The fastest run of PyTorch's own kernels, and of Inductor's."""
+    networks = [convert(layout) for layout in LAYOUTS]
+    runs = {
+        "PyTorch": [run for network in networks for run in torch_runs(network, inputs)],
+        "Inductor": torch_runs(inductor(networks[-1]), inputs),
+    }
+    return {name: fastest(own) for name, own in runs.items()}
+
+
+def fastest(runs: Iterable[Run]) -> Run:
+    return min(runs, key=lambda run: statistics.median(sample(run)))
 
 
 def sample(run: Run) -> list[float]:
@@ -139,15 +158,39 @@ def allow_tf32(allowed: bool) -> None:
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = allowed
 
 
-def best_torch_run(network: torch.nn.Module, images: np.ndarray, precision: str, tf32: bool) -> Run:
-    allow_tf32(tf32)
-    best = min(torch_runs(network, images, precision), key=lambda x: statistics.median(sample(x)))
+def set_up_torch() -> None:
+    allow_tf32(False)
+    torch.set_grad_enabled(False)
+    torch.backends.cudnn.benchmark = torch._inductor.config.freezing = True
+    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; times in ms\n")
 
-    def run() -> np.ndarray:
-        allow_tf32(tf32)
-        return best()
 
-    return run
+def converted(network: torch.nn.Module, precision: str, layout: torch.memory_format) -> Forward:
+    own = copy.deepcopy(network).to(dtype=DTYPES[precision], memory_format=layout)
+    return lambda images: own(images.to(dtype=DTYPES[precision], memory_format=layout)).float()
+
+
+def tf32_run(network: torch.nn.Module, images: np.ndarray) -> Run:
+    """TF32 is allowed only while it runs."""
+
+    def allowing(forward: Forward) -> Forward:
+        def call(images: torch.Tensor) -> torch.Tensor:
+            allow_tf32(True)
+            result = forward(images)
+            allow_tf32(False)
+            return result
+
+        return call
+
+    forwards = (allowing(converted(network, "fp32", layout)) for layout in LAYOUTS)
+    return fastest(run for forward in forwards for run in torch_runs(forward, [images]))
+
+
+def timed_cells(times: dict[str, float]) -> list[str]:
+    """GpuAcc's time, then each peer's with the ratio."""
+    ours = times["GpuAcc"]
+    peers = (x for name in ("PyTorch", "Inductor") for x in (times[name], ours / times[name]))
+    return [f"{x:.2f}" for x in (ours, *peers)]
 
 
 def gpuacc_run(path: Path, images: np.ndarray, precision: str, tune: bool) -> Run:
@@ -169,7 +212,7 @@ def compare(case: Case, folder: Path, tune: bool) -> str:
 
     runs = {
         "GpuAcc": gpuacc_run(path, images, case.precision, tune),
-        "PyTorch": best_torch_run(network, images, case.precision, tf32=False),
+        **torch_peers(partial(converted, network, case.precision), [images]),
     }
     errors = {
         name: np.linalg.norm(run() - expected) / np.linalg.norm(expected)
@@ -178,13 +221,11 @@ def compare(case: Case, folder: Path, tune: bool) -> str:
     if not all(error <= TOLERANCES[case.precision] for error in errors.values()):
         raise SystemExit(f"{case} is wrong: the relative errors are {errors}")
     if case.precision == "fp32":
-        runs["TF32"] = best_torch_run(network, images, case.precision, tf32=True)
+        runs["TF32"] = tf32_run(network, images)
     times = medians(runs)
     cells = [
         *map(str, case),
-        f"{times['GpuAcc']:.2f}",
-        f"{times['PyTorch']:.2f}",
-        f"{times['GpuAcc'] / times['PyTorch']:.2f}",
+        *timed_cells(times),
         f"{times['TF32']:.2f}" if "TF32" in times else "",
         f"{errors['GpuAcc']:.0e}",
     ]
@@ -213,16 +254,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--tune", action="store_true", help="let GpuAcc time its kernel variants")
     parser.add_argument("--quantized", type=Path, help="an 8-bit model to time on GpuAcc alone")
-    parser.add_argument("--only", nargs="+", help="time only the networks of these names")
+    parser.add_argument("--only", nargs="+", default=[], help="networks and precisions to time")
     arguments = parser.parse_args()
-    torch.backends.cudnn.benchmark = True
-
-    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; times in ms\n")
-    print("| Network | Batch | Precision | GpuAcc | PyTorch | Ratio | PyTorch, TF32 | Error |")
-    print("|---" * 8 + "|")
+    precisions = DTYPES.keys() & arguments.only or DTYPES
+    networks = set(arguments.only) - set(DTYPES) or {case.network for case in CASES}
+    set_up_torch()
+    peers = "PyTorch | Ratio | Inductor | Ratio | PyTorch, TF32"
+    print(f"| Network | Batch | Precision | GpuAcc | {peers} | Error |\n" + "|---" * 10 + "|")
     with tempfile.TemporaryDirectory() as folder:
         for case in CASES:
-            if case.network in (arguments.only or [case.network]):
+            if case.network in networks and case.precision in precisions:
                 print(compare(case, Path(folder), arguments.tune), flush=True)
         if (path := Path(folder, "resnet50_1.onnx")).exists():
             print(f"\nSecond load of ResNet-50: {time_second_load(path):.2f} s")

@@ -1,10 +1,10 @@
-"""Transformers on GpuAcc beside PyTorch, on one NVIDIA GPU, from host arrays to a host array.
+"""Transformers on GpuAcc beside PyTorch and its Inductor, on one NVIDIA GPU, from host to host.
 
-    python benchmarks/gpu_transformers.py [--language optimum/model.onnx] [--exports FOLDER]
+    python benchmarks/gpu_transformers.py [--language optimum/model.onnx] [--precisions fp16]
 
 Needs torch, transformers and armnn-onnx. BERT-base and ViT-B/16 are classifiers with seeded random
 weights. PyTorch uses its fused attention, has TF32 off, and its time is the best of eager and CUDA
-graph, both memory formats, and pageable and pinned upload.
+graph, both memory formats, and pageable and pinned upload. Inductor has frozen weights.
 
 The language model is optimum's export of a Llama, with its config.json beside it; PyTorch
 decodes with the same architecture and a static cache, in a CUDA graph.
@@ -13,23 +13,33 @@ decodes with the same architecture and a static cache, in a CUDA graph.
 import argparse
 import copy
 import itertools
-import statistics
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
 import transformers
-from gpu import TOLERANCES, Run, allow_tf32, medians, sample
+from gpu import (
+    DTYPES,
+    TOLERANCES,
+    Forward,
+    Run,
+    graphed,
+    inductor,
+    medians,
+    set_up_torch,
+    timed_cells,
+    torch_peers,
+)
 from job_list import empty_cache, token_feeds
 
 import armnn_core as armnn
 
 Feeds = dict[str, np.ndarray]
 
-_DTYPES = {"fp32": torch.float32, "fp16": torch.float16}
 _LABELS = 1000
 _PROMPT, _CAPACITY = 128, 256
 
@@ -57,8 +67,8 @@ class Classifier(torch.nn.Module):
 
     def forward(self, x: torch.Tensor, mask: torch.Tensor | None = None) -> torch.Tensor:
         if mask is None:
-            return self.model(x.to(self.model.dtype)).logits
-        return self.model(x, attention_mask=mask[:, None, None, :].bool()).logits
+            return self.model(x.to(self.model.dtype)).logits.float()
+        return self.model(x, attention_mask=mask[:, None, None, :].bool()).logits.float()
 
 
 def feeds_of(case: Case) -> Feeds:
@@ -80,70 +90,35 @@ def exported(case: Case, network: Classifier, folder: Path) -> Path:
     return path
 
 
-def graphed(forward: Callable[[], torch.Tensor]) -> Callable[[], torch.Tensor]:
-    for _ in range(3):
-        forward()
-    torch.cuda.synchronize()
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-        result = forward()
-
-    def replay(_weights: object = forward) -> torch.Tensor:
-        graph.replay()
-        return result
-
-    return replay
-
-
-def torch_runs(network: torch.nn.Module, feeds: Feeds) -> Iterator[Run]:
-    host = list(map(torch.from_numpy, feeds.values()))
-    pinned, resident = [x.pin_memory() for x in host], [x.cuda() for x in host]
-
-    def eager() -> torch.Tensor:
-        return network(*resident).float()
-
-    def whole(forward: Callable[[], torch.Tensor], is_pinned: bool) -> Run:
-        def run() -> np.ndarray:
-            for source, staging, target in zip(host, pinned, resident):
-                target.copy_(staging.copy_(source) if is_pinned else source, non_blocking=is_pinned)
-            return forward().cpu().numpy()
-
-        return run
-
-    return itertools.starmap(whole, itertools.product([eager, graphed(eager)], [False, True]))
+def converted(network: Classifier, precision: str, layout: torch.memory_format) -> Forward:
+    return copy.deepcopy(network).to(DTYPES[precision], memory_format=layout)
 
 
 def row(label: str, precision: str, runs: dict[str, Run], error: float) -> str:
     if not error <= TOLERANCES[precision]:
         raise SystemExit(f"{label} in {precision} is wrong: the relative error is {error}")
-    ours, theirs = medians(runs).values()
-    return (
-        f"| {label} | {precision} | {ours:.2f} | {theirs:.2f} | {ours / theirs:.2f} | {error:.0e} |"
-    )
+    return f"| {' | '.join([label, precision, *timed_cells(medians(runs))])} | {error:.0e} |"
 
 
 def distance(found: np.ndarray, expected: np.ndarray) -> float:
     return float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
 
 
-def compare(case: Case, folder: Path) -> Iterator[str]:
+def compare(case: Case, folder: Path, precisions: Iterable[str]) -> Iterator[str]:
     network, feeds = Classifier(case.network), feeds_of(case)
     path, resident = exported(case, network, folder), map(torch.from_numpy, feeds.values())
     expected = copy.deepcopy(network).double()(*(x.cuda() for x in resident)).cpu().numpy()
-    for precision, dtype in _DTYPES.items():
+    for precision in precisions:
         with armnn.load(path, backends=["GpuAcc"], precision=precision, cache=False) as model:
-            peers = itertools.chain.from_iterable(
-                torch_runs(copy.deepcopy(network).to(dtype, memory_format=layout), feeds)
-                for layout in (torch.contiguous_format, torch.channels_last)
-            )
             runs: dict[str, Run] = {
                 "GpuAcc": lambda: next(iter(model.run(feeds).values())),
-                "PyTorch": min(peers, key=lambda run: statistics.median(sample(run))),
+                **torch_peers(partial(converted, network, precision), feeds.values()),
             }
             label = f"{case.network}, {case.batch} x {case.tokens}"
             yield row(label, precision, runs, distance(runs["GpuAcc"](), expected))
 
 
-def torch_decoder(folder: Path) -> Run:
+def torch_decoder(folder: Path, *, is_compiled: bool) -> Run:
     config = transformers.AutoConfig.from_pretrained(folder)
     model = transformers.AutoModelForCausalLM.from_config(config).half().cuda().eval()
     cache = transformers.StaticCache(config=config, max_cache_len=_CAPACITY)
@@ -151,9 +126,12 @@ def torch_decoder(folder: Path) -> Run:
     token, position = host.cuda(), torch.full((1, 1), _PROMPT).cuda()
     mask = (torch.arange(_CAPACITY) <= _PROMPT).reshape(1, 1, 1, -1).cuda()
     model.requires_grad_(False)
-    replay = graphed(
-        lambda: model(token, mask, position, past_key_values=cache, use_cache=True).logits.float()
-    )
+
+    def step() -> torch.Tensor:
+        return model(token, mask, position, past_key_values=cache, use_cache=True).logits.float()
+
+    step()  # The cache allocates its tensors at first use.
+    replay = graphed(inductor(step) if is_compiled else step)
     steps = itertools.count()
 
     def run() -> np.ndarray:
@@ -189,7 +167,11 @@ def decoder(path: Path, backend: str, precision: str) -> Run:
 def compare_decoding(path: Path) -> str:
     ours, reference = decoder(path, "GpuAcc", "fp16"), decoder(path, "CpuRef", "fp32")
     error = max(distance(ours(), reference()) for _ in range(3))
-    runs = {"GpuAcc": ours, "PyTorch": torch_decoder(path.parent)}
+    runs = {
+        "GpuAcc": ours,
+        "PyTorch": torch_decoder(path.parent, is_compiled=False),
+        "Inductor": torch_decoder(path.parent, is_compiled=True),
+    }
     return row("Language model, one token", "fp16", runs, error)
 
 
@@ -197,16 +179,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--language", type=Path, help="a language model to decode with")
     parser.add_argument("--exports", type=Path, help="where to keep the exported files")
+    parser.add_argument("--precisions", nargs="+", choices=DTYPES, default=DTYPES)
     arguments = parser.parse_args()
-    allow_tf32(False)
-    torch.backends.cudnn.benchmark = True
-    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; times in ms\n")
-    print("| Network | Precision | GpuAcc | PyTorch | Ratio | Error |\n" + "|---" * 6 + "|")
+    set_up_torch()
+    peers = "PyTorch | Ratio | Inductor | Ratio"
+    print(f"| Network | Precision | GpuAcc | {peers} | Error |\n" + "|---" * 8 + "|")
     if arguments.language:
         print(compare_decoding(arguments.language), flush=True)
     with tempfile.TemporaryDirectory() as folder:
         for case in CASES:
-            print(*compare(case, arguments.exports or Path(folder)), sep="\n", flush=True)
+            rows = compare(case, arguments.exports or Path(folder), arguments.precisions)
+            print(*rows, sep="\n", flush=True)
 
 
 if __name__ == "__main__":
