@@ -25,8 +25,15 @@ INLINE line_t own_line(PARAMETERS) {
 }
 
 // Loops over this item's share of the positions, whose elements lie at INDEX(line, position).
+// If a share is known to have at most SHARE positions, the loop is unrolled, and `own` counts them.
+#ifdef SHARE
+#define EACH_POSITION(line)                                                       \
+    _Pragma("unroll") for (int own = 0, position = line.member; own < SHARE;      \
+                           ++own, position += TEAM) if (position < line.length)
+#else
 #define EACH_POSITION(line) \
     for (int position = line.member; position < line.length; position += TEAM)
+#endif
 #define INDEX(line, position) (line.start + (position) * inner.value)
 
 // ACROSS_TEAM gives every member the combination of the team's `value`s. The whole work-group must
@@ -34,6 +41,17 @@ INLINE line_t own_line(PARAMETERS) {
 #if TEAM == 1
 #define TEAM_MEMORY(type)
 #define ACROSS_TEAM(line, value, combine)
+#elif defined(IN_WARPS)
+// Teams lie within NVIDIA's warps, whose lanes can read each other's registers. Only for floats.
+#define TEAM_MEMORY(type)
+#define ACROSS_TEAM(line, value, combine)                                  \
+    _Pragma("unroll") for (int reach = TEAM / 2; reach; reach /= 2) {      \
+        float mates;                                                       \
+        __asm__ volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;"          \
+                         : "=f"(mates)                                     \
+                         : "f"(value), "r"(reach));                        \
+        value = combine(value, mates);                                     \
+    }
 #else
 #define TEAM_MEMORY(type) __local type shares[GROUP]
 #define ACROSS_TEAM(line, value, combine)                                          \

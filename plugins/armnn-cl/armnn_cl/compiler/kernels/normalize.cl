@@ -7,13 +7,20 @@ INLINE float squared(float x) { return x * x; }
 
 #if defined(IN_QUADS)
 // Layer or RMS normalization of floats. Here a line's positions are quads of elements.
-#define QUAD LOAD4(input, 4 * INDEX(line, position))
+#define LOADED_QUAD LOAD4(input, 4 * INDEX(line, position))
 INLINE float sum_of(float4 four) { return (four.x + four.y) + (four.z + four.w); }
 INLINE float energy_of(float4 four) { return sum_of(four * four); }
 
 KERNEL(normalize_lines) {
     TEAM_MEMORY(float);
     const line_t line = own_line(FORWARD);
+#ifdef SHARE
+    float4 held[SHARE];
+    EACH_POSITION(line) held[own] = LOADED_QUAD;
+#define QUAD held[own]
+#else
+#define QUAD LOADED_QUAD
+#endif
 #ifdef beta_t
     LINE_SUM(total, line, sum_of(QUAD));
     const float mean = rounded_quotient(total, 4 * line_length);

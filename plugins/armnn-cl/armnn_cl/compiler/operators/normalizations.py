@@ -1,11 +1,14 @@
 """The rules for layers that rescale each line by its own statistics."""
 
-from armnn_core.backend import Layer
+from armnn_core.backend import Layer, sizes
 
 from ..builder import PlanBuilder
 from ..launch import Specialized, Value
 from .lines import Lines
 from .operands import lanes, quantization_values
+
+_MOST_HELD = 8  # The quads that a work item keeps in registers, and so reads only once.
+_WARP = 32
 
 
 def softmax(plan: PlanBuilder, layer: Layer) -> None:
@@ -32,6 +35,13 @@ def _add(plan: PlanBuilder, layer: Layer, variant: str, **values: Value) -> None
     are_floats = all(x.dtype.kind == "f" for x in (*layer.inputs, layer.output))
     if "gamma" in inputs and are_floats and lanes(plan.traits, lines.length) == 4:
         lines, variant = lines._replace(length=lines.length // 4), "IN_QUADS"
+    defines, team = {variant: 1}, lines.team(plan.traits)
+    share = sizes.ceil_divide(lines.length, team)
+    is_known = plan.traits.specializes and not sizes.is_open(share)
+    if variant == "IN_QUADS" and is_known and share <= _MOST_HELD:
+        defines["SHARE"] = share
+    if plan.traits.tensor_cores and lines.inner == 1 and team <= _WARP:
+        defines["IN_WARPS"] = 1
     launch = lines.launch(
         plan.traits,
         "normalize_lines",
@@ -39,6 +49,6 @@ def _add(plan: PlanBuilder, layer: Layer, variant: str, **values: Value) -> None
         reads={name: plan.buffer(x) for name, x in inputs.items()},
         writes={"output": plan.buffer(layer.output)},
         values={**values, **quantization_values(**inputs, output=layer.output)},
-        defines={variant: 1},
+        defines=defines,
     )
     plan.add(launch)
