@@ -79,7 +79,7 @@ class Formula(NamedTuple):
 
 def translate(plan: PlanBuilder, program: Program, prefix: str = "") -> Formula:
     """The names of the function and its arguments begin with ``prefix``."""
-    writer = _Writer(plan, program.terms[-1], prefix)
+    writer = _Writer(plan, program, prefix)
     body = "".join(map(writer.statement, program.terms))
     inputs = "".join(f", {register_type(x.dtype)} x{i}" for i, x in enumerate(program.inputs))
     function = (
@@ -102,11 +102,12 @@ def zero_point_value(zero_point: int, dtype: np.dtype[Any]) -> np.generic:
 class _Writer:
     """Turns terms, in order, into statements, and collects the arguments that those name."""
 
-    def __init__(self, plan: PlanBuilder, result: Term, prefix: str) -> None:
+    def __init__(self, plan: PlanBuilder, program: Program, prefix: str) -> None:
         self.reads: dict[str, Buffer] = {}
         self.values: dict[str, Value] = {}
         self._plan, self._prefix = plan, prefix
-        self._result = result
+        self._result = program.terms[-1]
+        self._rough = _rough_erfs(program) if plan.traits.tensor_cores else set()
         self._names: dict[Term, str] = {}
         self._approximate: set[Term] = set()
 
@@ -138,6 +139,8 @@ class _Writer:
                 table = f"{self._prefix}table{len(self.reads)}"
                 self.reads[table] = self._plan.constant(term.value)
                 return f"{table}[{operands[0]} + {-np.iinfo(term.operands[0].dtype).min}]"
+            case "erf" if term in self._rough:
+                return f"rough_erf({operands[0]})"
             case "divide" if dtype.kind == "f" and term not in self._approximate:
                 # Rounding may follow, here or in a later layer, and would magnify the last bit.
                 return f"rounded_quotient({operands[0]}, {operands[1]})"
@@ -151,6 +154,18 @@ class _Writer:
         name = f"{self._prefix}literal{len(self.values)}"
         self.values[name] = value
         return name
+
+
+def _rough_erfs(program: Program) -> set[Term]:
+    """The error functions that are only added to 1, in a program from halves to halves."""
+    if any(x.dtype != np.float16 for x in (*program.inputs, program.output)):
+        return set()
+    needed_exactly = {program.terms[-1]}
+    for term in program.terms:
+        has_one = any(x.primitive == "literal" and x.value == 1 for x in term.operands)
+        if not (term.primitive == "add" and has_one):
+            needed_exactly.update(term.operands)
+    return {term for term in program.terms if term.primitive == "erf"} - needed_exactly
 
 
 def _cast(x: str, term: Term) -> str:

@@ -20,6 +20,15 @@ INLINE float rounded_quotient(float a, float b) {
 // Far from 0, some drivers' tanh stops short of 1, and 1 + tanh(x) then fails to vanish.
 INLINE float saturating_tanh(float x) { return fabs(x) > 10 ? copysign(1.0f, x) : tanh(x); }
 
+// Within 2e-6 of erf(x) on NVIDIA's GPUs, in half the instructions. The polynomial is fitted to
+// log2(erfc(x)) / x. The subtraction cancels near 0, so only 1 + erf(x), as in GELU, may use it.
+INLINE float rough_erf(float x) {
+    const float size = fabs(x);
+    float slope = fma(-0.0027734444f, size, 0.02904612f);
+    slope = fma(fma(fma(slope, size, -0.14812835f), size, -0.91868369f), size, -1.627879f);
+    return copysign(1 - native_exp2(slope * size), x);
+}
+
 INLINE float rounded_to_half(float x) {
     ushort bits;
     vstore_half_rte(x, 0, (half *)&bits);
