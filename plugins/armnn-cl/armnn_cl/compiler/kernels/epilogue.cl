@@ -3,6 +3,7 @@
 // The output is [row][group][group_channels]. Per-channel constants are [group][columns], where
 // columns is group_channels rounded up to four. whole_quads says that no rounding was needed.
 // With ALIKE_CHANNELS, one quad of each constant serves all columns.
+// A chain defines APPLY_CHAIN, and EACH_WHOLE_OPERAND for its buffers of the output's shape.
 
 #define output4 JOIN(output_value, 4)
 
@@ -24,8 +25,8 @@ INLINE int4 requantized(sum4 sums, float4 factors, float low, float high) {
     return convert_int4(clamp(rint(convert_float4(sums) * factors), low, high));
 }
 
-// Stores the four channels from `column`, a multiple of four.
-INLINE void finish(PARAMETERS, sum4 sums, int row, int group, int column) {
+// The four channels from `column`, a multiple of four.
+INLINE output4 finished(PARAMETERS, sum4 sums, int row, int group, int column) {
     const int slot = ALIKE_CHANNELS ? 0 : group * columns + column;
     const int channel = group * group_channels + column;
     const int index = row * out_channels + channel;
@@ -43,10 +44,16 @@ INLINE void finish(PARAMETERS, sum4 sums, int row, int group, int column) {
 #ifdef APPLY_CHAIN
     output4 quad;
     APPLY_CHAIN(quad, result, index, channel, count)
+    return quad;
 #else
-    const output4 quad = JOIN(convert_, output4)(result);
+    return JOIN(convert_, output4)(result);
 #endif
+}
 
+INLINE void finish(PARAMETERS, sum4 sums, int row, int group, int column) {
+    const output4 quad = finished(FORWARD, sums, row, group, column);
+    const int index = row * out_channels + group * group_channels + column;
+    const int count = group_channels - column;
     if (whole_quads) {
         STORE4(output, index, quad);
     } else {

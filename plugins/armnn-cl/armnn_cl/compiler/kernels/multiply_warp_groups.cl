@@ -1,102 +1,124 @@
-// Products of input[rows][depth] with up to three matrices [columns][depth], all float16, by the
-// asynchronous instructions of NVIDIA's compute capability 9.0. programs.py explains SM_90A.
+// The product of windows.cl with up to three matrices [columns][8 * vectors], all float16, by the
+// instructions of warp_group_instructions.cl.
 //
-// Each four warps sum 64 rows by TILE_COLUMNS. Tiles reach local memory STAGES - 1 ahead, as rows of
-// 64 halves whose vectors are swizzled as the instruction expects. Among each 16, the matrix's rows
-// are so ordered there that a lane ends up with whole quads of columns.
+// Each four warps sum 64 rows by TILE_COLUMNS, in steps of eight vectors. Local memory holds the
+// tiles of STAGES steps.
 
 #define GROUP_SIZE (2 * TILE_ROWS)
 #define ROWS_AT_ONCE (GROUP_SIZE / 8)
-#define ROW_BYTES 128
+#define LEFT_LOADS (TILE_ROWS / ROWS_AT_ONCE)
 #define STAGE_BYTES ((TILE_ROWS + TILE_COLUMNS) * ROW_BYTES)
+#define AHEAD (STAGES - 1)
 
-// Its fields are the address, the distance between groups of eight rows, and the swizzle.
-INLINE ulong tile_descriptor(uint address) {
-    return (address & 0x3FFFF) >> 4 | 1ul << 16 | (ulong)(8 * ROW_BYTES >> 4) << 32 | 1ul << 62;
-}
+// The column that goes into a row of the matrix's tile. In this order, a lane ends up with
+// LANE_COLUMNS adjacent columns, 4 or 8, which it stores at once.
+#define BLOCK (4 * LANE_COLUMNS)
+#define COLUMN_IN(row) \
+    ((row) / BLOCK * BLOCK + (row) % 8 / 2 * LANE_COLUMNS + (row) % BLOCK / 8 * 2 + (row) % 2)
 
-// Past the depth, it reads nothing and writes zeros.
-#define FETCH_TILE(to, from, first, tile_rows, last, k)                                         \
-    UNROLL for (int i = 0; i < tile_rows / ROWS_AT_ONCE; ++i)                                   \
-        __asm__ volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(                 \
-                             (to) + i * ROWS_AT_ONCE * ROW_BYTES),                              \
-                         "l"(from + (min(first + i * ROWS_AT_ONCE, last) * depth + min(k, depth - 8))), \
-                         "r"(k < depth ? 16 : 0)                                                \
-                         : "memory");
+// Past the last row or column, it reads nothing. Reading that one again would make all work-groups
+// queue for one cache line, and take several times as long.
+#define FETCH(first_vector, stage)                                                           \
+    if ((first_vector) < vectors) {                                                          \
+        const uint to = own_place + (stage) * STAGE_BYTES;                                   \
+        const int vector = (first_vector) + (int)(item % 8);                                 \
+        const tap place = tap_of(FORWARD, vector);                                           \
+        UNROLL for (int i = 0; i < LEFT_LOADS; ++i) {                                        \
+            if (alignment < VECTOR) {                                                        \
+                const int4 gathered = load_vector(FORWARD, windows[i], place);               \
+                STORE_VECTOR(to + i * ROWS_AT_ONCE * ROW_BYTES, gathered);                   \
+            } else {                                                                         \
+                const bool exists = is_inside(FORWARD, windows[i], place, 0) &&              \
+                                    top + load_row + i * ROWS_AT_ONCE < rows;                \
+                START_COPY(to + i * ROWS_AT_ONCE * ROW_BYTES,                                \
+                           input + (exists ? windows[i].offset + place.offset : 0), exists); \
+            }                                                                                \
+        }                                                                                    \
+        UNROLL for (int i = 0; i < TILE_COLUMNS / ROWS_AT_ONCE; ++i) {                       \
+            const int column = left + (int)COLUMN_IN(load_row + i * ROWS_AT_ONCE);           \
+            const bool exists = (fills_tiles || vector < vectors) && column < width;         \
+            START_COPY(to + (TILE_ROWS + i * ROWS_AT_ONCE) * ROW_BYTES,                      \
+                       matrix + (exists ? 8 * (column * vectors + vector) : 0), exists);     \
+        }                                                                                    \
+    }                                                                                        \
+    END_BATCH_OF_COPIES();
 
-#define FETCH(level, stage)                                                                     \
-    if ((level) < depth) {                                                                      \
-        const uint to = own_place + (stage) * STAGE_BYTES;                                      \
-        const int k = (level) + 8 * (int)(item % 8);                                            \
-        FETCH_TILE(to, input, input_row, TILE_ROWS, rows - 1, k)                                \
-        FETCH_TILE(to + TILE_ROWS * ROW_BYTES, matrix, matrix_row, TILE_COLUMNS, width - 1, k)  \
-    }                                                                                           \
-    __asm__ volatile("cp.async.commit_group;" ::: "memory");
-
-// The tiles of columns are numbered through the other matrices, and then through matrix 0.
-#define CHOOSE(n)                                                                       \
-    if (!other) {                                                                       \
-        const int own = (columns##n + TILE_COLUMNS - 1) / TILE_COLUMNS;                 \
-        if (tile < own) matrix = weights##n, width = columns##n, other = output##n, other_bias = bias##n; \
-        else tile -= own;                                                               \
+// A residual comes to the cache while the products run. A line there holds 64 halves.
+#define PREFETCH_TILE(operand)                                                                    \
+    for (int line = item; line < TILE_ROWS * ((TILE_COLUMNS + 63) / 64); line += GROUP_SIZE) {    \
+        const int row = top + line % TILE_ROWS, column = left + line / TILE_ROWS * 64;            \
+        if (row < rows && column < out_channels) PREFETCH(operand + row * out_channels + column); \
     }
 
-#define DELIVER_ALL(checked, deliver)                                                   \
-    UNROLL for (int i = 0; i < TILE_COLUMNS / 2; i += 8)                                \
-        UNROLL for (int down = 0; down < 2; ++down) {                                   \
-            const int row = top + item / 32 * 16 + item % 32 / 4 + 8 * down;            \
-            const int column = tile * TILE_COLUMNS + 2 * i + 4 * (item % 4);            \
-            const int at = i + 2 * down;                                                \
-            const float4 quad = (float4)(sums[at], sums[at + 1], sums[at + 4], sums[at + 5]); \
-            if (!checked || (row < rows && column < width)) deliver;                    \
+// The tiles of columns are numbered through the other matrices, and then through the main one.
+#define CHOOSE(n)                                                                        \
+    if (!other) {                                                                        \
+        if (left < columns##n)                                                           \
+            matrix = weights##n, width = columns##n, other = output##n, other_bias = bias##n; \
+        else                                                                             \
+            left -= (columns##n + TILE_COLUMNS - 1) / TILE_COLUMNS * TILE_COLUMNS;       \
+    }
+
+#define QUAD(at) (float4)(sums[at], sums[at + 1], sums[at + 4], sums[at + 5])
+#define FINISHED(at, column) finished(FORWARD, QUAD(at), row, 0, column)
+#define BIASED(at, column) (QUAD(at) + *(__global const float4 *)(other_bias + column))
+#if LANE_COLUMNS == 8
+#define STORE_HALVES(to, made) \
+    store_eight_halves(to + row * width + column, made(at, column), made(at + 8, column + 4))
+#define STORE_MAIN STORE_HALVES(output, FINISHED)
+#else
+#define STORE_HALVES(to, made) store_four_halves(to + row * width + column, made(at, column))
+#define STORE_MAIN finish(FORWARD, QUAD(at), row, 0, column)
+#endif
+
+#define STORE_ALL(checked, store)                                            \
+    UNROLL for (int block = 0; block < TILE_COLUMNS; block += BLOCK)         \
+        UNROLL for (int down = 0; down < 2; ++down) {                        \
+            const int row = top + item / 32 * 16 + item % 32 / 4 + 8 * down; \
+            const int column = left + block + LANE_COLUMNS * (item % 4);     \
+            const int at = block / 2 + 2 * down;                             \
+            if (!checked || (row < rows && column < width)) store;           \
         }
 
 __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) KERNEL(multiply_warp_groups) {
-    uint tiles = 0;
-    __asm__ volatile(SM_90A ".shared .align 1024 .b8 tiles[%1]; mov.u32 %0, tiles;\n"
-                     : "+r"(tiles)
-                     : "n"(STAGES * STAGE_BYTES));
+    DECLARE_TILES(tiles, STAGES * STAGE_BYTES);
     const uint item = get_local_id(0), load_row = item / 8;
     int top = get_group_id(0);
-    int tile = peel(&top, column_tiles), width = columns;
+    int left = peel(&top, column_tiles) * TILE_COLUMNS, width = columns;
     top *= TILE_ROWS;
-    __global const half *matrix = weights0;
+    __global const half *matrix = weights;
     __global half *other = 0;
     __global const float *other_bias = 0;
     CHOOSE_MATRIX
 
     const uint own_place = tiles + load_row * ROW_BYTES + 16 * (item % 8 ^ load_row % 8);
-    const int input_row = top + load_row;
-    const int matrix_row = tile * TILE_COLUMNS + load_row / 16 * 16 + load_row % 8 / 2 * 4 +
-                           load_row / 8 % 2 * 2 + load_row % 2;
+    window windows[LEFT_LOADS];
+    UNROLL for (int i = 0; i < LEFT_LOADS; ++i)
+        windows[i] = window_of(FORWARD, top + load_row + i * ROWS_AT_ONCE, 0);
     float sums[TILE_COLUMNS / 2];
     UNROLL for (int i = 0; i < TILE_COLUMNS / 2; ++i) sums[i] = 0;
-    UNROLL for (int stage = 0; stage < STAGES - 1; ++stage) {
-        FETCH(64 * stage, stage)
+    UNROLL for (int stage = 0; stage < AHEAD; ++stage) {
+        FETCH(8 * stage, stage)
     }
-    for (int level = 0, stage = 0, spare = STAGES - 1; level < depth; level += 64) {
-        __asm__ volatile("cp.async.wait_group %0; fence.proxy.async.shared::cta;" ::"n"(STAGES - 2)
-                         : "memory");
+#ifdef EACH_WHOLE_OPERAND
+    EACH_WHOLE_OPERAND(PREFETCH_TILE)
+#endif
+    for (int first = 0, stage = 0, spare = AHEAD; first < vectors; first += 8) {
+        AWAIT_COPIES(AHEAD - 1);
         barrier(CLK_LOCAL_MEM_FENCE);
         const uint start = tiles + stage * STAGE_BYTES;
-        const ulong left = tile_descriptor(start + item / 128 * 64 * ROW_BYTES);
-        const ulong right = tile_descriptor(start + TILE_ROWS * ROW_BYTES);
-        __asm__ volatile(SM_90A "wgmma.fence.sync.aligned;\n" : SUMS : : "memory");
-        UNROLL for (int k = 0; k < 4; ++k)
-            __asm__ volatile(SM_90A MULTIPLY "\n" : SUMS : "l"(left + 2 * k), "l"(right + 2 * k));
-        __asm__ volatile(SM_90A "wgmma.commit_group.sync.aligned;\n" ::: "memory");
-        FETCH(level + 64 * (STAGES - 1), spare)
-        __asm__ volatile(SM_90A "wgmma.wait_group.sync.aligned 0;\n" : SUMS : : "memory");
+        START_PRODUCTS(start + item / 128 * 64 * ROW_BYTES, start + TILE_ROWS * ROW_BYTES);
+        FETCH(first + 8 * AHEAD, spare)
+        AWAIT_PRODUCTS();
         spare = stage;
         stage = stage == STAGES - 1 ? 0 : stage + 1;
     }
 
     if (other) {
-        DELIVER_ALL(true, store_four_halves(other + row * width + column,
-                                            quad + *(__global const float4 *)(other_bias + column)))
-    } else if (top + TILE_ROWS <= rows && (tile + 1) * TILE_COLUMNS <= width) {
-        DELIVER_ALL(false, finish(FORWARD, quad, row, 0, column))
+        STORE_ALL(true, STORE_HALVES(other, BIASED))
+    } else if (top + TILE_ROWS <= rows && left + TILE_COLUMNS <= width) {
+        STORE_ALL(false, STORE_MAIN)
     } else {
-        DELIVER_ALL(true, finish(FORWARD, quad, row, 0, column))
+        STORE_ALL(true, STORE_MAIN)
     }
 }

@@ -43,6 +43,12 @@ INLINE void store_four_halves(__global half *to, float4 four) {
     *(__global uint2 *)to = bits;
 }
 
+INLINE void store_eight_halves(__global half *to, float4 low, float4 high) {
+    uint4 bits;
+    vstore_half8_rte((float8)(low, high), 0, (half *)&bits);
+    *(__global uint4 *)to = bits;
+}
+
 // Division by a launch's Divisor, exact for 0 <= n < 2^31. GPUs have no integer divider.
 typedef struct {
     int value;

@@ -13,7 +13,7 @@ from itertools import chain, zip_longest
 from ...runtime.device import DeviceClass
 from ..launch import MOST_ELEMENTS
 from ..traits import Traits
-from . import winograd
+from . import warp_groups, winograd
 from .dense import Direct, Staged, TensorCores
 from .depthwise import Depthwise
 from .problem import Arithmetic, Problem, Variant, ceil_div
@@ -47,6 +47,17 @@ _DEEP_WORK = 480_000  # The `_work` from which the direct kernel's wider items p
 
 def dense_variants(problem: Problem, traits: Traits) -> Iterator[Variant]:
     problem = problem.typical()
+    others = _without_warp_groups(problem, traits)
+    if not warp_groups.suits(problem, traits):
+        return others
+    tiles, first = warp_groups.ranked([problem], traits), next(others)
+    # The direct kernel is as fast on small layers, and can take in a depthwise one.
+    if isinstance(first, Direct) and problem.geometry.sums <= _FEW_OUTPUTS * traits.compute_units:
+        return chain([first], tiles, others)
+    return chain(tiles, [first], others)
+
+
+def _without_warp_groups(problem: Problem, traits: Traits) -> Iterator[Variant]:
     direct = [variant for variant in _direct(problem, traits) if variant.fits(problem, traits)]
     tiled = _ranked(problem, traits)
     discrete = traits.device_class is DeviceClass.DISCRETE

@@ -158,7 +158,7 @@ def _launches(
         size=(row_tiles * column_tiles * geometry.groups * splits * variant.group_size,),
         group=(variant.group_size,),
         reads=reads,
-        values={**_window_values(problem), **tiles, **values},
+        values={**window_values(problem), **tiles, **values},
         defines={**defines, "ARITHMETIC": arithmetic.name, traits.dot_product.value: 1},
     )
     if splits == 1:
@@ -185,7 +185,7 @@ def _launches(
     ]
 
 
-def _window_values(problem: Problem) -> dict[str, Value]:
+def window_values(problem: Problem) -> dict[str, Value]:
     """The arguments of windows.cl."""
     geometry, arithmetic = problem.geometry, problem.arithmetic
     y, x, channels, lanes = geometry.y, geometry.x, geometry.channels, arithmetic.lanes

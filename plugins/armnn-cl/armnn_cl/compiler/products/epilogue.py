@@ -74,7 +74,7 @@ def _with_chain(
     program = Program.of(chain)
     formula = translate(plan, program)
     reads = {**epilogue.reads, **formula.reads}
-    statements, quads = [], []
+    statements, quads, whole = [], [], []
     for number, tensor in enumerate(program.inputs):
         if tensor is result:
             quads.append("result")
@@ -84,6 +84,8 @@ def _with_chain(
         load = str(_loader(tensor, result)).format(name=name)
         statements.append(f"const JOIN({name}_value, 4) {name}_quad = {load};")
         quads.append(f"{name}_quad")
+        if _loader(tensor, result) == _WHOLE:
+            whole.append(f"visit({name});")
     for lane in "xyzw":
         arguments = "".join(f", {quad}.{lane}" for quad in quads)
         statements.append(f"quad.{lane} = formula(FORWARD{arguments});")
@@ -92,7 +94,7 @@ def _with_chain(
         epilogue,
         reads=reads,
         values={**epilogue.values, **formula.values},
-        code=f"{formula.code}\n{macro}",
+        code=f"{formula.code}\n{macro}\n#define EACH_WHOLE_OPERAND(visit) {' '.join(whole)}",
     )
 
 

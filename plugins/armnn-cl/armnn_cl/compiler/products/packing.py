@@ -63,9 +63,7 @@ def can_pack(geometry: Geometry) -> bool:
 def pack_dense(filter: Filter, geometry: Geometry, arithmetic: Arithmetic) -> dict[str, Array]:
     """The constants of windows.cl."""
     groups, count, lanes = geometry.groups, geometry.out_channels, arithmetic.lanes
-    runs = _narrowed(filter).reshape(count, -1, geometry.run)
-    run_padding = geometry.run_vectors(arithmetic) * 4 * lanes - geometry.run
-    flat = np.pad(runs, ((0, 0), (0, 0), (0, run_padding))).reshape(count, -1)
+    flat = _in_vectors(filter, geometry, arithmetic)
     flat = np.pad(flat, ((0, 0), (0, -flat.shape[1] % (DEPTH_MULTIPLE * lanes))))
 
     constants = {}
@@ -84,12 +82,27 @@ def pack_dense(filter: Filter, geometry: Geometry, arithmetic: Arithmetic) -> di
     return constants
 
 
+def pack_rows(filter: Filter, geometry: Geometry, arithmetic: Arithmetic) -> dict[str, Array]:
+    """The constants of multiply_warp_groups.cl."""
+    return {
+        "weights": by_group(_in_vectors(filter, geometry, arithmetic), 1),
+        "bias": by_group(filter.folded_bias(arithmetic, 0), 1),
+    }
+
+
 def pack_depthwise(filter: Filter, geometry: Geometry, arithmetic: Arithmetic) -> dict[str, Array]:
     """The constants of depthwise.cl."""
     return {
         "weights": by_group(_narrowed(filter), 1)[0].T,
         "bias": by_group(filter.folded_bias(arithmetic, filter.input_zero_point), 1),
     }
+
+
+def _in_vectors(filter: Filter, geometry: Geometry, arithmetic: Arithmetic) -> Array:
+    """[out channel][tap], with each run padded to whole vectors."""
+    runs = _narrowed(filter).reshape(geometry.out_channels, -1, geometry.run)
+    padding = geometry.run_vectors(arithmetic) * 4 * arithmetic.lanes - geometry.run
+    return np.pad(runs, ((0, 0), (0, 0), (0, padding))).reshape(len(runs), -1)
 
 
 def _narrowed(filter: Filter) -> Array:

@@ -20,8 +20,9 @@ from ..launch import Buffer, Launch, Specialized, Value, always
 from ..operators import normalizations
 from ..traits import Traits
 from . import blocks, convolution, matmul, warp_groups
+from .choice import dense_variants
 from .dense import TensorCores
-from .packing import pack_dense
+from .packing import pack_dense, pack_rows
 from .problem import Arithmetic, Problem, ceil_div
 
 _FEW_ROWS = 4  # Each row reads the weights again, mostly from the cache.
@@ -36,8 +37,8 @@ class _Matrix(NamedTuple):
     """That of its weights, as multiply_rows.cl names it."""
 
     def constants(self) -> Mapping[str, Buffer]:
-        pack = warp_groups.pack_rows if self.format == "HALF_ROWS" else pack_dense
-        is_paired = self.format == "HALF_PAIRS"
+        pack = pack_rows if self.format == "HALF_ROWS" else pack_dense
+        is_paired = self.format in ("HALF_PAIRS", "HALF_ROWS")
         return self.problem.constants(
             pack, Arithmetic.HALF_PAIRS if is_paired else Arithmetic.FLOAT
         )
@@ -127,7 +128,8 @@ def _lower(norm: Layer | None, groups: Sequence[Group], plan: PlanBuilder) -> No
             # A chain may read the other outputs, which it must then wait for.
             shared = len(groups) - (len(groups[-1]) > 1)
             for part in filter(None, (matrices[:shared], matrices[shared:])):
-                plan.add(warp_groups.launch([x.problem for x in part[::-1]], plan.traits))
+                problems = [x.problem for x in part[::-1]]
+                plan.add(warp_groups.ranked(problems, plan.traits)[0].launch(problems))
         else:
             matrices = [_add_product(plan, matrix) for matrix in matrices]
         launches[:] = [launch.only_if(rows > _FEW_ROWS) for launch in launches]
@@ -139,14 +141,16 @@ def _matrix(plan: PlanBuilder, group: Group) -> _Matrix:
     if group[0].type == "BlockFullyConnected":
         return _Matrix(group[0], blocks.problem_of(plan, *group), "BLOCKS")
     problem = matmul.problem_of(plan, *group)
-    return _Matrix(
-        group[0], problem, "HALF_ROWS" if warp_groups.suits(problem, plan.traits) else "FLOATS"
-    )
+    # multiply_rows.cl takes a matrix in rows only if no padding lies between them.
+    in_rows = warp_groups.suits(problem, plan.traits) and problem.geometry.channels % 8 == 0
+    return _Matrix(group[0], problem, "HALF_ROWS" if in_rows else "FLOATS")
 
 
 def _add_product(plan: PlanBuilder, matrix: _Matrix) -> _Matrix:
     """Add the launches for many rows. The result has the format that those have chosen."""
-    variant = convolution.chosen(plan, matrix.problem)
+    # These share the layouts of weights that multiply_rows.cl reads.
+    variants = dense_variants(matrix.problem, replace(plan.traits, warp_groups=False))
+    variant = convolution.chosen(plan, matrix.problem, variants)
     paired = matrix._replace(format="HALF_PAIRS")
     real = paired if isinstance(variant, TensorCores) else matrix._replace(format="FLOATS")
     if matrix.format == "BLOCKS":
