@@ -6,9 +6,11 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from llvmlite import binding
 
+import armnn_core as armnn
 from armnn_core.backend import BackendFault
 from armnn_neon.backend import CpuAccBackend
 from armnn_neon.runtime import target
@@ -46,6 +48,17 @@ def detect(monkeypatch):
 def test_with_no_setting_the_best_set_is_used(detect):
     line = re.search(r"^(?:flags|Features)\s*:(.*)", Path("/proc/cpuinfo").read_text(), re.M)
     assert detect()[1] == next(name for name, x in SETS.items() if x <= set(line[1].split()))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs /proc/cpuinfo")
+def test_only_a_processor_with_half_precision_arithmetic_sums_in_float16():
+    """In float16, 2048 + 1 is 2048."""
+    network = armnn.Network()
+    x, weights = network.input("x", (1, 3)), np.ones((64, 3), np.float32)
+    network.output("y", network.add(armnn.layers.FullyConnected(), x, weights))
+    with armnn.load(network, backends=["CpuAcc"], precision="fp16") as model:
+        sums = model.run(np.float32([[2048, 1, 1]]))["y"]
+    assert (sums == (2048 if "asimdhp" in Path("/proc/cpuinfo").read_text() else 2050)).all()
 
 
 @pytest.mark.skipif(sys.platform == "win32" or target.host().family != "x86", reason="Linux on x86")
