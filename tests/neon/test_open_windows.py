@@ -208,6 +208,7 @@ def test_weights_are_read_once_and_can_be_restored(descriptor, kind, shape, prod
         np.testing.assert_array_equal(weights.data, original)
 
 
+@pytest.mark.usefixtures("traceable_weights")
 def test_a_winograd_layer_holds_its_own_form_and_one_direct_form():
     def run():
         weights = Operands("float32").weights((384, 3, 3, 256), 0)
