@@ -46,6 +46,10 @@ def _conversions() -> Variants:
         yield routine("quantize", stored, _FLOAT)
         yield routine("dequantize", _FLOAT, stored)
         yield from (routine("lookup", stored, index) for index in UNSIGNED[:2])
+        if stored.itemsize == 1:
+            yield routine("dequantize_scaled", _FLOAT, stored, _FLOAT)
+            yield routine("quantize_scaled", stored, _FLOAT, _FLOAT)
+            yield routine("quantize_moderate_scaled", stored, _FLOAT, _FLOAT)
 
 
 def _maps() -> Variants:

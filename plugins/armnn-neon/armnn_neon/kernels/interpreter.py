@@ -161,7 +161,8 @@ def _apply(
 ) -> None:
     """No vector overlaps another, so the target may be an operand of the same size."""
     lanes = instruction_set().lanes
-    packs_bytes = primitive in ("quantize", "lookup") and result.itemsize == 1
+    quantizes = primitive.startswith("quantize")
+    packs_bytes = (quantizes or primitive == "lookup") and result.itemsize == 1
     widths = (4 * lanes, lanes, 1) if packs_bytes else (lanes, 1)
     target, _ = _located(instruction, 0, places, result)
     sources = []
@@ -174,7 +175,7 @@ def _apply(
     if primitive in WITH_CONSTANT:
         # A zero point has 32 bits or 64. The low half of its word is right for the first.
         word = _located(instruction, 1 + len(operands), places, np.dtype(np.int64))[0].load()
-        narrow = (result if primitive == "quantize" else operands[0]).itemsize < 4
+        narrow = (result if quantizes else operands[0]).itemsize < 4
         given = word.to(np.int32) if narrow else word
         given = Pointer.at(word, result) if primitive == "lookup" else given
     done = Variable(constant(0))

@@ -223,4 +223,10 @@ WITH_CONSTANT: dict[str, Callable[..., Value]] = {
     "quantize": partial(_quantize, moderate=False),
     "quantize_moderate": partial(_quantize, moderate=True),
     "lookup": _look_up,
+    # Pairs, for which the interpreter then passes over a chunk once.
+    "dequantize_scaled": lambda dtype, zero, x, scale: _dequantize(dtype, zero, x) * scale,
+    "quantize_scaled": lambda dtype, zero, x, y: _quantize(dtype, zero, x * y, moderate=False),
+    "quantize_moderate_scaled": lambda dtype, zero, x, y: _quantize(
+        dtype, zero, x * y, moderate=True
+    ),
 }

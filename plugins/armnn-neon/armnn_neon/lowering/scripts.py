@@ -1,6 +1,8 @@
 """From a program's code to the script that general kernels interpret."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -71,6 +73,7 @@ def _words(
     instructions: tuple[Instruction, ...], accesses: tuple[Access, ...], constants: int
 ) -> tuple[Field, ...]:
     """The header and the instructions."""
+    instructions = _with_scales_joined(instructions)
     last = instructions[-1]
     if not last.operands:
         instructions += (Instruction("cast", last.dtype, (len(instructions) - 1,)),)
@@ -119,6 +122,30 @@ def _words(
             operands = [source, literal(constants + _SPREAD_WORDS * earlier)]
         words += [function, place(position), *[*operands, 0, 0][:3]]
     return tuple(words)
+
+
+def _with_scales_joined(instructions: tuple[Instruction, ...]) -> tuple[Instruction, ...]:
+    """Join conversions of bytes with the products beside them: a sum takes 4 passes, not 7.
+
+    An instruction that is absorbed loses its operands, and so is not computed.
+    """
+    joined, uses = list(instructions), Counter(x for y in instructions for x in y.operands)
+    for position, step in enumerate(instructions):
+        if not step.operands or uses[first := step.operands[0]] > 1:
+            continue
+        inner = joined[first]
+        if (inner.primitive, step.primitive) == ("dequantize", "multiply"):
+            conversion, stored = inner, joined[inner.operands[0]].dtype
+            operands, real = (*inner.operands, step.operands[1]), step.dtype
+        elif inner.primitive == "multiply" and step.primitive.startswith("quantize"):
+            conversion, stored, operands, real = step, step.dtype, inner.operands, inner.dtype
+        else:
+            continue
+        if stored.itemsize == 1 and real == np.float32:
+            primitive = f"{conversion.primitive}_scaled"
+            joined[position] = replace(conversion, primitive=primitive, operands=operands)
+            joined[first] = replace(inner, operands=())
+    return tuple(joined)
 
 
 def _slots(instructions: Sequence[Instruction], held: Sequence[int]) -> dict[int, int]:
