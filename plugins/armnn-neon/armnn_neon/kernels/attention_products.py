@@ -171,10 +171,10 @@ class Packed(NamedTuple):
         self, tiles: Tiles, chunk: Chunk, powers: Scores, factors: Pointer, running: Running
     ) -> None:
         tile, depth = tiles.weighing, Depth(powers.stop - powers.first, stride=running.pitch)
-        rows = [powers.row(row) for row in range(tile.rows)]
+        rows = [powers.row(row) + powers.first for row in range(tile.rows)]
         for column in loop(running.pitch, step=tile.columns, nonempty=True):
             block = self.values + powers.first * running.pitch + column
-            for row, terms in enumerate(multiply(tile, rows, powers.first, depth, block, None)):
+            for row, terms in enumerate(multiply(tile, rows, constant(0), depth, block, None)):
                 running.at(row).add(column, factors[row], terms)
 
 
