@@ -115,6 +115,19 @@ def test_depthwise_convolution(kind, window, channels, multiplier):
     )
 
 
+@pytest.mark.parametrize("kernels", ["general", "specialised"])
+def test_depthwise_window_that_reaches_far_into_the_padding(kernels):
+    network, random = armnn.Network(), np.random.default_rng(0)
+    x, taps = (random.integers(-9, 9, x).astype(np.float32) for x in ((1, 1, 90, 1), (1, 71, 1)))
+    layer = layers.DepthwiseConvolution(padding=layers.SAME)
+    operands = network.input("x", (1, 1, 90, 16)), network.constant(taps.repeat(16, -1))
+    network.output("y", network.add(layer, *operands))
+    options = {"CpuAcc": {"kernels": kernels}}
+    model = armnn.load(network, backends=["CpuAcc"], backend_options=options)
+    y = model.run({"x": x.repeat(16, -1)})["y"]
+    np.testing.assert_array_equal(y[0, 0, :, -1], np.correlate(x.ravel(), taps.ravel(), "same"))
+
+
 @settings(max_examples=20)
 @given(
     kinds, st.sampled_from([1, 2, 5, 50]), st.sampled_from([1, 7, 64, 1501]), st.integers(1, 300)

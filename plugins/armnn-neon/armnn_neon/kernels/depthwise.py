@@ -6,8 +6,9 @@ stay below 2**24 and so are exact. Other integer layers have int32 weights. Floa
 have float16 weights and sums.
 """
 
+import operator
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,12 +30,14 @@ from armnn_neon.simd import (
     loop,
     multiply_add,
     opaque,
+    select,
     select_pointer,
     when,
 )
 
 MOST_STRIP_PIXELS = 8  # Enough to hide the latency of two multipliers.
 TAIL_PIXELS = MOST_STRIP_PIXELS // 2
+_EDGE_BITS = 31  # What x86 can test with an immediate operand.
 
 
 class Bias(NamedTuple):
@@ -134,12 +137,7 @@ def depthwise(
     def compute(tile: Strip | AnyStrip, number: Value, x: Value) -> None:
         if isinstance(tile, Strip):
             left = x * tile.stride - across.before
-            inside = {
-                column: _is_inside(left + column, across)
-                for column in tile.uses()
-                if not tile.left <= column < tile.span - tile.right
-            }
-            add_tap_row = partial(_add_tap_row, tile, inside)
+            add_tap_row = partial(_add_tap_row, tile, _edges(tile, left, across))
         else:
             left = across.start(x)
             add_tap_row = partial(_add_any_tap_row, across, left)
@@ -187,9 +185,24 @@ def _tap_rows(down: Slide, top: Value) -> tuple[Value, Value]:
     return first.value, stop.value
 
 
+def _edges(strip: Strip, left: Value, across: Slide) -> dict[int, tuple[Value, int]]:
+    """For each column that may be padding, a word and its bit that is set if it is the input's.
+
+    A register for each column would leave too few for the loop.
+    """
+    columns = [x for x in strip.uses() if not strip.left <= x < strip.span - strip.right]
+    edges: dict[int, tuple[Value, int]] = {}
+    for start in range(0, len(columns), _EDGE_BITS):
+        bits = {x: 1 << i for i, x in enumerate(columns[start : start + _EDGE_BITS])}
+        flags = (select(_is_inside(left + x, across), bit, 0) for x, bit in bits.items())
+        word = opaque(reduce(operator.or_, flags))
+        edges |= {x: (word, bit) for x, bit in bits.items()}
+    return edges
+
+
 def _add_tap_row(
     strip: Strip,
-    inside: dict[int, Value],
+    edges: dict[int, tuple[Value, int]],
     sums: list[Variable[Value]],
     inputs: Pointer,
     channels: Value,
@@ -200,7 +213,10 @@ def _add_tap_row(
     previous = 0
     for column, uses in strip.uses().items():
         inputs, previous = opaque(inputs + (column - previous) * channels), column
-        address = select_pointer(inside[column], inputs, padding) if column in inside else inputs
+        address = inputs
+        if column in edges:
+            word, bit = edges[column]
+            address = select_pointer((word & bit).equals(0), padding, inputs)
         value = _as_summed(address.load(strip.lanes), taps.dtype)
         for pixel, tap in uses:
             sums[pixel].value = in_order(multiply_add(value, weight(tap), sums[pixel].value))

@@ -194,9 +194,11 @@ class _Loops:
         tile, nonempty, overlap = self.tile, not self.depth.may_be_empty, self.depth.overlap
         stop = end - (end - first) % tile.iteration if tile.is_ragged else end
         nonempty = nonempty and not tile.is_ragged
-        for position in loop(stop, start=first, step=tile.iteration, nonempty=nonempty):
+        # One register both ends the loop and moves its last step back.
+        bound, step = stop if overlap is None else stop - overlap, tile.iteration
+        for position in loop(bound, start=first, step=step, nonempty=nonempty):
             self.ahead()
-            at = position if overlap is None else at_most(position, end - overlap - tile.iteration)
+            at = position if overlap is None else at_most(position + step, bound) - step
             iterate = self._hold_inputs if tile.product.holds_inputs else self._hold_weights
             iterate(sums, [row + at for row in self.inputs])
         if tile.is_ragged:

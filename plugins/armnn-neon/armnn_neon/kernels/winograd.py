@@ -204,8 +204,9 @@ def _multiply_point(
             store_sums(multiply(tile, rows, constant(0), Depth(depth), weights, None, ahead), kept)
             continue
         for start in loop(depth, step=run, nonempty=True):
-            part, packed = Depth(at_most(depth - start, run)), weights + start * tile.padded_columns
-            sums = multiply(tile, rows, start, part, packed, None, ahead)
+            length, packed = at_most(depth - start, run), weights + start * tile.padded_columns
+            ends = [opaque(x + (start + length)) for x in rows]  # Counting to 0 saves a register.
+            sums = multiply(tile, ends, -length, Depth(length), packed, None, ahead)
             for is_first in branch(start.equals(0)):
                 store_sums(sums if is_first else list(map(_added, kept, sums)), kept)
 
