@@ -132,6 +132,8 @@ class StoringSupplier(CompilingSupplier):
             model, data_files = open_model(file, options)
             if record:
                 record.depend_on(("data", name) for name in data_files)
+                if cache is True and not host.options.threads:
+                    record.hash_ahead()
         super().__init__(model, host, names, options)
 
     def source(self) -> ModelSource:

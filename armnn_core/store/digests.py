@@ -9,15 +9,24 @@ import importlib.util
 import io
 import os
 import sys
+import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 from .folder import NOTES, digest
 from .identity import Identity
 
-_BLOCK_BYTES = 4 << 20
+_BLOCKS, _LEAST_BLOCK_BYTES, _MOST_BLOCK_BYTES = 16, 1 << 20, 32 << 20
+
+_turns: "weakref.WeakValueDictionary[Path, threading.Lock]" = weakref.WeakValueDictionary()
+"""Of two threads that want one file's digest, the second waits and then finds the note."""
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_turns.clear)
 
 
 def noted(path: Path, files: Sequence[Identity], compute: Callable[[], str]) -> str:
@@ -40,13 +49,16 @@ def _stamp(files: Sequence[Identity]) -> str:
 
 
 def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return noted(path, [Identity.of_file(file)], lambda: _digest_of(file))
+    turn = _turns.setdefault(path, threading.Lock())
+    with turn, path.open("rb") as file:
+        identity = Identity.of_file(file)
+        return noted(path, [identity], lambda: _digest_of(file, identity.size))
 
 
-def _digest_of(file: io.BufferedReader) -> str:
-    """`hashlib.file_digest` waits for the GIL every 256 KB, which beside a busy thread is 5 ms."""
-    hashed, block = hashlib.sha256(), memoryview(bytearray(_BLOCK_BYTES))
+def _digest_of(file: io.BufferedReader, size: int) -> str:
+    """Beside a busy thread, each block waits 10 ms for the GIL. `hashlib` would take 256 KB."""
+    length = min(max(size // _BLOCKS, _LEAST_BLOCK_BYTES), _MOST_BLOCK_BYTES)
+    hashed, block = hashlib.sha256(), np.empty(length, np.uint8).data
     while count := file.readinto(block):
         hashed.update(block[:count])
     return hashed.hexdigest()
@@ -55,7 +67,9 @@ def _digest_of(file: io.BufferedReader) -> str:
 @cache
 def package_digest(module: str) -> str:
     """Of the files of a module's top package, without importing it. A version may hide an edit."""
-    top = module.partition(".")[0]
+    top, dot, _ = module.partition(".")
+    if dot:
+        return package_digest(top)
     spec = getattr(sys.modules.get(top), "__spec__", None)
     if not (spec or top in sys.modules):
         spec = importlib.util.find_spec(top)
@@ -69,9 +83,14 @@ def package_digest(module: str) -> str:
     files = sorted(_files_in(os.fspath(path.parent)))
 
     def read() -> str:
-        return digest(*(hashlib.sha256(Path(file).read_bytes()).digest() for file in files))
+        return digest(*map(_small_file_digest, files))
 
     return noted(path.parent, [Identity.of_status(x) for x in map(os.stat, files)], read)
+
+
+def _small_file_digest(name: str) -> bytes:
+    with io.FileIO(name) as file:  # A path and a buffer for each would double the time.
+        return hashlib.sha256(file.readall()).digest()
 
 
 def _files_in(folder: str) -> Iterator[str]:

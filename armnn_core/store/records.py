@@ -14,6 +14,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
@@ -99,28 +100,40 @@ class Record:
             for path in self._data_paths(name) if kind == "data" else ():
                 self._files.setdefault(path, Identity.of_path(path))
 
+    def hash_ahead(self) -> None:
+        """Hash the model's files in a thread, while the compiler leaves other cores idle."""
+        paths = list(self._files)
+
+        def hash_files() -> None:
+            self._make_folder()
+            for path in paths:
+                digests.file_digest(path)
+
+        self._start(hash_files, daemon=True)
+
     def write(self, write: Callable[[Callable[[object], None]], None], *, wait: bool) -> None:
         """Call `write(put)`, where `put(root)` replaces the entry. Unless `wait`, in a thread."""
-
-        def attempt() -> None:
-            try:
-                write(self._put)
-            except Exception as error:
-                log.info("the model was not stored: %r", error, extra={"failure": error})
-            finally:
-                _writers.pop(threading.current_thread(), None)
-
         if wait or self.is_named:
-            return attempt()
-        thread = threading.Thread(target=attempt, name="armnn store", daemon=False)
+            _attempt(partial(write, self._put))
+        else:
+            self._start(partial(write, self._put), daemon=False)
+
+    def wait(self) -> None:
+        wait_for_writes(self._key)
+
+    def _start(self, work: Callable[[], None], *, daemon: bool) -> None:
+        thread = threading.Thread(target=_attempt, args=(work,), name="armnn store", daemon=daemon)
         _writers[thread] = self._key
         try:
             thread.start()
         except RuntimeError:  # Python is exiting, or the process may have no more threads.
             del _writers[thread]
 
-    def wait(self) -> None:
-        wait_for_writes(self._key)
+    def _make_folder(self) -> None:
+        """Find out that it is read-only before the model is hashed."""
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not os.access(self._folder, os.W_OK):
+            raise PermissionError(f"{self._folder} is read-only")
 
     def _current(self, path: Path) -> Entry | None:
         entry = Entry(path)
@@ -135,9 +148,7 @@ class Record:
     def _put(self, root: object) -> None:
         import shutil
 
-        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not os.access(self._folder, os.W_OK):  # Find that out before the model is hashed.
-            raise PermissionError(f"{self._folder} is read-only")
+        self._make_folder()
         inputs = {x: self._digest(*x) if y is None else y for x, y in self._inputs.items()}
         for path, identity in self._files.items():
             if Identity.of_path(path) != identity or identity.settles_at > self._made_at:
@@ -189,6 +200,15 @@ class Record:
             return [self._folder / x for x in os.listdir(self._folder) if x.startswith(prefix)]  # noqa: PTH208
         except OSError:
             return []
+
+
+def _attempt(work: Callable[[], None]) -> None:
+    try:
+        work()
+    except Exception as error:
+        log.info("the model was not stored: %r", error, extra={"failure": error})
+    finally:
+        _writers.pop(threading.current_thread(), None)
 
 
 def _time_of(path: Path) -> str:

@@ -8,6 +8,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+import time
 import zipfile
 
 import numpy as np
@@ -15,9 +16,9 @@ import onnx
 import pytest
 
 import armnn_core as armnn
-from armnn_core.store import entry
+from armnn_core.store import digests, entry
 from armnn_core.store.folder import cached_files
-from armnn_core.store.records import label_of, wait_for_writes
+from armnn_core.store.records import label_of, recall, wait_for_writes
 from tests.support.backends import load_on
 from tests.support.models import ROOT, model_path
 from tests.support.onnx_models import declared, model_of, node, random
@@ -218,6 +219,22 @@ def test_a_file_that_changes_before_the_first_run_is_not_stored(home, model_file
         other = write_model(path, seed=1)
         check(model, formula)
     assert not entries(home) and not is_stored(path, other)
+
+
+def test_a_file_is_hashed_once_for_all_its_entries(home, model_file, monkeypatch):
+    """The drop-in stores a model's description while the model itself is being stored."""
+    hashed, digest_of = [], digests._digest_of
+
+    def slowly(file, size):
+        hashed.append(file.name)
+        time.sleep(0.1)
+        return digest_of(file, size)
+
+    monkeypatch.setattr(digests, "_digest_of", slowly)
+    with armnn.load(model_file[0], backends="CpuRef") as model:
+        assert recall(model_file[0], "description", lambda: "text") == "text"
+        check(model, model_file[1])
+    assert len(entries(home)) == 2 and hashed == [str(model_file[0])]
 
 
 @pytest.mark.parametrize("harm", ["weights", "table", "truncate", "empty", "delete"])
