@@ -1,11 +1,15 @@
 """A network that is ready to run, for one set of input shapes."""
 
-from typing import Any, Self
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
 
 from ..graph.tensor import Array
 from .dispatcher import Dispatcher
 from .model import Model
-from .profiling import Profile
+
+if TYPE_CHECKING:
+    from .profiling import Profile
 
 
 class LoadedNetwork:

@@ -13,6 +13,7 @@ from armnn_neon.compiler.plan import Plan, cycles_of
 from armnn_neon.kernels.arguments import Tiered
 from armnn_neon.kernels.buffers import Buffer
 from armnn_neon.kernels.depthwise import (
+    MOST_STRIP_PIXELS,
     TAIL_PIXELS,
     AnyStrip,
     Bias,
@@ -32,7 +33,6 @@ from armnn_neon.lowering.depthwise_weights import Taps
 from armnn_neon.lowering.epilogues import product_rule, tiered_epilogue
 from armnn_neon.lowering.geometry import Geometry
 from armnn_neon.lowering.movement import add_copy
-from armnn_neon.lowering.tiles import strip_pixels
 from armnn_neon.lowering.variable_weights import add_variable_convolution, pack_floats
 from armnn_neon.simd import FLOAT16_PRODUCT, instruction_set, lanes_within
 
@@ -116,12 +116,22 @@ def _strips(axis: WindowAxis, lanes: int) -> tuple[Strip, Strip | None, int]:
     """
     window = (lanes, axis.taps, axis.stride, axis.dilation)
     if not sizes.is_open(*axis):
-        pixels = strip_pixels(axis.outputs, axis.taps, axis.stride)
+        pixels = _strip_pixels(axis.outputs, axis.taps, axis.stride)
         return Strip(pixels, *window, axis.before, axis.after), None, axis.outputs
     strip, tail = strips_for_any_width(*window)
     left = strip.left if sizes.is_open(axis.before) else axis.before
     right = max(left, strip.right) if sizes.is_open(axis.after) else axis.after
     return _for_any_width(axis, replace(strip, left=left, right=right), tail)
+
+
+def _strip_pixels(width: int, taps: int, stride: int) -> int:
+    """How many pixels of a row of `width` a depthwise tile should have."""
+
+    def cycles(pixels: int) -> float:
+        loads = (pixels - 1) * stride + 2 * taps
+        return -(-width // pixels) * (max(pixels / 2, 3) * taps + loads / 4 + 2)
+
+    return min(range(min(width, MOST_STRIP_PIXELS), 0, -1), key=cycles)
 
 
 def _for_any_width(axis: WindowAxis, strip: Strip, tail: Strip) -> tuple[Strip, Strip, int]:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from armnn_core.backend import sizes
-from armnn_neon.kernels.depthwise import MOST_STRIP_PIXELS
 from armnn_neon.kernels.gemm import Tile
 from armnn_neon.kernels.tiles import most_side_by_side, shapes
 from armnn_neon.runtime.formulas.products import TileCosts
@@ -88,13 +87,3 @@ def tile_costs(tile: Tile) -> TileCosts:
     step = max(sums / 2, loads / 2, 2 if product.temporaries else 4) + loads / 10
     ending = 10 + sums * (1.5 + 2 * math.log2(product.lanes / product.columns))
     return TileCosts(tile.rows, tile.columns, product.group, step, ending)
-
-
-def strip_pixels(width: int, taps: int, stride: int) -> int:
-    """How many pixels of a row of `width` a depthwise tile should have."""
-
-    def cycles(pixels: int) -> float:
-        loads = (pixels - 1) * stride + 2 * taps
-        return -(-width // pixels) * (max(pixels / 2, 3) * taps + loads / 4 + 2)
-
-    return min(range(min(width, MOST_STRIP_PIXELS), 0, -1), key=cycles)
