@@ -133,6 +133,7 @@ BROKEN = {
     "truncated or corrupt": serialized(adder())[:-30],
     "imports no operator set": edited(lambda model: model.ClearField("opset_import")),
     "has no outputs": edited(lambda model: model.graph.ClearField("output")),
+    "names no operator": edited(lambda model: model.graph.node[0].ClearField("op_type")),
     "negative size": with_dims(-2, -3),
     "has 24 bytes of data": with_dims(1000, 1000),
     'tensor "w" is used, but nothing provides it': model_of([node("Add", "x,w", "y")], X),

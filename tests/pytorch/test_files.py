@@ -116,6 +116,15 @@ def test_an_argument_that_no_rule_reads_is_refused():
         load(edited("pictures", "model.json", add_argument))
 
 
+def test_a_wrapper_without_its_subgraph_is_refused():
+    def empty_wrapper(record):
+        (wrapper,) = (x for x in nodes_of(record) if "wrap_with" in x["target"])
+        wrapper["inputs"].clear()
+
+    with pytest.raises(armnn.ParseException, match="has no subgraph"):
+        load(edited("meter", "model.json", empty_wrapper))
+
+
 def test_torch_is_never_imported():
     program = (
         "import sys, numpy, armnn_core\n"

@@ -71,3 +71,14 @@ def test_a_missing_file_a_folder_and_a_number(tmp_path):
         armnn.load(tmp_path)
     with pytest.raises(armnn.InvalidArgumentException, match="path or bytes"):
         armnn.load(3)
+
+
+@pytest.mark.parametrize("error", [KeyError, RuntimeError, StopIteration])
+@pytest.mark.parametrize("where", ["armnn_onnx.read_model", "armnn_onnx.source.OnnxSource.build"])
+def test_whatever_a_parser_raises_is_a_parse_error(monkeypatch, where, error):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr(where, fail)
+    with pytest.raises(armnn.ParseException, match=f"is damaged: {error.__name__}"):
+        armnn.parse(model_path("mnist_cnn_float.onnx"))

@@ -2,12 +2,12 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import BinaryIO, TypeAlias, TypeVar
 
 from importlib_metadata import EntryPoint, entry_points
 
@@ -22,6 +22,7 @@ from ...store.records import ModelFile
 from .file_types import HEAD_BYTES, recognise
 from .source import ModelSource, ParseOptions, ValuesNeeded
 
+T = TypeVar("T")
 InputShapes: TypeAlias = Mapping[str, Sequence[int | None]]
 
 
@@ -91,8 +92,7 @@ def read_file(file: BinaryIO, label: str, options: ParseOptions) -> ModelSource:
             f"(pip install ./plugins/{distribution}, in a clone of the project)"
         )
     read_model = parser.load().read_model
-    with _as_parse_errors(label):
-        return read_model(file, options)
+    return _with_parse_errors(label, lambda: read_model(file, options))
 
 
 @cache
@@ -131,8 +131,7 @@ def build_network(
     from ..parsing.folding import FoldingNetwork  # Its package imports this module.
 
     try:
-        with _as_parse_errors("the model"):
-            network = source.build(shapes, values, scope)
+        network = _with_parse_errors("the model", lambda: source.build(shapes, values, scope))
     except DependsOnData as error:
         if set(error.names) <= values.keys():
             raise
@@ -142,11 +141,13 @@ def build_network(
     return network
 
 
-@contextmanager
-def _as_parse_errors(label: str) -> Iterator[None]:
-    """A parser's libraries raise all sorts of things on a damaged file."""
+def _with_parse_errors(label: str, read: Callable[[], T]) -> T:
+    """A parser's libraries raise all sorts of things on a damaged file.
+
+    As a `contextmanager`, this would let `StopIteration` through.
+    """
     try:
-        yield
+        return read()
     except ArmnnException:
         raise
     except Exception as error:

@@ -121,6 +121,8 @@ def _unsupported_features(node: Node, graph: Graph) -> Iterator[str]:
 
 
 def _lack_of_rule(node: Node) -> str | None:
+    if not node.type:
+        return "a node that names no operator"
     if node.domain == "com.microsoft.nchwc":
         return _SAVED_FOR_ONE_PROCESSOR
     if not node.domain and not _FIRST_OPSETS.get(node.type, 1) <= node.opset <= OPSETS[-1]:

@@ -139,7 +139,8 @@ class GraphReader:
 def _inlined(wrapper: Node, types: dict[str, Type]) -> list[Node]:
     """The nodes of a wrapper's subgraph, under names of their own, which are added to `types`."""
     values = list(wrapper.arguments.values())
-    position = next(i for i, x in enumerate(values) if isinstance(x, Graph))
+    if (position := next((i for i, x in enumerate(values) if isinstance(x, Graph)), None)) is None:
+        raise ParseException(f'{wrapper.operator} "{wrapper.name}" has no subgraph')
     body: Graph = values[position]
     outer = dict(zip(body.inputs, values[position + 1 :], strict=True))
     own = {name: f"{wrapper.name}/{name}" for node in body.nodes for name in node.outputs}
