@@ -89,7 +89,7 @@ def package_digest(module: str) -> str:
 
 
 def _small_file_digest(name: str) -> bytes:
-    with io.FileIO(name) as file:  # A path and a buffer for each would double the time.
+    with io.FileIO(name) as file:  # A path and a buffer for each would add half to the time.
         return hashlib.sha256(file.readall()).digest()
 
 

@@ -17,6 +17,9 @@ from ..runtime import driver
 from ..runtime.device import Device, DeviceClass, DotProduct
 from ..runtime.programs import SM_90A
 
+WARP = 32
+"""The work items in one of NVIDIA's warps."""
+
 _WARP_GROUP_PROBE = f"""
 __kernel void probe(__global int *result) {{
     int one = 0;

@@ -107,11 +107,9 @@ class NativeControl(ControlWorkload):
         start = perf_counter()
         if not COMPILER.is_busy:
             outputs = state.run(inputs, values, state.threads)
-        elif spare := schedules[0].most_threads - 1:
-            outputs = state.run(inputs, values, min(spare, state.threads))
         else:
-            with COMPILER.sharing_its_core():
-                outputs = state.run(inputs, values, 1)
+            with COMPILER.making_room(schedules[0].most_threads) as threads:
+                outputs = state.run(inputs, values, min(threads, state.threads))
         self._state, share = state, (perf_counter() - start) / len(schedules)
         for specialiser in self._specialisers:
             if not specialiser.is_done:

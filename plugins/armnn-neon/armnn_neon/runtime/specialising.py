@@ -122,14 +122,20 @@ class _Compiler:
             self.is_busy = False
 
     @contextlib.contextmanager
-    def sharing_its_core(self) -> Iterator[None]:
-        """In this block, the calling thread and the compiler take turns on one core."""
+    def making_room(self, threads: int) -> Iterator[int]:
+        """Gives how many of a model's `threads` may run in this block, which is one fewer.
+
+        The only thread of a model takes turns with the compiler on one core instead.
+        """
+        if threads > 1:
+            yield threads - 1
+            return
         if sys.platform != "linux" or not self._core <= (allowed := os.sched_getaffinity(0)):
-            yield
+            yield 1
             return
         _confine(0, self._core)
         try:
-            yield
+            yield 1
         finally:
             _confine(0, allowed)
 

@@ -35,9 +35,9 @@ class NativeWorkload(Workload):
 
     def __init__(self, schedule: Schedule | Specialiser, subgraph: Subgraph) -> None:
         """Only `profile` looks at the subgraph, which a stored model reads when it is asked."""
-        self._specialiser = schedule if isinstance(schedule, Specialiser) else Specialiser(schedule)
-        self._is_final = self._specialiser.is_done
-        self._subgraph, schedule = subgraph, self._specialiser.schedule
+        self.specialiser = schedule if isinstance(schedule, Specialiser) else Specialiser(schedule)
+        self._is_final = self.specialiser.is_done
+        self._subgraph, schedule = subgraph, self.specialiser.schedule
         try:
             self._adopt(schedule)
             self._dispatch = images.load(schedule.dispatch)
@@ -79,15 +79,11 @@ class NativeWorkload(Workload):
         constants = (aligned_copy(x) if x.nbytes <= _SMALL_BYTES else x for x in saved.constants)
         return cls(replace(saved, constants=tuple(constants)), subgraph)
 
-    @property
-    def specialiser(self) -> Specialiser:
-        return self._specialiser
-
     def save(self) -> Schedule:
         return replace(self._schedule, kept=())
 
     def clone(self) -> Workload:
-        return NativeWorkload(self._specialiser, self._subgraph)
+        return NativeWorkload(self.specialiser, self._subgraph)
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         if self._is_final and not COMPILER.is_busy:
@@ -96,22 +92,20 @@ class NativeWorkload(Workload):
             self._run_while_specialising(inputs, outputs)
 
     def _run_while_specialising(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
-        if not self._is_final and self._specialiser.is_done and self._run is not _unsized:
+        if not self._is_final and self.specialiser.is_done and self._run is not _unsized:
             self._is_final = True
             with contextlib.suppress(OSError):  # It may no longer make memory executable.
-                self._adopt(self._specialiser.schedule)
+                self._adopt(self.specialiser.schedule)
             self._native = None
             self._set_sizes(self._numbers)
-        start, spare = perf_counter(), self._schedule.most_threads - 1
+        start = perf_counter()
         if not COMPILER.is_busy or self._run is _unsized:
             self._run(inputs, outputs)
-        elif spare:
-            self._run_on(spare)(inputs, outputs)
         else:
-            with COMPILER.sharing_its_core():
-                self._run(inputs, outputs)
+            with COMPILER.making_room(self._schedule.most_threads) as threads:
+                self._run_on(threads)(inputs, outputs)
         if not self._is_final:
-            self._specialiser.count(perf_counter() - start)
+            self.specialiser.count(perf_counter() - start)
 
     def interrupt(self) -> None:
         self._stop[0] = 1
@@ -164,16 +158,14 @@ class NativeWorkload(Workload):
 
     def close(self) -> None:
         self.release_memory()
-        del self._schedule, self._specialiser, self._subgraph
+        del self._schedule, self.specialiser, self._subgraph
 
     def _runner(self, tables: StepTables, steps: slice, threads: int) -> Run:
         arenas = [arena.memory for arena in self._arenas.values()]
         memory = (self._schedule, self._fault, *arenas, *(x.memory for x in self._tables))
         chosen = tables.steps[steps]
-        work, threads = (
-            (chosen.ctypes.data, len(chosen)),
-            min(int(chosen["threads"].max(initial=1)), threads),
-        )
+        work = chosen.ctypes.data, len(chosen)
+        threads = min(int(chosen["threads"].max(initial=1)), threads)
         run = native_run(
             self._dispatch, work, tables.bindings, self._stop, (chosen, memory), threads
         )

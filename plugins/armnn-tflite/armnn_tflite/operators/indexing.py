@@ -176,7 +176,7 @@ def unsorted_segments(reduction: str, node: Node) -> Value:
     return _segments(node, reduction, *node.sizes(2, "number of segments", 1))
 
 
-def _counted(node: Node, descriptor: layers.NonZero | layers.Unique, x: Value) -> list[Value]:
+def _counted(node: Node, descriptor: "layers.NonZero | layers.Unique", x: Value) -> list[Value]:
     return list(map(node.wrap, node.network.add_counted(descriptor, x.tensor, name=node.name)))
 
 

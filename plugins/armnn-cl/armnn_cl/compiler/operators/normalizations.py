@@ -4,11 +4,11 @@ from armnn_core.backend import Layer, sizes
 
 from ..builder import PlanBuilder
 from ..launch import Specialized, Value
+from ..traits import WARP
 from .lines import Lines
 from .operands import lanes, quantization_values
 
 _MOST_HELD = 8  # The quads that a work item keeps in registers, and so reads only once.
-_WARP = 32
 
 
 def softmax(plan: PlanBuilder, layer: Layer) -> None:
@@ -40,7 +40,7 @@ def _add(plan: PlanBuilder, layer: Layer, variant: str, **values: Value) -> None
     is_known = plan.traits.specializes and not sizes.is_open(share)
     if variant == "IN_QUADS" and is_known and share <= _MOST_HELD:
         defines["SHARE"] = share
-    if plan.traits.tensor_cores and lines.inner == 1 and team <= _WARP:
+    if plan.traits.tensor_cores and lines.inner == 1 and team <= WARP:
         defines["IN_WARPS"] = 1
     launch = lines.launch(
         plan.traits,

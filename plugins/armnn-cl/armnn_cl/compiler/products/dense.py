@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..launch import Buffer, Divisor, Launch, Specialized, Value
-from ..traits import Traits
+from ..traits import WARP, Traits
 from .packing import DEPTH_MULTIPLE, pack_dense
 from .problem import Arithmetic, Problem, ceil_div, round_up, unrolling
 
 _WORD = 4
-_WARP = 32
 
 
 @dataclass(frozen=True)
@@ -96,7 +95,7 @@ class TensorCores:
 
     @property
     def group_size(self) -> int:
-        return _WARP * math.prod(self.tile) // math.prod(self.warp)
+        return WARP * math.prod(self.tile) // math.prod(self.warp)
 
     def fits(self, problem: Problem, traits: Traits) -> bool:
         return (

@@ -81,10 +81,10 @@ def _with_chain(
             continue
         name = f"operand{number}"
         reads[name] = plan.buffer(tensor)
-        load = str(_loader(tensor, result)).format(name=name)
+        load = str(loader := _loader(tensor, result)).format(name=name)
         statements.append(f"const JOIN({name}_value, 4) {name}_quad = {load};")
         quads.append(f"{name}_quad")
-        if _loader(tensor, result) == _WHOLE:
+        if loader == _WHOLE:
             whole.append(f"visit({name});")
     for lane in "xyzw":
         arguments = "".join(f", {quad}.{lane}" for quad in quads)
