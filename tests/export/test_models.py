@@ -31,6 +31,13 @@ pytestmark = on_linux
 slow = pytest.mark.slow
 
 QUICK = "mlperf_ad_int8.tflite"
+LANGUAGES = [("gcc", ["-std=c99"]), ("g++", ["-x", "c++"])]
+
+
+def check_runners(folder, arrays, expected):
+    for compiler, flags in LANGUAGES:
+        build(folder / "runner.c", folder, compiler=compiler, flags=flags)
+        assert_same_bits(run_runner(folder, arrays), list(expected.values()))
 
 
 @pytest.mark.parametrize(
@@ -42,8 +49,7 @@ def test_the_runner_gives_pythons_bits(name, tmp_path):
     model = armnn.load(
         model_path(name), backends=["CpuAcc"], input_shapes=options.get("input_shapes")
     )
-    languages = [("gcc", ["-std=c99"]), ("g++", ["-x", "c++"])]
-    for compiler, flags in languages[: 1 if name == QUICK else 2]:
+    for compiler, flags in LANGUAGES[: 1 if name == QUICK else 2]:
         build(tmp_path / "runner.c", tmp_path, compiler=compiler, flags=flags)
         for shape in shapes:
             arrays = random_inputs(model, shape)
@@ -58,6 +64,7 @@ def test_minilm(name, tmp_path):
     model = armnn.load(minilm_path(name), backends=["CpuAcc"], threads=2)
     for arrays in map(sentences, [(1, 1), (1, 17), (4, 256), (3, 100)]):
         assert_same_bits(native.run(*arrays), list(model.run(*arrays).values()))
+    check_runners(tmp_path, arrays, model.run(*arrays))
 
 
 @slow
@@ -82,6 +89,7 @@ def test_a_language_model_with_its_cache(name, tmp_path):
             native.run(*next_tokens(model, 3 - batch, past, 1))
         native.reset_state()
         model.reset_state()
+    check_runners(tmp_path, prompt := next_tokens(model, 1, 0, 5), model.run(*prompt))
 
 
 @slow
